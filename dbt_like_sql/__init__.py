@@ -1,0 +1,1 @@
+"""SQL models run by DuckDB: one select per file, named for its table."""

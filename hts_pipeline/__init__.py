@@ -1,0 +1,1 @@
+"""Hierarchical forecasts that add up."""

@@ -1,0 +1,1 @@
+"""The `hts` command: one thin module per subcommand."""

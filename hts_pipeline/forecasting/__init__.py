@@ -1,0 +1,1 @@
+"""Forecast models behind one protocol, and the rolling origins that drive them."""

@@ -1,0 +1,1 @@
+"""Facts about the US grid: its balancing authorities and regions."""

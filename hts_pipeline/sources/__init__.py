@@ -1,0 +1,1 @@
+"""Where data comes from: EIA, weather, and the simulated sample."""

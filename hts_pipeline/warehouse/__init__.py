@@ -1,0 +1,1 @@
+"""Table schemas, the Delta store and the SQL runner."""
