@@ -38,7 +38,7 @@ class Model(Protocol):
         ...
 
     def refit_day(self, day: date) -> date:
-        """The last training day of the fit that serves `day`: fixed by the calendar, never later."""
+        """The last training day of the fit that serves `day`: set by the calendar, not later."""
         ...
 
     def fit(self, history: Panel, horizon: int) -> Forecaster:
