@@ -1,0 +1,101 @@
+"""Numbers as people write them: either decimal mark, grouped digits, accountants' negatives."""
+
+from collections.abc import Sequence
+
+import polars as pl
+
+from hts_pipeline.files.cells import Cells
+
+_MISSING = ["na", "n/a", "#n/a", "nan", "null", "none", "-", "–", "—", "."]
+_EITHER_WAY = r"^[+-]?[1-9]\d{0,2}[.,]\d{3}$"
+_OTHER_MARK = {".": ",", ",": "."}
+
+
+def parse_numbers(cells: Cells, names: Sequence[str], decimal: str | None) -> list[pl.Series]:
+    """The columns `names` as finite floats or nulls. They share one decimal mark."""
+    columns = {name: cells.frame[name] for name in names}
+    texts = {name: column for name, column in columns.items() if column.dtype == pl.String}
+    for name in columns.keys() - texts.keys():
+        if columns[name].dtype.is_temporal() or columns[name].dtype.is_nested():
+            cells.refuse(name, columns[name].is_not_null(), "is not a number.")
+    columns |= _parse_texts(cells, texts, decimal)
+    numbers = [column.cast(pl.Float64).fill_nan(None) for column in columns.values()]
+    for column in numbers:
+        cells.refuse(column.name, column.is_infinite(), "is not a finite number.")
+    return numbers
+
+
+def holds_numbers(column: pl.Series) -> bool:
+    """Whether any cell of a column that nobody named is a number."""
+    if column.dtype != pl.String:
+        return column.dtype.is_numeric()
+    return bool(column.str.contains(r"^[-+−(]?[$€£¥]?[\d.,' ]*\d([eE][-+]?\d+)?[-)%]?$").any())
+
+
+def _parse_texts(
+    cells: Cells, texts: dict[str, pl.Series], decimal: str | None
+) -> dict[str, pl.Series]:
+    if decimal == "." or (decimal is None and cells.separator != ";"):
+        plain = {name: text.cast(pl.Float64, strict=False) for name, text in texts.items()}
+        if all(plain[name].null_count() == text.null_count() for name, text in texts.items()):
+            return plain
+    texts = {name: _tidy(text) for name, text in texts.items()}
+    mark = decimal or _decimal_mark(cells, texts)
+    numbers = {}
+    for name, text in texts.items():
+        fits = text.str.contains(_pattern(mark))
+        cells.refuse(
+            name,
+            ~fits,
+            f"is not a number like 1234{mark}5. Correct it, or leave the cell empty.",
+        )
+        digits = text.str.replace_all(f"[{_OTHER_MARK[mark]} ']", "")
+        numbers[name] = digits.str.replace(",", ".", literal=True).cast(pl.Float64)
+    return numbers
+
+
+def _tidy(text: pl.Series) -> pl.Series:
+    """Null for a missing value; otherwise plain digits and spaces, with any minus in front."""
+    cell = pl.col("cell")
+    tidy = text.to_frame("cell")
+    if text.str.contains(r"[^0-9.,]").any():
+        tidy = tidy.select(cell.str.normalize("NFKC").str.strip_chars()).select(
+            pl.when(~cell.str.to_lowercase().is_in([*_MISSING, ""])).then(
+                cell.str.replace_many(["−", "\u2019"], ["-", "'"])
+                .str.replace(r"^(?:\((.+)\)|(.+)-)$", "-${1}${2}")
+                .str.replace(r"^(-?)[$€£¥] ?| ?[$€£¥]$", "${1}")
+            )
+        )
+    return tidy.to_series().alias(text.name)
+
+
+def _pattern(mark: str) -> str:
+    # Groups of two before the last are the Indian way: 12,34,567.
+    grouped = "|".join(
+        rf"[1-9]\d{{0,2}}([{gap}]\d{{3}})+|[1-9]\d?([{gap}]\d\d)+[{gap}]\d{{3}}"
+        for gap in (_OTHER_MARK[mark], " ", "'")
+    )
+    return rf"(?-u)^[+-]?((\d+|{grouped})([{mark}]\d*)?|[{mark}]\d+)([eE][+-]?\d+)?$"
+
+
+def _decimal_mark(cells: Cells, texts: dict[str, pl.Series]) -> str:
+    """The mark that most numbers demand; if none does, the one that the separator implies."""
+    votes = 0
+    for text in texts.values():
+        votes += int(text.str.contains(_pattern(".")).sum())
+        votes -= int(text.str.contains(_pattern(",")).sum())
+    if votes:
+        return "." if votes > 0 else ","
+    for name, text in texts.items():
+        doubtful = text.str.contains(_EITHER_WAY)
+        # 990 beside 1,060 is a count with grouped digits, except where semicolons hint at Europe.
+        counts = text.str.contains(r"^[+-]?\d{1,3}$").any()
+        if cells.separator != ";":
+            doubtful &= text.str.contains(",", literal=True) & (not counts)
+        cells.refuse(
+            name,
+            doubtful,
+            "may have a decimal mark or a thousands separator. Save the file with commas between "
+            "fields and with numbers like 1234.5.",
+        )
+    return "."

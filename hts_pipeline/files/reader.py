@@ -1,0 +1,152 @@
+"""Read a file, or take a frame, and return the caller's columns in the caller's kinds."""
+
+import gzip
+import zlib
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Literal
+
+import polars as pl
+
+from hts_pipeline.errors import InputError
+from hts_pipeline.files import delimited
+from hts_pipeline.files.cells import Cells, choose_columns
+from hts_pipeline.files.numbers import holds_numbers, parse_numbers
+from hts_pipeline.files.times import parse_times
+
+Kind = Literal["text", "time", "number"]
+TEXT: Kind = "text"
+TIME: Kind = "time"
+NUMBER: Kind = "number"
+
+MAX_BYTES = 2 << 30
+MAX_PARQUET_ROWS = 100_000_000
+
+
+def read_table(
+    path: Path | str,
+    columns: Mapping[str, Kind],
+    *,
+    optional: Collection[str] = (),
+    may_be_empty: Collection[str] = (),
+    others: Kind | None = None,
+    time_format: str | None = None,
+    decimal: Literal[".", ","] | None = None,
+    allow_no_rows: bool = False,
+    notify: Callable[[str], None] | None = None,
+) -> pl.DataFrame:
+    """Read a CSV file, plain or gzipped, or a Parquet file. Columns keep the file's order.
+
+    Args:
+        columns: The names to find, whatever their letter case and stray spaces, and their kinds.
+            Text is trimmed String; a number is a finite Float64 or null; a time is Date,
+            Datetime or, for numbered periods, Int64.
+        optional: Those of `columns` that the file need not have.
+        may_be_empty: Text and time columns in which an empty cell is null instead of an error.
+        others: The kind of every other named column, or None to ignore them. With NUMBER, a
+            column without a single number is left out, and `notify` is told.
+        time_format: The strftime format to try first. It settles whether the day comes first.
+        decimal: The decimal mark, where the caller knows it.
+    """
+    source = str(path)
+    data = _load(Path(path))
+    if data.startswith(b"PAR1"):
+        cells = _parquet_cells(data, source, columns, optional, others is not None)
+    else:
+        cells = delimited.split(data, source, columns, optional, others is not None)
+    if cells.frame.is_empty() and not allow_no_rows:
+        raise InputError(f"{source} has a header but no rows.")
+    kinds = {name: columns.get(name) or others for name in cells.frame.columns}
+    for name in cells.frame.columns:
+        if name not in columns and others == NUMBER and not holds_numbers(cells.frame[name]):
+            del kinds[name]
+            if notify is not None:
+                notify(f"Ignoring column {name!r} of {source}: it holds no numbers.")
+    return _convert(cells, kinds, may_be_empty, time_format, decimal)
+
+
+def conform(
+    frame: pl.DataFrame,
+    columns: Mapping[str, Kind],
+    *,
+    may_be_empty: Collection[str] = (),
+    source: str = "The data",
+) -> pl.DataFrame:
+    """The `columns` of a frame in memory, found, converted and checked as those of a file are."""
+    chosen = choose_columns(frame.columns, columns, (), False, source)
+    cells = _frame_cells(frame.lazy(), chosen, source)
+    return _convert(cells, columns, may_be_empty, None, None)
+
+
+def _load(path: Path) -> bytes:
+    too_large = InputError(f"{path} is over the limit of {MAX_BYTES / (1 << 30):g} GiB.")
+    try:
+        if path.stat().st_size > MAX_BYTES:
+            raise too_large
+        with (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rb") as stream:
+            data = stream.read(MAX_BYTES + 1)
+    except (EOFError, zlib.error, gzip.BadGzipFile):
+        raise InputError(f"{path} is cut off or is not a gzip file.") from None
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from None
+    if len(data) > MAX_BYTES:
+        raise too_large
+    if data.startswith(b"PK\x03\x04"):
+        raise InputError(f"{path} is a workbook or a zip archive. Save the table as CSV.")
+    return data
+
+
+def _parquet_cells(
+    data: bytes, source: str, wanted: Collection[str], optional: Collection[str], keep_others: bool
+) -> Cells:
+    try:
+        scan = pl.scan_parquet(data)
+        if scan.select(pl.len()).collect().item() > MAX_PARQUET_ROWS:
+            raise InputError(f"{source} is over the limit of {MAX_PARQUET_ROWS:,} rows.")
+        # pandas saves an unnamed index as a column, which would pass for values.
+        scan = scan.select(pl.exclude(r"^__index_level_\d+__$"))
+        header = scan.collect_schema().names()
+        chosen = choose_columns(header, wanted, optional, keep_others, source)
+        return _frame_cells(scan, chosen, source)
+    except (pl.exceptions.PolarsError, OSError):
+        raise InputError(f"{source} is a damaged or cut-off Parquet file.") from None
+
+
+def _frame_cells(scan: pl.LazyFrame, chosen: Mapping[str, int], source: str) -> Cells:
+    frame = scan.select(pl.nth(position).alias(name) for name, position in chosen.items()).collect()
+    return Cells(frame, source, pl.int_range(1, frame.height + 1, eager=True))
+
+
+def _convert(
+    cells: Cells,
+    kinds: Mapping[str, Kind | None],
+    may_be_empty: Collection[str],
+    time_format: str | None,
+    decimal: str | None,
+) -> pl.DataFrame:
+    labels = pl.selectors.categorical() | pl.selectors.enum()
+    cells = replace(cells, frame=cells.frame.with_columns(labels.cast(pl.String)))
+    converted = {}
+    for name, kind in kinds.items():
+        if kind == NUMBER:
+            continue
+        column = parse_times(cells, name, time_format) if kind == TIME else _text(cells, name)
+        if name not in may_be_empty:
+            cells.refuse(name, column.is_null(), "is empty. Fill it in, or remove the row.")
+        converted[name] = column
+    numbers = [name for name, kind in kinds.items() if kind == NUMBER]
+    converted.update(zip(numbers, parse_numbers(cells, numbers, decimal), strict=True))
+    return pl.DataFrame({name: converted[name] for name in kinds})
+
+
+def _text(cells: Cells, name: str) -> pl.Series:
+    column = cells.frame[name]
+    if column.dtype.is_nested():
+        cells.refuse(name, column.is_not_null(), "is not text.")
+    text = column.cast(pl.String).str.strip_chars()
+    if column.dtype.is_float():  # pandas turns whole-number ids into floats beside a missing one.
+        text = text.str.strip_suffix(".0")
+    if (text.str.len_bytes() != text.str.len_chars()).any():
+        text = text.str.normalize("NFC")
+    return text.replace("", None)

@@ -1,0 +1,141 @@
+"""Times as people write them. Each distinct spelling is parsed once."""
+
+import polars as pl
+
+from hts_pipeline.files.cells import Cells
+
+_STAMP = (
+    r"^(?<day>.+?)(?:(?:T|,? +)(?<hour>\d{1,2})"
+    r"(?::(?<minute>[0-5]\d)(?::(?<second>[0-5]\d(?:\.\d+)?))?) ?(?<half>[AP]M)?"
+    r" ?(?<zone>Z|UTC|GMT|(?<sign>[+-])(?<zone_hour>\d\d)(?::?(?<zone_minute>\d\d))?)?)?$"
+)
+_YEAR_LAST = r"^(\d{1,2})[-/.](\d{1,2})[-/.](\d{4}|\d\d)$"
+# Each spelling of a day or a period: its pattern, how to rewrite it, and the format of that.
+_SPELLINGS = (
+    (r"^(\d{4})[-/.年](\d{1,2})[-/.月](\d{1,2})日?$", "$1 $2 $3", "%Y %m %d"),
+    (r"^((?:19|20)\d\d)(\d\d)(\d\d)$", "$1 $2 $3", "%Y %m %d"),
+    (r"^(\d{4})(?:[-/年]| ?M)(\d{1,2})月?$", "$1 $2 1", "%Y %m %d"),
+    (r"^((?:19|20)\d\d)(\d\d)$", "$1 $2 1", "%Y %m %d"),
+    (r"^(\d{1,2})[-/](\d{4})$", "$2 $1 1", "%Y %m %d"),
+    (r"^(\d{4})[- ]?W(\d{1,2})$", "$1 $2 1", "%G %V %u"),
+    (r"^(\d{1,2})\.?[- ]([A-Z]{3})[A-Z]*\.?,?[- ](\d{4})$", "$3 $2 $1", "%Y %b %d"),
+    (r"^(\d{1,2})[- ]([A-Z]{3})[- ](\d\d)$", "$3 $2 $1", "%y %b %d"),
+    (r"^([A-Z]{3})[A-Z]*\.? (\d{1,2}),? (\d{4})$", "$3 $1 $2", "%Y %b %d"),
+    (r"^([A-Z]{3})[A-Z]*\.?[- ](\d{4})$", "$2 $1 1", "%Y %b %d"),
+    (r"^(\d{4})[- ]([A-Z]{3})[A-Z]*$", "$1 $2 1", "%Y %b %d"),
+)
+_NOT_A_TIME = "is not a date or time. Write it like 2024-01-31 or 2024-01-31 13:00."
+
+
+def parse_times(cells: Cells, name: str, expected_format: str | None) -> pl.Series:
+    """Column `name` as Date, Datetime (in UTC if the text has offsets) or Int64 periods."""
+    column = cells.frame[name]
+    if column.dtype == pl.Date:
+        return column
+    if isinstance(column.dtype, pl.Datetime):
+        return column.dt.cast_time_unit("us")
+    if column.dtype.is_nested():
+        cells.refuse(name, column.is_not_null(), _NOT_A_TIME)
+    column = column.cast(pl.String)
+    spellings = column.drop_nulls().unique(maintain_order=True)
+    times = None
+    if expected_format is not None:
+        times = spellings.str.to_datetime(expected_format, time_unit="us", strict=False)
+    # %Y also accepts a two-digit year, as a year of the first century.
+    if times is None or times.has_nulls() or (times.dt.year() < 1000).any():
+        times = _parse(cells, column, spellings)
+    if spellings.is_empty():
+        return column.cast(times.dtype)
+    return column.replace_strict(spellings, times, default=None, return_dtype=times.dtype)
+
+
+def _parse(cells: Cells, column: pl.Series, spellings: pl.Series) -> pl.Series:
+    def refuse(bad: pl.Series, problem: str) -> None:
+        if bad.any():
+            cells.refuse(column.name, column == spellings.filter(bad)[0], problem)
+
+    text = spellings.str.normalize("NFKC").str.strip_chars().str.to_uppercase()
+    text = text.str.replace(r"^(-?\d+)\.0+$", "$1").str.replace(r"(\dT\d\d)(Z?)$", "$1:00$2")
+    parts = text.str.extract_groups(_STAMP).struct.unnest()
+    days = _named_days(parts["day"])
+    periods = text.cast(pl.Int64, strict=False)
+    if days.has_nulls() and periods.null_count() < len(periods) / 2:
+        refuse(periods.is_null(), "is not a whole number, as the other periods are.")
+        return periods
+
+    day_first, month_first = _year_last_days(parts["day"])
+    if _reads_better(month_first, day_first):
+        day_first = month_first
+    elif not _reads_better(day_first, month_first):
+        refuse(
+            (day_first != month_first) & ~parts["day"].str.contains(".", literal=True),
+            "may have the day or the month first. Write dates like 2024-01-31.",
+        )
+    days = days.fill_null(day_first)
+    refuse(days.is_null(), _NOT_A_TIME)
+    if parts["hour"].is_null().all():
+        return days
+
+    stamps = parts.select(days.cast(pl.Datetime("us")) + _since_midnight()).to_series()
+    refuse(stamps.is_null(), _NOT_A_TIME)
+    if parts["zone"].is_null().all():
+        return stamps
+    refuse(parts["zone"].is_null(), "has no UTC offset, while other times have one. Add it.")
+    return stamps.dt.replace_time_zone("UTC")
+
+
+def _named_days(text: pl.Series) -> pl.Series:
+    """The first day of each period whose spelling can be read in one way only."""
+    for quarter in range(1, 5):
+        pattern = rf"^(?:(\d{{4}})[-/ ]?Q{quarter}|Q{quarter}[-/ ]?(\d{{4}}))$"
+        text = text.str.replace(pattern, f"${{1}}${{2}}-{3 * quarter - 2}")
+    days = pl.repeat(None, len(text), dtype=pl.Date, eager=True)
+    for pattern, rewritten, layout in _SPELLINGS:
+        if not days.has_nulls():
+            break
+        matching = text.str.extract(pattern, 0).str.replace(pattern, rewritten)
+        days = days.fill_null(matching.str.to_date(layout, strict=False))
+    return days
+
+
+def _year_last_days(text: pl.Series) -> tuple[pl.Series, pl.Series]:
+    """Dates like 01/02/2024, read with the day first and with the month first."""
+    matching = text.str.extract(_YEAR_LAST, 0).str.replace(_YEAR_LAST, "$1 $2 $3")
+
+    def read(order: str) -> pl.Series:
+        short = matching.str.to_date(f"{order} %y", strict=False)
+        return short.fill_null(matching.str.to_date(f"{order} %Y", strict=False))
+
+    return read("%d %m"), read("%m %d")
+
+
+def _reads_better(days: pl.Series, other: pl.Series) -> bool:
+    """Whether `days` has more valid dates than `other`, or runs month by month over a new year."""
+    if days.null_count() != other.null_count():
+        return days.null_count() < other.null_count()
+    days = days.drop_nulls()
+    months = set(days.dt.month())
+    return (
+        bool((days.dt.day() == 1).all())
+        and (len(months) == 12 or months == {1, 4, 7, 10})
+        and days.dt.year().n_unique() > 1
+    )
+
+
+def _since_midnight() -> pl.Expr:
+    """Time from the start of the written day, less any offset; null for an impossible hour."""
+
+    def part(name: str) -> pl.Expr:
+        return pl.col(name).cast(pl.Float64, strict=False).fill_null(0)
+
+    hour, half = part("hour"), pl.col("half")
+    hour = (
+        pl.when(half.is_null() & (hour <= 24))
+        .then(hour)
+        .when(hour <= 12)
+        .then(hour % 12 + 12 * (half == "PM"))
+    )
+    sign = pl.when(pl.col("sign") == "-").then(-1).otherwise(1)
+    minutes = 60 * hour + part("minute") - sign * (60 * part("zone_hour") + part("zone_minute"))
+    microseconds = (1e6 * (60 * minutes + part("second"))).round().cast(pl.Int64)
+    return microseconds.cast(pl.Duration("us"))
