@@ -1,0 +1,83 @@
+-- Grain: one row per authority and hour at which demand leaves its recent level abruptly.
+-- `size` is in logs, and `tolerance` is the size beyond which this authority's steps are rare.
+-- Looks back 7 days.
+with steps as (
+    select
+        series_id,
+        hour_id,
+        day_id,
+        level,
+        step
+    from int_steps
+),
+
+days as (
+    select
+        series_id,
+        day_id,
+        median(level) as day_level,
+        quantile_cont(abs(step), 0.75) as roughness
+    from steps
+    group by series_id, day_id
+),
+
+tolerances as (
+    select
+        series_id,
+        day_id,
+        day_level,
+        greatest(0.12, 6 * median(roughness) over (
+            partition by series_id order by day_id range between 7 preceding and current row
+        )) as tolerance
+    from days
+),
+
+-- The first hour after a gap has no step, so it is compared with the rest of its day.
+abrupt as (
+    select
+        steps.series_id,
+        steps.hour_id,
+        steps.level,
+        tolerances.tolerance,
+        steps.step is null as follows_gap,
+        coalesce(steps.step, steps.level - tolerances.day_level) as size
+    from steps
+    inner join tolerances
+        on steps.series_id = tolerances.series_id and steps.day_id = tolerances.day_id
+    where abs(size) > least(tolerances.tolerance, 0.3)
+),
+
+hours_before as (
+    select
+        series_id,
+        hour_id,
+        unnest(range(hour_id - 13, hour_id)) as earlier_hour_id
+    from abrupt
+),
+
+recent as (
+    select
+        hours_before.series_id,
+        hours_before.hour_id,
+        median(steps.level) as recent_level,
+        arg_max(steps.step, steps.hour_id) as previous_step
+    from hours_before
+    inner join steps
+        on hours_before.series_id = steps.series_id and hours_before.earlier_hour_id = steps.hour_id
+    group by hours_before.series_id, hours_before.hour_id
+)
+
+select
+    abrupt.series_id,
+    abrupt.hour_id,
+    abrupt.size,
+    abrupt.tolerance,
+    abrupt.follows_gap,
+    recent.previous_step,
+    abrupt.level - abrupt.size as level_before
+from abrupt
+left join recent on abrupt.series_id = recent.series_id and abrupt.hour_id = recent.hour_id
+-- A jump towards the recent level is the end of a spike, not the start of one.
+where
+    abrupt.follows_gap
+    or abs(abrupt.level - recent.recent_level) > abs(level_before - recent.recent_level)

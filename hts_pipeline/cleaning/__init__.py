@@ -1,0 +1,1 @@
+"""Screens reported demand and fills its gaps."""
