@@ -1,0 +1,108 @@
+"""Exponential smoothing with daily and weekly seasons, on logarithms.
+
+    error_t  = y_t - (level + daily[hour] + weekly[hour of week] + transient)
+    level   += alpha * error_t         daily[hour] += gamma * error_t
+    weekly[hour of week] += omega * error_t
+    transient = phi * (transient + (1 - alpha) * error_t)
+
+The transient is a level shift that dies away, as weather does. See Taylor (2003), "Short-term
+electricity demand forecasting using double seasonal exponential smoothing".
+
+statsforecast's ETS has one season and, on hourly demand, loses to the naive forecast under each of
+its options (docs/forecasting.md). Here the weights minimise the error of whole day-ahead forecasts,
+and all series and candidate weights are filtered at once.
+"""
+
+from dataclasses import dataclass
+from datetime import date
+from itertools import product
+
+import numpy as np
+
+from hts_pipeline.arrays import Floats
+from hts_pipeline.forecasting.panel import Panel
+from hts_pipeline.forecasting.refits import last_month_end
+
+_WEEK = 7
+_CANDIDATES = np.array(
+    list(product((0.0, 0.02, 0.1), (0.05, 0.15, 0.35), (0.0, 0.05, 0.15), (0.85, 0.95, 0.985)))
+).T
+
+
+@dataclass(frozen=True)
+class Ets:
+    training_days: int = 91
+    context_days: int = 56
+
+    def refit_day(self, day: date) -> date:
+        return last_month_end(day)
+
+    def fit(self, history: Panel, horizon: int) -> "FittedEts":
+        logs = np.log(history.values)
+        state = _State(logs, _CANDIDATES[:, None, :])
+        loss = np.zeros(state.level.shape)
+        for day in range(logs.shape[1]):
+            # The first week set the initial states, so its errors would flatter slow weights.
+            if day >= _WEEK:
+                errors = np.abs(logs[:, day].T[..., None] - state.predict(24))
+                loss += (errors * history.trust[:, day].T[..., None]).sum(axis=0)
+            state.observe(logs[:, day])
+        return FittedEts(_CANDIDATES[:, loss.argmin(axis=1)])
+
+
+@dataclass(frozen=True)
+class FittedEts:
+    """`weights` is (4, series): alpha, gamma, omega and phi."""
+
+    weights: Floats
+
+    def forecast(self, recent: Panel, horizon: int) -> Floats:
+        logs = np.log(recent.values)
+        state = _State(logs, self.weights[..., None])
+        for day in range(logs.shape[1]):
+            state.observe(logs[:, day])
+        return np.exp(state.predict(horizon)[..., 0].T)
+
+
+class _State:
+    """The filter's states, each (series, candidates), with the seasons' hours in front."""
+
+    def __init__(self, logs: Floats, weights: Floats) -> None:
+        self.alpha, self.gamma, self.omega, self.phi = weights
+        first_week = logs[:, :_WEEK]
+        level = first_week.mean(axis=(1, 2))[:, None]
+        shape = (len(logs), weights.shape[-1])
+        self.level = np.broadcast_to(level, shape).copy()
+        self.transient = np.zeros(shape)
+        self.daily = (first_week.mean(axis=1) - level).T[..., None] + np.zeros(shape)
+        self.weekly = np.zeros((_WEEK, 24, *shape))
+        self.weekly += _typical_week(logs)[..., None]
+        self.weekday = 0
+
+    def observe(self, day_logs: Floats) -> None:
+        """Take in one day, (series, 24)."""
+        weekly = self.weekly[self.weekday]
+        errors = day_logs.T[..., None] - self.daily - weekly
+        for error in errors:
+            error -= self.level + self.transient
+            lasting = self.alpha * error
+            self.level += lasting
+            self.transient = self.phi * (self.transient + error - lasting)
+        self.daily += self.gamma * errors
+        weekly += self.omega * errors
+        self.weekday = (self.weekday + 1) % _WEEK
+
+    def predict(self, horizon: int) -> Floats:
+        """(horizon, series, candidates), from the end of the last day observed."""
+        leads = np.arange(horizon)
+        hours, weekdays = leads % 24, (self.weekday + leads // 24) % _WEEK
+        fading = self.transient * self.phi ** leads[:, None, None]
+        return self.level + self.daily[hours] + self.weekly[weekdays, hours] + fading
+
+
+def _typical_week(logs: Floats) -> Floats:
+    """(7, 24, series): each weekday's departure from its week, shrunk while weeks are few."""
+    count = logs.shape[1] // _WEEK
+    weeks = logs[:, : count * _WEEK].reshape(len(logs), count, _WEEK, 24)
+    departures = weeks - weeks.mean(axis=2, keepdims=True)
+    return departures.sum(axis=1).transpose(1, 2, 0) / (count + 2)
