@@ -1,11 +1,12 @@
 """Exponential smoothing with daily and weekly seasons, on logarithms.
 
-    error_t  = y_t - (level + daily[hour] + weekly[hour of week] + transient)
-    level   += alpha * error_t         daily[hour] += gamma * error_t
-    weekly[hour of week] += omega * error_t
-    transient = phi * (transient + (1 - alpha) * error_t)
+    error = y - (level + daily[hour] + weekly[hour of week])
+    level += alpha * error, which leaves rest = (1 - alpha) * error
+    daily[hour] += gamma * rest
+    weekly[hour of week] += omega * rest
+    forecast[lead] = level + daily + weekly + phi ** lead * the last rest
 
-The transient is a level shift that dies away, as weather does. See Taylor (2003), "Short-term
+The last term carries a surprise forward and lets it fade, as weather does. See Taylor (2003), "Short-term
 electricity demand forecasting using double seasonal exponential smoothing".
 
 statsforecast's ETS has one season and, on hourly demand, loses to the naive forecast under each of
@@ -25,13 +26,13 @@ from hts_pipeline.forecasting.refits import last_month_end
 
 _WEEK = 7
 _CANDIDATES = np.array(
-    list(product((0.0, 0.02, 0.1), (0.05, 0.15, 0.35), (0.0, 0.05, 0.15), (0.85, 0.95, 0.985)))
+    list(product((0.0, 0.01, 0.04), (0.15, 0.3, 0.5, 0.75), (0.0, 0.05), (0.8, 0.9, 0.95)))
 ).T
 
 
 @dataclass(frozen=True)
 class Ets:
-    training_days: int = 91
+    training_days: int = 119
     context_days: int = 56
 
     def refit_day(self, day: date) -> date:
@@ -73,7 +74,7 @@ class _State:
         level = first_week.mean(axis=(1, 2))[:, None]
         shape = (len(logs), weights.shape[-1])
         self.level = np.broadcast_to(level, shape).copy()
-        self.transient = np.zeros(shape)
+        self.last_error = np.zeros(shape)
         self.daily = (first_week.mean(axis=1) - level).T[..., None] + np.zeros(shape)
         self.weekly = np.zeros((_WEEK, 24, *shape))
         self.weekly += _typical_week(logs)[..., None]
@@ -84,10 +85,10 @@ class _State:
         weekly = self.weekly[self.weekday]
         errors = day_logs.T[..., None] - self.daily - weekly
         for error in errors:
-            error -= self.level + self.transient
-            lasting = self.alpha * error
-            self.level += lasting
-            self.transient = self.phi * (self.transient + error - lasting)
+            error -= self.level
+            self.level += self.alpha * error
+        errors *= 1 - self.alpha
+        self.last_error = errors[-1]
         self.daily += self.gamma * errors
         weekly += self.omega * errors
         self.weekday = (self.weekday + 1) % _WEEK
@@ -96,7 +97,7 @@ class _State:
         """(horizon, series, candidates), from the end of the last day observed."""
         leads = np.arange(horizon)
         hours, weekdays = leads % 24, (self.weekday + leads // 24) % _WEEK
-        fading = self.transient * self.phi ** leads[:, None, None]
+        fading = self.last_error * self.phi ** (leads[:, None, None] + 1)
         return self.level + self.daily[hours] + self.weekly[weekdays, hours] + fading
 
 
