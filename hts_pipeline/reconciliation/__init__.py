@@ -1,0 +1,18 @@
+"""Make forecasts add up. This is the interface on arrays; `frames` is the one on tables."""
+
+from hts_pipeline.reconciliation.covariance import Covariance
+from hts_pipeline.reconciliation.method import Evidence, Method, Need, TooLittleEvidenceError
+from hts_pipeline.reconciliation.reconciler import Reconciler, fit
+from hts_pipeline.reconciliation.registry import METHODS, get_method
+
+__all__ = [
+    "METHODS",
+    "Covariance",
+    "Evidence",
+    "Method",
+    "Need",
+    "Reconciler",
+    "TooLittleEvidenceError",
+    "fit",
+    "get_method",
+]

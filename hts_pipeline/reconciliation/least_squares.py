@@ -1,0 +1,87 @@
+"""OLS, WLS and MinT: one projection under different covariances.
+
+Wickramasuriya, Athanasopoulos and Hyndman (2019), "Optimal forecast reconciliation for
+hierarchical and grouped time series through trace minimization".
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from hts_pipeline.arrays import Floats
+from hts_pipeline.hierarchy import Hierarchy
+from hts_pipeline.reconciliation.bounds import Bounds, project_within
+from hts_pipeline.reconciliation.covariance import Covariance
+from hts_pipeline.reconciliation.method import Evidence, Need
+from hts_pipeline.reconciliation.projection import Projection
+
+_FLOOR = 1e-10
+
+
+@dataclass(frozen=True)
+class FixedWeights:
+    """Equal weights (OLS), or variances equal to each node's number of leaves."""
+
+    structural: bool
+
+    @property
+    def needs(self) -> frozenset[Need]:
+        return frozenset({Need.SUMS} if self.structural else ())
+
+    def fit(self, hierarchy: Hierarchy, evidence: Evidence) -> "Projected":
+        variances = hierarchy.sizes if self.structural else np.ones(hierarchy.n_nodes)
+        return Projected.under(hierarchy, Covariance.independent(variances))
+
+
+@dataclass(frozen=True)
+class EstimatedWeights:
+    """A covariance estimated from residuals."""
+
+    estimate: Callable[[Hierarchy, Floats], Covariance]
+    needs: frozenset[Need] = frozenset({Need.RESIDUALS})
+
+    def fit(self, hierarchy: Hierarchy, evidence: Evidence) -> "Projected":
+        assert evidence.residuals is not None
+        return Projected.under(hierarchy, self.estimate(hierarchy, evidence.residuals))
+
+
+@dataclass(frozen=True)
+class GivenWeights:
+    """The user's own covariance."""
+
+    needs: frozenset[Need] = frozenset({Need.COVARIANCE})
+
+    def fit(self, hierarchy: Hierarchy, evidence: Evidence) -> "Projected":
+        assert evidence.covariance is not None
+        return Projected.under(hierarchy, evidence.covariance)
+
+
+@dataclass(frozen=True)
+class Projected:
+    hierarchy: Hierarchy
+    projection: Projection
+
+    @classmethod
+    def under(cls, hierarchy: Hierarchy, covariance: Covariance) -> "Projected":
+        return cls(hierarchy, Projection(hierarchy.constraints, _definite(hierarchy, covariance)))
+
+    def leaves(self, base: Floats, bounds: Bounds | None) -> Floats:
+        if bounds is None:
+            values = self.projection(base)
+        else:
+            values = project_within(self.hierarchy, self.projection, base, bounds)
+        return values[self.hierarchy.n_uppers :]
+
+
+def _definite(hierarchy: Hierarchy, covariance: Covariance) -> Covariance:
+    """Give every series a sliver of variance of its own, in proportion to the data's units.
+
+    A series that was never wrong then keeps its forecast, unless only such series can move.
+    """
+    variances = covariance.variances
+    positive = variances[variances > 0]
+    floor = _FLOOR * np.maximum(variances, positive.min() if positive.size else 1.0)
+    top = hierarchy.n_uppers
+    floor[:top] = np.maximum(floor[:top], 1e-2 * (abs(hierarchy.aggregation) @ floor[top:]))
+    return Covariance(np.maximum(covariance.diagonal, floor), covariance.factor)

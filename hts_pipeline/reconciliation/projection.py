@@ -1,0 +1,107 @@
+"""The nearest values that satisfy linear constraints, solved in the space of the constraints."""
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+from scipy import linalg, sparse
+
+from hts_pipeline.arrays import Floats
+from hts_pipeline.errors import InputError
+from hts_pipeline.hierarchy.structure import Matrix
+from hts_pipeline.reconciliation.covariance import Covariance
+
+MAX_FACTOR_ENTRIES = 150_000_000
+_DENSE_CONSTRAINTS = 300
+# Added to the system's diagonal, relative to it, so that redundant constraints can be factored.
+# Repeating the step removes its effect.
+_RIDGE = 1e-13
+_MAX_STEPS = 8
+
+
+class Projection:
+    """y - W C' (C W C')⁻¹ (C y - target), for constraints C and a covariance W.
+
+    This is the nearest point in the metric of W⁻¹, and the mean of N(y, W) given C y = target.
+    """
+
+    def __init__(self, constraints: Matrix, covariance: Covariance) -> None:
+        self.constraints = constraints
+        self.covariance = covariance
+        self._transposed = constraints.T
+        self._magnitudes = abs(constraints)
+        self._loadings = constraints @ covariance.factor
+        self._solve = _factorise(constraints, covariance.diagonal, self._loadings)
+        count, rank = self._loadings.shape
+        self._gain = covariance.factor @ self._loadings.T if count < rank else None
+
+    def __call__(self, values: Floats, target: Floats | float = 0.0) -> Floats:
+        """Project each column of (nodes, columns)."""
+        return self.with_multipliers(values, target)[0]
+
+    def with_multipliers(self, values: Floats, target: Floats | float) -> tuple[Floats, Floats]:
+        """The projection, and the m for which it equals values + W C' m."""
+        gap = target - self.constraints @ values
+        multipliers = np.zeros_like(gap)
+        rounding = 1e-14 * (self._magnitudes @ abs(values) + abs(target))
+        for _ in range(_MAX_STEPS):
+            step = self._solve(gap)
+            values = values + self._shift(step)
+            multipliers += step
+            before, gap = gap, target - self.constraints @ values
+            if not ((abs(gap) > rounding) & (abs(gap) < abs(before) / 2)).any():
+                break
+        return values, multipliers
+
+    def _shift(self, multipliers: Floats) -> Floats:
+        shift = self._transposed @ multipliers
+        shift *= self.covariance.diagonal[:, None]
+        if self._gain is not None:
+            shift += self._gain @ multipliers
+        elif self._loadings.size:
+            shift += self.covariance.factor @ (self._loadings.T @ multipliers)
+        return shift
+
+
+def _factorise(
+    constraints: Matrix, diagonal: Floats, loadings: Floats
+) -> Callable[[Floats], Floats]:
+    """A solver for C D C' + G G', where G is `loadings`."""
+    count, rank = loadings.shape
+    if not count:
+        return np.copy
+    if isinstance(constraints, np.ndarray):
+        return _cholesky((constraints * diagonal) @ constraints.T + loadings @ loadings.T)
+    weighted = constraints.copy()
+    weighted.data *= diagonal[weighted.indices]
+    system = weighted @ constraints.T
+    if count <= max(rank, _DENSE_CONSTRAINTS):
+        return _cholesky(system.toarray() + loadings @ loadings.T)
+    solve = _sparse_solver(system)
+    if not rank:
+        return solve
+    # Woodbury's identity adds the low-rank part.
+    solved = solve(loadings)
+    solve_core = _cholesky(np.eye(rank) + loadings.T @ solved)
+    return lambda gap: solve(gap) - solved @ solve_core(solved.T @ gap)
+
+
+def _cholesky(system: Floats) -> Callable[[Floats], Floats]:
+    system.flat[:: len(system) + 1] *= 1 + _RIDGE
+    return partial(
+        linalg.cho_solve, linalg.cho_factor(system, check_finite=False), check_finite=False
+    )
+
+
+def _sparse_solver(system: sparse.csr_array) -> Callable[[Floats], Floats]:
+    if system.nnz > MAX_FACTOR_ENTRIES:
+        raise InputError(f"The totals overlap in more than {MAX_FACTOR_ENTRIES:,} pairs")
+    # Taking the constraints with the fewest neighbours first leaves a tree with no fill-in.
+    order = np.argsort(np.diff(system.indptr), kind="stable")
+    back = np.argsort(order)
+    system = system[order][:, order].tocsc()
+    system.setdiag(system.diagonal() * (1 + _RIDGE))
+    factors = sparse.linalg.splu(
+        system, permc_spec="NATURAL", diag_pivot_thresh=0, options={"SymmetricMode": True}
+    )
+    return lambda gap: factors.solve(gap[order])[back]
