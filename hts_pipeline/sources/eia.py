@@ -1,0 +1,178 @@
+"""Hourly demand from EIA-930: the six-month files, then the API for what they lack so far."""
+
+from collections.abc import Collection, Iterable
+from datetime import date
+from functools import cached_property, lru_cache
+from itertools import groupby
+from pathlib import Path
+
+import polars as pl
+
+from hts_pipeline.days import DAY, start_of
+from hts_pipeline.errors import InputError, NotPublishedError
+from hts_pipeline.grid.regions import FIRST_DAY
+from hts_pipeline.sources.balance import DEMAND_SCHEMA, KEY, HalfYear
+from hts_pipeline.sources.eia_api import EIA_API_URL, EiaApi
+from hts_pipeline.sources.eia_files import EIA_FILES_URL, BalanceFiles, Downloads, Folder, today
+from hts_pipeline.sources.publication import day_of_row, published_days
+from hts_pipeline.sources.web import progress_bar
+
+__all__ = ["EIA_API_URL", "EIA_FILES_URL", "EiaSource"]
+
+_NO_ROWS = DEMAND_SCHEMA.to_frame().with_columns(from_api=False)
+_LATEST_EXPECTED = 7 * DAY
+
+
+class EiaSource:
+    """One look at the source. Make a new object to see what was published since.
+
+    Args:
+        location: A folder of EIA's files, plain or gzipped, or a base URL.
+        cache: Where downloads are kept.
+        api_url, api_key: With both, the API supplies the days after the files end.
+    """
+
+    def __init__(
+        self, location: str, cache: Path, api_url: str | None = None, api_key: str | None = None
+    ) -> None:
+        is_url = location.lower().startswith(("http://", "https://"))
+        self._files: BalanceFiles = (
+            Downloads(location, cache) if is_url else Folder(Path(location).expanduser())
+        )
+        self._api = EiaApi(api_url, api_key) if api_url and api_key else None
+        # A half-year and its two neighbours.
+        self._load = lru_cache(maxsize=3)(self._files.load)
+
+    def __repr__(self) -> str:
+        return f"EiaSource({self._files.address!r})"
+
+    def read(self, days: Collection[date]) -> pl.DataFrame:
+        """The rows of those of `days` that are published; the other days are left out.
+
+        Columns are `series_id`, `hour_ending`, `reported_mw`, `operator_forecast_mw` and
+        `from_api`, sorted by the first two.
+        """
+        wanted = sorted({day for day in days if FIRST_DAY <= day < today()})
+        parts = [self._from_files(half, set(some)) for half, some in groupby(wanted, HalfYear.of)]
+        newest_found = max(_days_in(parts), default=date.min)
+        if newest_found == date.min:
+            self._newest_half()  # Tells a wrong location from one that lacks these days.
+        if self._api and (later := [day for day in wanted if day > newest_found]):
+            later = [day for day in later if day > self._files_end]
+            with progress_bar(shown=len(later) > 3) as progress:
+                shown = progress.track(later, description="Fetching days from EIA's API")
+                parts += [self._from_api(self._api, day) for day in shown]
+        return pl.concat([_NO_ROWS, *parts]).sort(KEY)
+
+    def newest_day(self) -> date:
+        """The newest published day."""
+        newest = self._newest_in_files
+        if self._api:
+            day = self._files_end + DAY
+            # An outage can leave recent days empty; an empty day long ago is the API's end.
+            while day < today():
+                if not self._from_api(self._api, day).is_empty():
+                    newest = day
+                elif self._api.read(day).is_empty() and today() - day > _LATEST_EXPECTED:
+                    break
+                day += DAY
+        if newest is None:
+            raise NotPublishedError(
+                f"There is no data yet: {self._files.address} has no whole day."
+            )
+        return newest
+
+    def _from_files(self, half: HalfYear, days: set[date]) -> pl.DataFrame:
+        """The published ones of these days of one half-year.
+
+        A day is judged on its own file, and only failing that with a neighbour, so the verdict
+        is the same whatever else is asked for.
+        """
+        if self._load(half) is None:
+            return _NO_ROWS
+        parts = []
+        if half.first_day in days:
+            parts.append(_published(self._rows(half.previous, half), {half.first_day}))
+            days = days - {half.first_day}
+        rows = self._rows(half)
+        parts.append(_published(rows, days))
+        # Where most of the load is blank to the file's end, the next file shows that it went on.
+        if doubtful := (days - _days_in(parts)) & _days_in([rows]):
+            parts.append(_published(self._rows(half, half.next), doubtful))
+        return pl.concat(parts)
+
+    def _from_api(self, api: EiaApi, day: date) -> pl.DataFrame:
+        """A day after the files' newest, if the API completes it."""
+        reported = pl.col("reported_mw").is_not_null()
+        filed = self._last_filed_rows
+        filed_until = filed.filter(reported).group_by("series_id").agg(until=pl.max("hour_ending"))
+        fetched = (
+            api.read(day)
+            .join(filed_until, on="series_id", how="left")
+            .filter((pl.col("hour_ending") > pl.col("until")).fill_null(True))
+            .select(*DEMAND_SCHEMA, from_api=True)
+        )
+        merged = (
+            pl.concat([filed, fetched])
+            .group_by(KEY)
+            .agg(
+                pl.col("reported_mw", "operator_forecast_mw").drop_nulls().first(),
+                pl.col("from_api").any(),
+            )
+        )
+        return _published(merged, {day})
+
+    def _rows(self, *halves: HalfYear) -> pl.DataFrame:
+        """The rows of those of these files that exist. Where they overlap, the later one wins."""
+        possible = (half for half in halves if FIRST_DAY <= half.first_day <= today())
+        files = [rows for half in possible if (rows := self._load(half)) is not None]
+        rows = pl.concat([DEMAND_SCHEMA.to_frame(), *files]).with_columns(from_api=False)
+        if len(files) < 2:
+            return rows
+        seam = pl.col("hour_ending").is_between(
+            start_of(halves[-1].first_day - DAY), start_of(halves[-1].first_day + 2 * DAY)
+        )
+        joined = rows.filter(seam).group_by(KEY).agg(pl.all().drop_nulls().last())
+        return pl.concat([rows.filter(~seam), joined])
+
+    def _newest_half(self) -> HalfYear:
+        half = HalfYear.of(today())
+        while self._load(half) is None:
+            half = half.previous
+            if half.first_day < FIRST_DAY:
+                raise InputError(
+                    f"The source {self._files.address} has none of EIA's BALANCE files, which "
+                    f"have names like {HalfYear.of(today()).previous.file_name}, or that with .gz."
+                )
+        return half
+
+    @cached_property
+    def _newest_in_files(self) -> date | None:
+        half = self._newest_half()
+        while half.first_day >= FIRST_DAY:
+            past = {day for day in half.days if day < today()}
+            # The first day comes last, since it takes another file.
+            for days in (past - {half.first_day}, past & {half.first_day}):
+                if found := _days_in([self._from_files(half, days)]):
+                    return max(found)
+            half = half.previous
+        return None
+
+    @cached_property
+    def _files_end(self) -> date:
+        """The day after which the API takes over."""
+        return self._newest_in_files or self._newest_half().first_day - DAY
+
+    @cached_property
+    def _last_filed_rows(self) -> pl.DataFrame:
+        """What the files hold from their newest day on, which also shows whom to expect."""
+        half = HalfYear.of(self._files_end)
+        return self._rows(half, half.next).filter(day_of_row() >= self._files_end)
+
+
+def _published(rows: pl.DataFrame, days: set[date]) -> pl.DataFrame:
+    return rows.filter(day_of_row().is_in(list(days & published_days(rows))))
+
+
+def _days_in(parts: Iterable[pl.DataFrame]) -> set[date]:
+    return {day for rows in parts for day in rows.select(day_of_row().unique()).to_series()}

@@ -1,0 +1,138 @@
+"""The two places that hold EIA's six-month files: a folder, or a web server behind a cache."""
+
+import gzip
+import hashlib
+import json
+from contextlib import suppress
+from datetime import UTC, date, datetime
+from pathlib import Path
+from typing import Protocol
+
+import polars as pl
+from filelock import FileLock
+
+from hts_pipeline.errors import InputError
+from hts_pipeline.sources.balance import HalfYear, read_balance
+from hts_pipeline.sources.web import Reply, Service, TransientError
+
+EIA_FILES_URL = "https://www.eia.gov/electricity/gridmonitor/sixMonthFiles"
+
+# EIA does not say when a half-year's file first appears.
+_DAYS_UNTIL_DUE = 14
+_GZIP_MAGIC = b"\x1f\x8b"
+_CONDITIONS = {"ETag": "If-None-Match", "Last-Modified": "If-Modified-Since"}
+
+
+def today() -> date:
+    return datetime.now(UTC).date()
+
+
+class BalanceFiles(Protocol):
+    @property
+    def address(self) -> str:
+        """The place, for messages."""
+        ...
+
+    def load(self, half: HalfYear) -> pl.DataFrame | None:
+        """A half-year's rows, or None if there is no such file."""
+        ...
+
+
+class Folder:
+    """Files on disk, plain or gzipped. Of two copies, the newer is read."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self.address = str(folder)
+
+    def load(self, half: HalfYear) -> pl.DataFrame | None:
+        if self._folder.is_file():
+            raise InputError(f"The source {self._folder} is a file. Give the folder that holds it.")
+        if not self._folder.is_dir():
+            raise InputError(f"The source folder {self._folder} does not exist.")
+        name = half.file_name.lower()
+        copies = [
+            path for path in self._folder.iterdir() if path.name.lower() in (name, f"{name}.gz")
+        ]
+        if not copies:
+            return None
+        return read_balance(max(copies, key=lambda path: (path.stat().st_mtime, path.name)), half)
+
+
+class Downloads:
+    """Files under a base URL. Each is checked for changes once in this object's life."""
+
+    def __init__(self, url: str, cache: Path) -> None:
+        self._service = Service(url)
+        self.address = self._service.address.rstrip("/")
+        self._cache = cache / hashlib.sha256(self.address.encode()).hexdigest()[:12]
+        self._exists: dict[HalfYear, bool] = {}
+
+    def load(self, half: HalfYear) -> pl.DataFrame | None:
+        if self._exists.get(half) is False:
+            return None
+        self._cache.mkdir(parents=True, exist_ok=True)
+        with FileLock(self._cache / f"{half.file_name}.lock"):
+            rows = self._cached(half)
+            if rows is None or half not in self._exists:
+                rows = self._service.persist(lambda: self._refresh(half, rows), half.file_name)
+        self._exists[half] = rows is not None
+        return rows
+
+    def _copy(self, half: HalfYear) -> Path:
+        # gzip's checksum exposes any damage to the copy.
+        return self._cache / f"{half.file_name}.gz"
+
+    def _conditions(self, half: HalfYear) -> Path:
+        return self._cache / f"{half.file_name}.json"
+
+    def _cached(self, half: HalfYear) -> pl.DataFrame | None:
+        with suppress(InputError):
+            return read_balance(self._copy(half), half)
+        return None
+
+    def _refresh(self, half: HalfYear, cached: pl.DataFrame | None) -> pl.DataFrame | None:
+        headers = {}
+        if cached is not None:
+            with suppress(OSError, ValueError):
+                headers = json.loads(self._conditions(half).read_bytes())
+        is_eia = self.address == EIA_FILES_URL
+        reply = self._service.get_once(half.file_name, headers=headers)
+        if reply.status == 404 and not is_eia:
+            reply = self._service.get_once(f"{half.file_name}.gz", headers=headers)
+        if reply.status == 304 and headers:
+            return cached
+
+        seen_before = self._copy(half).exists()
+        is_due = (today() - half.first_day).days >= _DAYS_UNTIL_DUE
+        # A mirror may hold only some half-years; EIA holds them all.
+        if reply.status == 404 and not (seen_before or (is_due and is_eia)):
+            return None
+        if reply.status != 200:
+            raise reply.failure()
+        if not reply.body[:200].lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"<"):
+            return self._store(half, reply)
+        if seen_before or is_due:
+            raise TransientError("the server sent a web page instead of the file")
+        return None
+
+    def _store(self, half: HalfYear, reply: Reply) -> pl.DataFrame:
+        """Replace the cached copy, but only with a file that reads to its end."""
+        draft = self._cache / f"{half.file_name}.part.gz"
+        is_packed = reply.body.startswith(_GZIP_MAGIC)
+        try:
+            draft.write_bytes(reply.body if is_packed else gzip.compress(reply.body, 1))
+            rows = read_balance(draft, half)
+            self._conditions(half).unlink(missing_ok=True)
+            draft.replace(self._copy(half))
+        except InputError as error:
+            raise TransientError(str(error).replace(str(draft), "the file")) from None
+        finally:
+            draft.unlink(missing_ok=True)
+        conditions = {
+            condition: reply.headers[name]
+            for name, condition in _CONDITIONS.items()
+            if name in reply.headers
+        }
+        self._conditions(half).write_text(json.dumps(conditions), "utf-8")
+        return rows

@@ -1,0 +1,181 @@
+"""HTTP as every source needs it: bounded retries, progress, and keys kept out of sight."""
+
+import logging
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, TypeVar
+from urllib.parse import quote, quote_plus
+
+import httpx
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
+from tenacity import RetryCallState, Retrying, retry_if_exception_type, stop_after_attempt
+
+from hts_pipeline.errors import InputError, SourceError
+
+ATTEMPTS = 4
+FIRST_WAIT_SECONDS = 1.0
+LONGEST_WAIT_SECONDS = 65.0
+SILENCE_SECONDS = 90.0  # EIA's API can take a minute to start a reply.
+TRANSFER_SECONDS = 1800.0
+
+_HTTP_LOGGERS = ("httpx", "httpcore.http11", "httpcore.proxy")
+
+T = TypeVar("T")
+
+
+class TransientError(SourceError):
+    """A failure worth another try, after `wait` seconds if the service named a time."""
+
+    def __init__(self, message: str, wait: float | None = None) -> None:
+        super().__init__(message)
+        self.wait = wait
+
+
+@dataclass(frozen=True)
+class Reply:
+    """A response that arrived whole."""
+
+    status: int
+    headers: httpx.Headers = field(repr=False)
+    body: bytes = field(repr=False)
+
+    def failure(self, reason: str = "") -> SourceError:
+        """The error that this status stands for: transient for throttling and server faults."""
+        message = f"HTTP {self.status} {httpx.codes.get_reason_phrase(self.status)}".strip()
+        message += f" ({reason})" if reason else ""
+        if self.status not in (408, 429) and self.status < 500:
+            return SourceError(message)
+        asked = self.headers.get("Retry-After", "")
+        wait = float(asked) if asked.isdecimal() else None
+        if wait is not None and wait > LONGEST_WAIT_SECONDS:
+            return SourceError(f"{message}; try again in {wait / 60:,.0f} minutes")
+        return TransientError(message, wait)
+
+
+class Service:
+    """One upstream address. Its key reaches the service and nothing else."""
+
+    def __init__(self, url: str, key_name: str = "", key: str | None = None) -> None:
+        try:
+            self._url = httpx.URL(url)
+        except httpx.InvalidURL as error:
+            raise InputError(f"The address of a source is not a valid URL: {error}.") from None
+        key = (key or "").strip()
+        self._key_params = {key_name: key} if key else {}
+        self._secrets = {key, quote(key), quote_plus(key), self._url.password} - {""}
+        self.address = str(self._url.copy_with(userinfo=b"", query=None))
+
+    def get(
+        self,
+        parse: Callable[[Reply], T],
+        *,
+        file: str | None = None,
+        params: Mapping[str, Any] | None = None,
+        headers: Mapping[str, str] | None = None,
+    ) -> T:
+        """Fetch the address, or a file under it, until `parse` accepts the reply."""
+        return self.persist(lambda: parse(self.get_once(file, params, headers)), file)
+
+    def persist(self, attempt: Callable[[], T], file: str | None = None) -> T:
+        """Repeat `attempt` while it raises `TransientError`, a bounded number of times."""
+        retrying = Retrying(
+            retry=retry_if_exception_type(TransientError),
+            stop=stop_after_attempt(ATTEMPTS),
+            wait=_wait,
+            reraise=True,
+        )
+        try:
+            return retrying(attempt)
+        except SourceError as error:
+            tries = f" in {ATTEMPTS} tries" if isinstance(error, TransientError) else ""
+            cause = " ".join(self._redacted(str(error)).split())[:400].rstrip(".")
+        # Raised out here, so that the original error, which may hold the key, is not chained.
+        raise SourceError(f"Could not fetch {file or 'data'} from {self.address}{tries}: {cause}.")
+
+    def get_once(
+        self,
+        file: str | None = None,
+        params: Mapping[str, Any] | None = None,
+        headers: Mapping[str, str] | None = None,
+    ) -> Reply:
+        """One request. Call it inside `persist`, which keeps the key out of its errors."""
+        url = self._url.copy_merge_params({**(params or {}), **self._key_params})
+        if file:
+            url = url.copy_with(path=f"{url.path.rstrip('/')}/{file}")
+        try:
+            with self._redacting_logs(), self._client.stream("GET", url, headers=headers) as reply:
+                shown = f"Downloading {file}" if file and reply.is_success else None
+                return Reply(reply.status_code, reply.headers, _receive(reply, shown))
+        except httpx.TimeoutException:
+            raise TransientError(f"no answer for {SILENCE_SECONDS:g} s") from None
+        except httpx.HTTPError as error:
+            raise TransientError(str(error) or type(error).__name__) from None
+
+    @cached_property
+    def _client(self) -> httpx.Client:
+        return httpx.Client(
+            timeout=httpx.Timeout(SILENCE_SECONDS, connect=15),
+            follow_redirects=True,
+            # With no idle connections there is nothing to close.
+            limits=httpx.Limits(max_keepalive_connections=0),
+        )
+
+    def _redacted(self, text: str) -> str:
+        for secret in self._secrets:
+            text = text.replace(secret, "***")
+        return text
+
+    @contextmanager
+    def _redacting_logs(self) -> Iterator[None]:
+        """httpx logs each URL, and httpcore each reply's headers."""
+
+        def redact(record: logging.LogRecord) -> bool:
+            record.msg, record.args = self._redacted(record.getMessage()), ()
+            return True
+
+        for name in _HTTP_LOGGERS:
+            logging.getLogger(name).addFilter(redact)
+        try:
+            yield
+        finally:
+            for name in _HTTP_LOGGERS:
+                logging.getLogger(name).removeFilter(redact)
+
+
+def progress_bar(shown: bool = True) -> Progress:
+    """A bar on standard error. Off a terminal, it prints one line when done."""
+    return Progress(
+        TextColumn("{task.description}", markup=False),
+        BarColumn(),
+        TaskProgressColumn(),
+        TimeRemainingColumn(elapsed_when_finished=True),
+        console=Console(stderr=True),
+        redirect_stdout=False,
+        redirect_stderr=False,
+        disable=not shown,
+    )
+
+
+def _receive(response: httpx.Response, description: str | None) -> bytes:
+    deadline = time.monotonic() + TRANSFER_SECONDS
+    size = response.headers.get("Content-Length")
+    chunks = []
+    with progress_bar(shown=description is not None) as progress:
+        task = progress.add_task(description or "", total=int(size) if size else None)
+        for chunk in response.iter_bytes():
+            chunks.append(chunk)
+            progress.update(task, completed=response.num_bytes_downloaded)
+            if time.monotonic() > deadline:
+                raise SourceError(f"the transfer took over {TRANSFER_SECONDS:g} s")
+    return b"".join(chunks)
+
+
+def _wait(state: RetryCallState) -> float:
+    error = state.outcome.exception() if state.outcome else None
+    if isinstance(error, TransientError) and error.wait is not None:
+        return error.wait
+    return FIRST_WAIT_SECONDS * 2 ** (state.attempt_number - 1)
