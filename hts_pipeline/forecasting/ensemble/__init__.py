@@ -1,0 +1,5 @@
+"""The default model: ridge regressions for each series, refined by networks that all share."""
+
+from hts_pipeline.forecasting.ensemble.model import Ensemble
+
+__all__ = ["Ensemble"]

@@ -1,0 +1,78 @@
+"""A small perceptron, trained on weighted absolute error."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+
+from hts_pipeline.forecasting.ensemble.columns import Singles
+
+_WARM_UP = 0.05
+_MOMENTUM, _MEMORY = 0.9, 0.99
+
+Batch = tuple[Singles, Singles, Singles]
+
+
+@dataclass(frozen=True)
+class Network:
+    """Each layer is a matrix whose last row is the bias."""
+
+    layers: list[Singles]
+
+    def predict(self, inputs: Singles) -> Singles:
+        return self.activations(inputs)[-1]
+
+    def activations(self, inputs: Singles) -> list[Singles]:
+        values = [inputs]
+        for layer in self.layers:
+            value = values[-1] @ layer[:-1]
+            value += layer[-1]
+            if layer is not self.layers[-1]:
+                np.maximum(value, 0, out=value)
+            values.append(value)
+        return values
+
+    def gradients(self, inputs: Singles, targets: Singles, weights: Singles) -> list[Singles]:
+        """Of the summed, weighted absolute error, with its corner rounded off."""
+        *values, outputs = self.activations(inputs)
+        slope = np.clip((outputs - targets) * 10, -1, 1) * weights
+        gradients = [np.empty_like(layer) for layer in self.layers]
+        for depth in reversed(range(len(self.layers))):
+            np.matmul(values[depth].T, slope, out=gradients[depth][:-1])
+            gradients[depth][-1] = slope.sum(axis=0)
+            if depth:
+                slope = slope @ self.layers[depth][:-1].T
+                slope *= values[depth] > 0
+        return gradients
+
+
+def train(
+    batches: Iterable[Batch], steps: int, inputs: int, outputs: int, rng: np.random.Generator
+) -> Network:
+    """AdamW over (inputs, targets, weights) batches, from a network that outputs zero."""
+    layers = [
+        np.zeros((rows + 1, columns), np.float32)
+        for rows, columns in pairwise((inputs, *(192, 192), outputs))
+    ]
+    for layer in layers[:-1]:
+        layer[:-1] = rng.normal(scale=0.7 / np.sqrt(len(layer)), size=layer[:-1].shape)
+    network = Network(layers)
+    means = [np.zeros_like(layer) for layer in layers]
+    squares = [np.zeros_like(layer) for layer in layers]
+    for step, batch in enumerate(batches):
+        rate = 0.002 * min((step + 1) / _WARM_UP, (steps - step) / (1 - _WARM_UP)) / steps
+        unbiased = rate * (1 - _MEMORY ** (step + 1)) ** 0.5
+        for layer, gradient, mean, square in zip(
+            layers, network.gradients(*batch), means, squares, strict=True
+        ):
+            gradient += 1e-12  # Keeps idle weights' moments clear of slow subnormal numbers.
+            mean *= _MOMENTUM
+            mean += gradient
+            square *= _MEMORY
+            square += np.square(gradient, out=gradient)
+            update = np.divide(mean, np.sqrt(square, out=gradient) + 1e-6, out=gradient)
+            update *= unbiased
+            layer *= 1 - rate * 1.0
+            layer -= update
+    return network
