@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
+import polars as pl
 from numpy.typing import ArrayLike
 from scipy import sparse
 
@@ -32,6 +33,14 @@ class Hierarchy:
     """(uppers, leaves): uppers = aggregation @ leaves."""
     levels: Mapping[str, Ints] = field(repr=False)
     """The rows of each level, from the top down."""
+    keys: pl.DataFrame | None = field(default=None, repr=False)
+    """If built from key columns, each node's keys: null in a column that it sums over."""
+
+    @classmethod
+    def flat(cls, ids: Iterable[str]) -> "Hierarchy":
+        """Series without totals, such as one series to reconcile across time grains."""
+        names = tuple(ids)
+        return cls(names, sparse.csr_array((0, len(names))), {"series": np.arange(len(names))})
 
     @property
     def n_nodes(self) -> int:

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 from hts_pipeline.arrays import Floats, Ints
 from hts_pipeline.errors import InputError
 from hts_pipeline.hierarchy import Hierarchy
+from hts_pipeline.hierarchy.structure import Matrix
 from hts_pipeline.reconciliation.method import TooLittleEvidenceError
 
 MIN_RESIDUALS = 2
@@ -16,10 +17,13 @@ MAX_DENSE_SERIES = 10_000
 
 @dataclass(frozen=True)
 class Covariance:
-    """diag(diagonal) + factor @ factor.T, with shapes (nodes,) and (nodes, rank)."""
+    """diag(diagonal) + factor @ factor.T, with shapes (nodes,) and (nodes, rank).
+
+    The factor is dense, except in the block-diagonal covariance of several time grains.
+    """
 
     diagonal: Floats
-    factor: Floats
+    factor: Matrix
 
     @classmethod
     def independent(cls, variances: ArrayLike) -> "Covariance":
@@ -53,6 +57,8 @@ class Covariance:
 
     @property
     def variances(self) -> Floats:
+        if not isinstance(self.factor, np.ndarray):
+            return self.diagonal + self.factor.power(2).sum(axis=1)
         return self.diagonal + np.einsum("ij,ij->i", self.factor, self.factor)
 
     def __matmul__(self, columns: Floats) -> Floats:

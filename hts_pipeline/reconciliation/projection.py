@@ -17,6 +17,7 @@ _DENSE_CONSTRAINTS = 300
 # Repeating the step removes its effect.
 _RIDGE = 1e-13
 _MAX_STEPS = 8
+_BLOCK_CELLS = 4_000_000
 
 
 class Projection:
@@ -31,9 +32,11 @@ class Projection:
         self._transposed = constraints.T
         self._magnitudes = abs(constraints)
         self._loadings = constraints @ covariance.factor
-        self._solve = _factorise(constraints, covariance.diagonal, self._loadings)
+        self.solve = _factorise(constraints, covariance.diagonal, self._loadings)
+        """Multiplies (constraints, columns) by (C W C')⁻¹."""
         count, rank = self._loadings.shape
-        self._gain = covariance.factor @ self._loadings.T if count < rank else None
+        is_short = count < rank and isinstance(covariance.factor, np.ndarray)
+        self._gain = covariance.factor @ self._loadings.T if is_short else None
 
     def __call__(self, values: Floats, target: Floats | float = 0.0) -> Floats:
         """Project each column of (nodes, columns)."""
@@ -45,13 +48,23 @@ class Projection:
         multipliers = np.zeros_like(gap)
         rounding = 1e-14 * (self._magnitudes @ abs(values) + abs(target))
         for _ in range(_MAX_STEPS):
-            step = self._solve(gap)
+            step = self.solve(gap)
             values = values + self._shift(step)
             multipliers += step
             before, gap = gap, target - self.constraints @ values
             if not ((abs(gap) > rounding) & (abs(gap) < abs(before) / 2)).any():
                 break
         return values, multipliers
+
+    def variances(self) -> Floats:
+        """The diagonal of the projected covariance, W - W C' (C W C')⁻¹ C W."""
+        variances = self.covariance.variances
+        count = self.constraints.shape[0]
+        width = max(1, _BLOCK_CELLS // len(variances))
+        for first in range(0, count, width):
+            units = np.eye(count, min(width, count - first), -first)
+            variances -= np.einsum("ij,ij->i", self._shift(self.solve(units)), self._shift(units))
+        return np.maximum(variances, 0)
 
     def _shift(self, multipliers: Floats) -> Floats:
         shift = self._transposed @ multipliers
@@ -64,7 +77,7 @@ class Projection:
 
 
 def _factorise(
-    constraints: Matrix, diagonal: Floats, loadings: Floats
+    constraints: Matrix, diagonal: Floats, loadings: Matrix
 ) -> Callable[[Floats], Floats]:
     """A solver for C D C' + G G', where G is `loadings`."""
     count, rank = loadings.shape
@@ -75,6 +88,8 @@ def _factorise(
     weighted = constraints.copy()
     weighted.data *= diagonal[weighted.indices]
     system = weighted @ constraints.T
+    if not isinstance(loadings, np.ndarray):
+        system, loadings, rank = system + loadings @ loadings.T, np.empty((count, 0)), 0
     if count <= max(rank, _DENSE_CONSTRAINTS):
         return _cholesky(system.toarray() + loadings @ loadings.T)
     solve = _sparse_solver(system)

@@ -99,7 +99,7 @@ def fit(
     if lacking := [name for name in given if name in chosen.needs and given[name] is None]:
         raise InputError(f"{label} needs {' and '.join(lacking)}")
     arrays = {
-        name: _past(hierarchy, given[name], name)
+        name: checked_past(hierarchy, given[name], name)
         for name in ("residuals", "history", "fitted")
         if name in chosen.needs
     }
@@ -123,7 +123,8 @@ def check_structure(hierarchy: Hierarchy, method: Method, label: str) -> None:
         raise InputError(f"{label} needs a strict tree, and these groups cross; use {others}")
 
 
-def _past(hierarchy: Hierarchy, values: object, name: str) -> Floats:
+def checked_past(hierarchy: Hierarchy, values: object, name: str) -> Floats:
+    """Evidence as a (nodes, times) array without infinities."""
     array = np.ascontiguousarray(values, dtype=np.float64)
     _check_rows(hierarchy, array, name)
     array = array.reshape(hierarchy.n_nodes, -1)
