@@ -36,14 +36,15 @@ edges as (
         anomaly,
         last_value(sound_hour_id ignore nulls) over earlier as left_hour_id,
         last_value(anomaly ignore nulls) over earlier as left_anomaly,
-        first_value(sound_hour_id ignore nulls) over later as right_hour_id,
-        first_value(anomaly ignore nulls) over later as right_anomaly
+        first_value(sound_hour_id ignore nulls) over later as next_hour_id,
+        if(next_hour_id // 24 = hour_id // 24, next_hour_id, null) as right_hour_id,
+        first_value(anomaly ignore nulls) over later as next_anomaly
     from hours
     window
         earlier as (partition by fit_id, series_id order by hour_id rows unbounded preceding),
         later as (
             partition by fit_id, series_id
-            order by hour_id rows between current row and 23 - hour_id % 24 following
+            order by hour_id rows between current row and 23 following
         )
 )
 
@@ -57,10 +58,10 @@ select
     right_hour_id,
     coalesce(
         anomaly,
-        left_anomaly
-        + (right_anomaly - left_anomaly) * (hour_id - left_hour_id) / (right_hour_id - left_hour_id),
+        left_anomaly + (next_anomaly - left_anomaly)
+        * (hour_id - left_hour_id) / (right_hour_id - left_hour_id),
         left_anomaly,
-        right_anomaly,
+        if(right_hour_id is null, null, next_anomaly),
         0
     ) as anomaly
 from edges

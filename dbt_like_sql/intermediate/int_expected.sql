@@ -20,7 +20,7 @@ lent as (
         fit_id,
         series_id as donor_id,
         hour_id,
-        least(greatest(anomaly, -0.6), 0.8)::decimal(9, 5) as anomaly
+        least(greatest(anomaly, -0.45), 0.7)::decimal(9, 5) as anomaly
     from anomalies
 ),
 

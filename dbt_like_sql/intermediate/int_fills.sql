@@ -11,7 +11,9 @@ with hours as (
         expected,
         residual,
         day_level,
-        week_level
+        week_level,
+        day_hours,
+        week_hours
     from int_residuals
 ),
 
@@ -23,13 +25,17 @@ gaps as (
         fill_series.persistence,
         fill_series.signal_share,
         left_edge.day_level,
-        left_edge.week_level,
+        left_edge.day_hours,
         left_edge.residual as left_residual,
         right_edge.residual as right_residual,
+        -- A few stray hours do not overrule the fitted level.
+        left_edge.week_level * if(fill_series.has_history, least(left_edge.week_hours / 24, 1), 1)
+            as week_level,
         gap.hour_id - gap.left_hour_id as hours_from_left,
         gap.right_hour_id - gap.hour_id as hours_from_right
     from hours as gap
-    inner join fill_series on gap.fit_id = fill_series.fit_id and gap.series_id = fill_series.series_id
+    inner join fill_series
+        on gap.fit_id = fill_series.fit_id and gap.series_id = fill_series.series_id
     left join hours as left_edge
         on
             gap.fit_id = left_edge.fit_id
@@ -54,9 +60,9 @@ levelled as (
         expected,
         left_residual,
         right_residual,
-        coalesce(week_level + (day_level - week_level) * if(
-            abs(day_level - week_level) > 0.2, 1, 0.6 * pow(0.99, hours_from_left)
-        ), 0) as level,
+        coalesce(week_level + (day_level - week_level) * day_hours / 24 * if(
+            abs(day_level - week_level) > 0.2, 1, 0.75 * pow(0.99, hours_from_left)
+        ), 0) as recent_level,
         coalesce(signal_share * pow(persistence, hours_from_left), 0) as left_correlation,
         coalesce(signal_share * pow(persistence, hours_from_right), 0) as right_correlation,
         left_correlation * right_correlation / signal_share as edge_correlation
@@ -68,11 +74,11 @@ carried as (
     select
         series_id,
         hour_id,
-        expected + level + (
+        expected + recent_level + (
             (left_correlation - edge_correlation * right_correlation)
-            * coalesce(left_residual - level, 0)
+            * coalesce(left_residual - recent_level, 0)
             + (right_correlation - edge_correlation * left_correlation)
-            * coalesce(right_residual - level, 0)
+            * coalesce(right_residual - recent_level, 0)
         ) / (1 - edge_correlation * edge_correlation) as log_mw
     from levelled
 )

@@ -6,7 +6,7 @@ with steps as (
         series_id,
         hour_id,
         day_id,
-        level,
+        hour_level,
         step
     from int_steps
 ),
@@ -15,7 +15,7 @@ days as (
     select
         series_id,
         day_id,
-        median(level) as day_level,
+        median(hour_level) as day_level,
         quantile_cont(abs(step), 0.75) as roughness
     from steps
     group by series_id, day_id
@@ -26,25 +26,32 @@ tolerances as (
         series_id,
         day_id,
         day_level,
-        greatest(0.12, 6 * median(roughness) over (
-            partition by series_id order by day_id range between 7 preceding and current row
-        )) as tolerance
+        median(day_level) over last_week as week_level,
+        greatest(0.12, 6 * median(roughness) over last_week) as tolerance
     from days
+    window last_week as (
+        partition by series_id order by day_id range between 7 preceding and current row
+    )
 ),
 
--- The first hour after a gap has no step, so it is compared with the rest of its day.
+-- The first hour after a gap has no step, so it is compared with its day or its week.
 abrupt as (
     select
         steps.series_id,
         steps.hour_id,
-        steps.level,
+        steps.hour_level,
+        tolerances.week_level,
         tolerances.tolerance,
+        least(tolerances.tolerance, greatest(0.3, 0.35 * tolerances.tolerance)) as threshold,
         steps.step is null as follows_gap,
-        coalesce(steps.step, steps.level - tolerances.day_level) as size
+        abs(steps.hour_level - tolerances.week_level) > 0.6 as is_far,
+        coalesce(
+            steps.step, steps.hour_level - if(is_far, tolerances.week_level, tolerances.day_level)
+        ) as size
     from steps
     inner join tolerances
         on steps.series_id = tolerances.series_id and steps.day_id = tolerances.day_id
-    where abs(size) > least(tolerances.tolerance, 0.3)
+    where abs(size) > threshold
 ),
 
 hours_before as (
@@ -59,7 +66,7 @@ recent as (
     select
         hours_before.series_id,
         hours_before.hour_id,
-        median(steps.level) as recent_level,
+        median(steps.hour_level) as recent_level,
         arg_max(steps.step, steps.hour_id) as previous_step
     from hours_before
     inner join steps
@@ -73,11 +80,19 @@ select
     abrupt.size,
     abrupt.tolerance,
     abrupt.follows_gap,
-    recent.previous_step,
-    abrupt.level - abrupt.size as level_before
+    abrupt.threshold,
+    abrupt.hour_level - abrupt.size as level_before,
+    -- It may be real if it ends a gap, carries on a move, or recovers from an outage.
+    if(
+        abrupt.follows_gap,
+        not abrupt.is_far,
+        coalesce(sign(abrupt.size) * recent.previous_step > abrupt.tolerance, false)
+        or abs(level_before - abrupt.week_level)
+        > greatest(0.35, abs(abrupt.hour_level - abrupt.week_level))
+    ) as is_explained
 from abrupt
 left join recent on abrupt.series_id = recent.series_id and abrupt.hour_id = recent.hour_id
 -- A jump towards the recent level is the end of a spike, not the start of one.
 where
     abrupt.follows_gap
-    or abs(abrupt.level - recent.recent_level) > abs(level_before - recent.recent_level)
+    or abs(abrupt.hour_level - recent.recent_level) > abs(level_before - recent.recent_level)

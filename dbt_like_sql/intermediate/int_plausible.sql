@@ -1,37 +1,13 @@
 -- Grain: one row per authority and reported hour, with every fault but spikes.
--- Absurd is judged against the median day of the last six weeks. Looks back 42 days.
+-- Looks back 41 days, except for `is_stray`, which is judged against the last year.
 with reports as (
     select
-        stg_demand.series_id,
-        stg_demand.hour_id,
-        stg_demand.day_id,
-        stg_demand.reported_mw,
-        coalesce(stg_demand.reason, int_repeats.reason) as reason
+        series_id,
+        hour_id,
+        day_id,
+        reported_mw,
+        reason
     from stg_demand
-    left join int_repeats
-        on stg_demand.series_id = int_repeats.series_id and stg_demand.hour_id = int_repeats.hour_id
-),
-
--- The lower of two middle values: halfway between a sound value and an absurd one is absurd.
-days as (
-    select
-        series_id,
-        day_id,
-        quantile_disc(reported_mw, 0.5) as median_mw
-    from reports
-    where reason is null
-    group by series_id, day_id
-),
-
-usual_levels as (
-    select
-        series_id,
-        day_id,
-        median_mw,
-        quantile_disc(median_mw, 0.5) over (
-            partition by series_id order by day_id range between 40 preceding and current row
-        ) as usual_mw
-    from days
 )
 
 select
@@ -39,12 +15,21 @@ select
     reports.hour_id,
     reports.day_id,
     reports.reported_mw,
-    usual_levels.median_mw as day_median_mw,
+    int_day_levels.median_mw as day_median_mw,
     coalesce(
         reports.reason,
         -- The floor is far lower than the ceiling is high, because hurricanes are real.
-        if(reports.reported_mw / usual_levels.usual_mw not between 0.02 and 6, 'absurd', null)
-    ) as reason
+        if(reports.reported_mw / int_day_levels.recent_mw not between 0.02 and 6, 'absurd', null),
+        int_repeats.reason
+    ) as reason,
+    -- After a long gap, or weeks of absurd values, the last six weeks are no guide.
+    if(
+        int_day_levels.recent_days < 7,
+        reports.reported_mw / int_day_levels.year_mw not between 0.15 and 6,
+        reports.reported_mw / int_day_levels.year_mw not between 0.02 and 20
+    ) as is_stray
 from reports
-left join usual_levels
-    on reports.series_id = usual_levels.series_id and reports.day_id = usual_levels.day_id
+left join int_repeats
+    on reports.series_id = int_repeats.series_id and reports.hour_id = int_repeats.hour_id
+left join int_day_levels
+    on reports.series_id = int_day_levels.series_id and reports.day_id = int_day_levels.day_id

@@ -64,7 +64,8 @@ faulty_hours as (
         when lag_hours = 24 then if(lowest_mw >= 1000, 5, 12)
         when lowest_mw >= 5000 then 2
         when lowest_mw >= 1000 then 3
-        else 5
+        when lowest_mw >= 10 then 5
+        else 11
     end
 )
 

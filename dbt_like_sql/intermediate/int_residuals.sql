@@ -33,8 +33,11 @@ centred as (
         hours.right_hour_id,
         hours.expected,
         hours.residual,
+        fill_series.baseline_days,
         (hours.residual - days.day_residual)::decimal(9, 5) as place_in_day
     from hours
+    inner join fill_series
+        on hours.fit_id = fill_series.fit_id and hours.series_id = fill_series.series_id
     left join days
         on
             hours.fit_id = days.fit_id
@@ -42,7 +45,7 @@ centred as (
             and hours.hour_id // 24 = days.day_id
 ),
 
--- The last two days count double; the added 2 shrinks a shape seen on few days.
+-- The last two days count double; a shape seen on few days is shrunk towards the baseline's.
 shaped as (
     select
         fit_id,
@@ -53,7 +56,8 @@ shaped as (
         expected,
         residual,
         (coalesce(sum(place_in_day) over week, 0) + coalesce(sum(place_in_day) over two_days, 0))
-        / (count(place_in_day) over week + count(place_in_day) over two_days + 2) as shape
+        / (count(place_in_day) over week + count(place_in_day) over two_days + baseline_days)
+            as shape
     from centred
     window
         same_hour as (partition by fit_id, series_id, hour_id % 24 order by hour_id),
@@ -69,7 +73,12 @@ select
     right_hour_id,
     expected + shape as expected,
     residual - shape as residual,
-    avg((residual - shape)::decimal(9, 5)) over (in_time rows 23 preceding) as day_level,
-    avg((residual - shape)::decimal(9, 5)) over (in_time rows 167 preceding) as week_level
+    avg((residual - shape)::decimal(9, 5)) over last_day as day_level,
+    avg((residual - shape)::decimal(9, 5)) over last_week as week_level,
+    count(residual) over last_day as day_hours,
+    count(residual) over last_week as week_hours
 from shaped
-window in_time as (partition by fit_id, series_id order by hour_id)
+window
+    in_time as (partition by fit_id, series_id order by hour_id),
+    last_day as (in_time rows 23 preceding),
+    last_week as (in_time rows 167 preceding)

@@ -1,6 +1,7 @@
 -- Grain: one row per authority and plausible hour.
--- `level` is log demand less the hour's usual place in the day, and `step` is its change since
--- the plausible hour before: near zero, unless something abrupt happened. Looks back 11 days.
+-- `hour_level` is log demand less the hour's usual place in the day, and `step` is its change
+-- since the plausible hour before: near zero, unless something abrupt happened.
+-- Looks back 11 days.
 with hours as (
     select
         series_id,
@@ -19,7 +20,7 @@ levels as (
         day_id,
         log_mw - if(
             count(*) over same_hour >= 3, median(place_in_day) over same_hour, 0
-        ) as level
+        ) as hour_level
     from hours
     window same_hour as (
         partition by series_id, hour_id % 24
@@ -31,7 +32,9 @@ select
     series_id,
     hour_id,
     day_id,
-    level,
-    if(hour_id - lag(hour_id) over in_time <= 3, level - lag(level) over in_time, null) as step
+    hour_level,
+    if(
+        hour_id - lag(hour_id) over in_time <= 3, hour_level - lag(hour_level) over in_time, null
+    ) as step
 from levels
 window in_time as (partition by series_id order by hour_id)

@@ -33,8 +33,8 @@ select
     stamped.hour_ending,
     demand_raw.reported_mw,
     stamped.demand_mw,
-    stamped.reason is not null as is_imputed,
-    stamped.reason
+    stamped.reason,
+    stamped.reason is not null as is_imputed
 from stamped
 inner join authorities on stamped.series_id = authorities.series_id
 left join demand_raw

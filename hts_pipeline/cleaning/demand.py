@@ -13,7 +13,7 @@ REASONS = ("missing", "non_positive", "absurd", "operator_forecast", "flat", "co
 SCREENING_DAYS = 62
 LOOKBACK_DAYS = SCREENING_DAYS + TRAINING_DAYS + REFIT_DAYS - 1
 
-_CHUNK_DAYS = 550
+_CHUNK_DAYS = 400
 _RAW_COLUMNS = ("series_id", "hour_ending", "reported_mw", "operator_forecast_mw", "from_api")
 _SCHEMA = pl.Schema(
     {
@@ -53,7 +53,7 @@ def _clean_chunk(raw: pl.DataFrame, authorities: pl.DataFrame, days: DayRange) -
     models = SqlModels(demand_raw=raw, authorities=authorities, clean_days=clean_days)
     regions = dict(authorities.select("series_id", "region").iter_rows())
     models.add(**fit_tables(models.frame("int_screened"), regions, clean_days["day_id"].to_list()))
-    return models.frame("demand_clean").cast(_SCHEMA)
+    return models.frame("demand_clean").select(_SCHEMA.names()).cast(_SCHEMA)
 
 
 def _falls_in(days: DayRange) -> pl.Expr:
