@@ -13,9 +13,9 @@ from hts_pipeline.errors import InputError, NotPublishedError
 from hts_pipeline.grid.regions import FIRST_DAY
 from hts_pipeline.sources.balance import DEMAND_SCHEMA, KEY, HalfYear
 from hts_pipeline.sources.eia_api import EIA_API_URL, EiaApi
-from hts_pipeline.sources.eia_files import EIA_FILES_URL, BalanceFiles, Downloads, Folder, today
+from hts_pipeline.sources.eia_files import EIA_FILES_URL, BalanceFiles, Downloads, Folder
 from hts_pipeline.sources.publication import day_of_row, published_days
-from hts_pipeline.sources.web import progress_bar
+from hts_pipeline.sources.web import progress_bar, today
 
 __all__ = ["EIA_API_URL", "EIA_FILES_URL", "EiaSource"]
 

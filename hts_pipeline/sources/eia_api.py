@@ -1,6 +1,5 @@
 """EIA's API v2, for the hours that its files don't have yet."""
 
-import json
 from datetime import date
 from typing import Any
 
@@ -46,9 +45,9 @@ class EiaApi:
         for rank, column in enumerate(_ROW_KEY):
             params |= {f"sort[{rank}][column]": column, f"sort[{rank}][direction]": "asc"}
 
-        total, rows = _page(self._service.get_once(params=params | {"offset": 0}))
+        total, rows = _page(self._service.get(params=params | {"offset": 0}))
         while rows.height < total:
-            reply = self._service.get_once(params=params | {"offset": rows.height})
+            reply = self._service.get(params=params | {"offset": rows.height})
             new_total, page = _page(reply)
             rows = pl.concat([rows, page])
             if new_total != total or page.is_empty():
@@ -60,10 +59,7 @@ class EiaApi:
 
 def _page(reply: Reply) -> tuple[int, pl.DataFrame]:
     """The size of the whole result, and this page's rows as text."""
-    try:
-        content = json.loads(reply.body)
-    except ValueError:
-        content = None
+    content = reply.json()
     error = content.get("error") if isinstance(content, dict) else None
     if isinstance(error, dict):
         error = ": ".join(str(error[part]) for part in ("code", "message") if part in error)

@@ -4,7 +4,6 @@ import gzip
 import hashlib
 import json
 from contextlib import suppress
-from datetime import UTC, date, datetime
 from pathlib import Path
 from typing import Protocol
 
@@ -13,7 +12,7 @@ from filelock import FileLock
 
 from hts_pipeline.errors import InputError
 from hts_pipeline.sources.balance import HalfYear, read_balance
-from hts_pipeline.sources.web import Reply, Service, TransientError
+from hts_pipeline.sources.web import Reply, Service, TransientError, today
 
 EIA_FILES_URL = "https://www.eia.gov/electricity/gridmonitor/sixMonthFiles"
 
@@ -21,10 +20,6 @@ EIA_FILES_URL = "https://www.eia.gov/electricity/gridmonitor/sixMonthFiles"
 _DAYS_UNTIL_DUE = 14
 _GZIP_MAGIC = b"\x1f\x8b"
 _CONDITIONS = {"ETag": "If-None-Match", "Last-Modified": "If-Modified-Since"}
-
-
-def today() -> date:
-    return datetime.now(UTC).date()
 
 
 class BalanceFiles(Protocol):
@@ -97,9 +92,9 @@ class Downloads:
             with suppress(OSError, ValueError):
                 headers = json.loads(self._conditions(half).read_bytes())
         is_eia = self.address == EIA_FILES_URL
-        reply = self._service.get_once(half.file_name, headers=headers)
+        reply = self._service.get(half.file_name, headers=headers)
         if reply.status == 404 and not is_eia:
-            reply = self._service.get_once(f"{half.file_name}.gz", headers=headers)
+            reply = self._service.get(f"{half.file_name}.gz", headers=headers)
         if reply.status == 304 and headers:
             return cached
 

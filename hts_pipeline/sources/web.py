@@ -1,10 +1,12 @@
 """HTTP as every source needs it: bounded retries, progress, and keys kept out of sight."""
 
+import json
 import logging
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from datetime import UTC, date, datetime
 from functools import cached_property
 from typing import Any, TypeVar
 from urllib.parse import quote, quote_plus
@@ -43,6 +45,13 @@ class Reply:
     headers: httpx.Headers = field(repr=False)
     body: bytes = field(repr=False)
 
+    def json(self) -> Any:
+        """The body as JSON, or None if it is anything else."""
+        try:
+            return json.loads(self.body)
+        except ValueError:
+            return None
+
     def failure(self, reason: str = "") -> SourceError:
         """The error that this status stands for: transient for throttling and server faults."""
         message = f"HTTP {self.status} {httpx.codes.get_reason_phrase(self.status)}".strip()
@@ -69,17 +78,6 @@ class Service:
         self._secrets = {key, quote(key), quote_plus(key), self._url.password} - {""}
         self.address = str(self._url.copy_with(userinfo=b"", query=None))
 
-    def get(
-        self,
-        parse: Callable[[Reply], T],
-        *,
-        file: str | None = None,
-        params: Mapping[str, Any] | None = None,
-        headers: Mapping[str, str] | None = None,
-    ) -> T:
-        """Fetch the address, or a file under it, until `parse` accepts the reply."""
-        return self.persist(lambda: parse(self.get_once(file, params, headers)), file)
-
     def persist(self, attempt: Callable[[], T], file: str | None = None) -> T:
         """Repeat `attempt` while it raises `TransientError`, a bounded number of times."""
         retrying = Retrying(
@@ -96,7 +94,7 @@ class Service:
         # Raised out here, so that the original error, which may hold the key, is not chained.
         raise SourceError(f"Could not fetch {file or 'data'} from {self.address}{tries}: {cause}.")
 
-    def get_once(
+    def get(
         self,
         file: str | None = None,
         params: Mapping[str, Any] | None = None,
@@ -144,6 +142,11 @@ class Service:
         finally:
             for name in _HTTP_LOGGERS:
                 logging.getLogger(name).removeFilter(redact)
+
+
+def today() -> date:
+    """The date in UTC, which bounds what a service can have."""
+    return datetime.now(UTC).date()
 
 
 def progress_bar(shown: bool = True) -> Progress:

@@ -1,0 +1,54 @@
+"""Weather and users' covariates, as they were knowable at each origin."""
+
+from collections.abc import Collection
+from datetime import date
+from pathlib import Path
+
+import polars as pl
+
+from hts_pipeline.days import end_of
+from hts_pipeline.grid.authorities import STAMP
+from hts_pipeline.sources.open_meteo import read_open_meteo
+from hts_pipeline.sources.weather_files import read_weather_files
+
+OPEN_METEO = "open-meteo"
+WEATHER_SCHEMA = pl.Schema(
+    {
+        "origin": STAMP,
+        "series_id": pl.String(),
+        "hour_ending": STAMP,
+        "covariate": pl.String(),
+        "value": pl.Float64(),
+        "is_foresight": pl.Boolean(),
+    }
+)
+
+
+def read_weather(
+    source: str,
+    series_ids: Collection[str],
+    days: Collection[date],
+    horizon: int,
+    cache: Path,
+    url: str | None = None,
+) -> pl.DataFrame:
+    """Leads -23 to `horizon` from the end of each day. A missing value has no row.
+
+    Args:
+        source: "open-meteo", or a CSV or Parquet file, or a folder of them. A file's rows for
+            regions and the nation come back whether or not `series_ids` names them.
+        cache: Where finished stretches of Open-Meteo's history are kept.
+        url: Another address for Open-Meteo's previous-runs API.
+    """
+    origins = pl.Series("origin", [end_of(day) for day in sorted(set(days))], STAMP)
+    leads = pl.int_range(-23, horizon + 1, eager=True).alias("lead")
+    wanted = (
+        origins.to_frame()
+        .join(leads.to_frame(), how="cross", maintain_order="left_right")
+        .with_columns(hour_ending=pl.col("origin") + pl.duration(hours="lead"))
+    )
+    if source.strip().lower() == OPEN_METEO:
+        rows = read_open_meteo(series_ids, wanted, cache, url)
+    else:
+        rows = read_weather_files(Path(source).expanduser(), series_ids, wanted)
+    return WEATHER_SCHEMA.to_frame() if rows is None else rows.select(WEATHER_SCHEMA.names())
