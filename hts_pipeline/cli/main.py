@@ -3,6 +3,7 @@
 Every command module is imported to build the help, so each imports its libraries inside `command`.
 """
 
+import logging
 import sys
 from importlib import import_module
 from pathlib import Path
@@ -37,6 +38,10 @@ for panel, names in _PANELS.items():
 
 
 def main() -> None:
+    warnings = logging.StreamHandler()
+    warnings.setFormatter(logging.Formatter("Warning: %(message)s"))
+    warnings.setLevel(logging.WARNING)
+    logging.getLogger("hts_pipeline").addHandler(warnings)
     try:
         app()
     except (HtsError, OSError) as error:

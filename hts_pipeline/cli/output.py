@@ -9,18 +9,15 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from hts_pipeline.console import messages, say
 from hts_pipeline.errors import InputError
 
-messages = Console(stderr=True, markup=False, highlight=False, soft_wrap=True)
+__all__ = ["check_out", "emit", "messages", "say"]
 
 _TERMINAL_ROWS = 200
 # A spreadsheet runs a cell that starts with one of these, unless it is just a signed number.
 _FORMULA = r"^[=+\-@\t\r]"
 _SIGNED_NUMBER = r"^[+\-]?[\d.,]*$"
-
-
-def say(message: str) -> None:
-    messages.print(message)
 
 
 def emit(frame: pl.DataFrame, out: Path | None = None) -> None:

@@ -6,8 +6,8 @@
     weekly[hour of week] += omega * rest
     forecast[lead] = level + daily + weekly + phi ** lead * the last rest
 
-The last term carries a surprise forward and lets it fade, as weather does. See Taylor (2003), "Short-term
-electricity demand forecasting using double seasonal exponential smoothing".
+The last term carries a surprise forward and lets it fade, as weather does. See Taylor (2003),
+"Short-term electricity demand forecasting using double seasonal exponential smoothing".
 
 statsforecast's ETS has one season and, on hourly demand, loses to the naive forecast under each of
 its options (docs/forecasting.md). Here the weights minimise the error of whole day-ahead forecasts,

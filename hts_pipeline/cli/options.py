@@ -1,0 +1,24 @@
+"""Options that the commands on users' own tables share."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+_NAMES = "Column names"
+
+Edges = Annotated[Path | None, Option(help="Edges, in the columns parent and child.")]
+Whole = Annotated[bool, Option("--round", help="Round to whole units that keep every total.")]
+Window = Annotated[int | None, Option(help="Use only this many of the latest past times.")]
+WeekStart = Annotated[str | None, Option(help="The day on which weeks begin, if not Monday.")]
+Out = Annotated[Path | None, Option(help="Write to this .csv or .parquet file.")]
+IdColumn = Annotated[str, Option(help="The series' ids.", rich_help_panel=_NAMES)]
+TimeColumn = Annotated[str, Option(help="Dates, times or period numbers.", rich_help_panel=_NAMES)]
+CutoffColumn = Annotated[str, Option(help="Each fold's origin.", rich_help_panel=_NAMES)]
+ActualColumn = Annotated[str, Option(help="Actual values.", rich_help_panel=_NAMES)]
+GrainColumn = Annotated[str, Option(help="Each row's time grain.", rich_help_panel=_NAMES)]
+ParentColumn = Annotated[str, Option(help="The edges' parents.", rich_help_panel=_NAMES)]
+ChildColumn = Annotated[str, Option(help="The edges' children.", rich_help_panel=_NAMES)]
+TimeFormat = Annotated[
+    str | None, Option(help="How ambiguous dates are written, as %d/%m/%Y.", rich_help_panel=_NAMES)
+]

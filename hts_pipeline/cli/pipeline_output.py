@@ -1,0 +1,36 @@
+"""What the pipeline's commands print, labelled when the data is simulated."""
+
+from pathlib import Path
+
+import polars as pl
+
+from hts_pipeline.cli.output import emit
+from hts_pipeline.console import say
+from hts_pipeline.days import DayRange
+from hts_pipeline.home import Home
+from hts_pipeline.settings import is_simulated
+from hts_pipeline.summaries.scores import leaderboard
+from hts_pipeline.warehouse.store import Store
+
+
+def say_if_simulated(home: Home) -> None:
+    if is_simulated(home):
+        say("SIMULATED DATA: these are not real demand figures.")
+
+
+def emit_labelled(home: Home, rows: pl.DataFrame, out: Path | None = None) -> None:
+    """The label is a column as well as a message, so that it survives in a saved file."""
+    say_if_simulated(home)
+    if "weather" in rows.columns:
+        labels = set(rows["weather"].drop_nulls())
+        if "perfect_foresight" in labels:
+            say("PERFECT FORESIGHT: the model saw the weather that happened; an upper bound.")
+        if "missing" in labels:
+            say("Weather was missing for some of these, which were forecast without it.")
+        rows = rows if labels else rows.drop("weather")
+    emit(rows.with_columns(data=pl.lit("simulated")) if is_simulated(home) else rows, out)
+
+
+def emit_scores(home: Home, days: DayRange) -> None:
+    say(f"\nRelative MAE for {days}, lead day 1. Seasonal naive is 1; lower is better.")
+    emit_labelled(home, leaderboard(Store(home.tables), days))

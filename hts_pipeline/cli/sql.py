@@ -1,0 +1,32 @@
+"""`hts sql`."""
+
+from typing import Annotated
+
+import typer
+
+from hts_pipeline.cli import options
+
+
+def command(
+    query: Annotated[str, typer.Argument(help="DuckDB SQL. `show tables` lists the tables.")],
+    out: options.OutOption = None,
+    home: options.HomeOption = None,
+) -> None:
+    """Query the tables with DuckDB. It is safe while a run is writing.
+
+    Example: `hts sql "select * from published_daily where series_id = 'ERCO'" --out peaks.csv`
+    """
+    from hts_pipeline.cli.output import check_out, emit
+    from hts_pipeline.cli.pipeline_output import say_if_simulated
+    from hts_pipeline.errors import InputError
+    from hts_pipeline.home import Home
+    from hts_pipeline.warehouse.query import query as run_query
+    from hts_pipeline.warehouse.store import Store
+
+    check_out(out)
+    where = Home.at(home)
+    if not where.folder.is_dir():
+        raise InputError(f"There is no home at {where.folder}. Run `hts run`, or try `hts demo`.")
+    rows = run_query(Store(where.tables), query)
+    say_if_simulated(where)
+    emit(rows, out)

@@ -1,0 +1,15 @@
+"""What Dagster loads."""
+
+import dagster as dg
+
+from hts_pipeline.orchestration.assets import ASSETS
+from hts_pipeline.orchestration.jobs import daily_forecast, forecast_demand
+from hts_pipeline.orchestration.resources import HomeResource
+
+defs = dg.Definitions(
+    assets=ASSETS,
+    jobs=[forecast_demand],
+    schedules=[daily_forecast],
+    resources={"home": HomeResource.configure_at_launch()},
+    executor=dg.in_process_executor,
+)

@@ -1,0 +1,61 @@
+"""A home: the folder that holds all of one installation's state."""
+
+import logging
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+HOME_VARIABLE = "HTS_HOME"
+DEFAULT_HOME = Path("~/.hts")
+
+
+@dataclass(frozen=True)
+class Home:
+    folder: Path
+
+    @classmethod
+    def at(cls, folder: Path | str | None = None) -> "Home":
+        """The home in `folder`, else in $HTS_HOME, else the default one."""
+        chosen = folder or os.environ.get(HOME_VARIABLE) or DEFAULT_HOME
+        return cls(Path(chosen).expanduser().resolve())
+
+    @property
+    def settings_file(self) -> Path:
+        return self.folder / "settings.toml"
+
+    @property
+    def tables(self) -> Path:
+        return self.folder / "tables"
+
+    @property
+    def downloads(self) -> Path:
+        return self.folder / "cache" / "downloads"
+
+    @property
+    def fits(self) -> Path:
+        return self.folder / "cache" / "fits"
+
+    @property
+    def dagster(self) -> Path:
+        return self.folder / "dagster"
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """Wait until no other run is writing here. A killed run's lock goes with its process."""
+        self.folder.mkdir(parents=True, exist_ok=True)
+        lock = FileLock(self.folder / "run.lock")
+        try:
+            lock.acquire(blocking=False)
+        except Timeout:
+            logging.getLogger(__name__).warning(
+                "Waiting for another run in %s to end.", self.folder
+            )
+            lock.acquire()
+        try:
+            yield
+        finally:
+            lock.release()

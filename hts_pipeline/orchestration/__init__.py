@@ -1,0 +1,1 @@
+"""The Dagster objects: thin wrappers around `stages`, and the only code that imports Dagster."""

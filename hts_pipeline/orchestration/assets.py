@@ -1,0 +1,86 @@
+"""One asset for each table, built by its stage."""
+
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
+
+import dagster as dg
+
+from hts_pipeline.orchestration.checks import check_results, check_specs
+from hts_pipeline.orchestration.partitions import DAILY, days_of
+from hts_pipeline.orchestration.resources import HomeResource
+from hts_pipeline.settings import is_simulated
+from hts_pipeline.stages.nodes import store_nodes
+from hts_pipeline.stages.pipeline import STAGES, Stage
+from hts_pipeline.summaries.scores import daily_headlines
+from hts_pipeline.warehouse.store import Store
+from hts_pipeline.warehouse.table import Table
+from hts_pipeline.warehouse.tables import (
+    DEMAND_RAW,
+    FORECAST_METRICS,
+    FORECAST_TABLES,
+    HIERARCHY_NODES,
+)
+
+if TYPE_CHECKING:
+    from hts_pipeline.stages.run import Run
+
+
+def _spec(table: Table, reads: Sequence[Table]) -> dg.AssetSpec:
+    columns = [
+        dg.TableColumn(
+            column.name,
+            str(column.dtype.base_type()),
+            column.description,
+            dg.TableColumnConstraints(nullable=column.nullable),
+        )
+        for column in table.visible
+    ]
+    is_forecast = any(table is other for other in (*FORECAST_TABLES, FORECAST_METRICS))
+    return dg.AssetSpec(
+        table.name,
+        deps=[upstream.name for upstream in reads],
+        description=table.description,
+        metadata={"dagster/column_schema": dg.TableSchema(columns)},
+        group_name="forecasts" if is_forecast else "demand",
+        kinds={"deltalake"},
+        partitions_def=DAILY if table.is_daily else None,
+        skippable=True,
+    )
+
+
+def _daily_assets(stage: Stage) -> dg.AssetsDefinition:
+    @dg.multi_asset(
+        name=stage.name,
+        specs=[_spec(table, stage.reads) for table in stage.writes],
+        check_specs=check_specs(stage),
+        backfill_policy=dg.BackfillPolicy.single_run(),
+        can_subset=True,
+    )
+    def build(
+        context: dg.AssetExecutionContext, home: HomeResource
+    ) -> Iterator[dg.MaterializeResult | dg.AssetCheckResult]:
+        pipeline = home.pipeline(days_of(context))
+        if context.selected_asset_keys:
+            pipeline.build(stage)
+        if dg.AssetKey(FORECAST_METRICS.name) in context.selected_asset_keys:
+            _plot_headlines(context, pipeline.run)
+        simulated = {"data": "simulated"} if is_simulated(home.home) else {}
+        for key in context.selected_asset_keys:
+            yield dg.MaterializeResult(asset_key=key, metadata=simulated)
+        yield from check_results(context, pipeline.run)
+
+    return build
+
+
+def _plot_headlines(context: dg.AssetExecutionContext, run: "Run") -> None:
+    for day, headlines in daily_headlines(run.store, run.days).items():
+        context.add_asset_metadata(headlines, FORECAST_METRICS.name, partition_key=day.isoformat())
+
+
+@dg.multi_asset(specs=[_spec(HIERARCHY_NODES, [DEMAND_RAW])])
+def hierarchy_nodes(home: HomeResource) -> dg.MaterializeResult:
+    nodes = store_nodes(Store(home.home.tables), home.settings())
+    return dg.MaterializeResult(metadata={"dagster/row_count": nodes.height})
+
+
+ASSETS = [hierarchy_nodes, *map(_daily_assets, STAGES)]

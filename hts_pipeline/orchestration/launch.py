@@ -1,0 +1,40 @@
+"""Runs the job in this process, recorded in the home's Dagster instance."""
+
+import logging
+from datetime import UTC, datetime
+from typing import Any
+
+from hts_pipeline.days import DAY, DayRange
+from hts_pipeline.definitions import defs
+from hts_pipeline.errors import InputError
+from hts_pipeline.home import Home
+from hts_pipeline.orchestration.instance import open_instance
+from hts_pipeline.orchestration.jobs import JOB_NAME, run_config
+from hts_pipeline.orchestration.partitions import FIRST_FORECASTABLE_DAY, range_tags
+
+logger = logging.getLogger(__name__)
+
+
+def launch(home: Home, days: DayRange, **options: Any) -> None:
+    """Run the days, and log each check that warned. A failure raises its cause.
+
+    `options` are fields of `HomeResource`.
+    """
+    yesterday = datetime.now(UTC).date() - DAY
+    if days.first < FIRST_FORECASTABLE_DAY:
+        raise InputError(
+            f"{days.first} is before the first forecastable day, {FIRST_FORECASTABLE_DAY}."
+        )
+    if days.last > yesterday:
+        raise InputError(f"{days.last} has not ended yet; the newest possible day is {yesterday}.")
+    quiet = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
+    with open_instance(home) as instance:
+        result = defs.resolve_job_def(JOB_NAME).execute_in_process(
+            run_config(folder=str(home.folder), **options) | quiet,
+            instance=instance,
+            tags=range_tags(days),
+        )
+    for check in result.get_asset_check_evaluations():
+        if not check.passed:
+            days_listed = check.metadata["bad_days"].value
+            logger.warning("%s Days: %s.", check.description, days_listed)

@@ -1,0 +1,150 @@
+"""A home's settings, kept in its `settings.toml`. The CLI, the UI and the schedule all use them."""
+
+import textwrap
+from collections.abc import Collection
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import tomlkit
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
+from tomlkit.exceptions import TOMLKitError
+
+from hts_pipeline.errors import InputError
+from hts_pipeline.forecasting.model import MAX_HORIZON
+from hts_pipeline.forecasting.registry import MODELS
+from hts_pipeline.grid.regions import NATION, REGIONS
+from hts_pipeline.home import Home
+
+EIA = "eia"
+OPEN_METEO = "open-meteo"
+NO_WEATHER = "none"
+
+
+def _one_of(name: str, kind: str, known: Collection[str]) -> str:
+    by_lower = {option.lower(): option for option in known}
+    if name.strip().lower() not in by_lower:
+        raise ValueError(f"unknown {kind} {name!r}; choose from {', '.join(known)}")
+    return by_lower[name.strip().lower()]
+
+
+def _method(name: str) -> str:
+    # Imported here because it loads SciPy, which commands that only read a home can do without.
+    from hts_pipeline.reconciliation import METHODS, Need
+
+    usable = [known for known, method in METHODS.items() if Need.COVARIANCE not in method.needs]
+    return _one_of(name, "method", usable)
+
+
+def _not_a_total(code: str) -> str:
+    if code == NATION or code in REGIONS:
+        raise ValueError(f"{code} is a total, not an authority")
+    return code
+
+
+ModelName = Annotated[str, AfterValidator(lambda name: _one_of(name, "model", MODELS))]
+MethodName = Annotated[str, AfterValidator(_method)]
+RegionName = Annotated[str, AfterValidator(lambda name: _one_of(name, "region", REGIONS))]
+Distinct = AfterValidator(lambda names: tuple(dict.fromkeys(names)))
+
+
+class LevelSettings(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    model: ModelName | None = None
+    covariates: tuple[str, ...] | None = None
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    source: str = Field(EIA, description="eia, a folder of EIA's files, or a base URL.")
+    simulated: bool = Field(False, description="Whether the tables hold the simulated sample.")
+    models: Annotated[tuple[ModelName, ...], Distinct] = Field(
+        ("ensemble", "ets", "seasonal_naive"), min_length=1, description="Base models to run."
+    )
+    methods: Annotated[tuple[MethodName, ...], Distinct] = Field(
+        ("mint_shrink", "wls_var", "bottom_up"),
+        min_length=1,
+        description="Reconciliation methods. The first is published until another proves better.",
+    )
+    horizon: int = Field(72, ge=1, le=MAX_HORIZON, description="Hours ahead, up to 168.")
+    weather: str = Field(
+        NO_WEATHER, description="none, a file, or open-meteo (free for non-commercial use only)."
+    )
+    workers: int = Field(0, ge=0, le=256, description="Processes that fit models; 0 is one a core.")
+    api_url: str = Field("", description="Stands in for EIA's API, which needs EIA_API_KEY set.")
+    weather_url: str = Field("", description="Stands in for Open-Meteo's previous-runs API.")
+    placements: dict[Annotated[str, AfterValidator(_not_a_total)], RegionName] = Field(
+        {}, description='Regions for codes that are new to EIA, such as { NEWBA = "NW" }.'
+    )
+    levels: dict[Literal["national", "region", "authority"], LevelSettings] = Field(
+        {},
+        description="A model or covariates for one level, such as "
+        '{ authority = { model = "ets" }, region = { covariates = ["temperature_c"] } }.',
+    )
+
+
+def load_settings(home: Home, **overrides: Any) -> Settings:
+    """The home's settings, under one run's overrides. An override of None is no override."""
+    stored = _document(home).unwrap()
+    given = {name: value for name, value in overrides.items() if value is not None}
+    # A path in the file is relative to the home; one on the command line, to where it was typed.
+    values = _with_absolute_paths(stored, home.folder) | _with_absolute_paths(given, Path.cwd())
+    try:
+        return Settings.model_validate(values)
+    except ValidationError as error:
+        first = error.errors()[0]
+        name = ".".join(part for part in first["loc"] if isinstance(part, str))
+        where = "" if first["loc"][0] in given else f" in {home.settings_file}"
+        cause = "no such setting" if first["type"] == "extra_forbidden" else first["msg"]
+        raise InputError(f"{name}{where}: {cause.removeprefix('Value error, ')}") from None
+
+
+def is_simulated(home: Home) -> bool:
+    return _document(home).unwrap().get("simulated") is True
+
+
+def remember(home: Home, **values: Any) -> None:
+    """Write these settings to the file, keeping the rest of it and its comments."""
+    document = _document(home)
+    if all(document.get(name) == value for name, value in values.items()):
+        return
+    document.update(values)
+    home.folder.mkdir(parents=True, exist_ok=True)
+    draft = home.settings_file.with_suffix(".draft")
+    draft.write_text(tomlkit.dumps(document), "utf-8")
+    draft.replace(home.settings_file)
+
+
+def _document(home: Home) -> tomlkit.TOMLDocument:
+    file = home.settings_file
+    try:
+        return tomlkit.parse(file.read_text("utf-8-sig") if file.exists() else _template())
+    except (TOMLKitError, UnicodeDecodeError) as error:
+        raise InputError(f"{file} is not valid TOML: {error}") from None
+
+
+def _template() -> str:
+    """Every setting explained. Defaults stay in comments, so that upgrades can improve them."""
+    entries = []
+    for name, field in Settings.model_fields.items():
+        default = "{}" if field.default == {} else tomlkit.item(field.default).as_string()
+        prefix = "" if name in ("source", "simulated") else "# "
+        help_text = textwrap.indent(textwrap.fill(str(field.description), 96), "# ")
+        entries.append(f"{help_text}\n{prefix}{name} = {default}\n")
+    return "\n".join(entries)
+
+
+def _with_absolute_paths(values: dict[str, Any], base: Path) -> dict[str, Any]:
+    resolved = dict(values)
+    for name, keywords in (("source", (EIA,)), ("weather", (NO_WEATHER, OPEN_METEO))):
+        value = values.get(name)
+        if not isinstance(value, str) or "://" in value:
+            continue
+        if not value.strip():
+            raise InputError(f"{name} is empty.")
+        is_keyword = value.lower() in keywords
+        resolved[name] = (
+            value.lower() if is_keyword else str((base / Path(value).expanduser()).resolve())
+        )
+    return resolved

@@ -1,0 +1,1 @@
+"""The pipeline as plain functions: each reads a window, computes, and commits its table."""

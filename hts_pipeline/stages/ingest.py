@@ -1,0 +1,82 @@
+"""`demand_raw`: the requested days afresh, and whatever history the home lacks."""
+
+import os
+from collections.abc import Collection, Set
+from datetime import date
+from pathlib import Path
+
+from hts_pipeline.days import DAY, DayRange, describe
+from hts_pipeline.errors import InputError, NotPublishedError
+from hts_pipeline.forecasting.model import MIN_HISTORY_DAYS
+from hts_pipeline.home import Home
+from hts_pipeline.settings import EIA, Settings, is_simulated, remember
+from hts_pipeline.sources.eia import EIA_API_URL, EIA_FILES_URL, EiaSource
+from hts_pipeline.stages.calendar import forecastable, in_batches
+from hts_pipeline.stages.keys import changed, content_keys, keyed, with_day
+from hts_pipeline.stages.run import Run
+from hts_pipeline.stages.weather import check_weather_file
+from hts_pipeline.warehouse.tables import DEMAND_RAW
+
+# EIA asks operators to correct their reports within 30 days.
+REVISION_DAYS = 35
+SIMULATED_MARKER = "SIMULATED.txt"
+
+
+def open_source(home: Home, settings: Settings) -> EiaSource:
+    """A folder or a mirror is never topped up from EIA's own API, unless `api_url` names it."""
+    is_eia = settings.source == EIA
+    return EiaSource(
+        EIA_FILES_URL if is_eia else settings.source,
+        home.downloads,
+        api_url=settings.api_url or (EIA_API_URL if is_eia else None),
+        api_key=os.environ.get("EIA_API_KEY"),
+    )
+
+
+def ingest(run: Run, requested: Set[date]) -> None:
+    """Everything that can refuse the run is checked here, before the first write."""
+    held = run.store.keys(DEMAND_RAW)
+    simulated = _check_kind_of_data(run, is_empty=not held)
+    check_weather_file(run)
+    source = open_source(run.home, run.settings)
+
+    # The requested days come first, so that a mistake is known before years are downloaded.
+    revisable = set(run.days.with_lookback(REVISION_DAYS))
+    rows = with_day(source.read(revisable if requested else revisable - held.keys()))
+    published = content_keys(rows).keys()
+    _check_days(run, published if requested else published | held.keys(), held.keys())
+    history = with_day(source.read(set(run.raw_days) - revisable - held.keys()))
+
+    remember(run.home, source=run.settings.source, simulated=simulated)
+    rows = history.vstack(rows)
+    keys = content_keys(rows)
+    for batch in in_batches(changed(keys, held), months=12):
+        run.store.replace_days(DEMAND_RAW, keyed(rows, keys, batch), batch)
+
+
+def _check_kind_of_data(run: Run, is_empty: bool) -> bool:
+    simulated = (Path(run.settings.source) / SIMULATED_MARKER).exists()
+    if not is_empty and simulated != is_simulated(run.home):
+        holds, offers = ("real", "simulated") if simulated else ("simulated", "real")
+        raise InputError(
+            f"The home {run.home.folder} holds {holds} data, and the source's is {offers}. "
+            "They never mix: choose another --home."
+        )
+    return simulated
+
+
+def _check_days(run: Run, published: Set[date], held: Collection[date]) -> None:
+    # The schedule steps over a hole in EIA's record; a person who asks for one is told.
+    wanted = [run.days.last] if run.live else list(run.days)
+    if absent := [day for day in wanted if day not in published]:
+        raise NotPublishedError(
+            f"The source {run.settings.source} has no complete data for {describe(absent)}."
+        )
+    known = {*published, *held}
+    if too_early := set(wanted) - set(forecastable(wanted, known)):
+        onward = DayRange(max(too_early), max(too_early) + MIN_HISTORY_DAYS * DAY)
+        raise InputError(
+            f"A forecast needs {MIN_HISTORY_DAYS} days of history, which the source lacks for "
+            f"{describe(too_early)}. The first forecastable day is "
+            f"{forecastable(onward, {*known, *onward})[0]}."
+        )

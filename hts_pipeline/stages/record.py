@@ -1,0 +1,124 @@
+"""Forecasts are a record: which ones a run may issue, and what it must keep.
+
+A requested day is made to match the settings, unless the schedule issued it. Any other day only
+gains the models, methods and leads that it lacks.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass
+from datetime import date
+
+import polars as pl
+
+from hts_pipeline.days import DayRange
+from hts_pipeline.stages.keys import DayKeys
+from hts_pipeline.stages.layout import LEAD, Variant, variant_columns
+from hts_pipeline.stages.run import Run
+from hts_pipeline.warehouse.store import Store
+from hts_pipeline.warehouse.table import INPUT_KEY, IS_LIVE, PARTITION_DAY, Table
+from hts_pipeline.warehouse.tables import PUBLISHED_FORECASTS
+
+
+@dataclass(frozen=True)
+class Held:
+    key: int
+    horizon: int
+
+
+@dataclass(frozen=True)
+class Plan:
+    """For each day that changes: the variants to compute with their keys, and those to keep."""
+
+    due: dict[date, dict[Variant, int]]
+    kept: dict[date, list[Variant]]
+
+
+def live_days(store: Store, days: DayRange | None = None) -> set[date]:
+    """The days whose forecast the schedule published."""
+    rows = store.scan(PUBLISHED_FORECASTS, days).filter(IS_LIVE)
+    return set(rows.select(PARTITION_DAY).unique().collect().to_series())
+
+
+def replaceable_days(run: Run, days: Collection[date]) -> set[date]:
+    if not days:
+        return set()
+    protected = live_days(run.store, DayRange.spanning(days))
+    return {day for day in days if day not in protected or (run.reissue and day in run.days)}
+
+
+def held_variants(run: Run, table: Table, days: DayRange) -> dict[Variant, dict[date, Held]]:
+    names = variant_columns(table)
+    rows = (
+        run.store.scan(table, days)
+        .filter(pl.col("series_id") == run.series[0].id)
+        .group_by(PARTITION_DAY, *names)
+        .agg(pl.col(INPUT_KEY).max(), LEAD.max())
+    )
+    held: dict[Variant, dict[date, Held]] = defaultdict(dict)
+    for day, *variant, key, horizon in rows.collect().iter_rows():
+        held[tuple(variant)][day] = Held(key, horizon)
+    return held
+
+
+def variant_keys(run: Run, table: Table, days: DayRange) -> dict[Variant, DayKeys]:
+    return {
+        variant: DayKeys({day: held.key for day, held in by_day.items()})
+        for variant, by_day in held_variants(run, table, days).items()
+    }
+
+
+def plan(
+    run: Run,
+    table: Table,
+    days: Sequence[date],
+    requested: Collection[date],
+    variants: Sequence[Variant],
+    key_of: Callable[[date, Variant], int],
+) -> Plan:
+    held = held_variants(run, table, DayRange.spanning(days))
+    replaceable = replaceable_days(run, requested)
+    result = Plan({}, {})
+    for day in days:
+        present = {variant: by_day[day] for variant, by_day in held.items() if day in by_day}
+        if day in replaceable:
+            kept = [v for v in variants if v in present and present[v].key == key_of(day, v)]
+            complete = kept
+        else:
+            kept = list(present)
+            complete = [v for v in kept if present[v].horizon >= run.settings.horizon]
+        due = {variant: key_of(day, variant) for variant in variants if variant not in complete}
+        if due or len(kept) < len(present):
+            result.due[day], result.kept[day] = due, kept
+    return result
+
+
+def commit(run: Run, table: Table, rows: pl.DataFrame, kept: dict[date, list[Variant]]) -> None:
+    """Make the days in `kept` hold those variants as they are, and the `rows` that are new."""
+    days = sorted(kept)
+    names = [PARTITION_DAY, *variant_columns(table)]
+    keeping = pl.DataFrame(
+        [(day, *variant) for day, variants in kept.items() for variant in variants],
+        schema={name: table.schema[name] for name in names},
+        orient="row",
+    )
+    if run.reissue:
+        originals = _rows_of(run, table, live_days(run.store, DayRange.spanning(days)) & set(days))
+        _set_aside(run, table, originals.join(keeping, on=names, how="anti"))
+    if not keeping.is_empty():
+        old = _rows_of(run, table, days).join(keeping, on=names, how="semi")
+        rows = old.vstack(rows.select(old.columns).join(old, on=table.key, how="anti"))
+    run.store.replace_days(table, rows, days)
+
+
+def _rows_of(run: Run, table: Table, days: Collection[date]) -> pl.DataFrame:
+    if not days:
+        return pl.DataFrame(schema=table.schema)
+    rows = run.store.scan(table, DayRange.spanning(days))
+    return rows.filter(pl.col(PARTITION_DAY).is_in(list(days))).collect()
+
+
+def _set_aside(run: Run, table: Table, originals: pl.DataFrame) -> None:
+    days = set(originals[PARTITION_DAY].unique())
+    rows = _rows_of(run, table.superseded, days).vstack(originals)
+    run.store.replace_days(table.superseded, rows.unique(table.superseded.key), days)

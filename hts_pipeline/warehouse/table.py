@@ -1,0 +1,55 @@
+"""How a table is declared. Validation, storage, SQL views and Dagster's UI all read this."""
+
+from dataclasses import dataclass, replace
+
+import polars as pl
+
+# The store's own columns. SQL views leave them out.
+PARTITION_DAY = "partition_day"
+INPUT_KEY = "input_key"
+IS_LIVE = "is_live"
+
+
+@dataclass(frozen=True)
+class Column:
+    name: str
+    dtype: pl.DataType
+    description: str
+    nullable: bool = False
+    minimum: float | None = None
+    maximum: float | None = None
+    allowed: tuple[str, ...] | None = None
+    hidden: bool = False
+
+
+@dataclass(frozen=True)
+class Table:
+    """`key` is the grain. `rules` are row-wise conditions, by what they promise."""
+
+    name: str
+    description: str
+    key: tuple[str, ...]
+    columns: tuple[Column, ...]
+    rules: tuple[tuple[str, pl.Expr], ...] = ()
+
+    @property
+    def schema(self) -> pl.Schema:
+        return pl.Schema({column.name: column.dtype for column in self.columns})
+
+    @property
+    def visible(self) -> tuple[Column, ...]:
+        return tuple(column for column in self.columns if not column.hidden)
+
+    @property
+    def is_daily(self) -> bool:
+        return PARTITION_DAY in self.schema
+
+    @property
+    def superseded(self) -> "Table":
+        """Where this table's rows are kept when a reissue replaces them."""
+        return replace(
+            self,
+            name=f"superseded_{self.name}",
+            description=f"Rows of `{self.name}` that `hts backfill --reissue` replaced.",
+            key=(*self.key, "issued_at"),
+        )

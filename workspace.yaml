@@ -1,0 +1,2 @@
+load_from:
+  - python_module: hts_pipeline.definitions
