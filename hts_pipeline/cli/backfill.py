@@ -4,23 +4,23 @@ from typing import Annotated
 
 import typer
 
-from hts_pipeline.cli import options
+from hts_pipeline.cli import pipeline_options as options
 from hts_pipeline.days import DayRange
 
 
 def command(
     start: Annotated[str, typer.Option(metavar="DAY", help="The first UTC day, as YYYY-MM-DD.")],
     end: Annotated[str, typer.Option(metavar="DAY", help="The last day, included.")],
-    source: options.SourceOption = None,
-    models: options.ModelsOption = None,
-    methods: options.MethodsOption = None,
-    horizon: options.HorizonOption = None,
-    weather: options.WeatherOption = None,
+    source: options.Source = None,
+    models: options.Models = None,
+    methods: options.Methods = None,
+    horizon: options.Horizon = None,
+    weather: options.Weather = None,
     reissue: Annotated[
         bool,
         typer.Option("--reissue", help="Replace the schedule's forecasts too, keeping a copy."),
     ] = False,
-    home: options.HomeOption = None,
+    home: options.Home = None,
 ) -> None:
     """Forecast and score a range of days, as one Dagster run.
 

@@ -4,14 +4,14 @@ import os
 import shlex
 from datetime import date
 
-from hts_pipeline.cli import options
+from hts_pipeline.cli import pipeline_options as options
 from hts_pipeline.days import DayRange
 
 _HISTORY = DayRange(date(2025, 4, 1), date(2025, 7, 31))
 _SCORED = DayRange(date(2025, 7, 1), date(2025, 7, 31))
 
 
-def command(home: options.HomeOption = None) -> None:
+def command(home: options.Home = None) -> None:
     """Run the whole pipeline on a simulated sample. It needs no network and no key.
 
     It uses the home that you name if that holds no real data, and otherwise `demo` inside it.

@@ -1,15 +1,15 @@
 """`hts run`."""
 
-from hts_pipeline.cli import options
+from hts_pipeline.cli import pipeline_options as options
 
 
 def command(
-    source: options.SourceOption = None,
-    models: options.ModelsOption = None,
-    methods: options.MethodsOption = None,
-    horizon: options.HorizonOption = None,
-    weather: options.WeatherOption = None,
-    home: options.HomeOption = None,
+    source: options.Source = None,
+    models: options.Models = None,
+    methods: options.Methods = None,
+    horizon: options.Horizon = None,
+    weather: options.Weather = None,
+    home: options.Home = None,
 ) -> None:
     """Fetch, catch up, forecast from the newest complete day, and print tomorrow's peaks.
 

@@ -4,13 +4,14 @@ from typing import Annotated
 
 import typer
 
-from hts_pipeline.cli import options
+from hts_pipeline.cli import pipeline_options as options
+from hts_pipeline.cli.options import Out
 
 
 def command(
     series: Annotated[str, typer.Argument(help="EIA's code, such as US48, CAL or ERCO.")],
-    out: options.OutOption = None,
-    home: options.HomeOption = None,
+    out: Out = None,
+    home: options.Home = None,
 ) -> None:
     """The latest published forecast of a series, with quantiles, in its local time.
 

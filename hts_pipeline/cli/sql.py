@@ -4,13 +4,14 @@ from typing import Annotated
 
 import typer
 
-from hts_pipeline.cli import options
+from hts_pipeline.cli import pipeline_options as options
+from hts_pipeline.cli.options import Out
 
 
 def command(
     query: Annotated[str, typer.Argument(help="DuckDB SQL. `show tables` lists the tables.")],
-    out: options.OutOption = None,
-    home: options.HomeOption = None,
+    out: Out = None,
+    home: options.Home = None,
 ) -> None:
     """Query the tables with DuckDB. It is safe while a run is writing.
 

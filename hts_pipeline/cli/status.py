@@ -1,9 +1,9 @@
 """`hts status`."""
 
-from hts_pipeline.cli import options
+from hts_pipeline.cli import pipeline_options as options
 
 
-def command(home: options.HomeOption = None) -> None:
+def command(home: options.Home = None) -> None:
     """Days held, gaps, freshness, series in trouble, and the last run.
 
     Example: `hts status --home ~/.hts/demo`

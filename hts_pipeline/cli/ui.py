@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from hts_pipeline.cli import options
+from hts_pipeline.cli import pipeline_options as options
 
 
 def command(
@@ -14,7 +14,7 @@ def command(
     host: Annotated[
         str, typer.Option(help="The address to listen on. The UI has no login.")
     ] = "127.0.0.1",
-    home: options.HomeOption = None,
+    home: options.Home = None,
 ) -> None:
     """Start Dagster's web UI, and the daemon that runs the schedule and backfills.
 

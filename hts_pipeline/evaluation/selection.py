@@ -64,6 +64,8 @@ def choose(losses: Floats, names: Sequence[str], day: date) -> Choice:
         clear = (share > _LEAST_GAIN) & (
             gains.mean(axis=1) > _LEAST_STANDARD_ERRORS * _standard_error(gains)
         )
+        # The default needs no proof to return, so one bad spell does not bar it for weeks.
+        clear[0] = share[0] > 0
         if clear.any():
             best = int(np.where(clear, share, 0).argmax())
             choice = Choice(

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import date
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -28,7 +29,7 @@ class Block:
     nodes: Ints
     columns: Mapping[str, Floats]
     weather: Ints
-    labels: Mapping[str, object] = field(default_factory=dict)
+    labels: Mapping[str, Any] = field(default_factory=dict)
 
 
 def rows_of(run: Run, table: Table, blocks: Sequence[Block]) -> pl.DataFrame:
@@ -42,7 +43,7 @@ def rows_of(run: Run, table: Table, blocks: Sequence[Block]) -> pl.DataFrame:
             pl.Series(name, np.concatenate([block.columns[name] for block in blocks]).ravel())
             for name in blocks[0].columns
         ),
-        hour_ending=pl.col("origin") + pl.duration(hours=leads),
+        hour_ending=pl.col("origin") + pl.duration(hours=pl.lit(leads)),
     )
 
 
@@ -69,7 +70,7 @@ def weather_labels(codes: Ints) -> pl.Series:
 
 
 def _label(name: str, table: Table, blocks: Sequence[Block]) -> pl.Series:
-    cells = []
+    cells: list[object] = []
     for block in blocks:
         label = block.labels[name]
         cells += label if isinstance(label, list) else [label] * len(block.nodes)

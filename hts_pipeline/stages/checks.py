@@ -101,7 +101,7 @@ def _share_imputed(run: "Run") -> Finding:
 def _coherence(table: Table, value: str, run: "Run") -> Finding:
     same = [name for name in table.key if name != "series_id"]
     parents = run.nodes.lazy().select("series_id", "parent_id")
-    worst = {}
+    worst: dict[date, float] = {}
     for month in in_batches(run.days, months=1):
         rows = run.store.scan(table, DayRange.spanning(month))
         sums = (

@@ -62,7 +62,7 @@ def _scores(run: Run, days: DayRange) -> pl.DataFrame:
     parts = []
     for model, method, errors, weather in _errors(run, origins, outcomes):
         mae = metrics.mae(errors)
-        columns = {
+        columns: dict[str, Floats | Ints] = {
             "hours": metrics.count(errors),
             "mae": mae,
             "rmse": metrics.rmse(errors),

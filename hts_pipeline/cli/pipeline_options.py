@@ -1,0 +1,45 @@
+"""Options that the pipeline's commands share."""
+
+from datetime import date
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Option
+
+from hts_pipeline.errors import InputError
+
+Home = Annotated[
+    Path | None,
+    Option(metavar="DIR", help="The folder that holds all state. Default: $HTS_HOME, or ~/.hts."),
+]
+Source = Annotated[
+    str | None, Option(help="A folder of EIA's files, a base URL, or `eia`. The home remembers it.")
+]
+Models = Annotated[str | None, Option(help="Comma-separated, such as ensemble,ets,seasonal_naive.")]
+Methods = Annotated[str | None, Option(help="Comma-separated, such as bottom_up,ols,mint_shrink.")]
+Horizon = Annotated[int | None, Option(help="Hours ahead, up to 168. Default: 72.")]
+Weather = Annotated[
+    str | None,
+    Option(help="A file of covariates, `open-meteo` (free for non-commercial use) or `none`."),
+]
+
+
+def overrides(
+    source: str | None,
+    models: str | None,
+    methods: str | None,
+    horizon: int | None,
+    weather: str | None,
+) -> dict[str, Any]:
+    """The options as settings for one run."""
+    lists = {"models": models, "methods": methods}
+    return {"source": source, "horizon": horizon, "weather": weather} | {
+        name: text.replace(",", " ").split() for name, text in lists.items() if text is not None
+    }
+
+
+def day(text: str, option: str) -> date:
+    try:
+        return date.fromisoformat(text)
+    except ValueError:
+        raise InputError(f"{option} must be a day like 2023-01-31, not {text!r}.") from None
