@@ -52,6 +52,11 @@ def test_spikes_of_any_length_and_time_of_day(factor):
     assert flags(clean(raw, TRUTH)) == dict.fromkeys(spoiled, "spike")
 
 
+def test_a_spike_that_swings_the_other_way_spares_the_rest_of_the_day():
+    raw = scale(scale(TRUTH, at(DAY_30 + 3), 1.6), at(DAY_30 + 4), 0.3)
+    assert list(flags(clean(raw, TRUTH))) == [DAY_30 + 3, DAY_30 + 4]
+
+
 def test_a_spike_that_ends_a_gap_and_the_day():
     raw = scale(alter(TRUTH, at(DAY_30 + 13, 10), None), at(DAY_30 + 23), 3)
     assert flags(clean(raw, TRUTH))[DAY_30 + 23] == "spike"
