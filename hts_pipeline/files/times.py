@@ -1,7 +1,10 @@
 """Times as people write them. Each distinct spelling is parsed once."""
 
+import re
+
 import polars as pl
 
+from hts_pipeline.errors import InputError
 from hts_pipeline.files.cells import Cells
 
 _STAMP = (
@@ -40,13 +43,23 @@ def parse_times(cells: Cells, name: str, expected_format: str | None) -> pl.Seri
     spellings = column.drop_nulls().unique(maintain_order=True)
     times = None
     if expected_format is not None:
-        times = spellings.str.to_datetime(expected_format, time_unit="us", strict=False)
+        times = _in_format(spellings, expected_format)
     # %Y also accepts a two-digit year, as a year of the first century.
     if times is None or times.has_nulls() or (times.dt.year() < 1000).any():
         times = _parse(cells, column, spellings)
     if spellings.is_empty():
         return column.cast(times.dtype)
     return column.replace_strict(spellings, times, default=None, return_dtype=times.dtype)
+
+
+def _in_format(spellings: pl.Series, layout: str) -> pl.Series:
+    try:
+        times = spellings.str.to_datetime(layout, time_unit="us", strict=False)
+    except pl.exceptions.PolarsError:
+        raise InputError(
+            f"Cannot use the time format {layout!r}. Write it like %d/%m/%Y."
+        ) from None
+    return times if re.search("%-?[HIklTRXrcs+]", layout) else times.dt.date()
 
 
 def _parse(cells: Cells, column: pl.Series, spellings: pl.Series) -> pl.Series:
@@ -69,7 +82,7 @@ def _parse(cells: Cells, column: pl.Series, spellings: pl.Series) -> pl.Series:
     elif not _reads_better(day_first, month_first):
         refuse(
             (day_first != month_first) & ~parts["day"].str.contains(".", literal=True),
-            "may have the day or the month first. Write dates like 2024-01-31.",
+            "may have the day or the month first. Write dates like 2024-01-31, or state the format.",
         )
     days = days.fill_null(day_first)
     refuse(days.is_null(), _NOT_A_TIME)

@@ -125,6 +125,12 @@ def test_the_caller_can_settle_what_is_ambiguous(read):
     assert frame.rows() == [("a", datetime(2020, 7, 1, 13), 1060)]
 
 
+def test_a_stated_format_without_a_time_gives_dates(read):
+    assert read("id,ds,y\na,01/02/2024,1\n", time_format="%d/%m/%Y")["ds"][0] == date(2024, 2, 1)
+    with pytest.raises(InputError, match="time format"):
+        read(CLEAN, time_format="%d %H")
+
+
 def test_other_columns_are_values_unless_they_hold_no_number(read):
     notes = []
     content = ",id,ETS,note,ARIMA\n0,a,1,x,n/a\n1,,NaN,y,2\n"

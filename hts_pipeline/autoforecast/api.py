@@ -1,0 +1,171 @@
+"""`forecast`: a table of history in, coherent forecasts with quantiles out."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from hts_pipeline.arrays import Floats
+from hts_pipeline.autoforecast.base import Progress
+from hts_pipeline.autoforecast.grains import (
+    coarser_grain_advice,
+    plan_grains,
+    reconcile_grains,
+    sum_periods,
+)
+from hts_pipeline.autoforecast.history import History, build_history, leaf_covariates
+from hts_pipeline.autoforecast.request import QUANTILES, Names, Request, check_size, split_names
+from hts_pipeline.autoforecast.single_grain import Session, choose
+from hts_pipeline.errors import InputError
+from hts_pipeline.files import conform, read_table
+from hts_pipeline.hierarchy import Hierarchy
+from hts_pipeline.hierarchy.tables import Frame, like, to_polars
+
+
+@dataclass(frozen=True)
+class Forecast:
+    """What `forecast` returns. Its frames are of the kind that it was given."""
+
+    forecasts: Frame
+    """The keys, null where summed over; `grain` if asked for; the time; `forecast`; quantiles."""
+    comparison: Frame = field(repr=False)
+    """Each model and method, best first, with its RMSSE overall and by level, and `chosen`."""
+    model: str
+    method: str
+    notes: tuple[str, ...]
+    """What was assumed, filled in or given up on."""
+
+
+def forecast(
+    data: Frame | Path | str,
+    horizon: int,
+    *,
+    time: str = "ds",
+    value: str = "y",
+    levels: str | None = None,
+    covariates: Names = (),
+    holidays: str | None = None,
+    models: Names | Mapping[str, str] = (),
+    methods: Names = (),
+    grains: Names = (),
+    season: int | None = None,
+    missing: str = "auto",
+    time_format: str | None = None,
+    seed: int = 0,
+    jobs: int | None = None,
+    notify: Callable[[str], None] | None = None,
+    progress: Progress | None = None,
+) -> Forecast:
+    """Forecast every series of a hierarchy, in numbers that add up.
+
+    Args:
+        data: A Polars or pandas frame, or a CSV or Parquet file, with one row per bottom series
+            and period. Trailing rows with an empty value supply future covariates.
+        horizon: The number of the data's periods to forecast.
+        levels: The key columns; `/` nests and `*` crosses. None for a single series.
+        covariates: Columns known in advance. Totals average them, or sum those given as NAME:sum.
+        holidays: A country's code, such as "CN" or "AU-VIC".
+        models: The models to compare. LEVEL=MODEL, or a mapping, fixes the model of a level.
+        methods: The reconciliation methods to compare.
+        grains: Coarser grains, such as "week,month", to forecast too and reconcile with.
+        season: The length of a cycle in periods, in place of the calendar's.
+        missing: What a period without a row means: "zero", "fill" (unknown) or "auto".
+        time_format: How a file's ambiguous dates are written, such as "%d/%m/%Y".
+        jobs: The most processes to use; all cores by default.
+        notify: Told each of the result's notes as it arises.
+    """
+    if isinstance(models, Mapping):
+        models = [f"{level}={model}" for level, model in models.items()]
+    if seed < 0 or (jobs is not None and jobs < 1):
+        raise InputError("The seed cannot be negative, and the jobs must be at least 1.")
+    request = Request(
+        horizon=horizon,
+        time=time,
+        value=value,
+        levels=levels or "",
+        covariate_specs=split_names(covariates),
+        model_specs=split_names(models),
+        methods=split_names(methods),
+        grains=split_names(grains),
+        holidays=holidays,
+        season=season,
+        missing=missing,
+    )
+    notes: list[str] = []
+
+    def note(message: str) -> None:
+        notes.append(message)
+        if notify is not None:
+            notify(message)
+
+    if isinstance(data, Path | str):
+        data = given = table = read_table(
+            data, request.columns, may_be_empty=request.keys, time_format=time_format
+        )
+    else:
+        given = to_polars(data, "data")
+        table = conform(given, request.columns, may_be_empty=request.keys)
+    session = Session(request, np.random.default_rng(seed), jobs, note, progress or _quiet)
+    forecasts, comparison = _run(build_history(table, request, note), session)
+    whole_numbers = (key for key in request.keys if given.schema.get(key, pl.String).is_integer())
+    forecasts = forecasts.cast({key: given.schema[key] for key in whole_numbers})
+    model, method = comparison.filter("chosen").select("model", "method").row(0)
+    return Forecast(like(data, forecasts), like(data, comparison), model, method, tuple(notes))
+
+
+def _run(history: History, session: Session) -> tuple[pl.DataFrame, pl.DataFrame]:
+    request, hierarchy, horizon = session.request, history.hierarchy, session.request.horizon
+    calendar = plan_grains(history, request.grains, horizon) if request.grains else None
+    if calendar is None and (advice := coarser_grain_advice(history.frequency, horizon)):
+        session.notify(advice)
+    if calendar is not None and calendar.horizon > horizon:
+        horizon = calendar.horizon
+        check_size(hierarchy.n_nodes, history.periods, request, horizon)
+        session.notify(f"Forecasting {horizon:,} steps, so that every grain has a whole period.")
+    covariates = leaf_covariates(history, horizon, session.notify)
+    if request.covariates:
+        session.notify("Scores and intervals take the covariates' values as known in advance.")
+    choice = choose(history, covariates, horizon, session)
+    times = history.frequency.times(history.periods + horizon)[-horizon:].alias(request.time)
+    session.progress("Drawing paths", 0, 1)
+    paths = choice.paths(session.random)
+    session.progress("Drawing paths", 1, 1)
+    if calendar is None:
+        return _table(hierarchy, times, choice.point, history.settle(paths)), choice.comparison
+
+    point, comparisons = reconcile_grains(choice, covariates, calendar, session)
+    points = calendar.future.aggregate(point)
+    sums = sum_periods(calendar.future, history.settle(paths + (point - choice.point)[..., None]))
+    starts = {**calendar.future.starts, calendar.future.grains[-1]: times}
+    forecasts = {
+        grain: _table(hierarchy, starts[grain].alias(request.time), points[grain], sums[grain])
+        for grain in comparisons
+    }
+    return _by_grain(forecasts, len(request.keys)), _by_grain(comparisons, 0)
+
+
+def _table(hierarchy: Hierarchy, times: pl.Series, point: Floats, paths: Floats) -> pl.DataFrame:
+    # Weibull's positions give the stated coverage even when the paths are few.
+    quantiles = np.quantile(paths, list(QUANTILES.values()), axis=2, method="weibull")
+    nodes, steps = np.indices(point.shape).reshape(2, -1)
+    return pl.DataFrame(
+        [
+            *(hierarchy.keys[nodes] if hierarchy.keys is not None else ()),
+            times.gather(steps),
+            pl.Series("forecast", point.ravel()),
+            *(pl.Series(name, q.ravel()) for name, q in zip(QUANTILES, quantiles, strict=True)),
+        ]
+    )
+
+
+def _by_grain(tables: Mapping[str, pl.DataFrame], position: int) -> pl.DataFrame:
+    return pl.concat(
+        table.insert_column(position, pl.lit(grain).alias("grain"))
+        for grain, table in tables.items()
+    )
+
+
+def _quiet(stage: str, done: int, total: int) -> None:
+    pass

@@ -1,0 +1,94 @@
+"""Every candidate's base forecasts at every node."""
+
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import fields
+from hashlib import blake2b
+
+import numpy as np
+from joblib import Parallel, cpu_count, delayed
+from threadpoolctl import threadpool_limits
+
+from hts_pipeline.arrays import Floats
+from hts_pipeline.autoforecast.backtest import Plan, Run, run_series
+from hts_pipeline.autoforecast.models import ENSEMBLE, ensemble_members
+from hts_pipeline.hierarchy import Hierarchy
+
+Progress = Callable[[str, int, int], None]
+"""Told a stage's name, the steps done and their total."""
+
+# A worker process spends seconds importing statsforecast, so less work than this stays at home.
+_WORTH_WORKERS_SECONDS = 12.0
+_TRIAL_SECONDS = 0.5
+
+_Job = tuple[Floats, Floats, tuple[str, ...], Plan]
+
+
+def base_forecasts(
+    hierarchy: Hierarchy,
+    values: Floats,
+    covariates: Floats,
+    candidates: Mapping[str, Mapping[str, str]],
+    plan: Plan,
+    jobs: int | None,
+    progress: Progress,
+) -> tuple[dict[str, Run], dict[str, list[int]]]:
+    """Each candidate's run over all nodes, and the nodes at which each model fell back to naive.
+
+    `covariates` is (nodes, covariates, periods). A candidate names a model for each level.
+    """
+    members = ensemble_members(plan.frequency.days)
+
+    def parts(model: str) -> tuple[str, ...]:
+        return members if model == ENSEMBLE else (model,)
+
+    work: dict[bytes, _Job] = {}
+    users: dict[bytes, list[tuple[str, int]]] = {}
+    for level, rows in hierarchy.levels.items():
+        names = tuple(sorted({p for models in candidates.values() for p in parts(models[level])}))
+        for row in rows:
+            content = values[row].tobytes() + covariates[row].tobytes() + repr(names).encode()
+            key = blake2b(content).digest()
+            work.setdefault(key, (values[row], covariates[row], names, plan))
+            users.setdefault(key, []).append((level, row))
+
+    shapes = (
+        (plan.reach, len(plan.past_origins)),
+        (plan.horizon,),
+        (len(plan.folds), plan.residuals),
+    )
+    runs = {
+        candidate: Run(*(np.empty((hierarchy.n_nodes, *shape)) for shape in shapes))
+        for candidate in candidates
+    }
+    fallbacks: dict[str, list[int]] = {}
+    outcomes = zip(_run_all(list(work.values()), jobs), users.values(), strict=True)
+    for done, ((by_model, failed), nodes) in enumerate(outcomes, start=1):
+        for level, row in nodes:
+            for model in failed:
+                fallbacks.setdefault(model, []).append(row)
+            for candidate, models in candidates.items():
+                for array in fields(Run):
+                    each = [getattr(by_model[part], array.name) for part in parts(models[level])]
+                    getattr(runs[candidate], array.name)[row] = sum(each) / len(each)
+        progress(f"Fitting {plan.frequency.name} series", done, len(work))
+    return runs, fallbacks
+
+
+def _run_all(work: Sequence[_Job], jobs: int | None) -> Iterator[tuple[dict[str, Run], set[str]]]:
+    """Start in this process, and hand the rest to workers once it is clear that they pay."""
+    import statsforecast.models  # noqa: F401 (not to be timed as work)
+
+    workers = jobs or cpu_count()
+    started = time.perf_counter()
+    with threadpool_limits(1):
+        for done, job in enumerate(work, start=1):
+            yield run_series(*job)
+            spent, left = time.perf_counter() - started, len(work) - done
+            worth_it = spent > _TRIAL_SECONDS and spent / done * left > _WORTH_WORKERS_SECONDS
+            if worth_it and min(workers, left) > 1:
+                break
+        else:
+            return
+    pool = Parallel(min(workers, left), return_as="generator")
+    yield from pool(delayed(run_series)(*job) for job in work[done:])

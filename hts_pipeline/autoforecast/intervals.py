@@ -1,0 +1,61 @@
+"""Errors of the backtest, made fit to stand for those of the coming forecast."""
+
+import numpy as np
+from scipy.special import chdtri
+
+from hts_pipeline.arrays import Floats
+from hts_pipeline.autoforecast.backtest import Run
+from hts_pipeline.autoforecast.selection import Backtest
+
+_PATHS, _PATH_CELLS = 400, 20_000_000
+_FEWEST_OWN_ERRORS = 3
+
+
+def error_blocks(backtest: Backtest, run: Run, random: np.random.Generator) -> Floats:
+    """(nodes, horizon, blocks) for the joint bootstrap; a block is one past origin's errors.
+
+    Each block is used with both signs, since a bias in a few past years is as likely to reverse
+    as to last. It is also stretched at random, as Student's t stretches a normal: overlapping
+    origins are few independent trials, and the future may be rougher than they were.
+    """
+    plan = backtest.plan
+    steps = np.minimum(np.arange(plan.horizon), plan.reach - 1)
+    errors = (backtest.actuals() - run.past)[:, steps]
+    # Past the backtest's reach, errors grow as a random walk's do.
+    errors *= np.sqrt((np.arange(plan.horizon) + 1) / (steps + 1))[:, None]
+    errors *= _level_ratios(backtest, run.past[:, steps], run.future)
+    _fill_unknown(errors, abs(run.future).mean(axis=1), random)
+
+    origins = plan.past_origins
+    freedom = 3 + (origins[-1] - origins[0]) / plan.reach
+    copies = max(min(_PATHS, _PATH_CELLS // run.future.size) // (2 * len(origins)), 1)
+    pairs = copies * len(origins)
+    stretch = np.sqrt(freedom / chdtri(freedom, (random.permutation(pairs) + 0.5) / pairs))
+    errors = np.tile(errors, copies) * stretch
+    return np.concatenate([errors, -errors], axis=2)
+
+
+def _level_ratios(backtest: Backtest, then: Floats, now: Floats) -> Floats:
+    """How much higher each forecast is now than at each origin; errors follow the level."""
+    then, now = np.maximum(then, 0), np.maximum(now, 0)[..., None]
+    cushion = 0.2 * then.mean(axis=(1, 2), keepdims=True)
+    has_level = (cushion > 0) & (np.nanmin(backtest.values, axis=1) >= 0)[:, None, None]
+    ratios = np.divide(now + cushion, then + cushion, out=np.ones_like(then), where=has_level)
+    return np.clip(ratios, 1 / 3, 3)
+
+
+def _fill_unknown(errors: Floats, sizes: Floats, random: np.random.Generator) -> None:
+    """Replace each NaN with another origin's error at that step, or with a similar series'."""
+    known = np.isfinite(errors)
+    has_enough = (known.sum(axis=2) >= min(_FEWEST_OWN_ERRORS, errors.shape[2])).all(axis=1)
+    for row in np.flatnonzero(has_enough & ~known.all(axis=(1, 2))):
+        order = random.permutation(errors.shape[2])
+        for step, is_known in zip(errors[row], known[row], strict=True):
+            step[~is_known] = np.resize(step[order[is_known[order]]], (~is_known).sum())
+    lenders = np.flatnonzero(has_enough & (sizes > 0))
+    for row in np.flatnonzero(~has_enough):
+        if lenders.size:
+            lender = lenders[abs(sizes[lenders] - sizes[row]).argmin()]
+            errors[row] = random.permutation(errors[lender], axis=1) * sizes[row] / sizes[lender]
+        else:  # Nothing to learn from: the forecast may be out by its own size.
+            errors[row] = np.where(known[row], errors[row], sizes[row])

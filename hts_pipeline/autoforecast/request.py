@@ -1,0 +1,132 @@
+"""What the user asked for, checked before any data is read."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from hts_pipeline.autoforecast.filling import MISSING
+from hts_pipeline.autoforecast.models import BASELINE, ENSEMBLE, NAMES, ensemble_members
+from hts_pipeline.errors import InputError
+from hts_pipeline.files import NUMBER, TEXT, TIME, Kind
+from hts_pipeline.files.cells import name_key
+from hts_pipeline.hierarchy import Hierarchy
+from hts_pipeline.hierarchy.keys import parse_levels
+from hts_pipeline.reconciliation import get_method
+from hts_pipeline.reconciliation.reconciler import check_structure
+
+MAX_SERIES = 100_000
+MAX_HORIZON = 10_000
+MAX_FORECASTS = 2_000_000
+MAX_HISTORY_CELLS = 100_000_000
+DEFAULT_METHODS = ("mint_shrink", "wls_var", "wls_struct", "ols", "bottom_up")
+QUANTILES = {f"q{percent:02}": percent / 100 for percent in (3, 10, 25, 50, 75, 90, 97)}
+
+Names = str | Sequence[str]
+"""Several names, or one text with commas between them."""
+
+
+@dataclass(frozen=True)
+class Request:
+    """The arguments of `forecast`, which describes them."""
+
+    horizon: int
+    time: str
+    value: str
+    levels: str
+    covariate_specs: tuple[str, ...]
+    model_specs: tuple[str, ...]
+    methods: tuple[str, ...]
+    grains: tuple[str, ...]
+    holidays: str | None
+    season: int | None
+    missing: str
+
+    def __post_init__(self) -> None:
+        if not 1 <= self.horizon <= MAX_HORIZON or self.horizon % 1:
+            raise InputError(f"The horizon must be 1 to {MAX_HORIZON:,} steps, not {self.horizon}.")
+        if self.season is not None and self.season < 1:
+            raise InputError(f"The season must be at least 1 period long, not {self.season}.")
+        if self.missing not in MISSING:
+            raise InputError(f"--missing must be one of {', '.join(MISSING)}: {self.missing!r}.")
+        for spec in self.model_specs:
+            if (model := spec.rpartition("=")[2].strip()) not in NAMES:
+                raise InputError(f"Unknown model {model!r}; choose from {', '.join(NAMES)}.")
+        for method in self.methods:
+            get_method(method)
+        names = [name_key(name) for name in (self.time, self.value, *self.keys, *self.covariates)]
+        if repeated := [name for name in names if names.count(name) > 1]:
+            raise InputError(f"Column {repeated[0]!r} is given more than one role.")
+        taken = {"forecast", *QUANTILES, *(["grain"] if self.grains else [])}
+        if clashing := taken.intersection([self.time, *self.keys]):
+            raise InputError(f"Rename column {clashing.pop()!r}: the result has one of that name.")
+
+    @cached_property
+    def keys(self) -> tuple[str, ...]:
+        return parse_levels(self.levels)[-1] if self.levels else ()
+
+    @cached_property
+    def covariates(self) -> dict[str, bool]:
+        """Whether each covariate is summed rather than averaged."""
+        summed = {}
+        for spec in self.covariate_specs:
+            name, _, rule = spec.rpartition(":") if ":" in spec else (spec, "", "mean")
+            if rule.strip() not in ("sum", "mean"):
+                raise InputError(f"Write a covariate as NAME, NAME:mean or NAME:sum, not {spec!r}.")
+            summed[name.strip()] = rule.strip() == "sum"
+        return summed
+
+    @property
+    def columns(self) -> dict[str, Kind]:
+        numbers = dict.fromkeys([self.value, *self.covariates], NUMBER)
+        return dict.fromkeys(self.keys, TEXT) | {self.time: TIME} | numbers
+
+    def candidates(self, hierarchy: Hierarchy, period_days: float) -> dict[str, dict[str, str]]:
+        """Each contender's name, and its model at each level."""
+        by_columns = {_level_key(level): level for level in hierarchy.levels}
+        fixed, free = {}, []
+        for spec in self.model_specs:
+            level, _, model = (part.strip() for part in spec.rpartition("="))
+            if not level:
+                free.append(model)
+                continue
+            fixed[_find_level(level, by_columns)] = model
+        if len(fixed) == len(hierarchy.levels):
+            return {", ".join(f"{level}={model}" for level, model in fixed.items()): fixed}
+        free = free or [ENSEMBLE, *ensemble_members(period_days), BASELINE]
+        return {model: dict.fromkeys(hierarchy.levels, model) | fixed for model in free}
+
+    def methods_for(self, hierarchy: Hierarchy) -> tuple[str, ...]:
+        for name in self.methods:
+            check_structure(hierarchy, get_method(name), name)
+        return self.methods or (DEFAULT_METHODS if hierarchy.n_uppers else ("bottom_up",))
+
+
+def split_names(names: Names) -> tuple[str, ...]:
+    parts = names.split(",") if isinstance(names, str) else names
+    return tuple(dict.fromkeys(name.strip() for name in parts if name.strip()))
+
+
+def check_size(series: int, periods: int, request: Request, horizon: int | None = None) -> None:
+    """Refuse a job that is too large, before its arrays exist."""
+    cells = series * periods * (1 + len(request.covariates))
+    for size, limit, what in (
+        (series, MAX_SERIES, "series, totals included"),
+        (series * (horizon or request.horizon), MAX_FORECASTS, "forecasts (series × horizon)"),
+        (cells, MAX_HISTORY_CELLS, "cells of history (series × periods × columns)"),
+    ):
+        if size > limit:
+            raise InputError(f"This makes {size:,} {what}; the limit is {limit:,}.")
+
+
+def _level_key(level: str) -> tuple[str, ...]:
+    return tuple(name_key(column) for column in level.replace("*", "/").split("/"))
+
+
+def _find_level(name: str, by_columns: Mapping[tuple[str, ...], str]) -> str:
+    """The level with these columns, or the highest that ends in them: region is state/region."""
+    wanted = _level_key(name)
+    exact = [level for key, level in by_columns.items() if set(key) == set(wanted)]
+    ending = [level for key, level in by_columns.items() if key[-len(wanted) :] == wanted]
+    if not exact and not ending:
+        raise InputError(f"Unknown level {name!r}; choose from {', '.join(by_columns.values())}.")
+    return (exact or ending)[0]

@@ -1,0 +1,120 @@
+"""`hts forecast`: from a file of history to coherent forecasts with intervals."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+from hts_pipeline.cli.options import Out, TimeFormat
+
+if TYPE_CHECKING:
+    import polars as pl
+
+
+def command(
+    data: Annotated[Path, Argument(help="CSV or Parquet: a row per bottom series and period.")],
+    horizon: Annotated[int, Option(help="How many of the data's periods to forecast.")],
+    time: Annotated[str, Option(help="The column of dates, times or period numbers.")] = "ds",
+    value: Annotated[str, Option(help="The column to forecast.")] = "y",
+    levels: Annotated[
+        str | None, Option(help="Key columns: `/` nests, `*` crosses. Omit for one series.")
+    ] = None,
+    covariates: Annotated[
+        str, Option(help="Columns known in advance. Totals average them, or sum `NAME:sum`.")
+    ] = "",
+    holidays: Annotated[
+        str | None, Option(help="A country's code, such as US, CN or AU-VIC.")
+    ] = None,
+    models: Annotated[
+        str,
+        Option(
+            help="Models to compare: ensemble, ets, theta, autoregression, auto_ets, arima, "
+            "croston, seasonal_naive, naive. `LEVEL=MODEL` fixes a level's."
+        ),
+    ] = "",
+    methods: Annotated[
+        str, Option("--methods", "--method", help="Reconciliation methods to compare.")
+    ] = "",
+    grains: Annotated[
+        str, Option(help="Grains to forecast and reconcile, such as day,week,month.")
+    ] = "",
+    season: Annotated[
+        int | None, Option(help="Periods in a cycle, in place of the calendar's.")
+    ] = None,
+    missing: Annotated[
+        str, Option(help="What a period without a row means: zero, fill (unknown) or auto.")
+    ] = "auto",
+    time_format: TimeFormat = None,
+    seed: Annotated[int, Option(help="Seed of the sample paths.")] = 0,
+    jobs: Annotated[int | None, Option(help="Most processes to use; by default all cores.")] = None,
+    out: Out = None,
+) -> None:
+    """Forecast your own history at every level, with intervals, in numbers that add up.
+
+    Picks the model and the reconciliation method by rolling cross-validation. Trailing rows with
+    an empty value supply future covariates. In the result, an empty key means "all".
+
+    `hts forecast trips.csv --time quarter --value trips --horizon 8 --levels "state/city*purpose"`
+
+    `hts forecast sales.csv --horizon 12 --levels store --covariates price,ads:sum --holidays CN`
+
+    `hts forecast orders.csv --horizon 90 --grains day,week,month --models total=arima`
+    """
+    from rich.progress import Progress
+
+    from hts_pipeline.autoforecast import forecast
+    from hts_pipeline.cli.output import check_out, emit, messages, say
+
+    check_out(out)
+    with Progress(console=messages, transient=True, disable=not messages.is_terminal) as bar:
+        task = bar.add_task("Reading", total=None)
+
+        def progress(stage: str, done: int, total: int) -> None:
+            bar.update(task, description=stage, completed=done, total=total)
+            # A log gets a line for each tenth of a long stage.
+            if bar.disable and total >= 200 and 10 * done % total < 10:
+                say(f"{stage}: {done:,} of {total:,}")
+
+        result = forecast(
+            data,
+            horizon,
+            time=time,
+            value=value,
+            levels=levels,
+            covariates=covariates,
+            holidays=holidays,
+            models=models,
+            methods=methods,
+            grains=grains,
+            season=season,
+            missing=missing,
+            time_format=time_format,
+            seed=seed,
+            jobs=jobs,
+            notify=say,
+            progress=progress,
+        )
+    say(_comparison_text(result.comparison))
+    emit(result.forecasts, out)
+
+
+def _comparison_text(comparison: "pl.DataFrame") -> str:
+    """Every model's score under every method, and the winner's by level."""
+    lines = ["Cross-validated RMSSE, averaged over levels; lower is better, * marks the choice:"]
+    has_grains = "grain" in comparison.columns
+    for table in comparison.partition_by("grain") if has_grains else [comparison]:
+        cells = {
+            (model, method): "-" if score is None else f"{score:.3f}{'*' if chosen else ' '}"
+            for model, method, score, chosen in table["model", "method", "rmsse", "chosen"].rows()
+        }
+        models, methods = (table[name].unique(maintain_order=True) for name in ("model", "method"))
+        width = max(len(name) for name in [*models, "quarter"])
+        title = table["grain"][0] if has_grains else ""
+        lines.append(f"{title:{width}}" + "".join(f"  {method:>6} " for method in methods))
+        for model in models:
+            row = (f"  {cells[model, method]:>{max(len(method), 6) + 1}}" for method in methods)
+            lines.append(f"{model:{width}}{''.join(row)}")
+        winner = table.filter("chosen").row(0, named=True)
+        by_level = (f"{name[6:]} {winner[name]:.3f}" for name in winner if name[:6] == "rmsse_")
+        lines.append(f"By level: {', '.join(by_level)}")
+    return "\n".join(lines)
