@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import TypeAlias
 
 import numpy as np
 import polars as pl
@@ -18,7 +19,7 @@ MAX_LINKS = 200_000_000
 # Below this many cells a dense matrix multiplies faster than a sparse one.
 _DENSE_CELLS = 20_000
 
-Matrix = sparse.csr_array | Floats
+Matrix: TypeAlias = sparse.csr_array | Floats
 
 
 @dataclass(frozen=True, eq=False)
@@ -154,6 +155,11 @@ class Hierarchy:
         signatures = np.diff(running[summing.indptr])[::-1]
         _, first, group = np.unique(signatures, return_index=True, return_inverse=True)
         return (self.n_nodes - 1 - first[group])[::-1]
+
+    @cached_property
+    def id_type(self) -> pl.Enum:
+        """The Polars type that stores each id as its row."""
+        return pl.Enum(pl.Series(self.ids, dtype=pl.String))
 
     @cached_property
     def _row_of(self) -> dict[str, int]:

@@ -62,3 +62,15 @@ def runs(table: pl.DataFrame) -> tuple[pl.DataFrame, Ints]:
         changed[1:] |= column[1:].ne_missing(column[:-1]).to_numpy()
     firsts = np.flatnonzero(changed)
     return table.filter(changed), np.diff(firsts, append=table.height)
+
+
+def with_values(original: Frame, values: dict[str, np.ndarray]) -> Frame:
+    """A copy of `original` with these columns replaced and all else as it was."""
+    if isinstance(original, pl.DataFrame | pl.LazyFrame):
+        columns = [pl.Series(name, array, nan_to_null=True) for name, array in values.items()]
+        return original.lazy().with_columns(columns).collect()
+    labels = {str(label): label for label in original.columns}
+    result = original.copy()
+    for name, array in values.items():
+        result[labels[name]] = array
+    return result

@@ -1,6 +1,6 @@
 """Time grains as hierarchies: fixed factors, the calendar, and either crossed with series."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -56,28 +56,41 @@ def from_factors(steps: int, factors: Mapping[str, int] | Sequence[int]) -> Peri
 
 
 def from_calendar(
-    times: Any, grains: Sequence[str], *, week_start: str = "monday", keep_started: bool = False
+    times: Any,
+    grains: Sequence[str],
+    *,
+    week_start: str | None = None,
+    keep_started: bool | Collection[str] = False,
+    until: Any = None,
 ) -> Periods:
     """Calendar periods over `times`, which are consecutive steps of the finest grain.
 
     Grains are hour, day, week, month, quarter and year, or lengths such as 15m, 6h and 6mo. Weeks
     and months may cross, and a day with a clock change has 23 or 25 hours. A period that ends after
-    the last step is left out. So is one that began before the first, unless `keep_started`: it then
-    stands for its remaining steps, and the caller takes the elapsed part off its forecast.
+    the last step is left out. So is one that began before the first, unless `keep_started` is true
+    or names its grain: it then stands for its remaining steps, and the caller takes the elapsed
+    part off its forecast. Given `until`, the step after the last, steps may skip, as workdays do.
     """
     *coarser, finest = ordered = parse_grains(grains, week_start)
-    steps = finest.floor(pl.Series(times))
-    if steps.is_empty() or steps.has_nulls():
+    stamps = pl.Series(times)
+    if stamps.is_empty() or stamps.has_nulls():
         raise InputError("The times are empty, or have a missing one")
-    ends = finest.next(steps)
-    if (broken := steps[1:] != ends[:-1]).any():
-        after = first_few(steps[:-1].filter(broken))
-        raise InputError(f"The times are not consecutive at grain {finest.name}, after {after}")
-    check_size(len(steps), len(steps) * len(ordered))
-    boundaries = pl.concat([steps, ends[-1:]])
+    check_size(len(stamps), len(stamps) * len(ordered))
+    steps = finest.floor(stamps)
+    if until is None:
+        ends = finest.next(steps)
+        boundaries = pl.concat([steps, ends[-1:]])
+        broken = boundaries[1:] != ends
+    else:
+        boundaries = pl.concat([steps, finest.floor(pl.Series([until]).cast(steps.dtype))])
+        broken = boundaries[1:] <= steps
+    if broken.any():
+        after = first_few(steps.filter(broken))
+        raise InputError(f"The times are not consecutive at the grain {finest.name}, after {after}")
     edges, starts = {}, {}
     for grain in coarser:
-        edges[grain.name], starts[grain.name] = _cuts(grain, finest, boundaries, keep_started)
+        keep = keep_started if isinstance(keep_started, bool) else grain.name in keep_started
+        edges[grain.name], starts[grain.name] = _cuts(grain, finest, boundaries, keep)
     edges[finest.name], starts[finest.name] = np.arange(len(boundaries)), steps
     return _periods(edges, starts)
 
@@ -86,14 +99,10 @@ def _cuts(
     grain: Grain, finest: Grain, boundaries: pl.Series, keep_started: bool
 ) -> tuple[Ints, pl.Series]:
     floors = grain.floor(boundaries)
-    if (finest.floor(floors) != floors).any():
-        raise InputError(
-            f"Periods of grain {finest.name} do not fit into those of {grain.name}; "
-            "add a finer grain that fits into both, such as day"
-        )
-    is_cut = (floors == boundaries).to_numpy().copy()
-    is_cut[0] |= keep_started
-    cuts = np.flatnonzero(is_cut)
+    finest.check_fits(grain, floors)
+    cuts = floors.is_first_distinct().arg_true().to_numpy().astype(np.int64)
+    if not keep_started and (floors[:1] != boundaries[:1]).item():
+        cuts = cuts[1:]
     return cuts, floors.gather(cuts[:-1])
 
 
@@ -161,7 +170,7 @@ class CrossTemporal:
                 stacked[self.rows[:, own]] = values
         return stacked
 
-    def split(self, stacked: Floats) -> dict[str, Floats]:
+    def split(self, stacked: np.ndarray) -> dict[str, np.ndarray]:
         """The inverse of `stack`."""
         levels = self.periods.hierarchy.levels
         return {grain: stacked[self.rows[:, own]] for grain, own in levels.items()}

@@ -2,10 +2,10 @@
 
 Each step holds a guessed set of series at their bounds and projects the rest. A series joins the
 set when it crosses a bound, and leaves when its bound pulls instead of pushing (Júdice and Pires,
-1994). The search ends at the optimum, when neither happens.
+1994). The search ends at the optimum, when neither happens. The bounds are stiff springs, so
+that redundant ones are harmless, and the method of multipliers then makes them exact.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,15 +15,17 @@ from hts_pipeline.arrays import Floats, Ints
 from hts_pipeline.errors import InputError
 from hts_pipeline.hierarchy import Hierarchy
 from hts_pipeline.reconciliation.covariance import Covariance
+from hts_pipeline.reconciliation.holding import Hold, Holder
 from hts_pipeline.reconciliation.projection import Projection
 
-# Up to these sizes, updating one factorisation beats making a new one at each step.
-_UPDATE_ROWS = 400
-_UPDATE_CELLS = 1_000_000
-_RIDGE = 1e-13
-_SLACK = 1e-12
-_CONTRADICTION = 1e-9
+# Relative to each node's variance. The later ones serve when the first makes no headway.
+_SOFTNESS = (1e-8, 1e-10, 1e-12)
+_SLACK = 1e-13
+_CONTRADICTION = 1e-10
 _PATIENCE = 5
+_MAX_PIVOTS = 2000
+_POLISHES = 6
+_TINY = 1e-300
 
 
 class ContradictionError(InputError):
@@ -46,8 +48,12 @@ def project_within(
     values = projection(base)
     outside = np.flatnonzero(((values < bounds.lower) | (values > bounds.upper)).any(axis=0))
     if outside.size:
-        holder = _Holder(projection, sparse.eye_array(hierarchy.n_nodes, format="csr"))
-        for column in outside:
+        # A total that adds up can move no more freely than its leaves let it.
+        own = projection.covariance.variances
+        freedom = np.minimum(own, abs(hierarchy.summing) @ own[hierarchy.n_uppers :])
+        readout = sparse.eye_array(hierarchy.n_nodes, format="csr")
+        holder = Holder(projection, readout, np.where(freedom > 0, freedom, own))
+        for column in outside.tolist():
             values[:, column] = _search(hierarchy, holder, values[:, column], bounds, column)
     return values
 
@@ -58,99 +64,101 @@ def move_within(hierarchy: Hierarchy, leaves: Floats, bounds: Bounds) -> Floats:
     if not (np.isfinite(bounds.lower[:top]).any() or np.isfinite(bounds.upper[:top]).any()):
         return np.clip(leaves, bounds.lower[top:], bounds.upper[top:])
     values = hierarchy.aggregate(leaves)
+    summing = hierarchy.summing
     unconstrained = sparse.csr_array((0, hierarchy.n_leaves))
-    for column in np.flatnonzero(((values < bounds.lower) | (values > bounds.upper)).any(axis=0)):
+    for column in np.flatnonzero(
+        ((values < bounds.lower) | (values > bounds.upper)).any(axis=0)
+    ).tolist():
         sizes = abs(leaves[:, column])
-        weights = Covariance.independent(np.maximum(sizes, 1e-9 * (sizes.max() or 1.0)))
-        holder = _Holder(Projection(unconstrained, weights), hierarchy.summing)
+        weights = Covariance.independent(np.maximum(sizes, 1e-8 * (sizes.max() or 1.0)))
+        holder = Holder(
+            Projection(unconstrained, weights), summing, abs(summing) @ weights.diagonal
+        )
         values[:, column] = _search(hierarchy, holder, values[:, column], bounds, column)
     return values[top:]
 
 
-class _Holder:
-    """Moves coherent values as little as possible so that some nodes change by given amounts.
-
-    `readout` maps the projection's variables to the nodes.
-    """
-
-    def __init__(self, projection: Projection, readout: sparse.csr_array) -> None:
-        self._projection = projection
-        self._readout = readout
-        nodes = readout.shape[0]
-        self._capacity = min(nodes, _UPDATE_ROWS, _UPDATE_CELLS // nodes)
-        self._slots = np.full(nodes, -1)
-        self._responses = np.empty((self._capacity, nodes))
-        self._used = 0
-        self.variances = abs(readout) @ projection.covariance.variances
-
-    def __call__(self, rows: Ints, changes: Floats) -> tuple[Floats, Floats]:
-        """The move of every node, and the force on each of `rows`."""
-        if not rows.size:
-            return np.zeros(len(self._slots)), changes
-        move = self._updated if len(rows) <= self._capacity else self._refactored
-        return move(rows, changes)
-
-    def _updated(self, rows: Ints, changes: Floats) -> tuple[Floats, Floats]:
-        new = rows[self._slots[rows] < 0]
-        if self._used + len(new) > self._capacity:
-            self._slots[:], self._used, new = -1, 0, rows
-        if new.size:
-            pushes = self._projection.covariance @ self._readout[new].toarray().T
-            self._slots[new] = self._used + np.arange(len(new))
-            self._responses[self._slots[new]] = (self._readout @ self._projection(pushes)).T
-            self._used += len(new)
-        responses = self._responses[self._slots[rows]]
-        system = responses[:, rows].T
-        solve: Callable[[Floats], Floats] = lambda gap: np.linalg.solve(  # noqa: E731
-            system + np.diag(_RIDGE * self.variances[rows]), gap
-        )
-        forces = solve(changes)
-        for _ in range(6):
-            gap = changes - system @ forces
-            if abs(gap).max() <= 1e-14 * abs(changes).max():
-                break
-            forces += solve(gap)
-        return forces @ responses, forces
-
-    def _refactored(self, rows: Ints, changes: Floats) -> tuple[Floats, Floats]:
-        own = sparse.csr_array(self._projection.constraints)
-        stacked = sparse.vstack([own, self._readout[rows]])
-        target = np.concatenate([np.zeros(own.shape[0]), changes])[:, None]
-        projection = Projection(stacked, self._projection.covariance)
-        move, forces = projection.with_multipliers(np.zeros((own.shape[1], 1)), target)
-        return self._readout @ move[:, 0], forces[own.shape[0] :, 0]
-
-
 def _search(
-    hierarchy: Hierarchy, hold: _Holder, start: Floats, bounds: Bounds, column: int
+    hierarchy: Hierarchy, holder: Holder, start: Floats, bounds: Bounds, column: int
 ) -> Floats:
     lower, upper = bounds.lower[:, column], bounds.upper[:, column]
     pinned = lower == upper
     side = np.where(pinned | (start < lower), 1, np.where(start > upper, -1, 0))
-    fewest, patience = len(start) + 1, _PATIENCE
-    for _ in range(1000 + 10 * len(start)):
+    forces = np.zeros(len(start))
+    hold, worst = None, np.inf
+    softness, *stiffer = _SOFTNESS
+    while True:
+        # Shifting each bound by its spring's last stretch takes the stretch out of the result.
+        springs = softness * holder.variances
+        shift = springs * forces
+        low = lower + np.where(pinned, shift, np.maximum(shift, 0)) - start
+        high = upper + np.where(pinned, shift, np.minimum(shift, 0)) - start
+        move, forces, hold, wrong = _pivot(holder, hold, springs, low, high, side, abs(start))
+        if wrong.size and softness == _SOFTNESS[0]:
+            raise InputError(f"The bounds of {hierarchy.name(wrong)} could not be settled")
+        values, misses = _settled(start, move, side, lower, upper)
+        if misses.max() <= _SLACK:
+            return values
+        if misses.max() > worst / 4 or wrong.size:
+            if wrong.size or not stiffer or misses.max() <= _CONTRADICTION:
+                break
+            (softness, *stiffer), hold = stiffer, None
+        worst = misses.max()
+
+    # Large forces that nearly cancel leave a rounding error, which small steps remove.
+    rows = np.flatnonzero(side)
+    hold = hold or holder(rows, springs[rows])
+    for _ in range(_POLISHES):
+        move += hold((values - start - move)[rows])[0]
+    values, left = _settled(start, move, side, lower, upper)
+    if left.max() > _CONTRADICTION:
+        offenders = hierarchy.name(np.flatnonzero(misses > 1e-3 * misses.max()))
+        raise ContradictionError(
+            f"The pins and bounds of {offenders} cannot all hold in values that add up"
+        )
+    return values
+
+
+def _settled(
+    start: Floats, move: Floats, side: Ints, lower: Floats, upper: Floats
+) -> tuple[Floats, Floats]:
+    """The moved values put exactly within their bounds, and how far that is, relative to size."""
+    moved = start + move
+    values = np.where(side > 0, lower, np.where(side < 0, upper, np.clip(moved, lower, upper)))
+    return values, abs(moved - values) / (abs(start) + abs(move).max() + _TINY)
+
+
+def _pivot(
+    holder: Holder,
+    hold: Hold | None,
+    springs: Floats,
+    low: Floats,
+    high: Floats,
+    side: Ints,
+    sizes: Floats,
+) -> tuple[Floats, Floats, Hold | None, Ints]:
+    """The best move under soft bounds, its forces and hold, and any nodes left unsettled.
+
+    `side` is 1 for nodes held from below and -1 from above. It is updated in place.
+    """
+    pinned = low == high
+    fewest, patience = len(side) + 1, _PATIENCE
+    for _ in range(_MAX_PIVOTS):
         rows = np.flatnonzero(side)
-        targets = np.where(side[rows] > 0, lower[rows], upper[rows])
-        move, forces = hold(rows, targets - start[rows])
-        values = start + move
-        scale = abs(start) + abs(move).max()
-        wanted = (values < lower - _SLACK * scale).astype(int) - (values > upper + _SLACK * scale)
-        wanted[rows] = side[rows] * (pinned[rows] | (forces * side[rows] >= 0))
+        hold = hold or holder(rows, springs[rows])
+        forces = np.zeros(len(side))
+        move, forces[rows] = hold(np.where(side > 0, low, high)[rows])
+        slack = _SLACK * (sizes + abs(forces * holder.variances).max())
+        wanted = (move < low - slack).astype(np.int64) - (move > high + slack)
+        wanted[rows] = side[rows] * (pinned[rows] | (forces[rows] * side[rows] >= 0))
         wrong = np.flatnonzero(wanted != side)
         if not wrong.size:
-            missed = abs(values[rows] - targets) > _CONTRADICTION * scale[rows]
-            if missed.any():
-                raise ContradictionError(
-                    f"The pins and bounds of {hierarchy.name(rows[missed])} cannot all hold "
-                    "in values that add up"
-                )
-            values[rows] = targets
-            return np.clip(values, lower, upper)
+            break
         if len(wrong) < fewest:
             fewest, patience = len(wrong), _PATIENCE
         elif patience:
             patience -= 1
         else:
             wrong = wrong[-1:]  # One at a time cannot cycle (Murty, 1974).
-        side[wrong] = wanted[wrong]
-    raise InputError(f"The bounds of {hierarchy.name(wrong)} could not be settled")
+        side[wrong], hold = wanted[wrong], None
+    return move, forces, hold, wrong

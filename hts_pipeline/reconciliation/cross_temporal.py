@@ -12,8 +12,8 @@ from hts_pipeline.errors import InputError
 from hts_pipeline.hierarchy import CrossTemporal
 from hts_pipeline.reconciliation.covariance import Covariance
 from hts_pipeline.reconciliation.least_squares import EstimatedWeights, GivenWeights
-from hts_pipeline.reconciliation.method import Method, TooLittleEvidenceError
-from hts_pipeline.reconciliation.reconciler import Reconciler, checked_past, fit
+from hts_pipeline.reconciliation.method import TooLittleEvidenceError
+from hts_pipeline.reconciliation.reconciler import Reconciler, check_structure, checked_past, fit
 from hts_pipeline.reconciliation.registry import get_method
 
 MAX_BLOCK_ENTRIES = 50_000_000
@@ -49,11 +49,12 @@ class GrainReconciler:
 
 def fit_grains(
     structure: CrossTemporal,
-    method: str | Method,
+    method: str,
     *,
     residuals: ByGrain | None = None,
     history: ByGrain | None = None,
     fitted: ByGrain | None = None,
+    middle_level: str | None = None,
 ) -> GrainReconciler:
     """Fit a method to all series and grains at once.
 
@@ -61,7 +62,8 @@ def fit_grains(
     periods, and periods are independent. Evidence of (series, periods, origins), from earlier
     forecasts of the same periods ahead, gives each period its own weight and ties it to the others.
     """
-    chosen = get_method(method) if isinstance(method, str) else method
+    chosen = get_method(method, middle_level=middle_level)
+    check_structure(structure.hierarchy, chosen, method)
     is_pooled = all(np.ndim(values) == 2 for values in (residuals or {}).values())
     if isinstance(chosen, EstimatedWeights) and residuals and is_pooled:
         weights = _pooled(structure, chosen, residuals)
@@ -73,7 +75,7 @@ def fit_grains(
         for name, values in given.items()
         if values is not None and name in chosen.needs
     }
-    return GrainReconciler(structure, fit(structure.hierarchy, method, **stacked))
+    return GrainReconciler(structure, fit(structure.hierarchy, chosen, **stacked))
 
 
 def _levels(structure: CrossTemporal) -> Mapping[str, np.ndarray]:
@@ -102,7 +104,7 @@ def _pooled(structure: CrossTemporal, method: EstimatedWeights, residuals: ByGra
                 f"{MAX_BLOCK_ENTRIES:,} entries; use wls_var"
             )
         if factor.shape[1] > len(factor):
-            factor = np.linalg.qr(factor.T, mode="r").T
+            factor = np.transpose(np.linalg.qr(factor.T, mode="r"))
         blocks += [sparse.csr_array(factor)] * len(periods)
         rows.append(structure.rows[:, periods].T.ravel())
     if not entries:

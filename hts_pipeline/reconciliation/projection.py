@@ -24,15 +24,19 @@ class Projection:
     """y - W C' (C W C')⁻¹ (C y - target), for constraints C and a covariance W.
 
     This is the nearest point in the metric of W⁻¹, and the mean of N(y, W) given C y = target.
+    A constraint with some `softness` is an observation with that variance.
     """
 
-    def __init__(self, constraints: Matrix, covariance: Covariance) -> None:
+    def __init__(
+        self, constraints: Matrix, covariance: Covariance, softness: Floats | float = 0.0
+    ) -> None:
+        self._softness = np.reshape(softness, (-1, 1))
         self.constraints = constraints
         self.covariance = covariance
         self._transposed = constraints.T
         self._magnitudes = abs(constraints)
         self._loadings = constraints @ covariance.factor
-        self.solve = _factorise(constraints, covariance.diagonal, self._loadings)
+        self.solve = _factorise(constraints, covariance.diagonal, self._loadings, softness)
         """Multiplies (constraints, columns) by (C W C')⁻¹."""
         count, rank = self._loadings.shape
         is_short = count < rank and isinstance(covariance.factor, np.ndarray)
@@ -51,7 +55,7 @@ class Projection:
             step = self.solve(gap)
             values = values + self._shift(step)
             multipliers += step
-            before, gap = gap, target - self.constraints @ values
+            before, gap = gap, target - self.constraints @ values - self._softness * multipliers
             if not ((abs(gap) > rounding) & (abs(gap) < abs(before) / 2)).any():
                 break
         return values, multipliers
@@ -77,45 +81,45 @@ class Projection:
 
 
 def _factorise(
-    constraints: Matrix, diagonal: Floats, loadings: Matrix
+    constraints: Matrix, diagonal: Floats, loadings: Matrix, softness: Floats | float
 ) -> Callable[[Floats], Floats]:
     """A solver for C D C' + G G', where G is `loadings`."""
     count, rank = loadings.shape
     if not count:
         return np.copy
     if isinstance(constraints, np.ndarray):
-        return _cholesky((constraints * diagonal) @ constraints.T + loadings @ loadings.T)
+        return _cholesky((constraints * diagonal) @ constraints.T + loadings @ loadings.T, softness)
     weighted = constraints.copy()
     weighted.data *= diagonal[weighted.indices]
     system = weighted @ constraints.T
     if not isinstance(loadings, np.ndarray):
         system, loadings, rank = system + loadings @ loadings.T, np.empty((count, 0)), 0
     if count <= max(rank, _DENSE_CONSTRAINTS):
-        return _cholesky(system.toarray() + loadings @ loadings.T)
-    solve = _sparse_solver(system)
+        return _cholesky(system.toarray() + loadings @ loadings.T, softness)
+    solve = _sparse_solver(system, softness)
     if not rank:
         return solve
     # Woodbury's identity adds the low-rank part.
     solved = solve(loadings)
-    solve_core = _cholesky(np.eye(rank) + loadings.T @ solved)
+    solve_core = _cholesky(loadings.T @ solved, 1.0)
     return lambda gap: solve(gap) - solved @ solve_core(solved.T @ gap)
 
 
-def _cholesky(system: Floats) -> Callable[[Floats], Floats]:
-    system.flat[:: len(system) + 1] *= 1 + _RIDGE
+def _cholesky(system: Floats, extra: Floats | float) -> Callable[[Floats], Floats]:
+    np.fill_diagonal(system, system.diagonal() * (1 + _RIDGE) + extra)
     return partial(
         linalg.cho_solve, linalg.cho_factor(system, check_finite=False), check_finite=False
     )
 
 
-def _sparse_solver(system: sparse.csr_array) -> Callable[[Floats], Floats]:
+def _sparse_solver(system: sparse.csr_array, extra: Floats | float) -> Callable[[Floats], Floats]:
     if system.nnz > MAX_FACTOR_ENTRIES:
         raise InputError(f"The totals overlap in more than {MAX_FACTOR_ENTRIES:,} pairs")
     # Taking the constraints with the fewest neighbours first leaves a tree with no fill-in.
     order = np.argsort(np.diff(system.indptr), kind="stable")
     back = np.argsort(order)
+    system.setdiag(system.diagonal() * (1 + _RIDGE) + extra)
     system = system[order][:, order].tocsc()
-    system.setdiag(system.diagonal() * (1 + _RIDGE))
     factors = sparse.linalg.splu(
         system, permc_spec="NATURAL", diag_pivot_thresh=0, options={"SymmetricMode": True}
     )

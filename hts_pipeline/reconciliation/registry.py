@@ -32,21 +32,13 @@ METHODS: dict[str, Method] = {
 }
 
 
-def get_method(
-    name: str, *, middle_level: str | int | None = None, window: int | None = None
-) -> Method:
-    """A method by name, with whichever of the settings apply to it.
-
-    `middle_level` is a level's name, its depth, or one of its nodes. `window` is the number of
-    recent times that historical shares come from.
-    """
+def get_method(name: str, *, middle_level: str | int | None = None) -> Method:
+    """A method by name, with middle-out's level: its name, its depth or one of its nodes."""
     if name not in METHODS:
         raise InputError(f"Unknown method {name!r}; choose from {', '.join(METHODS)}")
-    if window is not None and window < 1:
-        raise InputError(f"The window must be at least 1, not {window}")
     method = METHODS[name]
     if isinstance(method, TopDown):
-        return replace(method, level=middle_level, window=window)
+        return replace(method, level=middle_level)
     return method
 
 

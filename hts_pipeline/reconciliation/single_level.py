@@ -32,13 +32,12 @@ class TopDown:
     """Split the forecasts of the top, or with `middle` those of a middle level, down a tree.
 
     The shares are those of the forecasts, the average of historical proportions, or the proportions
-    of historical averages (Gross and Sohl, 1990), over the last `window` times or all of them.
+    of historical averages (Gross and Sohl, 1990).
     """
 
     proportions: Proportions
     middle: bool = False
     level: str | int | None = None
-    window: int | None = None
 
     @property
     def needs(self) -> frozenset[Need]:
@@ -50,7 +49,7 @@ class TopDown:
         if self.proportions == "forecast":
             return _Split(hierarchy, kept, None)
         assert evidence.history is not None
-        history = evidence.history[hierarchy.n_uppers :, -(self.window or 0) :]
+        history = evidence.history[hierarchy.n_uppers :]
         if np.isnan(history).all():
             raise TooLittleEvidenceError("There is no history to take shares from")
         groups = _leaf_groups(hierarchy, kept)
@@ -126,19 +125,17 @@ def _leaf_groups(hierarchy: Hierarchy, kept: Ints) -> Groups:
 
 def _middle(hierarchy: Hierarchy, level: str | int | None) -> Ints:
     """The nodes of a level, given by name, by depth or by one of them; and any leaves they miss."""
-    names = list(hierarchy.levels)
-    if level is None and len(names) != 3:
-        raise InputError(f"Middle-out needs a middle level; the levels are {first_few(names)}")
-    label = names[1] if level is None else str(level)
-    if label not in names:
-        if label.isdecimal() and int(label) < len(names):
-            label = names[int(label)]
-        elif label in hierarchy.ids:
-            row = hierarchy.ids.index(label)
-            label = next((name for name in names if row in hierarchy.levels[name]), label)
-    if label not in names:
-        raise InputError(f"Unknown middle level {label!r}; the levels are {first_few(names)}")
-    rows = hierarchy.levels[label]
+    by_depth = {str(depth): rows for depth, rows in enumerate(hierarchy.generations)}
+    levels = by_depth if "0" in hierarchy.levels else hierarchy.levels
+    choices = f"the levels are {first_few(levels)}, from the top down"
+    if level is None and len(levels) != 3:
+        raise InputError(f"Middle-out needs a middle level; {choices}")
+    label = list(levels)[1] if level is None else str(level)
+    rows = {**by_depth, **levels}.get(label)
+    if rows is None and label in hierarchy.ids:
+        rows = next(rows for rows in by_depth.values() if hierarchy.ids.index(label) in rows)
+    if rows is None:
+        raise InputError(f"Unknown middle level {label!r}; {choices}")
     cover = np.bincount(hierarchy.summing[rows].indices, minlength=hierarchy.n_leaves)
     if cover.max() > 1:
         raise InputError(f"The nodes of level {label!r} overlap")

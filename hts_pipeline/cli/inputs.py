@@ -1,0 +1,60 @@
+"""Users' hierarchies and long tables, read alike by every command that takes them."""
+
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import polars as pl
+
+from hts_pipeline.cli.output import say
+from hts_pipeline.errors import InputError
+from hts_pipeline.files import NUMBER, TEXT, TIME, read_table
+from hts_pipeline.hierarchy import Hierarchy
+from hts_pipeline.hierarchy.grids import Columns
+from hts_pipeline.hierarchy.inputs import as_hierarchy
+
+
+def read_hierarchy(path: Path, parent: str = "parent", child: str = "child") -> Hierarchy:
+    if parent == child:
+        raise InputError(f"The parent and the child cannot both be the column {parent!r}")
+    edges = read_table(path, {parent: TEXT, child: TEXT}, may_be_empty=[parent])
+    return as_hierarchy(pl.DataFrame({"parent": edges[parent], "child": edges[child]}))
+
+
+def read_series(
+    path: Path, columns: Columns, time_format: str | None, optional: tuple[str, ...] = ()
+) -> pl.DataFrame:
+    """Ids, times, any cutoffs and grains, and every column of numbers."""
+    kinds = {
+        columns.id: TEXT,
+        columns.time: TIME,
+        columns.cutoff: TIME,
+        columns.grain: TEXT,
+        columns.actual: NUMBER,
+    }
+    return read_table(
+        path,
+        kinds,
+        optional=[columns.cutoff, columns.grain, columns.actual, *optional],
+        others=NUMBER,
+        time_format=time_format,
+        notify=say,
+    )
+
+
+def read_bounds(path: Path, columns: Columns, time_format: str | None) -> pl.DataFrame:
+    kinds = {columns.id: TEXT, columns.time: TIME, "lower": NUMBER, "upper": NUMBER}
+    return read_table(path, kinds, optional=list(kinds)[1:], time_format=time_format)
+
+
+def split_names(names: str) -> list[str]:
+    return [name.strip().lower() for name in names.split(",") if name.strip()]
+
+
+@contextmanager
+def plain_warnings() -> Iterator[None]:
+    """Print warnings as one line each, without Python's file and line."""
+    with warnings.catch_warnings():
+        warnings.showwarning = lambda message, *_, **__: say(f"Warning: {message}")
+        yield

@@ -1,0 +1,130 @@
+"""`hts reconcile`: make a user's own point forecasts add up."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+from hts_pipeline.cli import options
+from hts_pipeline.errors import InputError
+
+
+def command(
+    forecasts: Annotated[
+        Path, Argument(help="CSV or Parquet: unique_id, ds, any cutoff, and a column a model.")
+    ],
+    hierarchy: options.Edges = None,
+    method: Annotated[
+        str,
+        Option(
+            help="bottom_up, top_down, middle_out (the last two also with _avg_prop or _prop_avg), "
+            "ols, wls_struct, wls_var, mint_sample, mint_shrink, mint_custom, erm or erm_ridge; "
+            "or several, with commas. By default mint_shrink given residuals, else wls_struct."
+        ),
+    ] = "",
+    residuals: Annotated[
+        Path | None, Option(help="Actual minus forecast, in the forecasts' columns.")
+    ] = None,
+    history: Annotated[Path | None, Option(help="Actual values, for shares and ERM.")] = None,
+    covariance: Annotated[
+        Path | None, Option(help="For mint_custom: unique_id, and variance or a column an id.")
+    ] = None,
+    nonnegative: Annotated[
+        bool, Option("--nonnegative", help="Allow no value below zero.")
+    ] = False,
+    bounds: Annotated[
+        Path | None, Option(help="Limits: unique_id, lower or upper or both, and any ds.")
+    ] = None,
+    pin: Annotated[
+        list[str] | None,
+        Option(help="An id that keeps its forecast; across grains, ID@GRAIN. May be repeated."),
+    ] = None,
+    whole: options.Whole = False,
+    middle_level: Annotated[
+        str | None, Option(help="For middle_out: a depth, the top being 0, or an id at that depth.")
+    ] = None,
+    window: options.Window = None,
+    constraints: Annotated[
+        Path | None,
+        Option(help="In place of edges: a column an id, and a row of weights that sum to zero."),
+    ] = None,
+    week_start: options.WeekStart = None,
+    out: options.Out = None,
+    id_col: options.IdColumn = "unique_id",
+    time_col: options.TimeColumn = "ds",
+    cutoff_col: options.CutoffColumn = "cutoff",
+    actual_col: options.ActualColumn = "y",
+    grain_col: options.GrainColumn = "grain",
+    parent_col: options.ParentColumn = "parent",
+    child_col: options.ChildColumn = "child",
+    time_format: options.TimeFormat = None,
+) -> None:
+    """Make your own forecasts add up, for every model, horizon and backtest fold at once.
+
+    The result has the rows and columns of FORECASTS. If a column `grain` holds several of hour,
+    day, week, month, quarter and year, the forecasts are made to add up over time too.
+
+    `hts reconcile base.csv --hierarchy edges.csv --method ols`
+
+    `hts reconcile base.csv --hierarchy edges.csv --residuals errors.csv --nonnegative`
+
+    `hts reconcile plan.csv --hierarchy edges.csv --pin Total --bounds capacity.csv --round`
+    """
+    from hts_pipeline.cli.inputs import (
+        plain_warnings,
+        read_bounds,
+        read_hierarchy,
+        read_series,
+        split_names,
+    )
+    from hts_pipeline.cli.output import check_out, emit, say
+    from hts_pipeline.files import NUMBER, TEXT, read_table
+    from hts_pipeline.hierarchy import from_constraints
+    from hts_pipeline.hierarchy.grids import Columns
+    from hts_pipeline.reconciliation.frames import reconcile
+    from hts_pipeline.reconciliation.grain_frames import reconcile_grains
+
+    check_out(out)
+    columns = Columns(id_col, time_col, cutoff_col, actual_col, grain_col)
+    if hierarchy and constraints:
+        raise InputError("Give either --hierarchy or --constraints")
+    structure = read_hierarchy(hierarchy, parent_col, child_col) if hierarchy else None
+    if constraints:
+        weights = read_table(constraints, {}, others=NUMBER, notify=say).fill_null(0)
+        structure = from_constraints(weights.to_numpy(), weights.columns)
+    base = read_series(forecasts, columns, time_format)
+    names = split_names(method)
+    one = names[0] if names else None
+    common: dict[str, Any] = {
+        "residuals": residuals and read_series(residuals, columns, time_format),
+        "history": history and read_series(history, columns, time_format),
+        "nonnegative": nonnegative,
+        "whole": whole,
+        "middle_level": middle_level,
+        "window": window,
+        "columns": columns,
+        "notify": say,
+    }
+    with plain_warnings():
+        if grain_col in base and base[grain_col].n_unique() > 1:
+            if bounds or covariance or len(names) > 1:
+                raise InputError("Across grains, give one method and no --bounds or --covariance")
+            pairs = [name.rpartition("@")[::2] for name in pin or []]
+            if not all(name for name, _ in pairs):
+                raise InputError("Across grains, write a pin as ID@GRAIN, such as Total@year")
+            result = reconcile_grains(
+                base, structure, one, pin=pairs, week_start=week_start, **common
+            )
+        elif structure is None:
+            raise InputError("Give the edges with --hierarchy")
+        else:
+            result = reconcile(
+                base,
+                structure,
+                names if len(names) > 1 else one,
+                covariance=covariance and read_table(covariance, {id_col: TEXT}, others=NUMBER),
+                bounds=bounds and read_bounds(bounds, columns, time_format),
+                pin=pin or [],
+                **common,
+            )
+    emit(result, out)

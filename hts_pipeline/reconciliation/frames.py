@@ -1,0 +1,192 @@
+"""Reconcile tables of forecasts: every horizon, model and fold in one call."""
+
+import re
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from hts_pipeline.arrays import Floats
+from hts_pipeline.errors import InputError
+from hts_pipeline.hierarchy import Hierarchy
+from hts_pipeline.hierarchy.grids import NIXTLA, Columns, Grid
+from hts_pipeline.hierarchy.inputs import as_hierarchy
+from hts_pipeline.hierarchy.tables import Frame, with_values
+from hts_pipeline.reconciliation.covariance import Covariance
+from hts_pipeline.reconciliation.method import Method, Need, TooLittleEvidenceError
+from hts_pipeline.reconciliation.options import BoundsById, read_bounds, read_covariance
+from hts_pipeline.reconciliation.past import Past, check_window, folds
+from hts_pipeline.reconciliation.reconciler import check_structure, fit
+from hts_pipeline.reconciliation.registry import get_method
+from hts_pipeline.reconciliation.rounding import round_tree
+
+_INTERVAL = re.compile(r"(.+)-(?:lo|hi)-[\d.]+")
+
+
+def reconcile(
+    forecasts: Frame,
+    hierarchy: Any,
+    method: str | Sequence[str] | None = None,
+    *,
+    residuals: Frame | None = None,
+    history: Frame | None = None,
+    covariance: Frame | Covariance | None = None,
+    nonnegative: bool = False,
+    bounds: BoundsById | Frame | None = None,
+    pin: Iterable[str] = (),
+    whole: bool = False,
+    middle_level: str | int | None = None,
+    window: int | None = None,
+    columns: Columns = NIXTLA,
+    notify: Callable[[str], None] = lambda message: None,
+) -> Frame:
+    """The forecasts made to add up, with the same rows and columns in the same kind of frame.
+
+    Args:
+        forecasts: `unique_id`, `ds`, optionally `cutoff`, and a column for each model. Actual
+            values in `y` beside them stay as they are. Intervals named as StatsForecast names
+            them move with their forecast.
+        hierarchy: A `Hierarchy`, or a frame or list of (parent, child) edges.
+        method: A name in `METHODS`. A list of names repeats the rows, with a column `method`. By
+            default `mint_custom` given a covariance, `mint_shrink` given residuals, and otherwise
+            `wls_struct`.
+        residuals: Actual minus forecast, in columns named like the forecasts'.
+        history: Actual values, for shares and ERM. A fold sees only the residuals and history up
+            to its cutoff.
+        covariance: The id and a column for each id, or a column `variance`.
+        bounds: {id: (lower, upper)}, or a frame of the id, `lower`, `upper` and optionally `ds`.
+        pin: Ids that keep their base forecasts.
+        whole: Round to whole units that still add up. It needs a strict tree.
+        middle_level: For middle-out: a level's name, its depth, or one of its nodes.
+        window: Use only this many of the latest times of residuals and history.
+        notify: Is told which method was chosen, and which columns were not reconciled.
+    """
+    structure = as_hierarchy(hierarchy, columns.id)
+    grid = Grid.of(forecasts, structure, "forecasts", columns)
+    models, intervals = forecast_columns(grid)
+    if columns.actual in set(grid.value_names) - set(models):
+        notify(f"Leaving {columns.actual} as it is: it holds the actual values")
+    past = Past(
+        None if residuals is None else Grid.of(residuals, structure, "residuals", columns),
+        None if history is None else Grid.of(history, structure, "history", columns),
+        models,
+    )
+    weights = None if covariance is None else read_covariance(covariance, structure, columns)
+    check_window(window)
+    if method is None:
+        method = default_method(structure, past.has_residuals(models[0]), weights is not None)
+        notify(f"Method: {method}")
+    names = [method] if isinstance(method, str) else list(method)
+    methods = {name: get_method(name, middle_level=middle_level) for name in names}
+    if not methods:
+        raise InputError("The list of methods is empty")
+    for name, chosen in methods.items():
+        check_structure(structure, chosen, name)
+    if weights is not None and not any(Need.COVARIANCE in m.needs for m in methods.values()):
+        raise InputError(f"Only mint_custom takes a covariance, not {', '.join(methods)}")
+    pinned = [pin] if isinstance(pin, str) else [str(name) for name in pin]
+    lower, upper = (None, None) if bounds is None else read_bounds(bounds, grid)
+    if whole and lower is not None and upper is not None:
+        lower, upper = np.ceil(lower), np.floor(upper)
+
+    results: dict[str, dict[str, np.ndarray]] = {name: {} for name in methods}
+    for model in models:
+        base = grid.complete(model)
+        if whole and pinned:
+            _check_whole_pins(grid, base, pinned)
+        records = past.records(model, {need for m in methods.values() for need in m.needs})
+        reconciled = {name: np.empty_like(base) for name in methods}
+        for name, chosen in methods.items():
+            _check_evidence(name, chosen, records, weights)
+            own = {need: record for need, record in records.items() if need in chosen.needs}
+            for cutoff, slots in folds(grid) if own else [(None, slice(None))]:
+                evidence = {need: record.known_at(cutoff, window) for need, record in own.items()}
+                try:
+                    reconciler = fit(structure, chosen, covariance=weights, **evidence)
+                except TooLittleEvidenceError as error:
+                    where = "" if cutoff is None else f" at the cutoff {cutoff[0]}"
+                    raise TooLittleEvidenceError(f"{name}{where}: {error}") from None
+                reconciled[name][:, slots] = reconciler.apply(
+                    base[:, slots],
+                    nonnegative=nonnegative,
+                    lower=None if lower is None else lower[:, slots],
+                    upper=None if upper is None else upper[:, slots],
+                    pin=pinned,
+                )
+            values = round_tree(structure, reconciled[name]) if whole else reconciled[name]
+            results[name][model] = grid.column(values)
+            for edge in intervals[model]:
+                moved = moved_interval(grid.values(edge), values - base, nonnegative, lower, upper)
+                results[name][edge] = grid.column(moved)
+    if isinstance(method, str):
+        return with_values(forecasts, results[method])
+    return _stacked(forecasts, results)
+
+
+def default_method(hierarchy: Hierarchy, has_residuals: bool, has_covariance: bool) -> str:
+    """The method that makes the most of what there is."""
+    if has_covariance:
+        return "mint_custom"
+    if has_residuals:
+        return "mint_shrink"
+    return "wls_struct" if hierarchy.is_summed else "ols"
+
+
+def forecast_columns(grid: Grid) -> tuple[list[str], dict[str, list[str]]]:
+    """The columns to reconcile, and each one's interval columns."""
+    names = grid.value_names
+    owners = {name: m[1] for name in names if (m := _INTERVAL.fullmatch(name)) and m[1] in names}
+    models = [name for name in names if name not in owners]
+    if len(models) > 1:
+        models = [name for name in models if name != grid.columns.actual]
+    return models, {model: [edge for edge in owners if owners[edge] == model] for model in models}
+
+
+def _check_evidence(
+    name: str, method: Method, records: dict[str, Any], covariance: Covariance | None
+) -> None:
+    lacking = method.needs - {*records, Need.SUMS, Need.TREE}
+    if Need.FITTED in lacking:
+        raise InputError(f"{name} needs history and residuals")
+    if covariance is not None:
+        lacking -= {Need.COVARIANCE}
+    if lacking:
+        raise InputError(f"{name} needs {' and '.join(sorted(lacking))}")
+
+
+def _check_whole_pins(grid: Grid, base: Floats, pinned: list[str]) -> None:
+    fractional = np.zeros(base.shape, bool)
+    rows = grid.hierarchy.rows(pinned)
+    fractional[rows] = base[rows] % 1 != 0
+    grid.refuse(fractional, "Rounding would move these pinned forecasts, which are not whole")
+
+
+def moved_interval(
+    edge: Floats,
+    change: Floats,
+    nonnegative: bool,
+    lower: Floats | None = None,
+    upper: Floats | None = None,
+) -> Floats:
+    """Quantiles do not add up, so an interval keeps its width and follows its forecast."""
+    values = edge + change
+    if lower is not None and upper is not None:
+        values = np.where(values < lower, lower, np.where(values > upper, upper, values))
+    return np.maximum(values, 0) if nonnegative else values
+
+
+def _stacked(forecasts: Frame, results: dict[str, dict[str, np.ndarray]]) -> Frame:
+    parts = [with_values(forecasts, values) for values in results.values()]
+    if "method" in parts[0].columns:
+        raise InputError("The forecasts already have a column named method")
+    if isinstance(parts[0], pl.DataFrame):
+        named = zip(parts, results, strict=True)
+        return pl.concat(part.with_columns(method=pl.lit(name)) for part, name in named)
+    import pandas as pd
+
+    named = zip(parts, results, strict=True)
+    keep_index = any(forecasts.index.names)
+    return pd.concat(
+        [part.assign(method=name) for part, name in named], ignore_index=not keep_index
+    )

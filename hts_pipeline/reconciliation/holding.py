@@ -1,0 +1,79 @@
+"""The least move of coherent values that changes some nodes by given amounts."""
+
+from collections.abc import Callable
+
+import numpy as np
+from scipy import sparse
+from scipy.linalg import lapack
+
+from hts_pipeline.arrays import Floats, Ints
+from hts_pipeline.reconciliation.projection import Projection
+
+# Up to these sizes, building on one factorisation beats making a new one for each set of nodes.
+_UPDATE_ROWS = 400
+_UPDATE_CELLS = 1_000_000
+
+Hold = Callable[[Floats], tuple[Floats, Floats]]
+"""From the changes wanted of the held nodes, the move of every node and the force on each held."""
+
+
+class Holder:
+    """Holds nodes by springs: each falls short of its change by its softness times its force.
+
+    `readout` maps the projection's variables to the nodes, and `variances` says roughly how freely
+    each node moves.
+    """
+
+    def __init__(
+        self, projection: Projection, readout: sparse.csr_array, variances: Floats
+    ) -> None:
+        self._projection = projection
+        self._readout = readout
+        nodes = readout.shape[0]
+        self._capacity = min(nodes, _UPDATE_ROWS, _UPDATE_CELLS // nodes)
+        self._slots = np.full(nodes, -1)
+        self._responses = np.empty((self._capacity, nodes))
+        self._used = 0
+        self.variances = variances
+
+    def __call__(self, rows: Ints, softness: Floats) -> Hold:
+        if not rows.size:
+            return lambda changes: (np.zeros(len(self._slots)), changes)
+        route = self._updated if len(rows) <= self._capacity else self._refactored
+        return route(rows, softness)
+
+    def _updated(self, rows: Ints, softness: Floats) -> Hold:
+        """Through each node's response to a unit force, which later columns reuse."""
+        new = rows[self._slots[rows] < 0]
+        if self._used + len(new) > self._capacity:
+            self._slots[:], self._used, new = -1, 0, rows
+        if new.size:
+            pushes = self._projection.covariance @ self._readout[new].toarray().T
+            self._slots[new] = self._used + np.arange(len(new))
+            self._responses[self._slots[new]] = (self._readout @ self._projection(pushes)).T
+            self._used += len(new)
+        responses = self._responses[self._slots[rows]]
+        factors, pivots, _ = lapack.dgetrf(responses[:, rows].T + np.diag(softness))
+
+        def hold(changes: Floats) -> tuple[Floats, Floats]:
+            forces, _ = lapack.dgetrs(factors, pivots, changes)
+            return forces @ responses, forces
+
+        return hold
+
+    def _refactored(self, rows: Ints, softness: Floats) -> Hold:
+        """Through one more constraint for each node."""
+        own = sparse.csr_array(self._projection.constraints)
+        none, origin = np.zeros(own.shape[0]), np.zeros((own.shape[1], 1))
+        projection = Projection(
+            sparse.vstack([own, self._readout[rows]]),
+            self._projection.covariance,
+            np.concatenate([none, softness]),
+        )
+
+        def hold(changes: Floats) -> tuple[Floats, Floats]:
+            target = np.concatenate([none, changes])[:, None]
+            move, forces = projection.with_multipliers(origin, target)
+            return self._readout @ move[:, 0], forces[len(none) :, 0]
+
+        return hold

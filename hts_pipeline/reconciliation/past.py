@@ -1,0 +1,174 @@
+"""Tables of residuals and history, cut to what each fold could have known."""
+
+import warnings
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, field
+
+import numpy as np
+import polars as pl
+
+from hts_pipeline.arrays import Floats, Ints
+from hts_pipeline.errors import InputError
+from hts_pipeline.hierarchy.grids import Grid, on_one_clock
+from hts_pipeline.hierarchy.history import IncoherentHistoryWarning, actual_values, incoherent_rows
+from hts_pipeline.hierarchy.naming import first_few
+from hts_pipeline.reconciliation.method import Need
+
+
+@dataclass(frozen=True)
+class Record:
+    """(nodes, slots) values with their stamps."""
+
+    grid: Grid
+    values: Floats
+
+    def known_at(self, cutoff: pl.Series | None, window: int | None) -> Floats:
+        return self.values[:, known_slots(self.grid, cutoff, window)]
+
+
+@dataclass
+class Past:
+    """The evidence for each forecast column.
+
+    A column's residuals are those of the same name. In a table with actual values beside a
+    model's column, as StatsForecast writes its fitted values, they are the difference.
+    """
+
+    residuals: Grid | None
+    history: Grid | None
+    models: Collection[str]
+    _actuals: dict[str, Record] = field(default_factory=dict)
+
+    def has_residuals(self, model: str) -> bool:
+        return self.residuals is not None or _holds_fitted(self.history, model)
+
+    def records(self, model: str, needs: Collection[Need]) -> dict[str, Record]:
+        """Those of the needs that the tables can meet."""
+        found = {
+            Need.RESIDUALS: self._residuals,
+            Need.HISTORY: self._history,
+            Need.FITTED: self._fitted,
+        }
+        records = {need.value: find(model) for need, find in found.items() if need in needs}
+        return {name: record for name, record in records.items() if record is not None}
+
+    def _residuals(self, model: str) -> Record | None:
+        if not self.has_residuals(model):
+            return None
+        grid = self.residuals or self.history
+        assert grid is not None
+        if (absent := np.flatnonzero(~grid.present.any(axis=1))).size:
+            raise InputError(f"No residuals for {grid.hierarchy.name(absent)}")
+        if _holds_fitted(grid, model):
+            return Record(grid, grid.values(grid.columns.actual) - grid.values(model))
+        return Record(grid, grid.values(matching_column(grid, model, self.models)))
+
+    def _history(self, model: str) -> Record | None:
+        grid = self.history or (self.residuals if _holds_fitted(self.residuals, model) else None)
+        if grid is None:
+            return None
+        name = actual_column(grid, model, self.models)
+        if name not in self._actuals:
+            self._actuals[name] = Record(grid, checked_history(grid, name))
+        return self._actuals[name]
+
+    def _fitted(self, model: str) -> Record | None:
+        history = self._history(model)
+        if history is None:
+            return None
+        grid = history.grid
+        if _holds_fitted(grid, model):
+            return Record(grid, grid.values(model))
+        if (residuals := self._residuals(model)) is None:
+            return None
+        if residuals.grid.cutoffs is not None or grid.cutoffs is not None:
+            raise InputError(
+                f"With cutoffs, ERM needs one history holding {grid.columns.actual!r} "
+                f"and the earlier forecasts as {model!r}"
+            )
+        summed = grid.hierarchy.aggregate(history.values[grid.hierarchy.n_uppers :])
+        actual = np.where(np.isnan(history.values), summed, history.values)
+        return Record(grid, actual - at_times(residuals, times_of(grid)))
+
+
+def folds(grid: Grid) -> Iterator[tuple[pl.Series | None, slice]]:
+    """Each fold's cutoff, as a series of one, and its slots."""
+    if (cutoffs := grid.cutoffs) is None:
+        yield None, slice(None)
+        return
+    firsts = cutoffs.is_first_distinct().arg_true().to_list()
+    for first, end in zip(firsts, [*firsts[1:], len(cutoffs)], strict=True):
+        yield cutoffs[first : first + 1], slice(first, end)
+
+
+def known_slots(grid: Grid, cutoff: pl.Series | None, window: int | None) -> Ints | slice:
+    """The slots known at a cutoff, oldest first; of those, the ones in the last `window` times."""
+    if cutoff is None and window is None and grid.cutoffs is None:
+        return slice(None)
+    own = [] if grid.cutoffs is None else [grid.cutoffs]
+    times, *others = on_one_clock(times_of(grid), *own, *([] if cutoff is None else [cutoff]))
+    limit = np.inf if cutoff is None else others[-1][0]
+    if not own:
+        end = int(np.searchsorted(times, limit, side="right"))
+        return slice(max(0, end - (window or end)), end)
+    issued = others[0]
+    known = (times <= limit) & (issued <= limit)
+    if known.any() and (times <= issued).all():
+        # Each cutoff has in-sample values of its own, and the latest replace the earlier ones.
+        known &= issued == issued[known].max()
+    if window is not None and known.any():
+        known &= times >= np.unique(times[known])[-window:][0]
+    slots = np.flatnonzero(known)
+    return slots[np.argsort(times[slots], kind="stable")]
+
+
+def check_window(window: int | None) -> None:
+    if window is not None and window < 1:
+        raise InputError(f"The window must be at least 1, not {window}")
+
+
+def at_times(record: Record, times: pl.Series) -> Floats:
+    """A record's values at these times, NaN at those it lacks."""
+    own, wanted = on_one_clock(times_of(record.grid), times)
+    slots = np.minimum(np.searchsorted(own, wanted), len(own) - 1)
+    return np.where(own[slots] == wanted, record.values[:, slots], np.nan)
+
+
+def matching_column(grid: Grid, model: str, models: Collection[str]) -> str:
+    """The column of the same name, or else the table's only one, unless that is another's."""
+    names = grid.value_names
+    if model in names:
+        return model
+    if len(names) == 1 and names[0] not in models:
+        return names[0]
+    raise InputError(f"No column {model!r} in the {grid.what}; found {first_few(names)}")
+
+
+def actual_column(history: Grid, model: str, models: Collection[str]) -> str:
+    actual = history.columns.actual
+    return actual if actual in history.value_names else matching_column(history, model, models)
+
+
+def checked_history(history: Grid, name: str, needed: Ints | None = None) -> Floats:
+    """A history's (nodes, slots), with a warning if it does not add up."""
+    values = actual_values(history, name, needed)
+    if (wrong := incoherent_rows(history.hierarchy, values)).size:
+        warnings.warn(
+            f"The history does not add up at {history.hierarchy.name(wrong)}; "
+            "the sums of the leaves are used",
+            IncoherentHistoryWarning,
+            stacklevel=2,
+        )
+    return values
+
+
+def _holds_fitted(grid: Grid | None, model: str) -> bool:
+    if grid is None or model == grid.columns.actual:
+        return False
+    return {model, grid.columns.actual} <= set(grid.value_names)
+
+
+def times_of(grid: Grid) -> pl.Series:
+    if grid.times is None:
+        raise InputError(f"No column {grid.columns.time!r} in the {grid.what}")
+    return grid.times

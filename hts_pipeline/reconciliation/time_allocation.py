@@ -1,0 +1,142 @@
+"""Split totals down in time, such as years into months or months into days."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+
+from hts_pipeline.arrays import Floats
+from hts_pipeline.errors import InputError
+from hts_pipeline.hierarchy.calendar import Grain, seasons
+from hts_pipeline.hierarchy.grids import MAX_CELLS, NIXTLA, Columns, Grid, long_table
+from hts_pipeline.hierarchy.inputs import series_of
+from hts_pipeline.hierarchy.tables import Frame, as_text, like, to_polars
+from hts_pipeline.reconciliation.allocation import ShareRule, in_order_of
+from hts_pipeline.reconciliation.method import TooLittleEvidenceError
+from hts_pipeline.reconciliation.past import (
+    Record,
+    actual_column,
+    at_times,
+    checked_history,
+    known_slots,
+    matching_column,
+    times_of,
+)
+from hts_pipeline.reconciliation.rounding import nearest_units, round_parts
+from hts_pipeline.reconciliation.shares import Groups
+
+_USUAL_SEASON = {
+    "hour": ("weekday", "hour"),
+    "day": ("weekday",),
+    "month": ("month",),
+    "quarter": ("quarter",),
+}
+
+
+def allocate_in_time(
+    totals: Frame,
+    grain: str,
+    to: str,
+    *,
+    history: Frame | None = None,
+    forecasts: Frame | None = None,
+    by: str | Sequence[str] = (),
+    proportions: str = "avg_prop",
+    window: int | None = None,
+    whole: bool = False,
+    week_start: str | None = None,
+    columns: Columns = NIXTLA,
+) -> Frame:
+    """Each series' totals at `grain`, split into the steps of the finer grain `to`.
+
+    The history or forecasts are at the finer grain. From history, a step weighs what steps alike
+    in `by` did within the whole periods there: by default the same month or quarter of the year,
+    the same weekday, or the same hour of the week. `allocate` describes the other arguments.
+    """
+    rule = ShareRule.checked(history, forecasts, by, proportions, window)
+    coarse, fine = Grain.named(grain, week_start), Grain.named(to, week_start)
+    if fine.seconds >= coarse.seconds:
+        raise InputError(f"Cannot split the grain {grain} into {to}, which is not finer")
+    if history is not None and not rule.by:
+        rule = replace(rule, by=_usual_season(coarse, fine))
+    series = series_of(totals, "totals", columns.id)
+    grid = Grid.of(totals, series, "totals", columns)
+    what, frame = ("history", history) if forecasts is None else ("forecasts", forecasts)
+    table = to_polars(frame, what, [columns.id])
+    source = Grid.of(
+        table.filter(as_text(table[columns.id]).is_in(series.ids)), series, what, columns
+    )
+    if grid.cutoffs is not None or source.cutoffs is not None:
+        raise InputError(f"Allocation in time takes one fold at a time; drop {columns.cutoff!r}")
+    observed = fine.starts(times_of(source))
+    starts = coarse.starts(times_of(grid))
+    if starts.dtype == pl.Date and observed.dtype != pl.Date:
+        zone = getattr(observed.dtype, "time_zone", None)
+        starts = starts.cast(pl.Datetime("us")).dt.replace_time_zone(zone)
+    fine.check_fits(coarse, pl.concat([starts, coarse.next(starts)]))
+    if series.n_nodes * len(starts) * (coarse.seconds // fine.seconds) > MAX_CELLS:
+        raise InputError(f"The result would be over the limit of {MAX_CELLS:,} values")
+    steps, groups = _steps(starts, coarse, fine)
+    source = replace(source, stamps=observed.to_frame())
+    keep = grid.present[:, groups.of]
+
+    results: dict[str, np.ndarray] = {}
+    for name in grid.value_names:
+        given = grid.values(name)
+        grid.refuse(np.isnan(given) & grid.present, f"Empty {name} in the totals")
+        if forecasts is None:
+            past = checked_history(source, actual_column(source, name, grid.value_names))
+            known = known_slots(source, None, window)
+            weights = _profile(observed[known], past[:, known], steps, coarse, fine, rule)
+            problem = f"The history has no whole {grain} that shows the share of"
+        else:
+            values = source.values(matching_column(source, name, grid.value_names))
+            weights = at_times(Record(source, values), steps)
+            problem = "Missing from the forecasts:"
+        if (lacking := np.argwhere(np.isnan(weights) & keep)).size:
+            row, step = lacking[0].tolist()
+            raise TooLittleEvidenceError(f"{problem} {series.ids[row]!r} at {steps[step]}")
+        amounts = np.nan_to_num(given.T)
+        shares = groups.shares(np.nan_to_num(weights.T))
+        if whole:
+            units = nearest_units(amounts)
+            results[name] = round_parts(groups, shares * units[groups.of], units).T
+        else:
+            results[name] = (shares * amounts[groups.of]).T
+    result = long_table(series, steps.to_frame(columns.time), results, keep, columns.id)
+    return like(totals, in_order_of(grid, result))
+
+
+def _usual_season(coarse: Grain, fine: Grain) -> tuple[str, ...]:
+    if fine.name not in _USUAL_SEASON:
+        raise InputError(f"Say which steps of {fine.name} are alike, such as by hour or by month")
+    if coarse.name in ("quarter", "year") and fine.name in ("hour", "day"):
+        return ("month", *_USUAL_SEASON[fine.name])
+    return ("hour",) if coarse.name == "day" else _USUAL_SEASON[fine.name]
+
+
+def _steps(starts: pl.Series, coarse: Grain, fine: Grain) -> tuple[pl.Series, Groups]:
+    """The fine steps of the periods that begin at `starts`, and the period of each."""
+    steps, period = fine.between(starts, coarse.next(starts))
+    return steps, Groups(period, len(starts))
+
+
+def _profile(
+    times: pl.Series, past: Floats, steps: pl.Series, coarse: Grain, fine: Grain, rule: ShareRule
+) -> Floats:
+    """(series, steps): what steps of the same season weighed, NaN where none was seen."""
+    floors = coarse.floor(times)
+    whole_steps, periods = _steps(floors.unique(maintain_order=True), coarse, fine)
+    values = np.full((len(whole_steps), len(past)), np.nan)
+    values[whole_steps.search_sorted(times).to_numpy()] = past.T
+    usable = ~np.isnan(periods.sums(values))[periods.of]
+    values = np.where(usable, values, 0.0)
+    if rule.average:
+        values = periods.fractions(values) * np.bincount(periods.of)[periods.of, None]
+    codes = np.concatenate([seasons(whole_steps, rule.by), seasons(steps, rule.by)])
+    distinct, season = np.unique(codes, return_inverse=True)
+    alike = Groups(season[: len(whole_steps)], len(distinct))
+    counts = alike.sums(usable.astype(np.float64))
+    means = alike.sums(values) / np.where(counts > 0, counts, np.nan)
+    return means[season[len(whole_steps) :]].T
