@@ -1,12 +1,12 @@
 """EIA's six-month BALANCE files: their names, and the demand in them."""
 
 from dataclasses import dataclass
-from datetime import date, timedelta
+from datetime import date
 from pathlib import Path
 
 import polars as pl
 
-from hts_pipeline.days import DAY, DayRange, end_of, start_of
+from hts_pipeline.days import DAY, HOUR, DayRange, end_of, start_of
 from hts_pipeline.errors import InputError
 from hts_pipeline.files import NUMBER, TEXT, TIME, read_table
 from hts_pipeline.grid.authorities import STAMP, demand_authorities, is_member, reference
@@ -28,8 +28,8 @@ DEMAND = "Demand (MW)"
 FORECAST = "Demand Forecast (MW)"
 TIME_FORMAT = "%m/%d/%Y %I:%M:%S %p"
 
-# In a whole file, authorities end within a day or two of each other.
-_RAGGED_END = timedelta(days=2)
+# In a whole file, each authority ends at its own midnight.
+_RAGGED_END = 3 * HOUR
 
 
 @dataclass(frozen=True, order=True)

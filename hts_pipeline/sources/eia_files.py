@@ -99,15 +99,14 @@ class Downloads:
             return cached
 
         seen_before = self._copy(half).exists()
-        is_due = (today() - half.first_day).days >= _DAYS_UNTIL_DUE
         # A mirror may hold only some half-years; EIA holds them all.
-        if reply.status == 404 and not (seen_before or (is_due and is_eia)):
+        if reply.status == 404 and not (seen_before or (_is_due(half) and is_eia)):
             return None
         if reply.status != 200:
             raise reply.failure()
         if not reply.body[:200].lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"<"):
             return self._store(half, reply)
-        if seen_before or is_due:
+        if seen_before or _is_due(half):
             raise TransientError("the server sent a web page instead of the file")
         return None
 
@@ -118,6 +117,8 @@ class Downloads:
         try:
             draft.write_bytes(reply.body if is_packed else gzip.compress(reply.body, 1))
             rows = read_balance(draft, half)
+            if rows.is_empty() and _is_due(half):
+                raise TransientError("the file has a header but no rows")
             self._conditions(half).unlink(missing_ok=True)
             draft.replace(self._copy(half))
         except InputError as error:
@@ -131,3 +132,7 @@ class Downloads:
         }
         self._conditions(half).write_text(json.dumps(conditions), "utf-8")
         return rows
+
+
+def _is_due(half: HalfYear) -> bool:
+    return (today() - half.first_day).days >= _DAYS_UNTIL_DUE

@@ -1,5 +1,6 @@
 """Weather and other covariates from a user's files."""
 
+import logging
 from collections.abc import Collection
 from pathlib import Path
 
@@ -9,6 +10,8 @@ from hts_pipeline.errors import InputError
 from hts_pipeline.files import NUMBER, TEXT, TIME, read_table
 from hts_pipeline.grid.authorities import STAMP, reference
 from hts_pipeline.grid.regions import NATION, REGIONS
+
+logger = logging.getLogger(__name__)
 
 TEMPERATURE = "temperature_c"
 
@@ -83,6 +86,7 @@ def _read_file(path: Path, kept: list[str]) -> pl.DataFrame:
         optional=["issued_at", TEMPERATURE],
         may_be_empty=["issued_at"],
         others=NUMBER,
+        notify=logger.warning,
     )
     has_vintages = "issued_at" in table.columns
     table = table.with_columns(

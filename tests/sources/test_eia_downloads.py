@@ -22,6 +22,7 @@ BODY = eia_files(DEMAND)[NAME]
 FAULTS = {
     "short": (lambda _: cut_short(BODY), "without sending complete message body"),
     "cut": (lambda _: Response(BODY[:-40]), "cut off"),
+    "header": (lambda _: Response(BODY.split(b"\n")[0]), "no rows"),
     "page": (lambda _: Response(WEB_PAGE), "web page"),
     "503": (lambda _: Response(WEB_PAGE, 503), "HTTP 503"),
     "429": (lambda _: Response("", 429, {"Retry-After": "0"}), "HTTP 429"),

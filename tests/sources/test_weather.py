@@ -56,7 +56,7 @@ def test_an_undated_file_is_foresight_after_the_origin(from_text):
     assert rows["is_foresight"].to_list() == [lead > 0 for lead in leads(rows)]
 
 
-def test_own_covariates_totals_and_peoples_spellings(from_text):
+def test_own_covariates_totals_and_peoples_spellings(from_text, caplog):
     rows = from_text(
         "Weather export\n\nSeries_ID;Hour_Ending;Temperature_C;price;note\n"
         "pjm;11.05.2023 01:00;20,5;;dry\nUS48;11.05.2023 01:00;;31,25;\n"
@@ -67,6 +67,7 @@ def test_own_covariates_totals_and_peoples_spellings(from_text):
         ("US48", "price", 31.25),
         ("MIDA", "temperature_c", 19),
     }
+    assert "Ignoring column 'note'" in caplog.text
 
 
 def test_vintages_match_a_brute_force_search(tmp_path):
