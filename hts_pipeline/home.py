@@ -9,6 +9,8 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
+from hts_pipeline.errors import InputError
+
 HOME_VARIABLE = "HTS_HOME"
 DEFAULT_HOME = Path("~/.hts")
 
@@ -16,6 +18,10 @@ DEFAULT_HOME = Path("~/.hts")
 @dataclass(frozen=True)
 class Home:
     folder: Path
+
+    def __post_init__(self) -> None:
+        if set(str(self.folder)) & set("[]|"):
+            raise InputError(f"Delta tables cannot be kept in a path with [, ] or |: {self.folder}")
 
     @classmethod
     def at(cls, folder: Path | str | None = None) -> "Home":

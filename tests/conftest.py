@@ -15,3 +15,9 @@ def shared():
     if not SHARED.is_dir():
         pytest.skip("the reference data is not beside this checkout, in ../shared")
     return SHARED
+
+
+@pytest.fixture(autouse=True)
+def _never_the_users_home(tmp_path_factory, monkeypatch):
+    monkeypatch.setenv("HTS_HOME", str(tmp_path_factory.getbasetemp() / "unnamed_home"))
+    monkeypatch.delenv("EIA_API_KEY", raising=False)

@@ -84,7 +84,7 @@ def _days_read(model: Model, panel: Panel, served: list[date]) -> Panel:
 def _forecast_days(
     model: Model, panel: Panel, fitted_on: date, days: list[date], horizon: int, cache: Path | None
 ) -> list[OriginForecast]:
-    distinct, rows = _without_duplicates(panel)
+    distinct, rows = without_duplicates(panel)
     forecasts = []
     # One thread everywhere: the number of threads changes how sums are rounded.
     with threadpool_limits(1):
@@ -114,7 +114,7 @@ def _attempt(step: Callable[[], T], day: date) -> T | None:
         return None
 
 
-def _without_duplicates(panel: Panel) -> tuple[Panel, list[int]]:
+def without_duplicates(panel: Panel) -> tuple[Panel, list[int]]:
     """Leave out each middle node that has one child. Also gives every series' row in the result."""
     children = Counter(series.parent for series in panel.series)
     stand_in = {series.id: series.id for series in panel.series}

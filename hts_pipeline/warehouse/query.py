@@ -24,6 +24,17 @@ def query(store: Store, sql: str) -> pl.DataFrame:
             rows.select(*(column.name for column in table.visible)).create_view(table.name)
         try:
             result = connection.sql(sql)
-            return pl.DataFrame() if result is None else result.pl()
+            return pl.DataFrame() if result is None else _as_frame(result)
         except duckdb.Error as error:
             raise InputError(" ".join(str(error).split("\n\nLINE")[0].split())) from None
+
+
+def _as_frame(result: duckdb.DuckDBPyRelation) -> pl.DataFrame:
+    """Polars has no type for an interval, such as `hour_ending - origin`, so those become text."""
+    columns = (
+        f"#{position}{'::text' if 'INTERVAL' in str(dtype) else ''} as c{position}"
+        for position, dtype in enumerate(result.types, 1)
+    )
+    rows = result.project(", ".join(columns)).pl()
+    rows.columns = result.limit(0).project("columns(*)::text").pl().columns
+    return rows

@@ -1,0 +1,109 @@
+"""The commands, as subprocesses."""
+
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+import polars as pl
+import pytest
+
+from tests.pipeline.conftest import SCORED
+from tests.pipeline.support import HTS, assert_same, hts, printed, snapshot, sql
+
+QUICK = ("--models", "ets,seasonal_naive")
+
+
+def test_two_backfills_at_once_in_another_time_zone_equal_one_serial_run(built, source, tmp_path):
+    runs = [
+        subprocess.Popen(
+            [*HTS, "backfill", "--start", start, "--end", end, "--source", source, *QUICK],
+            env=os.environ | {"TZ": "Asia/Tokyo", "HTS_HOME": str(tmp_path)},
+            stdout=subprocess.PIPE,
+            text=True,
+        )
+        for start, end in (("2023-03-05", "2023-03-12"), ("2023-03-10", "2023-03-15"))
+    ]
+    for run in runs:
+        assert "published,lead day 1" in run.communicate()[0]
+        assert run.returncode == 0
+    assert_same(snapshot(tmp_path, SCORED), snapshot(built, SCORED))
+
+
+def test_run_uses_the_remembered_source_and_prints_tomorrows_peaks(home):
+    peaks = printed(hts("run", "--home", home, *QUICK))
+    stored = "select peak_mw from published_daily where series_id = 'US48' and local_day = '2023-04-02' and origin = '2023-04-01'"
+    assert peaks.row(0, named=True)["peak_mw"] == sql(home, stored).item()
+    status = dict(printed(hts("status", "--home", home)).rows())
+    assert status["forecast_metrics"] == "27 days, 2023-03-05 to 2023-03-31; no gaps"
+    assert status["freshness"].startswith("stale")
+    assert status["last run"].startswith("success")
+
+
+def test_show_is_in_local_time(built):
+    result = hts("show", "ciso", "--home", built)
+    assert result.stdout.splitlines()[1].startswith("2023-03-15T18:00:00-07:00,")
+    assert printed(result).height == 72
+
+
+@pytest.mark.parametrize("name", ["out.csv", "out.parquet"])
+def test_sql_writes_files_at_full_precision(home, tmp_path, name):
+    text = "select series_id, forecast_mw from published_forecasts order by all"
+    assert hts("sql", text, "--home", home, "--out", tmp_path / name).returncode == 0
+    read = pl.read_csv if name.endswith("csv") else pl.read_parquet
+    assert read(tmp_path / name).equals(sql(home, text))
+
+
+def test_text_stays_text_in_a_spreadsheet(built):
+    result = hts("sql", "select '=1+1' as a, '-5' as b, -5 as c, [1] as d", "--home", built)
+    assert result.stdout.splitlines()[1] == "'=1+1,-5,-5,[1]"
+
+
+def cut_off(source, folder):
+    shutil.copytree(source, folder)
+    (file,) = Path(folder).glob("*2023_Jan*")
+    file.write_bytes(file.read_bytes()[:-30])
+    return folder
+
+
+RANGE = ("--start", "2023-03-20", "--end", "2023-03-21")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (("backfill", *RANGE, "--source", "nowhere"), "nowhere"),
+        (("backfill", *RANGE, "--source", "cut"), "2023_Jan_Jun"),
+        (("backfill", "--start", "2023-03-21", "--end", "2023-03-20"), "reversed"),
+        (("backfill", "--start", "3/20/2023", "--end", "2023-03-21"), "--start"),
+        (("backfill", "--start", "2023-03-20", "--end", "2999-01-01"), "has not ended"),
+        (("backfill", *RANGE, "--models", "ets,prophet"), "unknown model 'prophet'"),
+        (("backfill", *RANGE, "--methods", "magic"), "unknown method 'magic'"),
+        (("backfill", *RANGE, "--horizon", "500"), "168"),
+        (("show", "ERCOT"), "Did you mean ERCO"),
+        (("sql", "select nothing from demand_raw"), "nothing"),
+        (("sql", "delete from demand_raw"), "base table"),
+    ],
+)
+def test_bad_input_gets_one_line_and_changes_nothing(home, source, tmp_path, arguments, cause):
+    cut_off(source, tmp_path / "cut")
+    before, settings = snapshot(home, without=()), (home / "settings.toml").read_text()
+    result = hts(*arguments, "--home", home, cwd=tmp_path)
+    assert result.returncode == 1
+    (line,) = result.stderr.strip().splitlines()
+    assert cause in line
+    assert_same(before, snapshot(home, without=()))
+    assert (home / "settings.toml").read_text() == settings
+
+
+def test_the_demo_is_labelled_and_never_mixes_with_real_data(home, source):
+    before = snapshot(home, without=())
+    result = hts("demo", "--home", home)
+    scores = printed(result)
+    assert "SIMULATED" in result.stderr and set(scores["data"]) == {"simulated"}
+    assert scores.row(0, named=True)["authority"] < 0.9
+    assert sql(home / "demo", "select count(distinct series_id) from forecast_metrics").item() == 67
+    assert_same(before, snapshot(home, without=()))
+
+    for target, other in ((home / "demo", source), (home, home / "demo" / "simulated_sample")):
+        assert "never mix" in hts("backfill", *RANGE, "--home", target, "--source", other).stderr

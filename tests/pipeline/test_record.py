@@ -1,0 +1,89 @@
+"""Forecasts are a record, and the schedule catches up."""
+
+import polars as pl
+
+from hts_pipeline.home import Home
+from hts_pipeline.settings import load_settings
+from hts_pipeline.stages.catch_up import days_due
+from tests.pipeline.conftest import SCORED
+from tests.pipeline.support import (
+    altered,
+    as_source,
+    assert_same,
+    build,
+    days,
+    during,
+    few,
+    snapshot,
+)
+
+FORECASTS = ("base_forecasts", "reconciled_forecasts", "published_forecasts", "published_daily")
+LIVE = days("2023-03-16")
+
+
+def revised(demand, folder):
+    where = during(days("2023-03-10", "2023-03-16"), "PJM")
+    return as_source(altered(demand, where, (pl.col("reported_mw") * 1.03).round()), folder)
+
+
+def test_a_revision_rebuilds_demand_and_metrics_but_no_forecast(home, demand, tmp_path):
+    before = snapshot(home, SCORED, without=())
+    source = revised(demand, tmp_path / "revised")
+    build(home, source, LIVE, live=True)
+    after = snapshot(home, SCORED, without=())
+    assert_same(before, after, FORECASTS)
+    assert not before["forecast_metrics"].equals(after["forecast_metrics"])
+
+    build(tmp_path / "fresh", source, LIVE)
+    demand_tables = ("demand_raw", "demand_clean", "hierarchy_demand")
+    assert_same(after, snapshot(tmp_path / "fresh", SCORED), demand_tables)
+
+
+def test_only_a_reissue_replaces_a_live_forecast_and_it_keeps_the_original(
+    home, source, demand, tmp_path
+):
+    build(home, source, LIVE, live=True)
+    original = snapshot(home, LIVE, without=())
+    source = revised(demand, tmp_path / "revised")
+    for live in (True, False):
+        build(home, source, LIVE, live=live)
+        assert_same(original, snapshot(home, LIVE, without=()), FORECASTS)
+
+    for _ in range(2):
+        build(home, source, LIVE, reissue=True)
+        now = snapshot(home, LIVE, without=())
+        for name in FORECASTS:
+            assert not now[name].drop("issued_at").equals(original[name].drop("issued_at"))
+            assert now[f"superseded_{name}"].equals(original[name])
+
+    build(home, source, LIVE, methods=["ols"])
+    assert snapshot(home, LIVE, without=())["published_forecasts"].equals(
+        now["published_forecasts"]
+    )
+
+
+def test_a_backfill_takes_up_revised_data_for_its_own_days(home, demand, tmp_path):
+    source = revised(demand, tmp_path / "revised")
+    build(home, source, SCORED)
+    build(tmp_path / "fresh", source, SCORED)
+    assert_same(snapshot(home), snapshot(tmp_path / "fresh"))
+
+
+def test_a_tick_asks_for_the_days_missed(tmp_path):
+    home = Home.at(tmp_path / "home")
+
+    def tick(until):
+        source = as_source(few(days("2023-01-02", until)), tmp_path / until)
+        due = days_due(home, load_settings(home, source=source))
+        build(home.folder, source, due, live=True)
+        return due
+
+    assert tick("2023-02-01") == days("2023-02-01")
+    assert tick("2023-02-01") == days("2023-02-01")
+    assert tick("2023-02-05") == days("2023-02-02", "2023-02-05")
+    assert tick("2023-02-06") == days("2023-02-06")
+
+
+def test_a_first_tick_continues_a_recent_backfill(home):
+    where = Home.at(home)
+    assert days_due(where, load_settings(where)) == days("2023-03-16", "2023-03-31")
