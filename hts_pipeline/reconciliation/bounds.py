@@ -45,14 +45,10 @@ def project_within(
     hierarchy: Hierarchy, projection: Projection, base: Floats, bounds: Bounds
 ) -> Floats:
     """The nearest (nodes, columns) that add up and stay within the bounds."""
-    values = projection(base)
+    values = hierarchy.aggregate(projection(base)[hierarchy.n_uppers :])
     outside = np.flatnonzero(((values < bounds.lower) | (values > bounds.upper)).any(axis=0))
     if outside.size:
-        # A total that adds up can move no more freely than its leaves let it.
-        own = projection.covariance.variances
-        freedom = np.minimum(own, abs(hierarchy.summing) @ own[hierarchy.n_uppers :])
-        readout = sparse.eye_array(hierarchy.n_nodes, format="csr")
-        holder = Holder(projection, readout, np.where(freedom > 0, freedom, own))
+        holder = Holder(projection, sparse.eye_array(hierarchy.n_nodes, format="csr"))
         for column in outside.tolist():
             values[:, column] = _search(hierarchy, holder, values[:, column], bounds, column)
     return values
@@ -64,16 +60,13 @@ def move_within(hierarchy: Hierarchy, leaves: Floats, bounds: Bounds) -> Floats:
     if not (np.isfinite(bounds.lower[:top]).any() or np.isfinite(bounds.upper[:top]).any()):
         return np.clip(leaves, bounds.lower[top:], bounds.upper[top:])
     values = hierarchy.aggregate(leaves)
-    summing = hierarchy.summing
     unconstrained = sparse.csr_array((0, hierarchy.n_leaves))
     for column in np.flatnonzero(
         ((values < bounds.lower) | (values > bounds.upper)).any(axis=0)
     ).tolist():
         sizes = abs(leaves[:, column])
         weights = Covariance.independent(np.maximum(sizes, 1e-8 * (sizes.max() or 1.0)))
-        holder = Holder(
-            Projection(unconstrained, weights), summing, abs(summing) @ weights.diagonal
-        )
+        holder = Holder(Projection(unconstrained, weights), hierarchy.summing)
         values[:, column] = _search(hierarchy, holder, values[:, column], bounds, column)
     return values[top:]
 
@@ -96,6 +89,7 @@ def _search(
         move, forces, hold, wrong = _pivot(holder, hold, springs, low, high, side, abs(start))
         if wrong.size and softness == _SOFTNESS[0]:
             raise InputError(f"The bounds of {hierarchy.name(wrong)} could not be settled")
+        move = hierarchy.summing @ move[hierarchy.n_uppers :]
         values, misses = _settled(start, move, side, lower, upper)
         if misses.max() <= _SLACK:
             return values
@@ -109,7 +103,8 @@ def _search(
     rows = np.flatnonzero(side)
     hold = hold or holder(rows, springs[rows])
     for _ in range(_POLISHES):
-        move += hold((values - start - move)[rows])[0]
+        step, _ = hold((values - start - move)[rows])
+        move += hierarchy.summing @ step[hierarchy.n_uppers :]
     values, left = _settled(start, move, side, lower, upper)
     if left.max() > _CONTRADICTION:
         offenders = hierarchy.name(np.flatnonzero(misses > 1e-3 * misses.max()))

@@ -20,12 +20,11 @@ Hold = Callable[[Floats], tuple[Floats, Floats]]
 class Holder:
     """Holds nodes by springs: each falls short of its change by its softness times its force.
 
-    `readout` maps the projection's variables to the nodes, and `variances` says roughly how freely
-    each node moves.
+    `readout` maps the projection's variables to the nodes.
     """
 
     def __init__(
-        self, projection: Projection, readout: sparse.csr_array, variances: Floats
+        self, projection: Projection, readout: sparse.csr_array
     ) -> None:
         self._projection = projection
         self._readout = readout
@@ -34,7 +33,7 @@ class Holder:
         self._slots = np.full(nodes, -1)
         self._responses = np.empty((self._capacity, nodes))
         self._used = 0
-        self.variances = variances
+        self.variances = abs(readout) @ projection.covariance.variances
 
     def __call__(self, rows: Ints, softness: Floats) -> Hold:
         if not rows.size:

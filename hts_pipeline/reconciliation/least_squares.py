@@ -5,18 +5,19 @@ hierarchical and grouped time series through trace minimization".
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from hts_pipeline.arrays import Floats
 from hts_pipeline.hierarchy import Hierarchy
-from hts_pipeline.reconciliation.bounds import Bounds, project_within
+from hts_pipeline.reconciliation.bounds import Bounds, ContradictionError, project_within
 from hts_pipeline.reconciliation.covariance import Covariance
 from hts_pipeline.reconciliation.method import Evidence, Need
 from hts_pipeline.reconciliation.projection import Projection
 
 _FLOOR = 1e-10
+_RANGE = 1e-9
 
 
 @dataclass(frozen=True)
@@ -67,11 +68,20 @@ class Projected:
         return cls(hierarchy, Projection(hierarchy.constraints, _definite(hierarchy, covariance)))
 
     def leaves(self, base: Floats, bounds: Bounds | None) -> Floats:
+        hierarchy, top = self.hierarchy, self.hierarchy.n_uppers
         if bounds is None:
-            values = self.projection(base)
-        else:
-            values = project_within(self.hierarchy, self.projection, base, bounds)
-        return values[self.hierarchy.n_uppers :]
+            return self.projection(base)[top:]
+        try:
+            return project_within(hierarchy, self.projection, base, bounds)[top:]
+        except ContradictionError:
+            # Bounds that move series which were never wrong can take more than double precision.
+            covariance = self.projection.covariance
+            least = _RANGE * covariance.variances.max()
+            if covariance.diagonal.min() >= least:
+                raise
+            eased = replace(covariance, diagonal=np.maximum(covariance.diagonal, least))
+            projection = Projection(hierarchy.constraints, eased)
+            return project_within(hierarchy, projection, base, bounds)[top:]
 
 
 def _definite(hierarchy: Hierarchy, covariance: Covariance) -> Covariance:
