@@ -87,16 +87,13 @@ def main(
     with pl.Config(tbl_rows=-1, float_precision=3):
         print(_table(run, losses, naive))
 
-    print(
-        f"Chronos-2: {np.mean(seconds):.1f} CPU s an origin, {np.mean(seconds) * len(days):,.0f} a year"
-    )
+    their_year = np.mean(seconds) * len(days)
+    print(f"Chronos-2: {np.mean(seconds):.1f} CPU s an origin, {their_year:,.0f} a year")
     if time_ours:
         started = process_time()
         list(rolling_forecasts(Ensemble(), demand, days, HORIZON))
-        took = process_time() - started
-        print(
-            f"ensemble: {took:.0f} CPU s a year, 1/{np.mean(seconds) * len(days) / took:.0f} of that"
-        )
+        our_year = process_time() - started
+        print(f"ensemble: {our_year:.0f} CPU s a year, 1/{their_year / our_year:.0f} of that")
 
 
 def _table(run: Run, losses: dict[str, tuple[Floats, Floats]], naive: Floats) -> pl.DataFrame:

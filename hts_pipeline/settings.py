@@ -63,7 +63,7 @@ class Settings(BaseModel):
         ("ensemble", "ets", "seasonal_naive"), min_length=1, description="Base models to run."
     )
     methods: Annotated[tuple[MethodName, ...], Distinct] = Field(
-        ("mint_shrink", "wls_var", "bottom_up"),
+        ("wls_var", "mint_shrink", "bottom_up"),
         min_length=1,
         description="Reconciliation methods. The first is published until another proves better.",
     )

@@ -8,6 +8,7 @@ import polars as pl
 
 from hts_pipeline.arrays import Floats
 from hts_pipeline.days import HOUR, end_of
+from hts_pipeline.evaluation import metrics
 from hts_pipeline.evaluation.alignment import by_origin, naive_by_origin
 from hts_pipeline.forecasting.local_days import whole_local_days
 from hts_pipeline.forecasting.panel import Panel
@@ -19,6 +20,8 @@ from hts_pipeline.stages.layout import scored
 from hts_pipeline.stages.run import Run
 from hts_pipeline.stages.trees import Tree
 from hts_pipeline.warehouse.tables import PUBLISHED_DAILY, QUANTILES
+
+_LEAST_SHARE_OF_DAY = 0.1
 
 
 def paths_around(
@@ -33,8 +36,12 @@ def paths_around(
     basis = "own"
     if (~np.isnan(outcomes[0] - earlier[0]).any(axis=1)).sum() < LEAST_ORIGINS:
         basis, earlier = "naive", naive_by_origin(recent.values, horizon)
-    size = np.nanmean(np.where(np.isnan(earlier), forecast[:, None], earlier), axis=2)
-    errors = path_errors(outcomes - earlier, by_origin(scored(recent), horizon), size)
+    earlier = np.concatenate([earlier[:, :-1], forecast[:, None]], axis=1)
+    # Errors are measured against the forecast, which some methods can push to zero or below.
+    floor = _LEAST_SHARE_OF_DAY * metrics.mean(recent.values)[..., None]
+    errors = path_errors(
+        tree.hierarchy, np.maximum(earlier, floor), outcomes, by_origin(scored(recent), horizon)
+    )
     reconciler = fit(tree.hierarchy, "bottom_up")
     return sample_paths(reconciler, forecast, errors, errors.shape[2], nonnegative=True), basis
 

@@ -32,7 +32,8 @@ def test_two_backfills_at_once_in_another_time_zone_equal_one_serial_run(built, 
 
 def test_run_uses_the_remembered_source_and_prints_tomorrows_peaks(home):
     peaks = printed(hts("run", "--home", home, *QUICK))
-    stored = "select peak_mw from published_daily where series_id = 'US48' and local_day = '2023-04-02' and origin = '2023-04-01'"
+    stored = """select peak_mw from published_daily
+        where series_id = 'US48' and local_day = '2023-04-02' and origin = '2023-04-01'"""
     assert peaks.row(0, named=True)["peak_mw"] == sql(home, stored).item()
     status = dict(printed(hts("status", "--home", home)).rows())
     assert status["forecast_metrics"] == "27 days, 2023-03-05 to 2023-03-31; no gaps"

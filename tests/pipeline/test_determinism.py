@@ -98,7 +98,7 @@ def test_days_run_one_by_one_equal_the_range(built, source, tmp_path):
     assert_same(snapshot(tmp_path, span), snapshot(built, span))
 
 
-@pytest.mark.parametrize("settings", [{"horizon": 30}, {"methods": ["ols"]}, {"models": ["ets"]}])
+@pytest.mark.parametrize("settings", [{"horizon": 48}, {"methods": ["ols"]}, {"models": ["ets"]}])
 def test_other_settings_give_what_an_empty_home_would(home, source, tmp_path, settings):
     day = days("2023-03-15")
     build(home, source, day, **settings)

@@ -102,7 +102,8 @@ def test_the_swap_of_april_2026(tmp_path, model):
 
     ratio = sql(
         tmp_path,
-        """select max(demand_mw) filter (series_id = 'NW') / max(demand_mw) filter (series_id = 'BPAT')
+        """select max(demand_mw) filter (series_id = 'NW')
+            / max(demand_mw) filter (series_id = 'BPAT')
         from hierarchy_demand where hour_ending > '2026-03-30' group by hour_ending""",
     )
     np.testing.assert_allclose(ratio.to_series(), 1.7, rtol=1e-3)
@@ -114,7 +115,8 @@ def test_the_swap_of_april_2026(tmp_path, model):
     )
     new = sql(
         tmp_path,
-        """select series_id, min(origin)::date::text as first, max(abs(forecast_mw / demand_mw - 1)) as off
+        """select series_id, min(origin)::date::text as first,
+            max(abs(forecast_mw / demand_mw - 1)) as off
         from published_forecasts join hierarchy_demand using (series_id, hour_ending)
         where series_id in ('SWPW', 'BHBA') group by all""",
     )

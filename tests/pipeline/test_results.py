@@ -178,7 +178,8 @@ def test_every_method_is_coherent_and_says_when_it_fell_back(source, tmp_path):
     assert sql(tmp_path, f"{fell_back} and origin = '2023-02-06'").is_empty()
     basis = sql(
         tmp_path,
-        "select arg_min(interval_basis, origin), arg_max(interval_basis, origin) from published_forecasts",
+        """select arg_min(interval_basis, origin), arg_max(interval_basis, origin)
+        from published_forecasts""",
     )
     assert basis.row(0) == ("naive", "own")
 

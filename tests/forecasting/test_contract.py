@@ -1,0 +1,134 @@
+"""What every model promises, and what the driver does when one breaks its promise."""
+
+from dataclasses import dataclass, replace
+from importlib.util import find_spec
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from hts_pipeline.days import DAY
+from hts_pipeline.forecasting.ets import Ets
+from hts_pipeline.forecasting.filling import filled
+from hts_pipeline.forecasting.refits import first_day_read, refit_day
+from hts_pipeline.forecasting.registry import MODELS, load_model
+from hts_pipeline.forecasting.rolling import rolling_forecasts
+from hts_pipeline.forecasting.seasonal_naive import SeasonalNaive
+from tests.forecasting.support_panels import FIRST, tree_panel
+
+
+@pytest.fixture(params=MODELS)
+def model(request):
+    if request.param == "chronos" and not find_spec("chronos"):
+        pytest.skip("the chronos extra is not installed")
+    return load_model(request.param)
+
+
+def from_day(model, panel, day, horizon=48, others=(), **options):
+    issued = rolling_forecasts(model, panel, [day, *others], horizon, **options)
+    return next(one for one in issued if one.day == day)
+
+
+@pytest.mark.parametrize("horizon", [1, 168])
+def test_the_least_history_gives_a_sound_forecast(model, horizon):
+    panel = tree_panel(14)
+    issued = from_day(model, panel, panel.days.last, horizon)
+    assert issued.values.shape == (6, horizon)
+    assert issued.fallbacks == [None] * 6
+    np.testing.assert_array_equal(issued.values[2], issued.values[5])
+
+
+def test_neither_later_data_nor_other_origins_change_a_forecast(model):
+    panel, day = tree_panel(50), FIRST + 40 * DAY
+    alone = from_day(model, panel.window(day, 41), day)
+    panel.values[:, 41:] *= 2
+    in_range = from_day(model, panel, day, others=[day - DAY, day + DAY])
+    np.testing.assert_array_equal(alone.values, in_range.values)
+
+
+@given(st.dates(FIRST, FIRST + 3000 * DAY), st.integers(14, 2000), st.sampled_from(list(MODELS)))
+def test_a_fit_is_never_later_than_its_origin_or_older_than_its_lookback(day, held, name):
+    model = load_model(name)
+    fitted_on = refit_day(
+        model, day, lambda last: min(held - (day - last).days, model.training_days)
+    )
+    assert first_day_read(model, day) <= fitted_on - (model.training_days - 1) * DAY
+    assert fitted_on <= day and held - (day - fitted_on).days >= 14
+
+
+def test_seasonal_naive_repeats_the_last_day():
+    panel = tree_panel(20)
+    values = from_day(SeasonalNaive(), panel, panel.days.last, 30).values
+    np.testing.assert_array_equal(values, np.tile(panel.values[:, -1], 2)[:, :30])
+
+
+def test_ets_follows_its_recursion():
+    """One series, one hour at a time, as the module's formula has it."""
+    panel = tree_panel(28)
+    fitted = Ets().fit(panel, 48)
+    alpha, gamma, omega, phi = fitted.weights[:, 3] = (0.04, 0.3, 0.05, 0.9)
+    logs = np.log(panel.values[3])
+    weeks = logs.reshape(4, 7, 24)
+    weekly = (weeks - weeks.mean(axis=1, keepdims=True)).sum(axis=0).ravel() / 6
+    level = logs[:7].mean()
+    daily = logs[:7].mean(axis=0) - level
+    for hour, value in enumerate(logs.ravel()):
+        error = value - level - daily[hour % 24] - weekly[hour % 168]
+        level += alpha * error
+        daily[hour % 24] += gamma * (1 - alpha) * error
+        weekly[hour % 168] += omega * (1 - alpha) * error
+    leads = np.arange(48)
+    expected = level + daily[leads % 24] + weekly[leads] + phi ** (leads + 1) * (1 - alpha) * error
+    np.testing.assert_allclose(fitted.forecast(panel, 48)[3], np.exp(expected))
+
+
+@dataclass(frozen=True)
+class Broken(SeasonalNaive):
+    times: float | None = None
+
+    def forecast(self, recent, horizon):
+        values = super().forecast(recent, horizon) * 1.01
+        values[-1] *= self.times
+        return values
+
+
+@pytest.mark.parametrize(
+    ("times", "reason"),
+    [(np.nan, "non_finite"), (np.inf, "non_finite"), (20, "absurd"), (-1, "absurd")],
+)
+def test_a_wild_forecast_falls_back_and_says_why(times, reason):
+    panel = tree_panel(20)
+    issued = from_day(Broken(times=times), panel, panel.days.last, 24)
+    assert issued.fallbacks == [None, None, reason, None, None, reason]
+    np.testing.assert_array_equal(issued.values[5], panel.values[5, -1])
+    np.testing.assert_allclose(issued.values[0], panel.values[0, -1] * 1.01)
+
+
+def test_a_model_that_raises_falls_back():
+    panel = tree_panel(20)
+    issued = from_day(Broken(), panel, panel.days.last, 24)
+    assert set(issued.fallbacks) == {"failed"}
+    np.testing.assert_array_equal(issued.values, panel.values[:, -1])
+
+
+def test_a_newcomer_starts_from_its_parents_profile():
+    panel = tree_panel(20, noise=0)
+    values = panel.values.copy()
+    values[3, :-1] = values[3, -1, :20] = np.nan
+    whole = filled(replace(panel, values=values))
+    np.testing.assert_allclose(whole.values, panel.values)
+    assert whole.trust[3].sum() == 4
+
+
+def test_cached_fits_are_keyed_by_their_data_and_survive_corruption(tmp_path):
+    panel, other = tree_panel(40), tree_panel(40, seed=1)
+    day = panel.days.last
+    for data in (panel, other, panel):
+        cached = from_day(Ets(), data, day, cache=tmp_path)
+        np.testing.assert_array_equal(cached.values, from_day(Ets(), data, day).values)
+    files = list(tmp_path.rglob("output.pkl"))
+    assert len(files) == 2
+    for file in files:
+        file.write_bytes(b"broken")
+    np.testing.assert_array_equal(from_day(Ets(), panel, day, cache=tmp_path).values, cached.values)
