@@ -129,15 +129,13 @@ def _run(history: History, session: Session) -> tuple[pl.DataFrame, pl.DataFrame
         session.notify("Scores and intervals take the covariates' values as known in advance.")
     choice = choose(history, covariates, horizon, session)
     times = history.frequency.times(history.periods + horizon)[-horizon:].alias(request.time)
-    session.progress("Drawing paths", 0, 1)
-    paths = choice.paths(session.random)
-    session.progress("Drawing paths", 1, 1)
     if calendar is None:
-        return _table(hierarchy, times, choice.point, history.settle(paths)), choice.comparison
+        paths = choice.paths(choice.point, session.random)
+        return _table(hierarchy, times, choice.point, paths), choice.comparison
 
     point, comparisons = reconcile_grains(choice, covariates, calendar, session)
     points = calendar.future.aggregate(point)
-    sums = sum_periods(calendar.future, history.settle(paths + (point - choice.point)[..., None]))
+    sums = sum_periods(calendar.future, choice.paths(point, session.random))
     starts = {**calendar.future.starts, calendar.future.grains[-1]: times}
     forecasts = {
         grain: _table(hierarchy, starts[grain].alias(request.time), points[grain], sums[grain])

@@ -17,13 +17,15 @@ _MOSTLY = 0.8
 _MONTH_NAMES = {1: "monthly", 3: "quarterly", 6: "half-yearly", 12: "yearly"}
 _CLOCK_NAMES = {_HOUR: "hourly", DAY: "daily", _WEEK: "weekly"}
 
+MonthEnd = Literal["day", "weekday"] | None
+
 
 @dataclass(frozen=True)
 class Frequency:
     """Periods that start at `first` and are `step` units apart.
 
     `open_slots` lists the times of the week that have periods, if not all do (business days,
-    opening hours). With `month_end`, stamps mark the last day of their period.
+    opening hours). With `month_end`, stamps mark the last day or weekday of their period.
     """
 
     first: Any
@@ -31,7 +33,7 @@ class Frequency:
     unit: Literal["number", "month", "clock"]
     step: int
     open_slots: tuple[int, ...] = ()
-    month_end: bool = False
+    month_end: MonthEnd = None
 
     @property
     def days(self) -> float:
@@ -69,7 +71,7 @@ class Frequency:
         if self.unit == "month":
             months = pl.Series(self.step * np.arange(count)).cast(pl.String) + "mo"
             stamps = first.new_from_index(0, count).dt.offset_by(months)
-            return stamps.dt.month_end() if self.month_end else stamps
+            return _month_ends(stamps, self.month_end) if self.month_end else stamps
         on_wall_clock = self.step >= DAY or bool(self.open_slots)
         start = _ticks(first, on_wall_clock)[0]
         if self.open_slots:
@@ -125,11 +127,14 @@ def _frequency(distinct: pl.Series) -> tuple[Frequency, Ints]:
     local = _ticks(distinct, on_wall_clock=True)
     whole_days = np.ptp(local % DAY) == 0
     dates = distinct.dt.date()
-    at_end, days = dates == dates.dt.month_end(), dates.dt.day()
-    month_end = bool(at_end.to_numpy().mean() > _MOSTLY)
-    in_step = (at_end if month_end else days == days.mode().min()).to_numpy()
-    if whole_days and in_step.mean() > _MOSTLY:
-        _refuse_strays(distinct, in_step)
+    anchors: dict[MonthEnd, pl.Series] = {
+        "day": dates == _month_ends(dates, "day"),
+        None: dates.dt.day() == dates.dt.day().mode().min(),
+        "weekday": dates == _month_ends(dates, "weekday"),
+    }
+    month_end = max(anchors, key=lambda anchor: anchors[anchor].sum())
+    if whole_days and anchors[month_end].sum() > _MOSTLY * len(dates):
+        _refuse_strays(distinct, anchors[month_end].to_numpy())
         ticks = (dates.dt.year().cast(pl.Int64) * 12 + dates.dt.month()).to_numpy()
         return Frequency(first, distinct.dtype, "month", _usual_step(ticks), (), month_end), ticks
     ticks = _ticks(distinct, whole_days)
@@ -146,6 +151,11 @@ def _refuse_strays(distinct: pl.Series, in_step: Bools) -> None:
             f"Column {distinct.name!r} is not regular: {distinct[int(in_step.argmin())]} is out of "
             "step with the other times. Correct it, or total the data by day, week or month first."
         )
+
+
+def _month_ends(times: pl.Series, kind: str) -> pl.Series:
+    ends = times.dt.month_end()
+    return ends if kind == "day" else ends.dt.add_business_days(0, roll="backward")
 
 
 def _usual_step(ticks: Ints) -> int:

@@ -65,6 +65,11 @@ def plan_grains(history: History, grains: tuple[str, ...], horizon: int) -> Cale
     frequency, known = history.frequency, history.periods
     if frequency.unit == "number":
         raise InputError("Grains need dates, and the time column holds plain numbers.")
+    if frequency.open_slots:
+        raise InputError(
+            f"Grains need a row for every step of the calendar, and the data is {frequency.name}. "
+            "Add rows of zero for the closed times."
+        )
     finest = Grain.named(own_grain(frequency))
     coarser = [grain for grain in map(Grain.named, grains) if grain.seconds != finest.seconds]
     if finer := [grain.name for grain in coarser if grain.seconds < finest.seconds]:

@@ -17,6 +17,7 @@ from hts_pipeline.hierarchy.keys import TOTAL, node_rows
 from hts_pipeline.hierarchy.naming import first_few
 
 _LARGEST_VALUE = 1e100
+_SERIALS = (25_569, 54_789)  # 1970 to 2050, in days as spreadsheets count them.
 
 
 @dataclass(frozen=True)
@@ -41,11 +42,11 @@ class History:
     def nonnegative(self) -> bool:
         return bool(np.nanmin(self.values) >= 0)
 
-    def settle(self, nodes: Floats) -> Floats:
-        """Coherent `nodes`, with ended series at zero and no sign that the history lacks."""
-        leaves = nodes[self.hierarchy.n_uppers :].copy()
+    def settle(self, values: Floats) -> Floats:
+        """All nodes from the leaves' rows, with ended series at zero and no new negatives."""
+        leaves = np.maximum(values[-len(self.ended) :], 0 if self.nonnegative else -np.inf)
         leaves[self.ended] = 0
-        return self.hierarchy.aggregate(np.maximum(leaves, 0) if self.nonnegative else leaves)
+        return self.hierarchy.aggregate(leaves)
 
 
 def build_history(table: pl.DataFrame, request: Request, notify: Callable[[str], None]) -> History:
@@ -55,6 +56,11 @@ def build_history(table: pl.DataFrame, request: Request, notify: Callable[[str],
         raise InputError(f"Column {request.value!r} has no values.")
     if (values.abs() > _LARGEST_VALUE).any():
         raise InputError(f"Column {request.value!r} has values past the limit of {_LARGEST_VALUE}.")
+    if request.season is None and times.dtype.is_integer() and times.is_between(*_SERIALS).all():
+        raise InputError(
+            f"Column {request.time!r} looks like a spreadsheet's serial dates ({times[0]}). Format "
+            "it as dates; or, if it numbers periods, give --season (1 for none)."
+        )
     frequency, period = infer_frequency(times)
     if request.keys:
         hierarchy = from_keys(table, request.levels)
@@ -89,6 +95,8 @@ def build_history(table: pl.DataFrame, request: Request, notify: Callable[[str],
     )
     if frequency.unit == "number" and request.season is None:
         notify("Numbered periods have no season unless --season gives its length.")
+    if request.holidays and getattr(times.dtype, "time_zone", None) == "UTC":
+        notify("Holidays fall on UTC days. For local days, give local times without offsets.")
     _describe_filling(hierarchy, filled, stamps, notify)
     covariates = {name: spread(table[name]) for name in request.covariates}
     return History(

@@ -1,22 +1,25 @@
-"""Errors of the backtest, made fit to stand for those of the coming forecast."""
+"""Sample paths, from the backtest's errors made fit to stand for the coming ones."""
 
 import numpy as np
 from scipy.special import chdtri
 
 from hts_pipeline.arrays import Floats
 from hts_pipeline.autoforecast.backtest import Run
+from hts_pipeline.autoforecast.history import History
 from hts_pipeline.autoforecast.selection import Backtest
 
 _PATHS, _PATH_CELLS = 400, 20_000_000
 _FEWEST_OWN_ERRORS = 3
+_LEAST_KEPT = 0.2
+_NEWTON_STEPS = 4
 
 
 def error_blocks(backtest: Backtest, run: Run, random: np.random.Generator) -> Floats:
     """(nodes, horizon, blocks) for the joint bootstrap; a block is one past origin's errors.
 
-    Each block is used with both signs, since a bias in a few past years is as likely to reverse
-    as to last. It is also stretched at random, as Student's t stretches a normal: overlapping
-    origins are few independent trials, and the future may be rougher than they were.
+    Each block is used twice, once with the errors' mean reversed: a bias in a few past years is as
+    likely to turn as to last, while their skew stays. It is also stretched at random, as Student's
+    t stretches a normal, since overlapping origins are few independent trials.
     """
     plan = backtest.plan
     steps = np.minimum(np.arange(plan.horizon), plan.reach - 1)
@@ -31,8 +34,29 @@ def error_blocks(backtest: Backtest, run: Run, random: np.random.Generator) -> F
     copies = max(min(_PATHS, _PATH_CELLS // run.future.size) // (2 * len(origins)), 1)
     pairs = copies * len(origins)
     stretch = np.sqrt(freedom / chdtri(freedom, (random.permutation(pairs) + 0.5) / pairs))
-    errors = np.tile(errors, copies) * stretch
-    return np.concatenate([errors, -errors], axis=2)
+    turned = errors - 2 * errors.mean(axis=2, keepdims=True)
+    return np.concatenate([np.tile(each, copies) * stretch for each in (errors, turned)], axis=2)
+
+
+def paths_around(point: Floats, paths: Floats, history: History) -> Floats:
+    """Coherent `paths` moved so that their mean is `point`, and kept from going negative.
+
+    Merely cutting the leaves off at zero would lift every total above many sparse series. So each
+    leaf is first lowered by what the cut would add, which Newton's method finds.
+    """
+    top = history.hierarchy.n_uppers
+    means = point[top:, :, None]
+    leaves = paths[top:] + means - paths[top:].mean(axis=2, keepdims=True)
+    if history.nonnegative:
+        crossing = leaves.min(axis=2) < 0
+        draws = leaves[crossing]
+        # A series that is forecast at zero, but has been wrong before, keeps some spread.
+        wanted = np.maximum(means[crossing, 0], _LEAST_KEPT * np.maximum(draws, 0).mean(axis=1))
+        for _ in range(_NEWTON_STEPS):
+            excess = np.maximum(draws, 0).sum(axis=1) - wanted * draws.shape[1]
+            draws -= (excess / np.maximum((draws > 0).sum(axis=1), 1))[:, None]
+        leaves[crossing] = draws
+    return history.settle(leaves)
 
 
 def _level_ratios(backtest: Backtest, then: Floats, now: Floats) -> Floats:

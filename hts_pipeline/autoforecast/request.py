@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from numbers import Integral
 
 from hts_pipeline.autoforecast.filling import MISSING
 from hts_pipeline.autoforecast.models import BASELINE, ENSEMBLE, NAMES, ensemble_members
@@ -42,8 +43,8 @@ class Request:
     missing: str
 
     def __post_init__(self) -> None:
-        if not 1 <= self.horizon <= MAX_HORIZON or self.horizon % 1:
-            raise InputError(f"The horizon must be 1 to {MAX_HORIZON:,} steps, not {self.horizon}.")
+        if not isinstance(self.horizon, Integral) or not 1 <= self.horizon <= MAX_HORIZON:
+            raise InputError(f"The horizon must be a whole number from 1 to {MAX_HORIZON:,}.")
         if self.season is not None and self.season < 1:
             raise InputError(f"The season must be at least 1 period long, not {self.season}.")
         if self.missing not in MISSING:

@@ -17,7 +17,7 @@ class Profile:
     multiplies: bool
 
     def remove(self, values: Floats) -> Floats:
-        pattern = np.resize(self.cycle, len(values))
+        pattern = np.tile(self.cycle, len(values) // len(self.cycle) + 1)[: len(values)]
         return values / pattern if self.multiplies else values - pattern
 
     def restore(self, values: Floats, start: int) -> Floats:

@@ -11,7 +11,7 @@ from hts_pipeline.autoforecast.backtest import make_plan
 from hts_pipeline.autoforecast.base import Progress, base_forecasts
 from hts_pipeline.autoforecast.calendar_terms import annual_waves, holiday_counts
 from hts_pipeline.autoforecast.history import History
-from hts_pipeline.autoforecast.intervals import error_blocks
+from hts_pipeline.autoforecast.intervals import error_blocks, paths_around
 from hts_pipeline.autoforecast.request import Request
 from hts_pipeline.autoforecast.selection import SCORE, UNRECONCILED, Backtest, compare
 from hts_pipeline.errors import InputError
@@ -43,15 +43,11 @@ class Choice:
     point: Floats
     errors: Floats
 
-    def paths(self, random: np.random.Generator) -> Floats:
-        return sample_paths(
-            self.reconciler,
-            self.base,
-            self.errors,
-            self.errors.shape[2],
-            seed=random,
-            nonnegative=self.history.nonnegative,
-        )
+    def paths(self, point: Floats, random: np.random.Generator) -> Floats:
+        """Coherent paths around `point`, which other grains may have moved from this one's."""
+        draws = self.errors.shape[2]
+        paths = sample_paths(self.reconciler, self.base, self.errors, draws, seed=random)
+        return paths_around(point, paths, self.history)
 
 
 def choose(history: History, covariates: Floats, horizon: int, session: Session) -> Choice:

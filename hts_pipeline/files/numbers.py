@@ -8,6 +8,7 @@ from hts_pipeline.files.cells import Cells
 
 _MISSING = ["na", "n/a", "#n/a", "nan", "null", "none", "-", "–", "—", "."]
 _EITHER_WAY = r"^[+-]?[1-9]\d{0,2}[.,]\d{3}$"
+_LIKE_A_NUMBER = r"^[-+−(]?[$€£¥]?[\d.,'\u2019\s]*\d([eE][-+]?\d+)?\s?[-)%$€£¥]?$"
 _OTHER_MARK = {".": ",", ",": "."}
 
 
@@ -16,7 +17,7 @@ def parse_numbers(cells: Cells, names: Sequence[str], decimal: str | None) -> li
     columns = {name: cells.frame[name] for name in names}
     texts = {name: column for name, column in columns.items() if column.dtype == pl.String}
     for name in columns.keys() - texts.keys():
-        if columns[name].dtype.is_temporal() or columns[name].dtype.is_nested():
+        if columns[name].dtype.is_temporal():
             cells.refuse(name, columns[name].is_not_null(), "is not a number.")
     columns |= _parse_texts(cells, texts, decimal)
     numbers = [column.cast(pl.Float64).fill_nan(None) for column in columns.values()]
@@ -29,7 +30,7 @@ def holds_numbers(column: pl.Series) -> bool:
     """Whether any cell of a column that nobody named is a number."""
     if column.dtype != pl.String:
         return column.dtype.is_numeric()
-    return bool(column.str.contains(r"^[-+−(]?[$€£¥]?[\d.,' ]*\d([eE][-+]?\d+)?[-)%]?$").any())
+    return bool(column.str.contains(_LIKE_A_NUMBER).any())
 
 
 def _parse_texts(

@@ -115,6 +115,12 @@ def _parquet_cells(
 
 def _frame_cells(scan: pl.LazyFrame, chosen: Mapping[str, int], source: str) -> Cells:
     frame = scan.select(pl.nth(position).alias(name) for name, position in chosen.items()).collect()
+    for name, dtype in frame.schema.items():
+        if dtype.is_nested() or isinstance(dtype, pl.BaseExtension | pl.Object | pl.Duration):
+            raise InputError(
+                f"{source}: column {name!r} holds neither text, numbers nor dates. "
+                "Convert it; for pandas periods, use .dt.to_timestamp()."
+            )
     return Cells(frame, source, pl.int_range(1, frame.height + 1, eager=True))
 
 
@@ -142,8 +148,6 @@ def _convert(
 
 def _text(cells: Cells, name: str) -> pl.Series:
     column = cells.frame[name]
-    if column.dtype.is_nested():
-        cells.refuse(name, column.is_not_null(), "is not text.")
     text = column.cast(pl.String).str.strip_chars()
     if column.dtype.is_float():  # pandas turns whole-number ids into floats beside a missing one.
         text = text.str.strip_suffix(".0")

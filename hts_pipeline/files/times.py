@@ -37,8 +37,6 @@ def parse_times(cells: Cells, name: str, expected_format: str | None) -> pl.Seri
         return column
     if isinstance(column.dtype, pl.Datetime):
         return column.dt.cast_time_unit("us")
-    if column.dtype.is_nested():
-        cells.refuse(name, column.is_not_null(), _NOT_A_TIME)
     column = column.cast(pl.String)
     spellings = column.drop_nulls().unique(maintain_order=True)
     times = None
@@ -82,7 +80,7 @@ def _parse(cells: Cells, column: pl.Series, spellings: pl.Series) -> pl.Series:
     elif not _reads_better(day_first, month_first):
         refuse(
             (day_first != month_first) & ~parts["day"].str.contains(".", literal=True),
-            "may have the day or the month first. Write dates like 2024-01-31, or state the format.",
+            "may have the day or the month first. Write it like 2024-01-31, or state its format.",
         )
     days = days.fill_null(day_first)
     refuse(days.is_null(), _NOT_A_TIME)

@@ -67,6 +67,17 @@ def test_intervals_of_white_noise_cover_as_stated():
     )
 
 
+@pytest.mark.parametrize("method", ["bottom_up", "mint_shrink"])
+def test_intervals_of_sparse_counts_and_their_total_match_the_poisson(method):
+    counts = np.random.default_rng(0).poisson(0.15, 6000)
+    data = pl.DataFrame(
+        {"id": np.repeat(range(60), 100), "ds": np.tile(range(100), 60), "y": counts}
+    )
+    result = forecast(data, 1, levels="id", models="ets", methods=method).forecasts
+    np.testing.assert_allclose(result["q10", "q50", "q90"].row(0), [5, 9, 13], atol=2)
+    np.testing.assert_allclose(result["q50", "q97"][1:].median().row(0), [0, 1], atol=0.2)
+
+
 @settings(max_examples=25)
 @given(
     st.integers(2, 30),
@@ -206,6 +217,7 @@ ALL_SHOPS = DATA.group_by("ds").agg(pl.col("y").sum(), area=pl.lit("All"), shop=
         (DATA.filter(pl.col("ds") < MONTHS[30]), {"grains": "year"}, "4 whole periods"),
         (DATA, {"covariates": "y"}, "more than one role"),
         (DATA.with_columns(x=1), {"covariates": "x"}, "'x' has no value at 2020-01-01"),
+        (DATA.with_columns(pl.col("ds").to_physical() + 25_569), {}, "serial dates"),
         (DATA.with_columns(y=None), {}, "no values"),
     ],
 )

@@ -21,6 +21,7 @@ from hts_pipeline.errors import InputError
         ("4W", (13,)),
         ("MS", (12,)),
         ("ME", (12,)),
+        ("BME", (12,)),
         ("QS", (4,)),
         ("QE-NOV", (4,)),
         ("YS", ()),

@@ -144,6 +144,11 @@ def test_other_columns_are_values_unless_they_hold_no_number(read):
     assert len(notes) == 1 and "'note'" in notes[0]
 
 
+def test_a_value_column_with_no_break_spaces_throughout_is_kept(read):
+    frame = read("id;y\na;1\u00a0200,5\nb;2\u202f000 €\n", {"id": TEXT}, others=NUMBER)
+    assert frame["y"].to_list() == [1200.5, 2000]
+
+
 def test_no_rows_when_allowed(read):
     frame = read("id,ds,y\n", allow_no_rows=True, time_format="%Y-%m-%d %H:%M")
     assert frame.schema == {"id": pl.String, "ds": pl.Datetime("us"), "y": pl.Float64}
@@ -164,6 +169,12 @@ def test_parquet_from_pandas(tmp_path):
     frame.set_axis([5, 3]).to_parquet(tmp_path / "data.parquet")
     result = read_table(tmp_path / "data.parquet", {"id": TEXT, "ds": TIME}, others=NUMBER)
     assert result.rows() == [("7", datetime(2024, 1, 1), 1), ("8", datetime(2024, 1, 1), None)]
+
+
+def test_pandas_periods_are_refused_rather_than_read_as_numbers(tmp_path):
+    pd.DataFrame({"ds": pd.period_range("2024-01", periods=2, freq="M")}).to_parquet(tmp_path / "p")
+    with pytest.raises(InputError, match="to_timestamp"):
+        read_table(tmp_path / "p", {"ds": TIME})
 
 
 @given(st.lists(st.integers(-(10**11), 10**11), min_size=1), st.sampled_from([",.", ".,", " ,"]))
