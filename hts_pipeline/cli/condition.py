@@ -1,0 +1,130 @@
+"""`hts condition`: make a user's own forecast distributions add up."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from hts_pipeline.cli import options
+from hts_pipeline.errors import InputError
+
+_DEFAULT_DRAWS = 1_000
+
+
+def command(
+    distributions: Annotated[
+        list[Path],
+        Argument(
+            help="CSV or Parquet files with unique_id and any ds. Parameters: distribution "
+            "(normal, poisson, nbinom), mean, and sd or size. Pmfs: value, probability. "
+            "Samples: value and any sample."
+        ),
+    ],
+    hierarchy: Annotated[Path, Option(help="Edges, in the columns parent and child.")],
+    method: Annotated[
+        str | None,
+        Option(
+            help="gaussian, t, convolution, mixcond, tdcond, buis, project or bootstrap. "
+            "By default the most exact that fits."
+        ),
+    ] = None,
+    covariance: Annotated[
+        Path | None, Option(help="unique_id and a column an id, for all nodes or all totals.")
+    ] = None,
+    residuals: Annotated[
+        Path | None, Option(help="unique_id, ds, and actual minus forecast: gives the covariance.")
+    ] = None,
+    keep_sd: Annotated[
+        bool, Option("--keep-sd", help="Take only correlations from the covariance or residuals.")
+    ] = False,
+    dof: Annotated[
+        float | None, Option(help="For t: degrees of freedom, if not learnt from residuals.")
+    ] = None,
+    quantiles: Annotated[
+        str | None, Option(help="Levels such as 0.05,0.5,0.95. By default seven, 0.03 to 0.97.")
+    ] = None,
+    pmfs_out: Annotated[Path | None, Option(help="Write the counts' pmfs to this file.")] = None,
+    draws_out: Annotated[Path | None, Option(help="Write joint draws to this file.")] = None,
+    draws: Annotated[int | None, Option(help="How many to write, if not 1,000.")] = None,
+    particles: Annotated[int, Option(help="The Monte Carlo size, if a method samples.")] = 20_000,
+    seed: Annotated[int, Option(help="The same seed gives the same result.")] = 0,
+    continuous: Annotated[
+        bool, Option("--continuous", help="Read samples as continuous even if they are whole.")
+    ] = False,
+    nonnegative: Annotated[
+        bool, Option("--nonnegative", help="For project and bootstrap: no draw below zero.")
+    ] = False,
+    out: options.Out = None,
+    id_col: options.IdColumn = "unique_id",
+    time_col: options.TimeColumn = "ds",
+    cutoff_col: options.CutoffColumn = "cutoff",
+    actual_col: options.ActualColumn = "y",
+    parent_col: options.ParentColumn = "parent",
+    child_col: options.ChildColumn = "child",
+    time_format: options.TimeFormat = None,
+) -> None:
+    """Make whole forecast distributions add up: Gaussian, count or mixed, for many times at once.
+
+    The result has each node's mean, sd and quantiles, and the effective sample size if a method
+    sampled.
+
+    `hts condition forecasts.csv --hierarchy edges.csv`
+
+    `hts condition totals.csv item_pmfs.csv --hierarchy edges.csv --residuals errors.csv`
+
+    `hts condition samples.parquet --hierarchy edges.csv --draws-out draws.parquet`
+    """
+    from hts_pipeline.cli.inputs import read_hierarchy, read_series
+    from hts_pipeline.cli.output import check_out, emit, say
+    from hts_pipeline.conditioning.api import LEVELS, condition
+    from hts_pipeline.conditioning.tables import NUMBERS
+    from hts_pipeline.files import NUMBER, TEXT, TIME, read_table
+    from hts_pipeline.hierarchy.grids import Columns
+
+    targets = [path for path in (out, pmfs_out, draws_out) if path]
+    for path in targets:
+        check_out(path)
+    if len({path.resolve() for path in targets}) < len(targets):
+        raise InputError("--out, --pmfs-out and --draws-out must be different files")
+    if draws is not None and not draws_out:
+        raise InputError("--draws needs --draws-out; --particles sets the Monte Carlo size")
+    try:
+        levels = [float(level) for level in quantiles.split(",")] if quantiles else LEVELS
+    except ValueError:
+        raise InputError(f"--quantiles takes numbers with commas, not {quantiles!r}") from None
+    columns = Columns(id_col, time_col, cutoff_col, actual_col)
+    kinds = {id_col: TEXT, time_col: TIME, cutoff_col: TIME, "distribution": TEXT}
+    kinds |= dict.fromkeys(NUMBERS, NUMBER)
+    tables = [
+        read_table(
+            path,
+            kinds,
+            optional=list(kinds)[1:],
+            others=NUMBER,
+            time_format=time_format,
+            notify=say,
+        )
+        for path in distributions
+    ]
+    result = condition(
+        tables,
+        read_hierarchy(hierarchy, parent_col, child_col),
+        method and method.strip().lower(),
+        covariance=covariance and read_table(covariance, {id_col: TEXT}, others=NUMBER),
+        residuals=residuals and read_series(residuals, columns, time_format),
+        keep_sd=keep_sd,
+        dof=dof,
+        draws=0 if not draws_out else _DEFAULT_DRAWS if draws is None else draws,
+        particles=particles,
+        quantiles=levels,
+        continuous=continuous,
+        nonnegative=nonnegative,
+        seed=seed,
+        columns=columns,
+        notify=say,
+    )
+    if pmfs_out:
+        emit(result.pmfs(), pmfs_out)
+    if draws_out:
+        emit(result.samples(), draws_out)
+    emit(result.summary(), out)

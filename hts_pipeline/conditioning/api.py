@@ -1,0 +1,195 @@
+"""`condition`: from distributions by id to conditioned ones."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from hts_pipeline.arrays import Floats
+from hts_pipeline.conditioning.dependence import (
+    Dependence,
+    inverse_wishart,
+    shrunk,
+    with_dependence,
+)
+from hts_pipeline.conditioning.distributions import Distribution, from_mapping
+from hts_pipeline.conditioning.doubts import doubts
+from hts_pipeline.conditioning.errors import TooLargeError
+from hts_pipeline.conditioning.forecasts import Forecasts
+from hts_pipeline.conditioning.methods import METHODS, most_exact
+from hts_pipeline.conditioning.result import Conditioned
+from hts_pipeline.conditioning.tables import covariance_of, from_frames, residuals_of
+from hts_pipeline.conditioning.tally import Request, Tally
+from hts_pipeline.conditioning.tilting import check_overlap
+from hts_pipeline.errors import InputError
+from hts_pipeline.hierarchy.grids import NIXTLA, Columns
+from hts_pipeline.hierarchy.inputs import as_hierarchy
+from hts_pipeline.hierarchy.tables import Frame, like
+
+LEVELS = (0.03, 0.1, 0.25, 0.5, 0.75, 0.9, 0.97)
+MIN_PARTICLES = 1_000
+_MAX_LEVELS = 999
+
+
+def condition(
+    distributions: Mapping[Any, Distribution] | Frame | Sequence[Frame],
+    hierarchy: Any,
+    method: str | None = None,
+    *,
+    covariance: Frame | None = None,
+    residuals: Frame | None = None,
+    keep_sd: bool = False,
+    dof: float | None = None,
+    draws: int = 0,
+    particles: int = 20_000,
+    quantiles: Sequence[float] = LEVELS,
+    continuous: bool = False,
+    nonnegative: bool = False,
+    seed: int = 0,
+    columns: Columns = NIXTLA,
+    notify: Callable[[str], None] = lambda message: None,
+) -> Conditioned:
+    """The joint base forecast, restricted to the values that add up. Each time stands alone.
+
+    Args:
+        distributions: {id: `Normal`, `Poisson`, `NegativeBinomial`, `Pmf` or `Samples`}, or one
+            or more frames with `unique_id` and optionally `ds`. Parameters are `distribution`
+            (normal, poisson, nbinom), `mean`, and `sd` or `size`. Pmfs are `value` and
+            `probability`. Samples are `value`, and optionally their number, `sample`.
+        hierarchy: A `Hierarchy`, or a frame or list of (parent, child) edges.
+        method: A name in `METHODS`. By default the most exact that fits.
+        covariance: The id and a column for each id, for all nodes or for all totals.
+        residuals: The id, `ds` and actual minus forecast, from which to estimate the covariance.
+        keep_sd: Take only correlations from those. Otherwise they set the first time's sds too.
+        dof: For `t`, the degrees of freedom. By default they are learnt from the residuals.
+        draws: How many joint draws to return.
+        particles: The Monte Carlo size of the methods that sample.
+        continuous: Read samples as continuous even if they are whole numbers.
+        nonnegative: For `project` and `bootstrap`, allow no draw below zero.
+        notify: Is told the method, and each of the result's `notes`.
+    """
+    structure = as_hierarchy(hierarchy, columns.id)
+    if not structure.n_uppers:
+        raise InputError("The hierarchy has no totals")
+    method = "t" if method is None and dof is not None else method
+    _check_options(method, covariance is not None, residuals is not None, dof, nonnegative)
+    request = replace(_request(draws, particles, quantiles, seed), dof=dof, nonnegative=nonnegative)
+    frames: Sequence[Frame] = []
+    if isinstance(distributions, Mapping):
+        forecasts = from_mapping(distributions, structure, continuous)
+    else:
+        frames = distributions if isinstance(distributions, list | tuple) else [distributions]
+        forecasts = from_frames(frames or [None], structure, columns, continuous)
+
+    # Only Gaussians can be conditioned jointly. The linear methods correlate anything.
+    joinable = forecasts.is_normal.all(axis=1) | (method is not None and METHODS[method].is_linear)
+    dependence, notes = None, []
+    if covariance is not None:
+        dependence = covariance_of(covariance, structure, columns).among(joinable)
+    elif residuals is not None:
+        if columns.cutoff in forecasts.layout.stamps.columns:
+            raise InputError("Condition one cutoff at a time, each with the residuals known at it")
+        dependence, request = _from_residuals(
+            residuals, forecasts, joinable, method, request, columns
+        )
+    if dependence is not None:
+        if not dependence.rows.size:
+            raise InputError(
+                "A covariance or residuals can correlate only normal forecasts, and none of theirs "
+                "is; leave them out, or use the method project"
+            )
+        forecasts, notes = with_dependence(forecasts, dependence, keep_sd)
+    forecasts.layout.refuse(np.flatnonzero(np.isnan(forecasts.moments[1])), "An sd is missing")
+
+    method, tally = _run(forecasts, method, request, notes)
+    notes += tally.notes + doubts(forecasts, tally)
+    size = tally.ess.min()
+    effort = f"; effective sample size {size:,.0f}" if np.isfinite(size) else ""
+    for message in (f"Method: {method} ({METHODS[method].description}{effort})", *notes):
+        notify(message)
+    return Conditioned(
+        method,
+        forecasts.layout,
+        tally.mean,
+        tally.variance,
+        request.levels,
+        tally.quantiles,
+        tally.draws,
+        tally.ess,
+        tuple(notes),
+        tally.pmfs,
+        columns.id,
+        partial(like, frames[0].head(0)) if frames else lambda table: table,
+    )
+
+
+def _run(
+    forecasts: Forecasts, method: str | None, request: Request, notes: list[str]
+) -> tuple[str, Tally]:
+    *better, last = [method] if method else most_exact(forecasts) or ["buis"]
+    if obstacle := METHODS[last].obstacle(forecasts):
+        others = ", ".join(dict.fromkeys([*most_exact(forecasts), "gaussian", "project"]))
+        raise InputError(f"{last} needs {obstacle}; use one of {others}")
+    if not METHODS[last].is_linear:
+        check_overlap(forecasts)
+    elif last in ("gaussian", "t") and not forecasts.is_normal.all():
+        name = forecasts.hierarchy.name(np.flatnonzero(~forecasts.is_normal.all(axis=1)))
+        notes.append(f"Only the means and variances of {name} are used")
+    for name in better:
+        try:
+            return name, METHODS[name].run(forecasts, request)
+        except TooLargeError as error:
+            notes.append(f"Too large for {name}: {str(error).split(';')[0]}")
+    return last, METHODS[last].run(forecasts, request)
+
+
+def _from_residuals(
+    frame: Frame,
+    forecasts: Forecasts,
+    joinable: np.ndarray,
+    method: str | None,
+    request: Request,
+    columns: Columns,
+) -> tuple[Dependence, Request]:
+    rows, values = residuals_of(frame, forecasts.hierarchy, columns)
+    # Residuals of the totals alone leave the leaves independent.
+    needed = np.flatnonzero(joinable)
+    if method not in ("t", "bootstrap") and rows[-1] < forecasts.hierarchy.n_uppers:
+        needed = needed[needed < forecasts.hierarchy.n_uppers]
+    if (lacking := np.setdiff1d(needed, rows)).size:
+        raise InputError(f"No residuals for {forecasts.hierarchy.name(lacking)}")
+    if method == "t" and request.dof is None:
+        dependence, dof = inverse_wishart(needed, values)
+        return dependence, replace(request, dof=dof)
+    return shrunk(forecasts.hierarchy, needed, values), replace(request, residuals=values)
+
+
+def _check_options(
+    method: str | None, covariance: bool, residuals: bool, dof: float | None, nonnegative: bool
+) -> None:
+    if method is not None and method not in METHODS:
+        raise InputError(f"Unknown method {method!r}; use {', '.join(METHODS)}")
+    if covariance and residuals:
+        raise InputError("Give either a covariance or residuals")
+    if method == "bootstrap" and not residuals:
+        raise InputError("bootstrap needs residuals")
+    if method == "t" and dof is None and not residuals:
+        raise InputError("t needs residuals or dof")
+    if dof is not None and (method != "t" or not 2 < dof < np.inf):
+        raise InputError("dof is for the method t, and must be over 2")
+    if nonnegative and method not in ("project", "bootstrap"):
+        raise InputError("nonnegative is for project and bootstrap; counts are never negative")
+
+
+def _request(draws: int, particles: int, quantiles: Sequence[float], seed: int) -> Request:
+    wholes = {"draws": (draws, 0), "particles": (particles, MIN_PARTICLES), "seed": (seed, 0)}
+    for name, (value, least) in wholes.items():
+        if not isinstance(value, Integral) or value < least:
+            raise InputError(f"{name} must be a whole number of at least {least:,}, not {value}")
+    levels: Floats = np.unique(np.asarray(quantiles, dtype=np.float64))
+    if len(levels) > _MAX_LEVELS or not ((levels > 0) & (levels < 1)).all():
+        raise InputError(f"Quantiles must lie between 0 and 1, and be at most {_MAX_LEVELS}")
+    return Request(int(draws), int(particles), levels, np.random.default_rng(seed))

@@ -1,0 +1,101 @@
+"""Checked families from parameters, pmfs and samples."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from hts_pipeline.arrays import Floats, Ints
+from hts_pipeline.conditioning.families import Counts, Family, Gaussians, Tables
+from hts_pipeline.conditioning.forecasts import Forecasts, Layout
+from hts_pipeline.conditioning.ragged import runs
+
+MAX_COUNT = 1e12
+MAX_MAGNITUDE = 1e100
+_SUM_TOLERANCE = 0.011
+# A Gaussian kernel over bins of half its standard deviation.
+_SPREAD = np.arange(-8, 9)
+_KERNEL = np.exp(-(_SPREAD**2) / 8)
+
+
+@dataclass
+class Builder:
+    """Collects distributions by cell. Every argument is a flat array."""
+
+    layout: Layout
+    _parts: list[tuple[Ints, Family]] = field(default_factory=list)
+    _samples: dict[int, Floats] = field(default_factory=dict)
+
+    def normal(self, cells: Ints, mean: Floats, sd: Floats) -> None:
+        """An sd may be NaN until a covariance supplies it."""
+        self.layout.refuse(cells[~(abs(mean) <= MAX_MAGNITUDE)], "A mean is missing or infinite")
+        self.layout.refuse(cells[(sd < 0) | (sd > MAX_MAGNITUDE)], "An sd is negative or infinite")
+        self._parts.append((cells, Gaussians(mean, sd)))
+
+    def poisson(self, cells: Ints, mean: Floats) -> None:
+        self.nbinom(cells, mean, np.full(len(cells), np.inf))
+
+    def nbinom(self, cells: Ints, mean: Floats, size: Floats) -> None:
+        wrong = ~((mean >= 0) & (mean <= MAX_COUNT))
+        self.layout.refuse(cells[wrong], f"The mean of a count must be from 0 to {MAX_COUNT:g}")
+        wrong = ~(size >= 1e-9) | (mean > 1e3 * MAX_COUNT * size)
+        self.layout.refuse(cells[wrong], "A negative binomial's size is missing or too small")
+        self._parts.append((cells, Counts(mean, np.where(size > 1e30, 0, 1 / size))))
+
+    def pmf(self, cells: Ints, values: Floats, mass: Floats) -> None:
+        refuse = self.layout.refuse
+        refuse(cells[~_is_count(values)], f"A pmf takes whole values from 0 to {MAX_COUNT:g}")
+        refuse(cells[~(mass >= 0)], "A probability is missing or negative")
+        order = np.lexsort((values, cells))
+        cells, values, mass = cells[order], values[order], mass[order]
+        refuse(cells[1:][(np.diff(cells) == 0) & (np.diff(values) == 0)], "A pmf repeats a value")
+        starts, _ = runs(cells)
+        wrong = abs(np.add.reduceat(mass, starts) - 1) > _SUM_TOLERANCE
+        refuse(cells[starts[wrong]], "The probabilities do not sum to 1")
+        possible = mass > 0
+        self._tables(cells[possible], values[possible], mass[possible], np.zeros(len(starts)))
+
+    def samples(self, cells: Ints, values: Floats, continuous: bool = False) -> None:
+        """Whole, non-negative samples become a pmf. Others become a smoothed histogram."""
+        self.layout.refuse(cells[~(abs(values) <= MAX_MAGNITUDE)], "A sample is empty or infinite")
+        order = np.argsort(cells, kind="stable")
+        starts, lengths = runs(cells[order])
+        owners = cells[order[starts]]
+        self.layout.refuse(owners[lengths < 2], "One sample is not a distribution")
+        given = np.split(values[order], starts[1:])
+        self._samples.update(zip(owners.tolist(), given, strict=True))
+        bins, mass, widths = zip(*(_histogram(own, continuous) for own in given), strict=True)
+        owners = np.repeat(owners, [len(own) for own in bins])
+        self._tables(owners, np.concatenate(bins), np.concatenate(mass), np.array(widths))
+
+    def finish(self) -> Forecasts:
+        given = np.zeros(self.layout.shape, bool)
+        for cells, _ in self._parts:
+            given.ravel()[cells] = True
+        self.layout.refuse(np.flatnonzero(~given), "Missing from the distributions")
+        return Forecasts(self.layout, tuple(self._parts), self._samples)
+
+    def _tables(self, cells: Ints, bins: np.ndarray, mass: Floats, widths: Floats) -> None:
+        starts, lengths = runs(cells)
+        logs = np.log(mass) - np.repeat(np.log(np.add.reduceat(mass, starts)), lengths)
+        family = Tables(lengths, bins.astype(np.int64), logs, widths, np.zeros(len(starts)))
+        self._parts.append((cells[starts], family))
+
+
+def _is_count(values: Floats) -> np.ndarray:
+    return (values >= 0) & (values <= MAX_COUNT) & (values == np.floor(values))
+
+
+def _histogram(samples: Floats, continuous: bool) -> tuple[Floats, np.ndarray, float]:
+    """Bins, their weights and their width."""
+    if not continuous and _is_count(samples).all():
+        return *np.unique(samples, return_counts=True), 0.0
+    spread = min(samples.std(), np.ptp(np.quantile(samples, [0.25, 0.75])) / 1.34 or np.inf)
+    # Narrower than Silverman's rule, which would add 5% to the variance of 1,000 samples.
+    bandwidth = spread * len(samples) ** (-1 / 3)
+    width = max(bandwidth / 2, 1e-12 * (abs(samples).max() or 1))
+    occupied, counts = np.unique(np.floor(samples / width), return_counts=True)
+    reached = (occupied[:, None] + _SPREAD).ravel()
+    if occupied[0] >= 0:
+        reached = np.where(reached < 0, -1 - reached, reached)
+    bins, places = np.unique(reached, return_inverse=True)
+    return bins, np.bincount(places, np.outer(counts, _KERNEL).ravel()), width

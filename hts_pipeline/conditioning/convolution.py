@@ -1,0 +1,84 @@
+"""Exact conditioning of counts on a tree: sums go up it, and their pmfs come back down."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from hts_pipeline.arrays import Floats, Ints
+from hts_pipeline.conditioning.errors import ConflictError
+from hts_pipeline.conditioning.forecasts import Forecasts
+from hts_pipeline.conditioning.splitting import draw, split
+from hts_pipeline.conditioning.sums import DEEP, SHALLOW, Adder, Sum, pass_down
+from hts_pipeline.conditioning.tally import Request, Tally
+from hts_pipeline.conditioning.tilting import centred
+
+TOLERANCE = 1e-10
+_BATCH_DRAWS = 1 << 17
+_BATCH_VALUES = 1 << 20
+_SMALL_COUNT = 500
+
+
+def convolution(forecasts: Forecasts, request: Request) -> Tally:
+    tally = Tally(forecasts.layout, request, counts=True)
+    forecasts = centred(forecasts)
+    for slots in _batches(forecasts, request.draws):
+        try:
+            tops = _pass_up(Adder(forecasts, slots, SHALLOW))
+        except ConflictError:
+            tops = _pass_up(Adder(forecasts, slots, DEEP))
+        pmfs = [pair for top in tops for pair in pass_down(top, top.mass)]
+        tally.add_windows(slots, [(s.row, s.low, pmf) for s, pmf in pmfs if s.row is not None])
+        for top in tops if request.draws else []:
+            tally.make_room(top.low + top.width)
+            for node, places in split(
+                top, draw(top.mass, request.draws, request.random), request.random
+            ):
+                tally.add_places(node.row, (slots,), node.low, places)
+    return tally
+
+
+def ceilings(forecasts: Forecasts, slots: Ints, depth: float) -> Floats:
+    """For each leaf, the greatest value that the totals above it allow."""
+    hierarchy = forecasts.hierarchy
+    highs = forecasts.window(depth)[1][: hierarchy.n_uppers, slots].max(axis=1)
+    links = hierarchy.aggregation
+    least = np.full(hierarchy.n_leaves, np.inf)
+    np.minimum.at(least, links.indices, highs.repeat(np.diff(links.indptr)))
+    return least
+
+
+def _batches(forecasts: Forecasts, draws: int) -> Iterator[Ints]:
+    """Slots of small counts go together, since they can share one range of values."""
+    reach = np.maximum(forecasts.window(SHALLOW)[1], 1)
+    largest = reach.max(axis=0)
+    classes = np.ceil(np.log2(largest))
+    for size_class in np.unique(classes):
+        slots = np.flatnonzero(classes == size_class)
+        size = min(
+            _BATCH_DRAWS // max(draws, 1), _BATCH_VALUES // reach[:, slots].max(axis=1).sum()
+        )
+        size = max(int(size), 1) if largest[slots].max() <= _SMALL_COUNT else 1
+        yield from np.split(slots, range(size, len(slots), size))
+
+
+def _pass_up(adder: Adder) -> list[Sum]:
+    hierarchy = adder.forecasts.hierarchy
+    top, parents, links = hierarchy.n_uppers, hierarchy.parents, hierarchy.aggregation
+    assert parents is not None
+    limits = ceilings(adder.forecasts, adder.slots, adder.depth)
+    terms: dict[int, list[Sum]] = {row: [] for row in range(-1, top)}
+    leaves = adder.leaves(np.arange(top, hierarchy.n_nodes), limits)
+    for parent, leaf in zip(parents[top:].tolist(), leaves, strict=True):
+        terms[parent].append(leaf)
+    for generation in reversed(hierarchy.generations):
+        for row in generation[generation < top].tolist():
+            ceiling = limits[links.indices[links.indptr[row] : links.indptr[row + 1]]].max()
+            total = adder.weigh(adder.add(terms[row], ceiling), row)
+            if (unsure := total.error > TOLERANCE).any():
+                name = adder.forecasts.layout.name([row], adder.slots[unsure.argmax()])
+                raise ConflictError(
+                    f"{name} conflicts with the forecasts above or below it: no value is "
+                    "possible under all of them, or none with a probability that can be computed"
+                )
+            terms[int(parents[row])].append(total)
+    return terms[-1]

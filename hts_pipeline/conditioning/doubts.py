@@ -1,0 +1,40 @@
+"""Results that are right for the input, where the input deserves a second look."""
+
+import numpy as np
+
+from hts_pipeline.conditioning.forecasts import Forecasts
+from hts_pipeline.conditioning.tally import Tally
+
+_FAR = 6
+_FEW_SAMPLES, _RARE = 10, 0.02
+
+
+def doubts(forecasts: Forecasts, tally: Tally) -> list[str]:
+    return [note for note in (_far_apart(forecasts), _in_the_tail(forecasts, tally)) if note]
+
+
+def _far_apart(forecasts: Forecasts) -> str | None:
+    constraints = forecasts.hierarchy.constraints
+    mean, variance = forecasts.moments
+    spread = np.sqrt((constraints * constraints) @ variance)
+    apart = abs(constraints @ mean) / np.where(spread > 0, spread, np.inf)
+    if not (apart > _FAR).any():
+        return None
+    row, slot = divmod(int(apart.argmax()), apart.shape[1])
+    return (
+        f"The forecast of {forecasts.layout.name([row], slot)} is {apart.max():,.0f} standard "
+        "deviations from the sum of its leaves'"
+    )
+
+
+def _in_the_tail(forecasts: Forecasts, tally: Tally) -> str | None:
+    """Samples say little about their own tails, and nothing of what lies beyond them."""
+    for cell, samples in forecasts.samples.items():
+        mean, sd = tally.mean.flat[cell], np.sqrt(tally.variance.flat[cell])
+        beyond = min((samples >= mean - sd / 2).sum(), (samples <= mean + sd / 2).sum())
+        if sd and beyond < min(_FEW_SAMPLES, _RARE * len(samples)):
+            return (
+                f"The result for {forecasts.layout.name_cells(np.array([cell]))} lies where only "
+                f"{beyond} of its {len(samples):,} samples do; give parameters or more samples"
+            )
+    return None

@@ -1,0 +1,16 @@
+"""How conditioning fails."""
+
+from hts_pipeline.errors import InputError
+
+
+class ConflictError(InputError):
+    """Forecasts have no values in common, or too few to sample."""
+
+
+class TooLargeError(InputError):
+    """The work is over a stated limit."""
+
+
+def check_limit(amount: float, limit: float, what: str, remedy: str) -> None:
+    if amount > limit:
+        raise TooLargeError(f"{amount:,.0f} {what} are over the limit of {limit:,.0f}; {remedy}")

@@ -1,0 +1,97 @@
+"""The methods by name, what each can take, and the choice among them."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from hts_pipeline.conditioning.convolution import convolution
+from hts_pipeline.conditioning.forecasts import Forecasts
+from hts_pipeline.conditioning.gaussian import gaussian
+from hts_pipeline.conditioning.mixed import mixcond
+from hts_pipeline.conditioning.projected import bootstrap, project
+from hts_pipeline.conditioning.sampling import buis
+from hts_pipeline.conditioning.tally import Request, Tally
+from hts_pipeline.conditioning.top_down import tdcond
+
+Obstacle = Callable[[Forecasts], str | None]
+"""Says what a method needs, if the forecasts lack it."""
+
+
+@dataclass(frozen=True)
+class Method:
+    run: Callable[[Forecasts, Request], Tally]
+    description: str
+    obstacles: tuple[Obstacle, ...] = ()
+
+    @property
+    def is_linear(self) -> bool:
+        """Whether it moves values by MinT, and so can take any forecasts and any covariance."""
+        return not self.obstacles
+
+    def obstacle(self, forecasts: Forecasts) -> str | None:
+        return next(filter(None, (check(forecasts) for check in self.obstacles)), None)
+
+
+def _unlike(forecasts: Forecasts, wrong: np.ndarray, needed: str, first: int = 0) -> str | None:
+    rows = first + np.flatnonzero(wrong.any(axis=1))
+    return f"{needed}, unlike {forecasts.hierarchy.name(rows)}" if rows.size else None
+
+
+def _sums(forecasts: Forecasts) -> str | None:
+    return None if forecasts.hierarchy.is_summed else "totals that are plain sums of leaves"
+
+
+def _tree(forecasts: Forecasts) -> str | None:
+    crossed = forecasts.hierarchy.parents is None
+    return "a strict tree, and these groups cross" if crossed else None
+
+
+def _count_leaves(forecasts: Forecasts) -> str | None:
+    top = forecasts.hierarchy.n_uppers
+    return _unlike(forecasts, ~forecasts.is_count[top:], "leaves that are counts", top)
+
+
+def _normal_totals(forecasts: Forecasts) -> str | None:
+    wrong = ~forecasts.is_normal[: forecasts.hierarchy.n_uppers]
+    return _unlike(forecasts, wrong, "totals that are normal")
+
+
+def _independent(forecasts: Forecasts) -> str | None:
+    return None if forecasts.correlation is None else "independent forecasts"
+
+
+def _independent_leaves(forecasts: Forecasts) -> str | None:
+    if forecasts.correlation is None:
+        return None
+    top = forecasts.hierarchy.n_uppers
+    wrong = (forecasts.correlation.factor[top:] != 0).any(axis=1, keepdims=True)
+    return _unlike(forecasts, wrong & (forecasts.moments[1, top:] > 0), "independent leaves", top)
+
+
+def _counts_under_counts(forecasts: Forecasts) -> str | None:
+    top, is_count = forecasts.hierarchy.n_uppers, forecasts.is_count
+    over_continuous = forecasts.hierarchy.aggregation @ ~is_count[top:] > 0
+    wrong = over_continuous & (is_count[:top] | (forecasts.moments[1, :top] == 0))
+    return _unlike(forecasts, wrong, "a continuous total over continuous leaves")
+
+
+_MIXED = (_sums, _count_leaves, _normal_totals)
+METHODS = {
+    "gaussian": Method(gaussian, "exact, in closed form"),
+    "t": Method(gaussian, "Student-t, in closed form"),
+    "convolution": Method(convolution, "exact", (_sums, _tree, _count_leaves, _independent)),
+    "mixcond": Method(mixcond, "samples the lowest totals only", _MIXED),
+    "tdcond": Method(tdcond, "the totals decide, the leaves share them out", _MIXED),
+    "buis": Method(buis, "importance sampling", (_sums, _counts_under_counts, _independent_leaves)),
+    "project": Method(project, "MinT on each sample"),
+    "bootstrap": Method(bootstrap, "MinT on the means plus past errors"),
+}
+
+
+def most_exact(forecasts: Forecasts) -> list[str]:
+    """The methods that give the conditioned distribution of these forecasts, the best first."""
+    if forecasts.is_normal.all():
+        return ["gaussian"]
+    names = ("convolution", "mixcond", "buis")
+    return [name for name in names if METHODS[name].obstacle(forecasts) is None]

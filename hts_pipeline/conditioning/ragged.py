@@ -1,0 +1,20 @@
+"""Many short lists of numbers, laid end to end."""
+
+import numpy as np
+
+from hts_pipeline.arrays import Ints
+
+
+def starts_of(lengths: Ints) -> Ints:
+    return np.cumsum(lengths) - lengths
+
+
+def ranges(lows: Ints, lengths: Ints) -> Ints:
+    """low, low + 1, ... for each list."""
+    return np.arange(lengths.sum()) + np.repeat(lows - starts_of(lengths), lengths)
+
+
+def runs(labels: Ints) -> tuple[Ints, Ints]:
+    """Where each run of equal, non-negative labels starts, and its length."""
+    starts = np.flatnonzero(np.diff(labels, prepend=-1))
+    return starts, np.diff(starts, append=len(labels))

@@ -1,0 +1,55 @@
+"""BUIS, and what is done when its effective sample size collapses."""
+
+import numpy as np
+
+from hts_pipeline.arrays import Floats
+from hts_pipeline.conditioning.chains import run_chains
+from hts_pipeline.conditioning.errors import ConflictError, check_limit
+from hts_pipeline.conditioning.forecasts import Forecasts
+from hts_pipeline.conditioning.importance import importance_sample
+from hts_pipeline.conditioning.tally import Request, Tally
+from hts_pipeline.conditioning.target import Margin, Target
+from hts_pipeline.conditioning.tilting import centred
+
+MAX_PARTICLE_VALUES = 150_000_000
+LEAST_ESS = 200
+_COLLAPSED_SHARE = 0.05
+
+
+def buis(forecasts: Forecasts, request: Request) -> Tally:
+    hierarchy, top = forecasts.hierarchy, forecasts.hierarchy.n_uppers
+    check_particles(hierarchy.n_nodes, request.particles)
+    is_count = hierarchy.summing @ ~forecasts.is_count[top:] == 0
+    tally = Tally(forecasts.layout, request, counts=bool(is_count.all()))
+    forecasts = centred(forecasts)
+    for slot in range(forecasts.layout.slots):
+        margins = [Margin.of(forecasts, row, slot) for row in range(top, hierarchy.n_nodes)]
+        target = Target.of(forecasts, slot, hierarchy.aggregation, margins)
+        leaves, tally.ess[slot] = sample(target, request.particles, tally)
+        tally.add_particles(slot, hierarchy.summing @ leaves, is_count[:, slot])
+    return tally
+
+
+def check_particles(nodes: int, particles: int) -> None:
+    remedy = "ask for fewer particles and draws"
+    check_limit(nodes * particles, MAX_PARTICLE_VALUES, "sampled values a time", remedy)
+
+
+def sample(target: Target, size: int, tally: Tally) -> tuple[Floats, float]:
+    """Equally likely (leaves, particles) in random order, and their effective number."""
+    request = tally.request
+    weighed = importance_sample(target, size, request.random)
+    if weighed.ess >= max(LEAST_ESS, _COLLAPSED_SHARE * request.particles):
+        return weighed.leaves, weighed.ess
+    name = target.name(weighed.hardest)
+    chained = run_chains(target, request.particles, request.random)
+    if chained is not None and chained[1] > max(weighed.ess, LEAST_ESS):
+        if not tally.notes:
+            tally.notes.append(f"The weights collapsed at {name}, so Markov chains took over")
+        return chained
+    if weighed.ess >= LEAST_ESS:
+        return weighed.leaves, weighed.ess
+    raise ConflictError(
+        f"{name} conflicts with the other forecasts, or is too narrow to sample: the effective "
+        f"sample size is {np.floor(weighed.ess):.0f} of {size:,}, and Markov chains did not mix"
+    )

@@ -1,0 +1,113 @@
+"""The density that the samplers aim at, in one slot."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+from scipy import sparse
+
+from hts_pipeline.arrays import Floats, Ints
+from hts_pipeline.conditioning.forecasts import Forecasts
+from hts_pipeline.conditioning.splitting import draw
+from hts_pipeline.conditioning.sums import DEEP, Sum
+
+_MAX_TABLE = 5_000
+_LEAST_EIGENVALUE = 1e-9
+
+
+@dataclass(frozen=True)
+class Margin:
+    """One node's own forecast."""
+
+    log_density: Callable[[Floats], Floats]
+    draw: Callable[[int, np.random.Generator], Floats]
+    variance: float
+    is_count: bool
+
+    @classmethod
+    def of(cls, forecasts: Forecasts, row: int, slot: int) -> "Margin":
+        family, member = forecasts.member(row, slot)
+        low, high = forecasts.window(DEEP)[:, row, slot]
+        is_count = bool(forecasts.is_count[row, slot])
+        if is_count and high - low < _MAX_TABLE and not forecasts.is_normal[row, slot]:
+            return cls.tabulated(low, family.log_density(member, np.arange(low, high + 1)))
+        density, sample = partial(family.log_density, member), partial(family.draw, member)
+        return cls(density, sample, forecasts.moments[1, row, slot], is_count)
+
+    @classmethod
+    def of_sum(cls, total: Sum) -> "Margin":
+        with np.errstate(divide="ignore"):
+            return cls.tabulated(total.low, np.log(total.mass[0] / total.mass.sum()))
+
+    @classmethod
+    def tabulated(cls, low: float, logs: Floats) -> "Margin":
+        """From the log probabilities of low, low + 1 and so on."""
+        mass, steps = np.exp(logs), np.arange(len(logs))
+        padded = np.concatenate([[-np.inf], logs, [-np.inf]])
+        return cls(
+            lambda x: padded.take((x - (low - 1)).astype(np.int64), mode="clip"),
+            lambda size, random: draw(mass[None], size, random)[0] + float(low),
+            float(mass @ (steps - mass @ steps) ** 2),
+            True,
+        )
+
+
+@dataclass(frozen=True)
+class Block:
+    """Correlated Gaussian totals."""
+
+    rows: Ints
+    mean: Floats
+    whitener: Floats
+
+    @classmethod
+    def of(cls, rows: Ints, mean: Floats, sd: Floats, correlation: Floats) -> "Block":
+        values, vectors = np.linalg.eigh(correlation)
+        return cls(rows, mean, (vectors / np.sqrt(np.maximum(values, _LEAST_EIGENVALUE))).T / sd)
+
+    def log_density(self, totals: Floats) -> Floats:
+        white = self.whitener @ (totals - self.mean[:, None])
+        return -0.5 * np.einsum("ij,ij->j", white, white)
+
+
+@dataclass(frozen=True)
+class Target:
+    """The leaves' densities, times the totals' densities at the leaves' sums."""
+
+    aggregation: sparse.csr_array
+    leaves: Sequence[Margin]
+    totals: dict[int, Margin]
+    """The totals that are independent of all others, by row."""
+    blocks: Sequence[Block]
+    name: Callable[[Ints], str]
+
+    @classmethod
+    def of(
+        cls, forecasts: Forecasts, slot: int, aggregation: sparse.csr_array, leaves: list[Margin]
+    ) -> "Target":
+        blocks = _blocks(forecasts, slot)
+        alone = set(range(aggregation.shape[0])).difference(*(block.rows for block in blocks))
+        totals = {row: Margin.of(forecasts, row, slot) for row in sorted(alone)}
+        return cls(aggregation, leaves, totals, blocks, partial(forecasts.layout.name, slot=slot))
+
+    def under(self, row: int) -> Ints:
+        links = self.aggregation
+        return links.indices[links.indptr[row] : links.indptr[row + 1]]
+
+
+def _blocks(forecasts: Forecasts, slot: int) -> list[Block]:
+    if forecasts.correlation is None:
+        return []
+    top = forecasts.hierarchy.n_uppers
+    mean, variance = forecasts.moments[:, :top, slot]
+    factor = forecasts.correlation.factor[:top] * (variance > 0)[:, None]
+    correlation = factor @ factor.T
+    np.fill_diagonal(correlation, 1)
+    count, labels = sparse.csgraph.connected_components(abs(correlation) > 1e-10)
+    groups = [np.flatnonzero(labels == label) for label in range(count)]
+    return [
+        Block.of(rows, mean[rows], np.sqrt(variance[rows]), correlation[np.ix_(rows, rows)])
+        for rows in groups
+        if len(rows) > 1
+    ]

@@ -1,0 +1,163 @@
+"""TDcond: the totals are reconciled among themselves, and the leaves only share them out.
+
+In a ragged tree, leaves that lie beside a subtotal have no total of their own. Their sum keeps
+its own forecast, and is conditioned together with the totals.
+"""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+from scipy import sparse
+
+from hts_pipeline.arrays import Bools, Floats, Ints
+from hts_pipeline.conditioning.errors import ConflictError, check_limit
+from hts_pipeline.conditioning.families import Gaussians
+from hts_pipeline.conditioning.forecasts import Forecasts, Layout
+from hts_pipeline.conditioning.gaussian import noise, project, projection_under
+from hts_pipeline.conditioning.mixed import Bundles, share_out
+from hts_pipeline.conditioning.sampling import LEAST_ESS, sample
+from hts_pipeline.conditioning.sums import DEEP, Adder, Sum
+from hts_pipeline.conditioning.tally import Request, Tally
+from hts_pipeline.conditioning.target import Block, Margin, Target
+from hts_pipeline.conditioning.tilting import centred
+from hts_pipeline.hierarchy import Hierarchy
+from hts_pipeline.reconciliation import Covariance
+
+MAX_BANDS = 100
+_MAX_ROUNDS = 50
+_WORTH_TELLING = 0.01
+
+
+@dataclass
+class _Bands:
+    """A bundle's sum under as many tilts as it takes to reach every value asked of it.
+
+    Given their sum, the leaves have the same distribution under any tilt.
+    """
+
+    forecasts: Forecasts
+    slot: int
+    rows: Ints
+    support: Floats
+    sums: list[Sum] = field(default_factory=list)
+    spans: list[tuple[float, float]] = field(default_factory=list)
+
+    def allows(self, values: Floats) -> Bools:
+        pending = values[(values >= self.support[0]) & (values <= self.support[1])]
+        while True:
+            for low, high in self.spans:
+                pending = pending[(pending < low) | (pending > high)]
+            if not pending.size:
+                return sum((band.allows(values) for band in self.sums), np.zeros(len(values))) > 0
+            check_limit(len(self.sums) + 1, MAX_BANDS, "tilted convolutions", "use mixcond")
+            self._reach(
+                float(np.quantile(pending, 0.5, method="lower")), pending.max() + np.ptp(pending)
+            )
+
+    def _reach(self, centre: float, ceiling: float) -> None:
+        names = self.forecasts.hierarchy.ids
+        ids = ("", *(names[row] for row in self.rows))
+        hierarchy = Hierarchy(ids, sparse.csr_array(np.ones((1, len(self.rows)))), {})
+        parts = [
+            (places + 1, family) for places, family in self.forecasts.take(self.rows, self.slot)
+        ]
+        parts.append((np.array([0]), Gaussians(np.array([centre]), np.ones(1))))
+        layout = Layout(hierarchy, self.forecasts.layout.stamps.select())
+        adder = Adder(centred(Forecasts(layout, tuple(parts))), np.array([0]), DEEP)
+        leaves = adder.leaves(np.arange(1, len(ids)), np.full(len(self.rows), ceiling))
+        for leaf, row in zip(leaves, self.rows.tolist(), strict=True):
+            leaf.row = row
+        band = adder.add(leaves, ceiling)
+        band.mass[band.mass < 1e9 * band.error] = 0
+        reached = band.low + np.flatnonzero(band.mass[0])
+        self.sums.append(band)
+        self.spans.append((centre, centre))
+        if reached.size:
+            self.spans.append((reached[0], reached[-1]))
+
+
+def tdcond(forecasts: Forecasts, request: Request) -> Tally:
+    hierarchy = forecasts.hierarchy
+    bundles, top = Bundles.of(hierarchy), hierarchy.n_uppers
+    size, links = bundles.particles(request), bundles.aggregation
+    lowest = np.full(links.shape[1], -1)
+    alone = np.flatnonzero(np.diff(links.indptr) == 1)
+    lowest[links.indices[links.indptr[alone]]] = alone
+    tally = Tally(forecasts.layout, request, counts=True)
+    support = forecasts.support()
+    for slot in range(forecasts.layout.slots):
+        bands = [
+            _Bands(forecasts, slot, top + leaves, support[:, top + leaves, slot].sum(axis=1))
+            for leaves in bundles.leaves
+        ]
+        kept, refused, shares = [], np.zeros(len(bands)), []
+        while sum(own.shape[1] for own in kept) < request.particles:
+            drawn, ess = _totals(forecasts, slot, bundles, lowest, size, tally)
+            allowed = np.array([band.allows(own) for band, own in zip(bands, drawn, strict=True)])
+            kept.append(drawn[:, allowed.all(axis=0)])
+            refused += (~allowed).sum(axis=1)
+            shares.append(kept[-1].shape[1] / size)
+            name = forecasts.layout.name([max(lowest[refused.argmax()], 0)], slot)
+            if np.mean(shares) * size * _MAX_ROUNDS < max(request.particles, LEAST_ESS):
+                raise ConflictError(f"{name} conflicts with its leaves: they cannot add up to it")
+        if np.mean(shares) < 1 - _WORTH_TELLING and not tally.notes:
+            tally.notes.append(
+                f"{1 - np.mean(shares):.0%} of the totals drawn were left out, as the leaves "
+                f"cannot add up to them; most often for {name}"
+            )
+        drawn, tally.ess[slot] = np.concatenate(kept, axis=1), ess * sum(shares)
+        tally.add_particles(slot, links @ drawn, np.ones(top, bool))
+        for band, values in zip(bands, drawn, strict=True):
+            share_out(tally, slot, band.sums, values)
+    return tally
+
+
+def _totals(
+    forecasts: Forecasts, slot: int, bundles: Bundles, lowest: Ints, size: int, tally: Tally
+) -> tuple[Floats, float]:
+    """Whole values of the bundles' sums, and their effective number.
+
+    `lowest` is the row of the total that each bundle is, or -1.
+    """
+    top, links = forecasts.hierarchy.n_uppers, bundles.aggregation
+    has_total = lowest >= 0
+    higher = np.setdiff1d(np.arange(top), lowest)
+    identity = sparse.eye_array(top, format="csr")
+    constraints = identity[higher] - links[higher][:, has_total] @ identity[lowest[has_total]]
+    full = forecasts.covariance(slot)
+    covariance = Covariance(full.diagonal[:top], full.factor[:top])
+    projection = projection_under(constraints, covariance)
+    mean = forecasts.moments[0, :top, slot, None]
+    drawn, ess = np.empty((len(lowest), size)), float(size)
+
+    def name(rows: Ints, _: int = 0) -> str:
+        return forecasts.layout.name(rows, slot)
+
+    if has_total.all():
+        project(projection, mean, covariance.variances, name)
+        beside: Floats | float = 0.0
+    else:
+        gaps = constraints @ (projection.covariance @ constraints.T.toarray())
+        sd = np.sqrt(np.diag(gaps))
+        block = Block.of(
+            np.arange(len(sd)), (constraints @ mean)[:, 0], sd, gaps / np.outer(sd, sd)
+        )
+        adder = Adder(forecasts, np.array([slot]), DEEP)
+        sums = [
+            adder.add(adder.leaves(top + leaves, np.full(len(leaves), np.inf)), np.inf)
+            for leaves, covered in zip(bundles.leaves, has_total, strict=True)
+            if not covered
+        ]
+        under = links[higher][:, ~has_total]
+        target = Target(
+            under, list(map(Margin.of_sum, sums)), {}, [block], lambda r: name(higher[r])
+        )
+        free, ess = sample(target, size, tally)
+        for total, values in zip(sums, free, strict=True):
+            if total.mass[0, (values - total.low).astype(np.int64)].min() < np.exp(20 - DEEP):
+                raise ConflictError(f"{name(higher)} conflicts with the leaves directly under it")
+        drawn = drawn[:, : free.shape[1]]
+        drawn[~has_total], beside = free, under @ free
+    errors = noise(covariance, drawn.shape[1], tally.request.random)
+    drawn[has_total] = projection(mean + errors, beside)[lowest[has_total]].round()
+    return drawn, ess
