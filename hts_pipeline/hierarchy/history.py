@@ -85,5 +85,5 @@ def actual_values(grid: Grid, name: str, needed: Ints | None = None) -> Floats:
 def _gaps(hierarchy: Hierarchy, values: Floats, tolerance: float) -> Floats:
     """(uppers, times): each total minus its leaves, or zero where that is small or unknown."""
     gaps = hierarchy.gaps(values)
-    sizes = abs(hierarchy.aggregation) @ np.nan_to_num(abs(values[hierarchy.n_uppers :]))
+    sizes = hierarchy.magnitudes @ np.nan_to_num(abs(values[hierarchy.n_uppers :]))
     return np.where(abs(gaps) > tolerance * sizes, gaps, 0.0)

@@ -87,7 +87,7 @@ class Hierarchy:
         if np.isnan(uppers).any():
             known = ~np.isnan(flat)
             uppers = self.aggregation @ np.where(known, flat, 0.0)
-            uppers[abs(self.aggregation) @ known == 0] = np.nan
+            uppers[self.magnitudes @ known == 0] = np.nan
         return np.concatenate([uppers, flat]).reshape(self.n_nodes, *values.shape[1:])
 
     def gaps(self, values: Floats) -> Floats:
@@ -98,6 +98,11 @@ class Hierarchy:
     def summing(self) -> sparse.csr_array:
         """(nodes, leaves): nodes = summing @ leaves."""
         return sparse.vstack([self.aggregation, sparse.eye_array(self.n_leaves, format="csr")])
+
+    @cached_property
+    def magnitudes(self) -> sparse.csr_array:
+        """The aggregation without its signs."""
+        return self.aggregation if self.is_summed else abs(self.aggregation)
 
     @cached_property
     def constraints(self) -> Matrix:

@@ -68,7 +68,7 @@ def with_values(original: Frame, values: dict[str, np.ndarray]) -> Frame:
     """A copy of `original` with these columns replaced and all else as it was."""
     if isinstance(original, pl.DataFrame | pl.LazyFrame):
         columns = [pl.Series(name, array, nan_to_null=True) for name, array in values.items()]
-        return original.lazy().with_columns(columns).collect()
+        return to_polars(original, "table").with_columns(columns)
     labels = {str(label): label for label in original.columns}
     result = original.copy()
     for name, array in values.items():

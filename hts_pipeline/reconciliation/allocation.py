@@ -142,8 +142,9 @@ class _Split:
         parts = checked_history(history, actual_column(history, name, grid.value_names), rows)[rows]
         wanted, seen = rule.seasons(grid), rule.seasons(history)
         shares = np.empty((len(rows), grid.width))
-        for cutoff, fold in folds(grid):
-            known = np.arange(history.width)[known_slots(history, cutoff, rule.window)]
+        cutoffs, fold_slots = folds(grid)
+        for fold, slots in zip(fold_slots, known_slots(history, cutoffs, rule.window), strict=True):
+            known = np.arange(history.width)[slots]
             targets = np.intersect1d(np.arange(grid.width)[fold], self.slots)
             for season in np.unique(wanted[targets]):
                 past = parts[:, known[seen[known] == season]]

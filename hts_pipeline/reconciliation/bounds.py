@@ -46,10 +46,11 @@ def project_within(
 ) -> Floats:
     """The nearest (nodes, columns) that add up and stay within the bounds."""
     values = hierarchy.aggregate(projection(base)[hierarchy.n_uppers :])
-    outside = np.flatnonzero(((values < bounds.lower) | (values > bounds.upper)).any(axis=0))
-    if outside.size:
+    outside = (values < bounds.lower) | (values > bounds.upper)
+    if outside.any():
         holder = Holder(projection, sparse.eye_array(hierarchy.n_nodes, format="csr"))
-        for column in outside.tolist():
+        holder.expect(np.flatnonzero(outside.any(axis=1)))
+        for column in np.flatnonzero(outside.any(axis=0)).tolist():
             values[:, column] = _search(hierarchy, holder, values[:, column], bounds, column)
     return values
 

@@ -90,6 +90,7 @@ def reconcile(
     if whole and lower is not None and upper is not None:
         lower, upper = np.ceil(lower), np.floor(upper)
 
+    cutoffs, fold_slots = folds(grid)
     results: dict[str, dict[str, np.ndarray]] = {name: {} for name in methods}
     for model in models:
         base = grid.complete(model)
@@ -99,13 +100,17 @@ def reconcile(
         reconciled = {name: np.empty_like(base) for name in methods}
         for name, chosen in methods.items():
             _check_evidence(name, chosen, records, weights)
-            own = {need: record for need, record in records.items() if need in chosen.needs}
-            for cutoff, slots in folds(grid) if own else [(None, slice(None))]:
-                evidence = {need: record.known_at(cutoff, window) for need, record in own.items()}
+            known = {
+                need: record.known_at(cutoffs, window)
+                for need, record in records.items()
+                if need in chosen.needs
+            }
+            for fold, slots in enumerate(fold_slots if known else [slice(None)]):
+                evidence = {need: next(values) for need, values in known.items()}
                 try:
                     reconciler = fit(structure, chosen, covariance=weights, **evidence)
                 except TooLittleEvidenceError as error:
-                    where = "" if cutoff is None else f" at the cutoff {cutoff[0]}"
+                    where = "" if cutoffs is None else f" at the cutoff {cutoffs[fold]}"
                     raise TooLittleEvidenceError(f"{name}{where}: {error}") from None
                 reconciled[name][:, slots] = reconciler.apply(
                     base[:, slots],

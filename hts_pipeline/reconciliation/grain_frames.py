@@ -101,7 +101,9 @@ def reconcile_grains(
             for grain in errors.keys() - {grain for name, grain in records if name == model}:
                 past = Past(errors[grain], None, models).records(model, [Need.RESIDUALS])
                 records[model, grain] = past[Need.RESIDUALS]
-            known = {grain: records[model, grain].known_at(cutoff, window) for grain in errors}
+            known = {
+                grain: next(records[model, grain].known_at(cutoff, window)) for grain in errors
+            }
             base = {grain: grid.complete(model) for grain, grid in grids.items()}
             elapsed = dict.fromkeys(grids, np.zeros(1))
             if factors is None:

@@ -23,11 +23,10 @@ class Holder:
     `readout` maps the projection's variables to the nodes.
     """
 
-    def __init__(
-        self, projection: Projection, readout: sparse.csr_array
-    ) -> None:
+    def __init__(self, projection: Projection, readout: sparse.csr_array) -> None:
         self._projection = projection
         self._readout = readout
+        self._transposed = readout.T
         nodes = readout.shape[0]
         self._capacity = min(nodes, _UPDATE_ROWS, _UPDATE_CELLS // nodes)
         self._slots = np.full(nodes, -1)
@@ -41,16 +40,23 @@ class Holder:
         route = self._updated if len(rows) <= self._capacity else self._refactored
         return route(rows, softness)
 
-    def _updated(self, rows: Ints, softness: Floats) -> Hold:
-        """Through each node's response to a unit force, which later columns reuse."""
+    def expect(self, rows: Ints) -> None:
+        """Work out these nodes' responses together, if there is room to keep them."""
         new = rows[self._slots[rows] < 0]
+        if not new.size or len(rows) > self._capacity:
+            return
         if self._used + len(new) > self._capacity:
             self._slots[:], self._used, new = -1, 0, rows
-        if new.size:
-            pushes = self._projection.covariance @ self._readout[new].toarray().T
-            self._slots[new] = self._used + np.arange(len(new))
-            self._responses[self._slots[new]] = (self._readout @ self._projection(pushes)).T
-            self._used += len(new)
+        units = np.zeros((len(self._slots), len(new)))
+        units[new, np.arange(len(new))] = 1
+        pushes = self._projection.covariance @ (self._transposed @ units)
+        self._slots[new] = self._used + np.arange(len(new))
+        self._responses[self._slots[new]] = (self._readout @ self._projection(pushes)).T
+        self._used += len(new)
+
+    def _updated(self, rows: Ints, softness: Floats) -> Hold:
+        """Through each node's response to a unit force, which later columns reuse."""
+        self.expect(rows)
         responses = self._responses[self._slots[rows]]
         factors, pivots, _ = lapack.dgetrf(responses[:, rows].T + np.diag(softness))
 

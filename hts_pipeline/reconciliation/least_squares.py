@@ -93,5 +93,5 @@ def _definite(hierarchy: Hierarchy, covariance: Covariance) -> Covariance:
     positive = variances[variances > 0]
     floor = _FLOOR * np.maximum(variances, positive.min() if positive.size else 1.0)
     top = hierarchy.n_uppers
-    floor[:top] = np.maximum(floor[:top], 1e-2 * (abs(hierarchy.aggregation) @ floor[top:]))
+    floor[:top] = np.maximum(floor[:top], 1e-2 * (hierarchy.magnitudes @ floor[top:]))
     return Covariance(np.maximum(covariance.diagonal, floor), covariance.factor)

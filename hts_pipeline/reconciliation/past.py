@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
+from itertools import pairwise
 
 import numpy as np
 import polars as pl
@@ -22,8 +23,9 @@ class Record:
     grid: Grid
     values: Floats
 
-    def known_at(self, cutoff: pl.Series | None, window: int | None) -> Floats:
-        return self.values[:, known_slots(self.grid, cutoff, window)]
+    def known_at(self, cutoffs: pl.Series | None, window: int | None) -> Iterator[Floats]:
+        """The values known at each cutoff; without cutoffs, all of them, once."""
+        return (self.values[:, slots] for slots in known_slots(self.grid, cutoffs, window))
 
 
 @dataclass
@@ -91,35 +93,39 @@ class Past:
         return Record(grid, actual - at_times(residuals, times_of(grid)))
 
 
-def folds(grid: Grid) -> Iterator[tuple[pl.Series | None, slice]]:
-    """Each fold's cutoff, as a series of one, and its slots."""
+def folds(grid: Grid) -> tuple[pl.Series | None, list[slice]]:
+    """The distinct cutoffs, if there are any, and the slots of each."""
     if (cutoffs := grid.cutoffs) is None:
-        yield None, slice(None)
+        return None, [slice(None)]
+    firsts = cutoffs.is_first_distinct().arg_true()
+    return cutoffs.gather(firsts), [slice(*ends) for ends in pairwise([*firsts, len(cutoffs)])]
+
+
+def known_slots(
+    grid: Grid, cutoffs: pl.Series | None, window: int | None
+) -> Iterator[Ints | slice]:
+    """For each cutoff, the slots known by then, oldest first, in their last `window` times."""
+    if cutoffs is None and window is None and grid.cutoffs is None:
+        yield slice(None)
         return
-    firsts = cutoffs.is_first_distinct().arg_true().to_list()
-    for first, end in zip(firsts, [*firsts[1:], len(cutoffs)], strict=True):
-        yield cutoffs[first : first + 1], slice(first, end)
-
-
-def known_slots(grid: Grid, cutoff: pl.Series | None, window: int | None) -> Ints | slice:
-    """The slots known at a cutoff, oldest first; of those, the ones in the last `window` times."""
-    if cutoff is None and window is None and grid.cutoffs is None:
-        return slice(None)
-    own = [] if grid.cutoffs is None else [grid.cutoffs]
-    times, *others = on_one_clock(times_of(grid), *own, *([] if cutoff is None else [cutoff]))
-    limit = np.inf if cutoff is None else others[-1][0]
-    if not own:
-        end = int(np.searchsorted(times, limit, side="right"))
-        return slice(max(0, end - (window or end)), end)
+    stamps = [stamp for stamp in (times_of(grid), grid.cutoffs, cutoffs) if stamp is not None]
+    times, *others = on_one_clock(*stamps)
+    limits = np.array([np.inf]) if cutoffs is None else others[-1]
+    if grid.cutoffs is None:
+        for end in np.searchsorted(times, limits, side="right").tolist():
+            yield slice(max(0, end - (window or end)), end)
+        return
     issued = others[0]
-    known = (times <= limit) & (issued <= limit)
-    if known.any() and (times <= issued).all():
-        # Each cutoff has in-sample values of its own, and the latest replace the earlier ones.
-        known &= issued == issued[known].max()
-    if window is not None and known.any():
-        known &= times >= np.unique(times[known])[-window:][0]
-    slots = np.flatnonzero(known)
-    return slots[np.argsort(times[slots], kind="stable")]
+    in_sample = (times <= issued).all()
+    for limit in limits:
+        known = (times <= limit) & (issued <= limit)
+        if in_sample and known.any():
+            # Each cutoff has fitted values of its own, and the latest replace the earlier ones.
+            known &= issued == issued[known].max()
+        if window is not None and known.any():
+            known &= times >= np.unique(times[known])[-window:][0]
+        slots = np.flatnonzero(known)
+        yield slots[np.argsort(times[slots], kind="stable")]
 
 
 def check_window(window: int | None) -> None:

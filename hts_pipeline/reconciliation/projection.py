@@ -1,10 +1,10 @@
 """The nearest values that satisfy linear constraints, solved in the space of the constraints."""
 
 from collections.abc import Callable
-from functools import partial
 
 import numpy as np
-from scipy import linalg, sparse
+from scipy import sparse
+from scipy.linalg import lapack
 
 from hts_pipeline.arrays import Floats
 from hts_pipeline.errors import InputError
@@ -16,6 +16,8 @@ _DENSE_CONSTRAINTS = 300
 # Added to the system's diagonal, relative to it, so that redundant constraints can be factored.
 # Repeating the step removes its effect.
 _RIDGE = 1e-13
+_SETTLED = 1e-13
+_TINY = 1e-300
 _MAX_STEPS = 8
 _BLOCK_CELLS = 4_000_000
 
@@ -50,13 +52,15 @@ class Projection:
         """The projection, and the m for which it equals values + W C' m."""
         gap = target - self.constraints @ values
         multipliers = np.zeros_like(gap)
-        rounding = 1e-14 * (self._magnitudes @ abs(values) + abs(target))
+        sizes, worst = abs(values), np.inf
         for _ in range(_MAX_STEPS):
             step = self.solve(gap)
             values = values + self._shift(step)
             multipliers += step
-            before, gap = gap, target - self.constraints @ values - self._softness * multipliers
-            if not ((abs(gap) > rounding) & (abs(gap) < abs(before) / 2)).any():
+            gap = target - self.constraints @ values - self._softness * multipliers
+            rounding = self._magnitudes @ (sizes + abs(values)) + abs(target) + _TINY
+            before, worst = worst, (abs(gap) / rounding).max(initial=0)
+            if worst <= _SETTLED or worst > before / 2:
                 break
         return values, multipliers
 
@@ -106,10 +110,13 @@ def _factorise(
 
 
 def _cholesky(system: Floats, extra: Floats | float) -> Callable[[Floats], Floats]:
-    np.fill_diagonal(system, system.diagonal() * (1 + _RIDGE) + extra)
-    return partial(
-        linalg.cho_solve, linalg.cho_factor(system, check_finite=False), check_finite=False
-    )
+    diagonal = system.diagonal().copy()
+    for ridge in (0, _RIDGE, 1e3 * _RIDGE):
+        np.fill_diagonal(system, diagonal * (1 + ridge) + extra)
+        factor, failed = lapack.dpotrf(system.T, lower=True)
+        if not failed:
+            return lambda gap: lapack.dpotrs(factor, gap, lower=True)[0]
+    raise InputError("The covariance leaves some totals no way to move")
 
 
 def _sparse_solver(system: sparse.csr_array, extra: Floats | float) -> Callable[[Floats], Floats]:

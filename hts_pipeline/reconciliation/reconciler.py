@@ -125,7 +125,11 @@ def check_structure(hierarchy: Hierarchy, method: Method, label: str) -> None:
 
 def checked_past(hierarchy: Hierarchy, values: object, name: str) -> Floats:
     """Evidence as a (nodes, times) array without infinities."""
-    array = np.ascontiguousarray(values, dtype=np.float64)
+    array = np.asarray(values, dtype=np.float64)
+    if array.ndim and array.strides[-1] != array.itemsize:
+        array = np.ascontiguousarray(
+            array
+        )  # The layout decides the order of sums, and so the bits.
     _check_rows(hierarchy, array, name)
     array = array.reshape(hierarchy.n_nodes, -1)
     if (infinite := np.isinf(array)).any():

@@ -27,13 +27,14 @@ class Groups:
         )
 
     def sums(self, parts: Floats) -> Floats:
-        return self._membership @ parts
+        return parts.sum(axis=0, keepdims=True) if self.count == 1 else self._membership @ parts
 
     def fractions(self, parts: Floats) -> Floats:
         """Each part of (rows, columns) over its group's sum, or zero where that sum is nothing."""
         sums = self.sums(parts)
-        sums[abs(sums) <= _CANCELLED * self.sums(abs(parts))] = np.inf
-        return parts / sums[self.of]
+        sizes = sums if parts.min(initial=0) == 0 else self.sums(abs(parts))
+        sums[abs(sums) <= _CANCELLED * sizes] = np.inf
+        return parts / (sums if self.count == 1 else sums[self.of])
 
     def shares(self, parts: Floats) -> Floats:
         """Like `fractions`, but they always sum to one."""
@@ -49,7 +50,8 @@ def historical_shares(groups: Groups, history: Floats, average: bool) -> Floats:
 
     A missing value counts as nothing, and times when a group sums to nothing are left out.
     """
-    parts = np.where(np.isnan(history), 0.0, history)
+    missing = np.isnan(history)
+    parts = np.where(missing, 0.0, history) if missing.any() else history
     if average:
         parts = groups.fractions(parts)
     return groups.shares(parts.sum(axis=1, keepdims=True))

@@ -4,7 +4,6 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
-from scipy import sparse
 
 from hts_pipeline.arrays import Floats, Ints
 from hts_pipeline.errors import InputError
@@ -120,7 +119,13 @@ def split_by_forecasts(hierarchy: Hierarchy, kept: Ints, base: Floats) -> Floats
 
 
 def _leaf_groups(hierarchy: Hierarchy, kept: Ints) -> Groups:
-    return Groups(sparse.csc_array(hierarchy.summing[kept]).indices, len(kept))
+    """Which of the kept nodes each leaf is under."""
+    assert hierarchy.parents is not None
+    owners = np.full(hierarchy.n_nodes, -1)
+    owners[kept] = np.arange(len(kept))
+    for rows in hierarchy.generations[1:]:
+        owners[rows] = np.maximum(owners[rows], owners[hierarchy.parents[rows]])
+    return Groups(owners[hierarchy.n_uppers :], len(kept))
 
 
 def _middle(hierarchy: Hierarchy, level: str | int | None) -> Ints:

@@ -87,7 +87,7 @@ def allocate_in_time(
         grid.refuse(np.isnan(given) & grid.present, f"Empty {name} in the totals")
         if forecasts is None:
             past = checked_history(source, actual_column(source, name, grid.value_names))
-            known = known_slots(source, None, window)
+            known = next(known_slots(source, None, window))
             weights = _profile(observed[known], past[:, known], steps, coarse, fine, rule)
             problem = f"The history has no whole {grain} that shows the share of"
         else:
