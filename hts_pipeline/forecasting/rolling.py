@@ -46,7 +46,7 @@ def rolling_forecasts(
 ) -> Iterator[OriginForecast]:
     """One forecast for each day, in no fixed order. The panel lists parents before children.
 
-    Days that share a fit form one task, and tasks run on `workers` processes (-1: every core).
+    Days that share a fit form one task, and tasks run on `workers` processes.
     """
     sharing: defaultdict[tuple[date, tuple[Series, ...]], list[date]] = defaultdict(list)
     for day in sorted(days):

@@ -78,9 +78,8 @@ def _model_blocks(run: Run, name: str, panel: Panel, days: Set[date]) -> Iterato
         covariates, weather = read_covariates(run, panel)
         panel = replace(panel, covariates=covariates)
     node_of = {series_id: node for node, series_id in enumerate(panel.ids)}
-    workers = run.settings.workers or -1
-    horizon = run.settings.horizon
-    for issued in rolling_forecasts(run.models[name], panel, days, horizon, run.home.fits, workers):
+    model, horizon = run.models[name], run.settings.horizon
+    for issued in rolling_forecasts(model, panel, days, horizon, run.home.fits, run.workers):
         nodes = np.array([node_of[series_id] for series_id in issued.ids])
         yield Block(
             issued.day,

@@ -93,7 +93,7 @@ def _share_imputed(run: "Run") -> Finding:
         .collect()
     )
     return _finding(
-        f"At most {shares.select(pl.max('share')).item():.2%} of a day's demand was imputed.",
+        f"On the worst day, {shares.select(pl.max('share')).item():.1%} of demand was imputed.",
         shares.filter(pl.col("share") > MOST_IMPUTED_SHARE)[PARTITION_DAY],
     )
 

@@ -5,6 +5,7 @@ from datetime import date
 
 import numpy as np
 import polars as pl
+from joblib import Parallel, delayed
 from threadpoolctl import threadpool_limits
 
 from hts_pipeline.arrays import Floats
@@ -35,6 +36,7 @@ def publish(run: Run, requested: Set[date]) -> None:
     models = [PER_LEVEL] if run.level_models else run.model_names
     candidates = [(model, method) for model in models for method in run.settings.methods]
     live = record.live_days(run.store, run.published_days)
+    newly_live = requested if run.live else set()
     due = _due(run, requested, candidates, live)
     run.progress.expect(len(due))
     for batch in in_batches(due, months=12):
@@ -42,10 +44,10 @@ def publish(run: Run, requested: Set[date]) -> None:
         publisher = _Publisher(run, read, candidates)
         for month in in_batches(batch, months=1):
             with threadpool_limits(1):
-                issued = [
-                    publisher.issue(day, due[day], day in live or (run.live and day in requested))
+                issued = Parallel(run.workers, prefer="threads")(
+                    delayed(publisher.issue)(day, due[day], day in live or day in newly_live)
                     for day in month
-                ]
+                )
             hourly = rows_of(run, PUBLISHED_FORECASTS, [block for block, _ in issued])
             nothing_kept: dict[date, list[Variant]] = {day: [] for day in month}
             # The hourly table goes last: a day counts as published once it is there.

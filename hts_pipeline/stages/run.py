@@ -6,6 +6,7 @@ from functools import cached_property
 from math import ceil
 
 import polars as pl
+from joblib import cpu_count
 
 from hts_pipeline.cleaning.demand import LOOKBACK_DAYS as CLEANING_DAYS
 from hts_pipeline.days import DAY, DayRange
@@ -76,6 +77,10 @@ class Run:
     def model_names(self) -> list[str]:
         """The values of the `model` column, most trusted first."""
         return [*([PER_LEVEL] if self.level_models else []), *self.models]
+
+    @property
+    def workers(self) -> int:
+        return self.settings.workers or cpu_count()
 
     @property
     def lead_days(self) -> int:
