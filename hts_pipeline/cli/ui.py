@@ -35,6 +35,15 @@ def command(
     os.chdir(where.dagster)
     os.execve(
         sys.executable,
-        [sys.executable, "-m", "dagster", *arguments, "--log-level", "warning"],
+        [
+            sys.executable,
+            "-W",
+            "ignore:Function `dev_command`",
+            "-m",
+            "dagster",
+            *arguments,
+            "--log-level",
+            "warning",
+        ],
         os.environ | {HOME_VARIABLE: str(where.folder), "DAGSTER_HOME": str(where.dagster)},
     )

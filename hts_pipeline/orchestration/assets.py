@@ -9,16 +9,12 @@ from hts_pipeline.orchestration.checks import check_results, check_specs
 from hts_pipeline.orchestration.partitions import DAILY, days_of
 from hts_pipeline.orchestration.resources import HomeResource
 from hts_pipeline.settings import is_simulated
-from hts_pipeline.stages.nodes import store_nodes
 from hts_pipeline.stages.pipeline import STAGES, Stage
 from hts_pipeline.summaries.scores import daily_headlines
-from hts_pipeline.warehouse.store import Store
 from hts_pipeline.warehouse.table import Table
 from hts_pipeline.warehouse.tables import (
-    DEMAND_RAW,
     FORECAST_METRICS,
     FORECAST_TABLES,
-    HIERARCHY_NODES,
 )
 
 if TYPE_CHECKING:
@@ -43,7 +39,8 @@ def _spec(table: Table, reads: Sequence[Table]) -> dg.AssetSpec:
         metadata={"dagster/column_schema": dg.TableSchema(columns)},
         group_name="forecasts" if is_forecast else "demand",
         kinds={"deltalake"},
-        partitions_def=DAILY if table.is_daily else None,
+        # Even the list of nodes: one unpartitioned asset would split a backfill into three runs.
+        partitions_def=DAILY,
         skippable=True,
     )
 
@@ -77,10 +74,4 @@ def _plot_headlines(context: dg.AssetExecutionContext, run: "Run") -> None:
         context.add_asset_metadata(headlines, FORECAST_METRICS.name, partition_key=day.isoformat())
 
 
-@dg.multi_asset(specs=[_spec(HIERARCHY_NODES, [DEMAND_RAW])])
-def hierarchy_nodes(home: HomeResource) -> dg.MaterializeResult:
-    nodes = store_nodes(Store(home.home.tables), home.settings())
-    return dg.MaterializeResult(metadata={"dagster/row_count": nodes.height})
-
-
-ASSETS = [hierarchy_nodes, *map(_daily_assets, STAGES)]
+ASSETS = [_daily_assets(stage) for stage in STAGES]

@@ -1,4 +1,4 @@
-"""`demand_clean` and `hierarchy_demand`.
+"""`demand_clean`, `hierarchy_nodes` and `hierarchy_demand`.
 
 Besides the days that the run needs, every held day that a revision has outdated is rebuilt.
 """
@@ -11,13 +11,13 @@ from hts_pipeline.days import DayRange
 from hts_pipeline.grid.authorities import demand_authorities
 from hts_pipeline.stages.calendar import in_batches
 from hts_pipeline.stages.keys import DayKeys, changed, digest, keyed, with_day
-from hts_pipeline.stages.nodes import store_nodes
 from hts_pipeline.stages.run import Run
 from hts_pipeline.warehouse.sql import SqlModels
 from hts_pipeline.warehouse.tables import (
     DEMAND_CLEAN,
     DEMAND_RAW,
     HIERARCHY_DEMAND,
+    HIERARCHY_NODES,
 )
 
 
@@ -42,7 +42,9 @@ def clean(run: Run, requested: Set[date]) -> None:
 
 
 def aggregate(run: Run, requested: Set[date]) -> None:
-    nodes = store_nodes(run.store, run.settings)
+    nodes = run.nodes.select(HIERARCHY_NODES.schema.names())
+    if not run.store.scan(HIERARCHY_NODES).collect().equals(nodes):
+        run.store.replace_all(HIERARCHY_NODES, nodes)
     keys = run.store.keys(DEMAND_CLEAN)
     for batch in in_batches(changed(keys, run.store.keys(HIERARCHY_DEMAND)), months=12):
         cleaned = run.store.scan(DEMAND_CLEAN, DayRange.spanning(batch)).collect()

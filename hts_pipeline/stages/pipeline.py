@@ -38,7 +38,7 @@ STAGES = (
     Stage("weather:store_weather", "Reading weather", (t.WEATHER,), (t.DEMAND_RAW,)),
     Stage("demand:clean", "Screening and imputing", (t.DEMAND_CLEAN,), (t.DEMAND_RAW,)),
     Stage(
-        "demand:aggregate", "Adding up", (t.HIERARCHY_DEMAND,), (t.DEMAND_CLEAN, t.HIERARCHY_NODES)
+        "demand:aggregate", "Adding up", (t.HIERARCHY_DEMAND, t.HIERARCHY_NODES), (t.DEMAND_CLEAN,)
     ),
     Stage("base:forecast", "Forecasting", (t.BASE_FORECASTS,), (t.HIERARCHY_DEMAND, t.WEATHER)),
     Stage(

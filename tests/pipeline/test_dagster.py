@@ -8,7 +8,7 @@ from hts_pipeline.home import Home
 from hts_pipeline.orchestration.instance import open_instance
 from hts_pipeline.orchestration.jobs import JOB_NAME, daily_forecast, run_config
 from hts_pipeline.orchestration.launch import launch
-from hts_pipeline.orchestration.partitions import range_tags
+from hts_pipeline.orchestration.partitions import DAILY, range_tags
 from hts_pipeline.settings import remember
 from hts_pipeline.stages.record import live_days
 from hts_pipeline.warehouse.store import Store
@@ -36,8 +36,8 @@ def test_assets_are_documented_and_backfill_as_one_run():
         for spec in assets.specs:
             assert spec.description
             assert all(c.description for c in spec.metadata["dagster/column_schema"].columns)
-            if spec.partitions_def:
-                assert assets.backfill_policy == dg.BackfillPolicy.single_run()
+            assert spec.partitions_def is DAILY
+            assert assets.backfill_policy == dg.BackfillPolicy.single_run()
 
 
 def test_a_range_is_one_run_with_checks_and_daily_numbers(empty, built):
