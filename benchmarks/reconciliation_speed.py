@@ -196,13 +196,14 @@ def nonnegative() -> Iterator[Race]:
 
 def sparse() -> Iterator[Race]:
     problem = Problem.simulate(m5_keys(), M5_LEVELS, 100 + 28, dense=False)
-    history, base = split(problem.ours, 100, 28)
-    for name in ("bottom_up", "ols", "wls_struct", "wls_var"):
+    # The peer's iterative solver takes minutes over 28 leads of wls_var.
+    for name, leads in {"bottom_up": 28, "ols": 28, "wls_struct": 28, "wls_var": 1}.items():
+        history, base = split(problem.ours, 100, leads)
         method = peer.BottomUpSparse if name == "bottom_up" else partial(peer.MinTraceSparse, name)
         yield Race(
-            f"{name}, 42,840 series, 28 leads",
+            f"{name}, 42,840 series, leads: {leads}",
             problem.our_run(base, name, history=history if name == "wls_var" else None),
-            problem.peer_runs({"sparse": partial(lambda make: [make()], method)}, 100, 28),
+            problem.peer_runs({"sparse": partial(lambda make: [make()], method)}, 100, leads),
         )
 
 
@@ -238,7 +239,10 @@ def main(cases: list[str]) -> None:
         best = min(trials, key=trials.__getitem__)
         theirs = race.scale * min(trials[best], seconds(race.theirs[best], 2))
         ours = seconds(race.ours, 3)
-        print(f"{race.name}: {ours:.3f} s; peer {theirs:.3f} s ({best}); {theirs / ours:.1f}×")
+        print(
+            f"{race.name}: {ours:.3f} s; peer {theirs:.3f} s ({best}); {theirs / ours:.1f}×",
+            flush=True,
+        )
 
 
 if __name__ == "__main__":

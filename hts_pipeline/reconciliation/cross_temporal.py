@@ -15,6 +15,7 @@ from hts_pipeline.reconciliation.least_squares import EstimatedWeights, GivenWei
 from hts_pipeline.reconciliation.method import TooLittleEvidenceError
 from hts_pipeline.reconciliation.reconciler import Reconciler, check_structure, checked_past, fit
 from hts_pipeline.reconciliation.registry import get_method
+from hts_pipeline.reconciliation.threads import on_one_thread
 
 MAX_BLOCK_ENTRIES = 50_000_000
 
@@ -47,6 +48,7 @@ class GrainReconciler:
         return structure.split(self.joint.apply(stacked, nonnegative=nonnegative, pin=pinned))
 
 
+@on_one_thread
 def fit_grains(
     structure: CrossTemporal,
     method: str,

@@ -20,10 +20,12 @@ from hts_pipeline.reconciliation.past import Past, check_window, folds
 from hts_pipeline.reconciliation.reconciler import check_structure, fit
 from hts_pipeline.reconciliation.registry import get_method
 from hts_pipeline.reconciliation.rounding import round_tree
+from hts_pipeline.reconciliation.threads import on_one_thread
 
 _INTERVAL = re.compile(r"(.+)-(?:lo|hi)-[\d.]+")
 
 
+@on_one_thread
 def reconcile(
     forecasts: Frame,
     hierarchy: Any,

@@ -29,10 +29,12 @@ from hts_pipeline.reconciliation.past import (
 )
 from hts_pipeline.reconciliation.registry import get_method, methods_without
 from hts_pipeline.reconciliation.rounding import round_tree
+from hts_pipeline.reconciliation.threads import on_one_thread
 
 _UNAVAILABLE = (Need.HISTORY, Need.COVARIANCE)
 
 
+@on_one_thread
 def reconcile_grains(
     forecasts: Frame,
     hierarchy: Any = None,
@@ -114,7 +116,8 @@ def reconcile_grains(
                 remaining, nonnegative=nonnegative, pin=pin
             )
             if whole:
-                values = structure.split(round_tree(structure.hierarchy, structure.stack(values)))
+                stacked = structure.stack(values)[:, None]
+                values = structure.split(round_tree(structure.hierarchy, stacked)[:, 0])
             for grain, grid in grids.items():
                 total = values[grain] + elapsed[grain]
                 moved = {

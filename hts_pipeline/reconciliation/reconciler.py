@@ -13,6 +13,7 @@ from hts_pipeline.reconciliation.bounds import Bounds, ContradictionError
 from hts_pipeline.reconciliation.covariance import Covariance
 from hts_pipeline.reconciliation.method import Evidence, Method, Need, Rule
 from hts_pipeline.reconciliation.registry import get_method, methods_without
+from hts_pipeline.reconciliation.threads import on_one_thread
 
 
 @dataclass(frozen=True)
@@ -22,6 +23,7 @@ class Reconciler:
     hierarchy: Hierarchy
     rule: Rule
 
+    @on_one_thread
     def apply(
         self,
         base: ArrayLike,
@@ -79,6 +81,7 @@ class Reconciler:
         return Bounds(low, high, nonnegative)
 
 
+@on_one_thread
 def fit(
     hierarchy: Hierarchy,
     method: str | Method,
