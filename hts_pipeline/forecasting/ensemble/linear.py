@@ -1,58 +1,44 @@
-"""The linear forecast of one lead day: a ridge shared by all series, then one for each."""
+"""The linear forecast of one lead day from demand and the calendar alone."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
-from hts_pipeline.forecasting.ensemble.columns import Singles, side_by_side
-from hts_pipeline.forecasting.ensemble.features import Origins
-from hts_pipeline.forecasting.ensemble.ridge import Ridge, fit_ridge, folds_of
+from hts_pipeline.forecasting.ensemble.columns import Singles
+from hts_pipeline.forecasting.ensemble.features import Features
+from hts_pipeline.forecasting.ensemble.origins import Origins
+from hts_pipeline.forecasting.ensemble.ridge import Ridges, fit_ridges
 
 
 @dataclass(frozen=True)
 class Linear:
     lead_day: int
-    shared: Ridge
-    by_series: tuple[Ridge, ...]
+    ridges: Ridges
 
-    def predict(self, origins: Origins) -> Singles:
-        features = side_by_side(origins.own, origins.ahead(self.lead_day))
-        return _rule_of_thumb(origins, self.lead_day) + np.stack(
-            [
-                self.shared.predict(own) + ridge.predict(side_by_side(own, origins.neighbours))
-                for own, ridge in zip(features, self.by_series, strict=True)
-            ]
-        )
+    def predict(self, features: Features) -> Singles:
+        step = self.ridges.predict(features.own(self.lead_day), features.elsewhere())
+        return _rule_of_thumb(features.origins, self.lead_day) + step
 
 
-def fit_linear(origins: Origins, lead_day: int) -> tuple[Linear, Singles]:
-    """The fit, and its held-out forecasts of the training origins."""
-    features = side_by_side(origins.own, origins.ahead(lead_day))
-    move, trust = origins.outcome(lead_day)
-    folds = folds_of(len(origins.days))
-    forecast = _rule_of_thumb(origins, lead_day)
-    shared, step = fit_ridge(
-        features.reshape(-1, features.shape[-1]),
-        (move - forecast).reshape(-1, 24),
-        trust.reshape(-1, 24),
-        np.tile(folds, len(features)),
-        100.0,
+def fit_linear(features: Features, lead_day: int) -> tuple[Linear, Singles]:
+    """The fit, and its held-out forecasts from the training origins."""
+    move, trust = features.origins.outcome(lead_day)
+    guess = _rule_of_thumb(features.origins, lead_day)
+    ridges, step = fit_ridges(
+        features.own(lead_day), features.elsewhere(), move - guess, trust, (12.0, 35.0)
     )
-    forecast += step.reshape(forecast.shape)
-    by_series = []
-    for row, own in enumerate(features):
-        ridge, step = fit_ridge(
-            side_by_side(own, origins.neighbours),
-            move[row] - forecast[row],
-            trust[row],
-            folds,
-            45.0,
-        )
-        by_series.append(ridge)
-        forecast[row] += step
-    return Linear(lead_day, shared, tuple(by_series)), forecast
+    return Linear(lead_day, ridges), guess + step
 
 
 def _rule_of_thumb(origins: Origins, lead_day: int) -> Singles:
-    """What the ridges shrink towards, and so all there is to go on after two weeks of history."""
-    return 0.5 * origins.usual_move(lead_day) - 0.3 * origins.anomaly
+    """What the ridges shrink towards, and so most of the forecast after two weeks of history.
+
+    Part of the usual move, part of the way back to the week's mean, and the last hour's change,
+    fading.
+    """
+    leads = np.arange(24, dtype=np.float32) + 24 * (lead_day - 1)
+    back = 1 - (1 - 0.4) ** lead_day
+    fading = 0.65 * 0.98**leads
+    move = 0.25 * origins.usual_move(lead_day) - back * origins.anomaly
+    surprise = origins.change[..., -1:] + 0.4 * (origins.lag(1) - origins.week)[..., -1:]
+    return move + fading * surprise

@@ -6,15 +6,14 @@ from math import ceil
 
 import numpy as np
 
-from hts_pipeline.arrays import Floats
+from hts_pipeline.arrays import Floats, Ints
 from hts_pipeline.days import DAY
-from hts_pipeline.forecasting.ensemble.columns import Singles
-from hts_pipeline.forecasting.ensemble.features import YEAR, Origins, typical_change
+from hts_pipeline.forecasting.ensemble.covariates import Covariate, any_known, fit_covariates
+from hts_pipeline.forecasting.ensemble.features import Features, find_neighbours, find_regions
 from hts_pipeline.forecasting.ensemble.linear import Linear, fit_linear
+from hts_pipeline.forecasting.ensemble.origins import WEEK, YEAR, Origins, Scales, measure_scales
 from hts_pipeline.forecasting.ensemble.refiner import Refiner, fit_refiner
 from hts_pipeline.forecasting.panel import Panel
-
-_DAYS_BEFORE_FIRST_ORIGIN = 7
 
 
 @dataclass(frozen=True)
@@ -35,28 +34,54 @@ class Ensemble:
         return date(tomorrow.year, tomorrow.month - (tomorrow.month - 1) % 3, 1) - DAY
 
     def fit(self, history: Panel, horizon: int) -> "FittedEnsemble":
-        scale = typical_change(history)
-        count = len(history.days) - _DAYS_BEFORE_FIRST_ORIGIN
-        origins = Origins(history, count, scale, self.country)
-        linear, held_out = zip(
-            *(fit_linear(origins, day + 1) for day in range(ceil(horizon / 24))), strict=True
+        scales, seed = measure_scales(history), history.days.last.toordinal()
+        origins = Origins(history, len(history.days) - WEEK, scales, self.country)
+        features = Features(origins, find_neighbours(origins), find_regions(history))
+        linear, by_day = zip(
+            *(fit_linear(features, day + 1) for day in range(ceil(horizon / 24))), strict=True
         )
-        refiner = fit_refiner(origins, held_out, seed=history.days.last.toordinal())
-        return FittedEnsemble(self.country, scale, linear, refiner)
+        held_out = np.stack(by_day)
+        refiner = fit_refiner(features, held_out, seed)
+        covariates, held_out, effects = fit_covariates(features, held_out)
+        return FittedEnsemble(
+            self.country,
+            scales,
+            features.neighbours,
+            features.regions,
+            linear,
+            refiner,
+            covariates,
+            fit_refiner(features, held_out, seed, effects) if covariates else None,
+        )
 
 
 @dataclass(frozen=True)
 class FittedEnsemble:
+    """`refiner` serves the hours without any covariate, and `informed_refiner` the others."""
+
     country: str
-    scale: Singles
+    scales: Scales
+    neighbours: Ints
+    regions: Ints
     linear: tuple[Linear, ...]
     refiner: Refiner
+    covariates: tuple[Covariate, ...]
+    informed_refiner: Refiner | None
 
     def forecast(self, recent: Panel, horizon: int) -> Floats:
         return self.forecast_from_last(recent, 1)[:, 0, :horizon]
 
     def forecast_from_last(self, recent: Panel, days: int) -> Floats:
         """(series, days, leads): the forecasts from the end of each of the panel's last days."""
-        origins = Origins(recent, days, self.scale, self.country)
-        moves = self.refiner.predict(origins, [linear.predict(origins) for linear in self.linear])
-        return np.concatenate(recent.values[:, -days:] * np.exp(moves * self.scale), axis=-1)
+        origins = Origins(recent, days, self.scales, self.country)
+        features = Features(origins, self.neighbours, self.regions)
+        moves = np.stack([linear.predict(features) for linear in self.linear])
+        refined = self.refiner.refine(features, moves)
+        if self.informed_refiner:
+            all_effects = []
+            for covariate in self.covariates:
+                moves, effects = covariate.correct(features, moves)
+                all_effects.append(effects)
+            informed = self.informed_refiner.refine(features, moves, all_effects)
+            refined = np.where(any_known(all_effects), informed, refined)
+        return np.concatenate(recent.values[:, -days:] * np.exp(refined * origins.scale), axis=-1)

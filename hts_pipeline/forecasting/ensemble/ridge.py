@@ -1,16 +1,23 @@
-"""Ridge regression that resists outliers and also forecasts its own training rows honestly."""
+"""Ridge regressions that resist outliers, and forecast their own training days without seeing them.
 
+Each stage learns from the errors of the one before, so those must be the errors of real forecasts.
+"""
+
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg import cho_factor, cho_solve
+from sklearn.linear_model import ridge_regression
 
 from hts_pipeline.arrays import Ints
-from hts_pipeline.forecasting.ensemble.columns import Singles
+from hts_pipeline.forecasting.ensemble.columns import Singles, side_by_side
 
-_FOLDS = 5
+FOLDS = 4
 _LONGEST_RUN_DAYS = 28
 _FEATURE_LIMIT = 8.0
+_MOST_WEIGHT = 1.5
+_OUTLIER = 2.5
+_DAYS_TO_MID_QUARTER = 45
 
 
 @dataclass(frozen=True)
@@ -22,49 +29,105 @@ class Ridge:
         return _design(features, self.centre) @ self.coefficients
 
 
-def folds_of(days: int) -> Ints:
-    """Each day's fold. Days go in runs, because one day's outcome is the next one's input."""
-    return np.arange(days) // np.clip(days // _FOLDS, 1, _LONGEST_RUN_DAYS) % _FOLDS
+@dataclass(frozen=True)
+class Ridges:
+    """One ridge for all series, then one for each on what is left.
+
+    A series with little history of its own thus behaves like the others.
+    """
+
+    shared: Ridge
+    by_series: tuple[Ridge, ...]
+
+    def predict(self, features: Singles, extras: Iterable[Singles]) -> Singles:
+        return self.shared.predict(features) + np.stack(
+            [
+                ridge.predict(side_by_side(own, extra))
+                for ridge, own, extra in zip(self.by_series, features, extras, strict=True)
+            ]
+        )
 
 
-def fit_ridge(
-    features: Singles, targets: Singles, trust: Singles, folds: Ints, penalty: float
-) -> tuple[Ridge, Singles]:
-    """The fit, and each row's forecast by a fit that left its fold out.
+def fit_ridges(
+    features: Singles,
+    extras: Iterable[Singles],
+    targets: Singles,
+    trust: Singles,
+    penalties: tuple[float, float],
+) -> tuple[Ridges, Singles]:
+    """The fit, and its held-out forecasts of the targets.
 
     Args:
-        features: (rows, columns). A column's scale is its prior: the larger, the freer.
-        targets, trust: (rows, outputs).
+        features, targets, trust: (series, days, columns).
+        extras: For each series, (days, columns) that only its own ridge reads.
+        penalties: Of the shared ridge, per series, and of each series' own.
     """
-    centre = features.mean(axis=0)
+    caution = 6000 / max(trust.any(axis=(0, 2)).sum(), 1)
+    shared, held_out = _fit(features, targets, trust, float(penalties[0] * len(features) + caution))
+    by_series = []
+    for row, extra in enumerate(extras):
+        own = side_by_side(features[row], extra)
+        ridge, step = _fit(
+            own, targets[row] - held_out[row], trust[row], float(penalties[1] + caution)
+        )
+        by_series.append(ridge)
+        held_out[row] += step
+    return Ridges(shared, tuple(by_series)), held_out
+
+
+def folds_of(days: int) -> Ints:
+    """Each day's fold. Days go in runs, because one day's outcome is the next one's input."""
+    return np.arange(days) // np.clip(days // FOLDS, 1, _LONGEST_RUN_DAYS) % FOLDS
+
+
+def _fit(
+    features: Singles, targets: Singles, trust: Singles, penalty: float
+) -> tuple[Ridge, Singles]:
+    """Arrays are (..., days, columns)."""
+    days = features.shape[-2]
+    centre = features.reshape(-1, features.shape[-1]).mean(axis=0)
     design = _design(features, centre)
-    prior = np.diag(np.full(design.shape[1], penalty))
-    weights = trust.mean(axis=1, keepdims=True) ** 2
+    weights = trust.mean(axis=-1, keepdims=True) ** 2 * _seasonal_weights(days)
 
-    rooted = design * np.sqrt(weights)
-    first = design @ _solve(rooted.T @ rooted + prior, design.T @ (weights * targets * (trust > 0)))
-    errors = (targets - first) * np.minimum(2 * trust, 1)
-    sizes = np.abs(errors).mean(axis=1, keepdims=True) + 1e-6
-    typical = np.median(sizes[weights > 0]) if weights.any() else np.float32(1)
-    roots = np.sqrt(weights * np.minimum(typical / sizes, 1.5))
-    rooted = design * roots
-    mended = (first + np.clip(errors, -4 * sizes, 4 * sizes)) * roots
+    # A first pass finds the odd days, which then count less, and mends odd and imputed hours.
+    credence = np.minimum(2 * trust, 1)
+    first = design @ solve_ridge(design, targets * credence, weights, penalty)
+    errors = (targets - first) * credence
+    sizes = np.abs(errors).mean(axis=-1, keepdims=True) + 1e-6
+    if weights.any():
+        weights *= np.minimum(np.median(sizes[weights > 0]) / sizes, _MOST_WEIGHT)
+    mended = first + np.clip(errors, -_OUTLIER * sizes, _OUTLIER * sizes)
 
-    rows = [np.flatnonzero(folds == fold) for fold in range(_FOLDS)]
-    parts = [(part.T @ part, part.T @ mended[fold]) for fold in rows for part in [rooted[fold]]]
-    gram, moments = prior + sum(g for g, _ in parts), sum(m for _, m in parts)
     held_out = np.empty_like(targets)
-    for fold, (fold_gram, fold_moments) in zip(rows, parts, strict=True):
-        held_out[fold] = design[fold] @ _solve(gram - fold_gram, moments - fold_moments)
-    return Ridge(centre, _solve(gram, moments)), held_out
+    for out in folds_of(days) == np.arange(FOLDS)[:, None]:
+        coefficients = solve_ridge(design, mended, weights * ~out[:, None], penalty)
+        held_out[..., out, :] = design[..., out, :] @ coefficients
+    # A fit is scaled down if the held-out days bear out less than half of it.
+    borne_out = np.sum(weights * held_out * mended) / (np.sum(weights * held_out**2) + 1e-6)
+    share = np.clip(borne_out * 2, 0, 1)
+    return Ridge(centre, share * solve_ridge(design, mended, weights, penalty)), share * held_out
+
+
+def _seasonal_weights(days: int) -> Singles:
+    """(days, 1). A fit serves the next quarter, so that time of year counts most."""
+    distance = np.arange(days, 0, -1, dtype=np.float32) + _DAYS_TO_MID_QUARTER
+    weights = np.exp(np.cos(distance * (2 * np.pi / 365.25)))
+    return (weights / weights.mean())[:, None]
 
 
 def _design(features: Singles, centre: Singles) -> Singles:
-    design = np.ones((len(features), len(centre) + 1), np.float32)
-    np.clip(features - centre, -_FEATURE_LIMIT, _FEATURE_LIMIT, out=design[:, 1:])
-    return design
+    design = side_by_side(features, np.ones(1))
+    design[..., :-1] -= centre
+    return np.clip(design, -_FEATURE_LIMIT, _FEATURE_LIMIT, out=design)
 
 
-def _solve(gram: np.ndarray, moments: np.ndarray) -> Singles:
-    factor = cho_factor(gram.T, check_finite=False)
-    return cho_solve(factor, moments, check_finite=False).astype(np.float32)
+def solve_ridge(design: Singles, targets: Singles, weights: Singles, penalty: float) -> Singles:
+    used = weights[..., 0] > 0
+    if not used.any():
+        return np.zeros((design.shape[-1], targets.shape[-1]), np.float32)
+    roots = np.sqrt(weights[used])
+    rows = design[used]
+    rows *= roots
+    return ridge_regression(
+        rows, targets[used] * roots, penalty, solver="cholesky", check_input=False
+    ).T

@@ -1,0 +1,171 @@
+"""How each series responds to one covariate: smooth curves that vary with the hour of the day.
+
+The curves are fitted to day-on-day changes, so growth and shifts in level do not disturb them.
+Nothing here is particular to temperature, whose heating and cooling slopes are found from the data.
+"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+
+from hts_pipeline.arrays import Bools, Floats, Ints
+from hts_pipeline.forecasting.ensemble.columns import Singles, side_by_side
+from hts_pipeline.forecasting.ensemble.origins import WEEK, Origins
+from hts_pipeline.forecasting.ensemble.ridge import FOLDS, folds_of
+
+# In standard deviations of the covariate.
+_KNOTS = np.array([-1.5, -0.9, -0.3, 0.3, 0.8, 1.3], np.float32)
+_LIMIT = 6.0
+# Buildings warm up slowly, so the covariate also acts through its averages over these hours.
+_SPANS = (1, 4, 12, 36)
+_PENALTY = 4.0
+_LEAST_DAYS = 5
+_ANGLES = np.arange(24)[:, None] * 2 * np.pi / 24 * np.array([1, 2])
+_HOURS = side_by_side(np.ones(1), np.sin(_ANGLES) * [1, 0.7], np.cos(_ANGLES) * [1, 0.7])
+
+
+@dataclass(frozen=True)
+class Effects:
+    """What a covariate does to each series, in the units of `Origins`.
+
+    Attributes:
+        changes: (series, 7 + origins, 24). Day-on-day, from a week before the first origin.
+        moves: (lead days, series, origins, 24).
+        known: As `moves`. Where the covariate is given, and the series' response was learnt.
+        readings: (1 + lead days, series, origins, 24). Standardised, from the origin's day on.
+    """
+
+    changes: Singles
+    moves: Singles
+    known: Bools
+    readings: Singles
+
+
+@dataclass(frozen=True)
+class Response:
+    """Attributes:
+    curves: (series, 1, basis functions, 24).
+    learnt: (lead days, series, 1, 1).
+    """
+
+    centre: Floats
+    deviation: Floats
+    curves: Singles
+    learnt: Bools
+
+    def effects(self, covariate: Floats, origins: int) -> Effects:
+        standard = (covariate[:, -origins - WEEK - 2 :] - self.centre) / self.deviation
+        readings, known = _windows(standard, len(self.learnt))
+        days = origins + WEEK
+        return _effects(
+            readings[:, -days:], self.curves[:, [0] * days], known[:, -days:], self.learnt
+        )
+
+
+def fit_response(
+    covariate: Floats, origins: Origins, unexplained: Singles, lead_days: int
+) -> tuple[Response, Effects]:
+    """The fit, and its held-out effects at the training origins.
+
+    Args:
+        unexplained: (series, origins, 24). Day-on-day changes, less earlier covariates' effects.
+    """
+    measured = np.ma.masked_invalid(covariate[..., :24].reshape(len(covariate), -1))
+    centre = measured.mean(axis=1).filled(0)[:, None, None]
+    varies = (measured.max(axis=1) > measured.min(axis=1)).filled(False)
+    deviation = np.where(varies, measured.std(axis=1).filled(1), np.inf)[:, None, None]
+    readings, known = _windows((covariate - centre) / deviation, lead_days)
+
+    weights = (known[:, :, 2] * origins.panel.trust).astype(np.float32)
+    weights = weights[:, WEEK:] * weights[:, WEEK - 1 : -1]
+    targets = unexplained.copy()
+    for weekday in range(WEEK):
+        same, weight = targets[:, weekday::WEEK], weights[:, weekday::WEEK]
+        same -= (same * weight).sum(axis=1, keepdims=True) / (weight.sum(axis=1, keepdims=True) + 2)
+    folds = folds_of(origins.count)
+    curves = np.stack(
+        [
+            _fit_curves(*series, folds)
+            for series in zip(readings[:, WEEK:, :3], targets, weights, strict=True)
+        ]
+    )
+    examples = (known[:, WEEK:, 3:].any(axis=3) & weights.any(axis=2, keepdims=True)).sum(axis=1)
+    learnt = ((examples.T >= _LEAST_DAYS) & varies)[..., None, None]
+    held_out = (curves[row, np.pad(folds, (WEEK, 0))] for row in range(len(curves)))
+    return Response(centre, deviation, curves[:, FOLDS:], learnt), _effects(
+        readings, held_out, known, learnt
+    )
+
+
+def _windows(standard: Floats, lead_days: int) -> tuple[Singles, Bools]:
+    """Each day's view of the covariate, (series, days, 3 + lead days, 24), and where it is known.
+
+    A view runs from two days back to the last lead day. Gaps take the same hour of a day nearby.
+    """
+    series, days, hours = standard.shape
+    flat = np.full((series, days, (3 + lead_days) * 24), np.nan, np.float32)
+    flat[..., 48 : 48 + hours] = np.clip(standard[..., : 24 + 24 * lead_days], -_LIMIT, _LIMIT)
+    views = flat.reshape(series, days, -1, 24)
+    views[:, 1:, 1], views[:, 2:, 0] = views[:, :-1, 2], views[:, :-2, 2]
+    known = ~np.isnan(views)
+    known &= known[:, :, 2:3].mean(axis=3, keepdims=True) >= 0.5
+    later = [(day, day - 1) for day in range(1, 3 + lead_days)]
+    for day, source in later + [(source, day) for day, source in reversed(later)]:
+        np.copyto(views[:, :, day], views[:, :, source], where=np.isnan(views[:, :, day]))
+    return np.nan_to_num(views, copy=False), known
+
+
+def _basis(views: Singles) -> Singles:
+    """One series' (days, view days, 24) as (days, basis functions, view days - 1, 24)."""
+    smooth = (views.reshape(len(views), -1) @ _smoothers(views[0].size)).reshape(
+        len(views), len(_SPANS), 1, -1
+    )
+    bends = np.sqrt((smooth - _KNOTS[:, None]) ** 2 + 0.15) / 2
+    return np.concatenate([smooth, bends], axis=2).reshape(len(views), -1, views.shape[1] - 1, 24)
+
+
+@cache
+def _smoothers(hours: int) -> Singles:
+    """Exponential averages of each span, for all hours but the first 24, as one matrix."""
+    age = np.arange(24, hours) - np.arange(hours)[:, None]
+    weights = np.hstack([(age >= 0) * (1 - 1 / span) ** np.abs(age) for span in _SPANS])
+    weights[weights < 1e-6] = 0  # Subnormal numbers are slow.
+    return (weights / weights.sum(axis=0)).astype(np.float32)
+
+
+def _fit_curves(views: Singles, targets: Singles, weights: Singles, folds: Ints) -> Singles:
+    """(folds + 1, basis functions, 24): with each fold left out, then with none.
+
+    The design is every basis function times every daily harmonic. Its normal equations are built
+    from each hour's, which is much cheaper than writing the design out.
+    """
+    basis = _basis(views)
+    rows = np.dstack([(basis[:, :, 1] - basis[:, :, 0]).transpose(2, 0, 1), targets.T])
+    rows *= np.sqrt(weights.T)[..., None]
+    by_fold = np.stack([(part := rows[:, folds == fold]).mT @ part for fold in range(FOLDS + 1)])
+    kept = by_fold.sum(axis=0, dtype=np.float64) - by_fold
+    size = basis.shape[1] * _HOURS.shape[1]
+    pairs = _HOURS[:, :, None] * _HOURS[:, None]
+    gram = np.tensordot(kept[..., :-1, :-1], pairs, (1, 0)).swapaxes(2, 3).reshape(-1, size, size)
+    moments = (kept[..., -1, :-1].mT @ _HOURS).reshape(-1, size, 1)
+    solved = np.linalg.solve(gram + _PENALTY * np.eye(size), moments)
+    return (solved.reshape(FOLDS + 1, -1, _HOURS.shape[1]) @ _HOURS.T).astype(np.float32)
+
+
+def _effects(views: Singles, curves: Iterable[Singles], known: Bools, learnt: Bools) -> Effects:
+    """`curves` holds each series' (days, basis functions, 24)."""
+    levels = np.stack(
+        [
+            np.einsum("dbvh,dbh->vdh", _basis(view), curve)
+            for view, curve in zip(views, curves, strict=True)
+        ],
+        axis=1,
+    )
+    return Effects(
+        changes=(levels[1] - levels[0]) * known[:, :, 2],
+        moves=levels[2:, :, WEEK:] - levels[1, :, WEEK:],
+        known=np.moveaxis(known[:, WEEK:, 3:], 2, 0) & learnt,
+        readings=np.moveaxis(views[:, WEEK:, 2:], 2, 0),
+    )

@@ -1,0 +1,92 @@
+"""The ensemble's use of covariates, on simulated towns that heat, cool and hold events."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from hts_pipeline.forecasting.ensemble import Ensemble
+from tests.forecasting.ensemble_panels import error, foreseen, simulate, up_to, wander
+
+DAYS, FITTED, HORIZON = 330, 300, 30
+ORIGINS = range(FITTED, DAYS - 2)
+TEMPERATURE = 18 + 8 * wander(DAYS, seed=1)
+EVENT = np.repeat(np.random.default_rng(2).random(DAYS * 4) < 0.15, 6).astype(float)
+TOWNS = simulate(DAYS, 0.01 * np.abs(TEMPERATURE - 18) + 0.08 * EVENT)
+
+
+def towns(**covariates):
+    return replace(TOWNS, covariates=covariates)
+
+
+def given(hourly):
+    return foreseen(hourly, HORIZON)
+
+
+def fit(panel):
+    return Ensemble().fit(up_to(panel, FITTED), HORIZON)
+
+
+def score(forecaster, panel):
+    return error(forecaster, panel, ORIGINS, HORIZON)
+
+
+def forecast(forecaster, panel):
+    return forecaster.forecast(up_to(panel, FITTED + 5), HORIZON)
+
+
+@pytest.fixture(scope="module")
+def plain():
+    return fit(TOWNS)
+
+
+@pytest.fixture(scope="module")
+def both():
+    return fit(towns(temperature_c=given(TEMPERATURE), event=given(EVENT)))
+
+
+def test_two_covariates_explain_most_of_the_error(plain, both):
+    panel = towns(temperature_c=given(TEMPERATURE), event=given(EVENT))
+    assert score(both, panel) < 0.4 * score(plain, TOWNS)
+
+
+@pytest.mark.parametrize(("name", "hourly"), [("temperature_c", TEMPERATURE), ("event", EVENT)])
+def test_either_still_helps_when_the_other_is_lost(plain, both, name, hourly):
+    panel = towns(**{name: given(hourly)})
+    assert score(both, panel) < min(1.1 * score(fit(panel), panel), score(plain, TOWNS))
+
+
+def test_hours_and_series_without_covariates_get_exactly_the_plain_forecast(plain, both):
+    temperature = given(TEMPERATURE)
+    temperature[1, FITTED + 4] = np.nan
+    temperature[2, FITTED + 4, 24 + 18 :] = np.nan
+    same = forecast(both, towns(temperature_c=temperature)) == forecast(plain, TOWNS)
+    assert same[1].all()
+    assert same[2, 18:].all()
+    assert same[0].mean() < 0.1
+    assert same[2, :18].mean() < 0.1
+
+
+@pytest.mark.parametrize("before", [np.nan, 0.1])
+def test_a_covariate_unknown_or_constant_in_training_is_left_out(plain, before):
+    temperature = given(TEMPERATURE)
+    temperature[:, :FITTED] = before
+    panel = towns(temperature_c=temperature)
+    np.testing.assert_array_equal(forecast(fit(panel), panel), forecast(plain, TOWNS))
+
+
+def test_a_covariate_that_began_lately_is_used(plain):
+    temperature = given(TEMPERATURE)
+    temperature[:, : FITTED - 60] = np.nan
+    panel = towns(temperature_c=temperature)
+    assert score(fit(panel), panel) < 0.9 * score(plain, TOWNS)
+
+
+def test_a_useless_covariate_does_little_harm(plain):
+    panel = towns(noise=given(wander(DAYS, seed=9)))
+    assert score(fit(panel), panel) < 1.05 * score(plain, TOWNS)
+
+
+def test_units_do_not_matter():
+    celsius, kelvin = towns(x=given(TEMPERATURE)), towns(x=given(1e6 * (TEMPERATURE + 273)))
+    np.testing.assert_allclose(forecast(fit(celsius), celsius), forecast(fit(kelvin), kelvin), 2e-3)
