@@ -26,43 +26,55 @@ def error_blocks(backtest: Backtest, run: Run, random: np.random.Generator) -> F
     errors = (backtest.actuals() - run.past)[:, steps]
     # Past the backtest's reach, errors grow as a random walk's do.
     errors *= np.sqrt((np.arange(plan.horizon) + 1) / (steps + 1))[:, None]
-    errors *= _level_ratios(backtest, run.past[:, steps], run.future)
     _fill_unknown(errors, abs(run.future).mean(axis=1), random)
+    ratios = _level_ratios(backtest, run.past[:, steps], run.future, errors)
+    # The bias is rescaled apart: ratios correlate with errors, and would add a bias of their own.
+    bias = errors.mean(axis=2, keepdims=True) * ratios.mean(axis=2, keepdims=True)
+    errors *= ratios
+    errors -= errors.mean(axis=2, keepdims=True)
 
     origins = plan.past_origins
     freedom = 3 + (origins[-1] - origins[0]) / plan.reach
     copies = max(min(_PATHS, _PATH_CELLS // run.future.size) // (2 * len(origins)), 1)
     pairs = copies * len(origins)
     stretch = np.sqrt(freedom / chdtri(freedom, (random.permutation(pairs) + 0.5) / pairs))
-    turned = errors - 2 * errors.mean(axis=2, keepdims=True)
-    return np.concatenate([np.tile(each, copies) * stretch for each in (errors, turned)], axis=2)
+    return np.concatenate([np.tile(errors + b, copies) * stretch for b in (bias, -bias)], axis=2)
 
 
 def paths_around(point: Floats, paths: Floats, history: History) -> Floats:
-    """Coherent `paths` moved so that their mean is `point`, and kept from going negative.
-
-    Merely cutting the leaves off at zero would lift every total above many sparse series. So each
-    leaf is first lowered by what the cut would add, which Newton's method finds.
-    """
+    """Coherent `paths` moved so that their mean is `point`, and kept from going negative."""
     top = history.hierarchy.n_uppers
-    means = point[top:, :, None]
-    leaves = paths[top:] + means - paths[top:].mean(axis=2, keepdims=True)
+    leaves = paths[top:] + point[top:, :, None] - paths[top:].mean(axis=2, keepdims=True)
     if history.nonnegative:
-        crossing = leaves.min(axis=2) < 0
-        draws = leaves[crossing]
-        # A series that is forecast at zero, but has been wrong before, keeps some spread.
-        wanted = np.maximum(means[crossing, 0], _LEAST_KEPT * np.maximum(draws, 0).mean(axis=1))
-        for _ in range(_NEWTON_STEPS):
-            excess = np.maximum(draws, 0).sum(axis=1) - wanted * draws.shape[1]
-            draws -= (excess / np.maximum((draws > 0).sum(axis=1), 1))[:, None]
-        leaves[crossing] = draws
+        for step in leaves.transpose(1, 0, 2):
+            crossing = step.min(axis=1) < 0
+            step[crossing] = _cut_at_zero(step[crossing])
     return history.settle(leaves)
 
 
-def _level_ratios(backtest: Backtest, then: Floats, now: Floats) -> Floats:
-    """How much higher each forecast is now than at each origin; errors follow the level."""
+def _cut_at_zero(draws: Floats) -> Floats:
+    """(series, draws) without negatives, keeping each series' mean and each draw's sum if it can.
+
+    A plain cut would lift and widen every total above many sparse series. So each series is first
+    lowered by what the cut would add, which Newton's method finds, and each draw is then rescaled.
+    """
+    sums = np.maximum(draws.sum(axis=0), 0)
+    # A series that is forecast at zero, but has been wrong before, keeps some spread.
+    wanted = np.maximum(draws.sum(axis=1), _LEAST_KEPT * np.maximum(draws, 0).sum(axis=1))
+    for _ in range(_NEWTON_STEPS):
+        excess = np.maximum(draws, 0).sum(axis=1) - wanted
+        draws = draws - (excess / np.maximum((draws > 0).sum(axis=1), 1))[:, None]
+    cut = np.maximum(draws, 0)
+    return cut * np.divide(sums, cut.sum(axis=0), out=np.zeros_like(sums), where=cut.any(axis=0))
+
+
+def _level_ratios(backtest: Backtest, then: Floats, now: Floats, errors: Floats) -> Floats:
+    """How much higher each forecast is now than at each origin; errors follow the level.
+
+    Differences no larger than the errors themselves are mostly noise, and count for little.
+    """
     then, now = np.maximum(then, 0), np.maximum(now, 0)[..., None]
-    cushion = 0.2 * then.mean(axis=(1, 2), keepdims=True)
+    cushion = 2 * np.sqrt(np.square(errors).mean(axis=(1, 2), keepdims=True))
     has_level = (cushion > 0) & (np.nanmin(backtest.values, axis=1) >= 0)[:, None, None]
     ratios = np.divide(now + cushion, then + cushion, out=np.ones_like(then), where=has_level)
     return np.clip(ratios, 1 / 3, 3)

@@ -31,7 +31,7 @@ def test_forecasts_go_to_stdout_and_the_comparison_to_stderr(tmp_path):
 def test_the_examples_in_the_manual_run(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     blocks = re.findall(r"```(python|sh)\n(.*?)```", (DOCS / "forecast.md").read_text(), re.DOTALL)
-    assert len(blocks) > 2
+    assert {language for language, _ in blocks} == {"python", "sh"}
     names = {}
     for language, code in blocks:
         if language == "python":

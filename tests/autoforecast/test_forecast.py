@@ -78,6 +78,16 @@ def test_intervals_of_sparse_counts_and_their_total_match_the_poisson(method):
     np.testing.assert_allclose(result["q50", "q97"][1:].median().row(0), [0, 1], atol=0.2)
 
 
+def test_the_total_of_many_sparse_series_has_a_narrow_interval():
+    counts = np.random.default_rng(0).poisson(0.5, 800 * 40)
+    data = pl.DataFrame(
+        {"id": np.repeat(range(800), 40), "ds": np.tile(range(40), 800), "y": counts}
+    )
+    total = forecast(data, 1, levels="id", models="naive", methods="bottom_up").forecasts[0]
+    # A naive forecast of Poisson(400) errs with a standard deviation of 28.
+    assert (total["q90"] - total["q10"]).item() == pytest.approx(2 * 1.28 * 28, rel=0.4)
+
+
 @settings(max_examples=25)
 @given(
     st.integers(2, 30),
