@@ -1,6 +1,7 @@
 """`hts ui`."""
 
 import os
+import socket
 import sys
 from typing import Annotated
 
@@ -21,12 +22,17 @@ def command(
     Example: `hts ui --port 3001`
     """
     from hts_pipeline.console import say
+    from hts_pipeline.errors import InputError
     from hts_pipeline.home import HOME_VARIABLE, Home
     from hts_pipeline.orchestration.instance import open_instance
     from hts_pipeline.settings import load_settings
 
     where = Home.at(home)
     load_settings(where)  # A mistake in them is reported here rather than in the first run.
+    try:
+        socket.create_server((host, port)).close()
+    except OSError as error:
+        raise InputError(f"Cannot listen on {host}:{port}: {error}. Try another --port.") from None
     with open_instance(where):
         say(
             f"Dagster's UI for {where.folder} is starting on http://{host}:{port}. Ctrl-C stops it."

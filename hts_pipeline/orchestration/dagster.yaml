@@ -9,6 +9,6 @@ python_logs:
 compute_logs:
   module: dagster._core.storage.noop_compute_log_manager
   class: NoOpComputeLogManager
-concurrency:
-  runs:
-    max_concurrent_runs: 1
+instance_class:
+  module: hts_pipeline.orchestration.instance
+  class: HomeInstance

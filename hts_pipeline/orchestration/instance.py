@@ -3,11 +3,21 @@
 import shutil
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import Any
 
 import dagster as dg
 from filelock import FileLock
 
 from hts_pipeline.home import Home
+from hts_pipeline.orchestration.event_log import defer_syncs
+
+
+class HomeInstance(dg.DagsterInstance):
+    """Named in `dagster.yaml`, so that the daemon and the web server log quickly too."""
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        defer_syncs()
+        super().__init__(*args, **kwargs)
 
 
 def open_instance(home: Home) -> dg.DagsterInstance:
