@@ -21,12 +21,12 @@ import typer
 from hierarchicalforecast import methods as peer
 from hierarchicalforecast.core import HierarchicalReconciliation
 from hierarchicalforecast.utils import aggregate as peer_aggregate
+from reconciliation_scale import M5_LEVELS, labels, m5_keys
 
 import hts_pipeline as hts
 from hts_pipeline.hierarchy.keys import parse_levels
 
 FIRST_DAY = date(2000, 1, 1)
-M5_LEVELS = "state/store*category/department/item"
 
 Settings = dict[str, Callable[[], list[Any]]]
 """The peer's reconcilers, made afresh for each run, by the name of the setting."""
@@ -110,23 +110,6 @@ def split(table: pl.DataFrame, past: int, leads: int) -> tuple[pl.DataFrame, pl.
 
 def spec(levels: Any) -> list[list[str]]:
     return [["top", *level] for level in parse_levels(levels)]
-
-
-def labels(**columns: np.ndarray) -> pl.DataFrame:
-    return pl.DataFrame({name: [f"{name}{n}" for n in codes] for name, codes in columns.items()})
-
-
-def m5_keys(stores: int = 10) -> pl.DataFrame:
-    """3,049 items in 7 departments and 3 categories, sold in 10 stores in 3 states."""
-    department = np.tile(np.repeat(np.arange(7), [416, 149, 532, 515, 216, 398, 823]), stores)
-    store = np.repeat(np.arange(stores), 3049)
-    return labels(
-        state=np.digitize(store, [4, 7]),
-        store=store,
-        category=np.digitize(department, [2, 4]),
-        department=department,
-        item=np.tile(np.arange(3049), stores),
-    )
 
 
 def folds() -> Iterator[Race]:

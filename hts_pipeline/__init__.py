@@ -8,7 +8,17 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from hts_pipeline.autoforecast import forecast
+    from hts_pipeline.autoforecast import Forecast, forecast
+    from hts_pipeline.conditioning import (
+        Conditioned,
+        ConflictError,
+        NegativeBinomial,
+        Normal,
+        Pmf,
+        Poisson,
+        Samples,
+        condition,
+    )
     from hts_pipeline.errors import HtsError, InputError
     from hts_pipeline.hierarchy import (
         CrossTemporal,
@@ -29,7 +39,10 @@ if TYPE_CHECKING:
     from hts_pipeline.reconciliation.time_allocation import allocate_in_time
 
 _EXPORTS = {
-    "autoforecast": "forecast",
+    "autoforecast": "Forecast forecast",
+    "conditioning": (
+        "Conditioned ConflictError NegativeBinomial Normal Pmf Poisson Samples condition"
+    ),
     "errors": "HtsError InputError",
     "hierarchy": (
         "CrossTemporal Hierarchy from_calendar from_constraints from_edges from_factors from_keys "

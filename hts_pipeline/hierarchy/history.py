@@ -16,10 +16,6 @@ from hts_pipeline.hierarchy.tables import Frame, like
 TOLERANCE = 1e-6
 
 
-class IncoherentHistoryWarning(UserWarning):
-    """Totals in a history differ from the sums of their leaves."""
-
-
 def aggregate(history: Frame, hierarchy: Any, *, columns: Columns = NIXTLA) -> Frame:
     """Every node's history from the leaves', with all numeric columns summed.
 

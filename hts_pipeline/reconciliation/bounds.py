@@ -46,11 +46,13 @@ def project_within(
 ) -> Floats:
     """The nearest (nodes, columns) that add up and stay within the bounds."""
     values = hierarchy.aggregate(projection(base)[hierarchy.n_uppers :])
-    outside = (values < bounds.lower) | (values > bounds.upper)
-    if outside.any():
+    room = np.minimum(values - bounds.lower, bounds.upper - values)
+    overshoot = np.maximum(-room.min(axis=0), 0)
+    if (overshoot > 0).any():
         holder = Holder(projection, sparse.eye_array(hierarchy.n_nodes, format="csr"))
-        holder.expect(np.flatnonzero(outside.any(axis=1)))
-        for column in np.flatnonzero(outside.any(axis=0)).tolist():
+        # Nodes close to a bound are likely to be pushed over it by those already there.
+        holder.expect(np.flatnonzero((room < overshoot / 4).any(axis=1)))
+        for column in np.flatnonzero(overshoot > 0).tolist():
             values[:, column] = _search(hierarchy, holder, values[:, column], bounds, column)
     return values
 
@@ -58,7 +60,7 @@ def project_within(
 def move_within(hierarchy: Hierarchy, leaves: Floats, bounds: Bounds) -> Floats:
     """The nearest leaves that satisfy the bounds, each moving in proportion to its size."""
     top = hierarchy.n_uppers
-    if not (np.isfinite(bounds.lower[:top]).any() or np.isfinite(bounds.upper[:top]).any()):
+    if not _binds_uppers(hierarchy, bounds.lower, bounds.upper):
         return np.clip(leaves, bounds.lower[top:], bounds.upper[top:])
     values = hierarchy.aggregate(leaves)
     unconstrained = sparse.csr_array((0, hierarchy.n_leaves))
@@ -72,6 +74,11 @@ def move_within(hierarchy: Hierarchy, leaves: Floats, bounds: Bounds) -> Floats:
     return values[top:]
 
 
+def _binds_uppers(hierarchy: Hierarchy, lower: Floats, upper: Floats) -> bool:
+    top = hierarchy.n_uppers
+    return bool(np.isfinite(lower[:top]).any() or np.isfinite(upper[:top]).any())
+
+
 def _search(
     hierarchy: Hierarchy, holder: Holder, start: Floats, bounds: Bounds, column: int
 ) -> Floats:
@@ -80,7 +87,8 @@ def _search(
     side = np.where(pinned | (start < lower), 1, np.where(start > upper, -1, 0))
     forces = np.zeros(len(start))
     hold, worst = None, np.inf
-    softness, *stiffer = _SOFTNESS
+    # Bounds on leaves alone are never redundant, so they can be rigid from the start.
+    softness, *stiffer = _SOFTNESS if _binds_uppers(hierarchy, lower, upper) else (0.0,)
     while True:
         # Shifting each bound by its spring's last stretch takes the stretch out of the result.
         springs = softness * holder.variances
@@ -88,7 +96,7 @@ def _search(
         low = lower + np.where(pinned, shift, np.maximum(shift, 0)) - start
         high = upper + np.where(pinned, shift, np.minimum(shift, 0)) - start
         move, forces, hold, wrong = _pivot(holder, hold, springs, low, high, side, abs(start))
-        if wrong.size and softness == _SOFTNESS[0]:
+        if wrong.size and softness in (0, _SOFTNESS[0]):
             raise InputError(f"The bounds of {hierarchy.name(wrong)} could not be settled")
         move = hierarchy.summing @ move[hierarchy.n_uppers :]
         values, misses = _settled(start, move, side, lower, upper)

@@ -11,9 +11,13 @@ import polars as pl
 from hts_pipeline.arrays import Floats, Ints
 from hts_pipeline.errors import InputError
 from hts_pipeline.hierarchy.grids import Grid, on_one_clock
-from hts_pipeline.hierarchy.history import IncoherentHistoryWarning, actual_values, incoherent_rows
+from hts_pipeline.hierarchy.history import actual_values, incoherent_rows
 from hts_pipeline.hierarchy.naming import first_few
 from hts_pipeline.reconciliation.method import Need
+
+
+class HistoryWarning(UserWarning):
+    """A history can be used, but may not be what the user meant."""
 
 
 @dataclass(frozen=True)
@@ -156,13 +160,21 @@ def actual_column(history: Grid, model: str, models: Collection[str]) -> str:
 
 
 def checked_history(history: Grid, name: str, needed: Ints | None = None) -> Floats:
-    """A history's (nodes, slots), with a warning if it does not add up."""
+    """A history's (nodes, slots), with a warning if it does not add up or has empty ends."""
     values = actual_values(history, name, needed)
+    top = history.hierarchy.n_uppers
+    if (blank := np.flatnonzero((np.isnan(values[top:]) & history.present[top:]).any(1))).size:
+        warnings.warn(
+            f"The history of {history.hierarchy.name(top + blank)} starts or ends with empty "
+            "values, which count as times when the series did not exist",
+            HistoryWarning,
+            stacklevel=2,
+        )
     if (wrong := incoherent_rows(history.hierarchy, values)).size:
         warnings.warn(
             f"The history does not add up at {history.hierarchy.name(wrong)}; "
             "the sums of the leaves are used",
-            IncoherentHistoryWarning,
+            HistoryWarning,
             stacklevel=2,
         )
     return values

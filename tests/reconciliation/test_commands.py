@@ -17,7 +17,7 @@ FILES = {
     "rules.csv": "A,B,T\n1,1,-1\n",
     "renamed.csv": "Shop;Day;m\nB;1;3\nT;1;10,0\nA;1;4\n",
     "total.csv": "ds,m\n2024-01-01,10\n",
-    "grains.csv": "unique_id,grain,ds,m\nx,year,2024-01-01,10\nx,6mo,2024-01-01,4\nx,6mo,2024-07-01,3\n",
+    "grains.csv": "unique_id,grain,ds,m\nx,year,2024-01,10\nx,6mo,2024-01,4\nx,6mo,2024-07,3\n",
     "quarter.csv": "unique_id,ds,m\nx,2024-01-01,12\n",
     "months.csv": "unique_id,ds,m\nx,2024-01,1\nx,2024-02,2\nx,2024-03,3\n",
 }

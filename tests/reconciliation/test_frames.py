@@ -6,7 +6,7 @@ import polars as pl
 import pytest
 
 import hts_pipeline as hts
-from hts_pipeline.hierarchy.history import IncoherentHistoryWarning
+from hts_pipeline.reconciliation.past import HistoryWarning
 from tests.reconciliation.support import PAIR, R1, R2, R3, RAGGED, random_past, table
 
 BASE = table("TAB", [10, 4, 3], [9])
@@ -130,9 +130,16 @@ def test_middle_out_on_a_ragged_tree(level):
 
 
 def test_a_history_that_does_not_add_up_is_reported():
-    with pytest.warns(IncoherentHistoryWarning, match="at 'T'"):
+    with pytest.warns(HistoryWarning, match="at 'T'"):
         result = hts.reconcile(BASE, PAIR, "top_down_avg_prop", history=table("TAB", [9, 1, 3]))
     assert values(result) == [10, 2.5, 7.5]
+
+
+def test_an_empty_start_of_a_history_is_reported():
+    history = table("AB", [[1, 1], [np.nan, 3]])
+    with pytest.warns(HistoryWarning, match="'B' starts or ends with empty"):
+        result = hts.reconcile(BASE, PAIR, "top_down_prop_avg", history=history)
+    assert values(result) == [10, 4, 6]
 
 
 @pytest.mark.parametrize(
