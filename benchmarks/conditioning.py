@@ -71,7 +71,7 @@ def peer_mixed(case: cases.Case, race: Race) -> Run:
     hierarchy = case.hierarchy
     assert case.covariance is not None
     pmfs = {
-        str(name): own["probability"].to_numpy()
+        str(name): own["probability"].to_numpy(writable=True)
         for (name,), own in items.partition_by("unique_id", as_dict=True).items()
     }
     order = [totals["unique_id"].to_list().index(name) for name in hierarchy.uppers]

@@ -24,8 +24,8 @@ def command(
     method: Annotated[
         str | None,
         Option(
-            help="gaussian, t, convolution, mixcond, tdcond, buis, project or bootstrap. "
-            "By default the most exact that fits."
+            help="gaussian, t, convolution, enumeration, mixcond, tdcond, buis, project or "
+            "bootstrap. By default the most exact that fits."
         ),
     ] = None,
     covariance: Annotated[

@@ -17,13 +17,12 @@ from hts_pipeline.conditioning.dependence import (
 )
 from hts_pipeline.conditioning.distributions import Distribution, from_mapping
 from hts_pipeline.conditioning.doubts import doubts
-from hts_pipeline.conditioning.errors import TooLargeError
 from hts_pipeline.conditioning.forecasts import Forecasts
-from hts_pipeline.conditioning.methods import METHODS, most_exact
+from hts_pipeline.conditioning.methods import METHODS
 from hts_pipeline.conditioning.result import Conditioned
+from hts_pipeline.conditioning.routes import run
 from hts_pipeline.conditioning.tables import covariance_of, from_frames, residuals_of
-from hts_pipeline.conditioning.tally import Request, Tally
-from hts_pipeline.conditioning.tilting import check_overlap
+from hts_pipeline.conditioning.tally import Request
 from hts_pipeline.errors import InputError
 from hts_pipeline.hierarchy.grids import NIXTLA, Columns
 from hts_pipeline.hierarchy.inputs import as_hierarchy
@@ -104,7 +103,7 @@ def condition(
         forecasts, notes = with_dependence(forecasts, dependence, keep_sd)
     forecasts.layout.refuse(np.flatnonzero(np.isnan(forecasts.moments[1])), "An sd is missing")
 
-    method, tally = _run(forecasts, method, request, notes)
+    method, tally = run(forecasts, method, request)
     notes += tally.notes + doubts(forecasts, tally)
     size = tally.ess.min()
     effort = f"; effective sample size {size:,.0f}" if np.isfinite(size) else ""
@@ -124,26 +123,6 @@ def condition(
         columns.id,
         partial(like, frames[0].head(0)) if frames else lambda table: table,
     )
-
-
-def _run(
-    forecasts: Forecasts, method: str | None, request: Request, notes: list[str]
-) -> tuple[str, Tally]:
-    *better, last = [method] if method else most_exact(forecasts) or ["buis"]
-    if obstacle := METHODS[last].obstacle(forecasts):
-        others = ", ".join(dict.fromkeys([*most_exact(forecasts), "gaussian", "project"]))
-        raise InputError(f"{last} needs {obstacle}; use one of {others}")
-    if not METHODS[last].is_linear:
-        check_overlap(forecasts)
-    elif last in ("gaussian", "t") and not forecasts.is_normal.all():
-        name = forecasts.hierarchy.name(np.flatnonzero(~forecasts.is_normal.all(axis=1)))
-        notes.append(f"Only the means and variances of {name} are used")
-    for name in better:
-        try:
-            return name, METHODS[name].run(forecasts, request)
-        except TooLargeError as error:
-            notes.append(f"Too large for {name}: {str(error).split(';')[0]}")
-    return last, METHODS[last].run(forecasts, request)
 
 
 def _from_residuals(

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from hts_pipeline.arrays import Floats, Ints
+from hts_pipeline.arrays import Ints
 from hts_pipeline.conditioning.errors import ConflictError
 from hts_pipeline.conditioning.forecasts import Forecasts
 from hts_pipeline.conditioning.splitting import draw, split
@@ -37,16 +37,6 @@ def convolution(forecasts: Forecasts, request: Request) -> Tally:
     return tally
 
 
-def ceilings(forecasts: Forecasts, slots: Ints, depth: float) -> Floats:
-    """For each leaf, the greatest value that the totals above it allow."""
-    hierarchy = forecasts.hierarchy
-    highs = forecasts.window(depth)[1][: hierarchy.n_uppers, slots].max(axis=1)
-    links = hierarchy.aggregation
-    least = np.full(hierarchy.n_leaves, np.inf)
-    np.minimum.at(least, links.indices, highs.repeat(np.diff(links.indptr)))
-    return least
-
-
 def _batches(forecasts: Forecasts, draws: int) -> Iterator[Ints]:
     """Slots of small counts go together, since they can share one range of values."""
     reach = np.maximum(forecasts.window(SHALLOW)[1], 1)
@@ -63,22 +53,21 @@ def _batches(forecasts: Forecasts, draws: int) -> Iterator[Ints]:
 
 def _pass_up(adder: Adder) -> list[Sum]:
     hierarchy = adder.forecasts.hierarchy
-    top, parents, links = hierarchy.n_uppers, hierarchy.parents, hierarchy.aggregation
+    top, parents = hierarchy.n_uppers, hierarchy.parents
     assert parents is not None
-    limits = ceilings(adder.forecasts, adder.slots, adder.depth)
+    # No count exceeds a total above it.
+    ceilings = adder.forecasts.window(adder.depth)[1][:, adder.slots].max(axis=1)
+    for generation in hierarchy.generations[1:]:
+        ceilings[generation] = np.minimum(ceilings[generation], ceilings[parents[generation]])
     terms: dict[int, list[Sum]] = {row: [] for row in range(-1, top)}
-    leaves = adder.leaves(np.arange(top, hierarchy.n_nodes), limits)
+    leaves = adder.leaves(np.arange(top, hierarchy.n_nodes), ceilings[top:])
     for parent, leaf in zip(parents[top:].tolist(), leaves, strict=True):
         terms[parent].append(leaf)
     for generation in reversed(hierarchy.generations):
         for row in generation[generation < top].tolist():
-            ceiling = limits[links.indices[links.indptr[row] : links.indptr[row + 1]]].max()
-            total = adder.weigh(adder.add(terms[row], ceiling), row)
+            total = adder.weigh(adder.add(terms[row], ceilings[row]), row)
             if (unsure := total.error > TOLERANCE).any():
                 name = adder.forecasts.layout.name([row], adder.slots[unsure.argmax()])
-                raise ConflictError(
-                    f"{name} conflicts with the forecasts above or below it: no value is "
-                    "possible under all of them, or none with a probability that can be computed"
-                )
+                raise ConflictError.at(name)
             terms[int(parents[row])].append(total)
     return terms[-1]

@@ -9,7 +9,7 @@ import polars as pl
 
 from hts_pipeline.arrays import Bools, Floats, Ints
 from hts_pipeline.conditioning.errors import check_limit
-from hts_pipeline.conditioning.families import Family, Gaussians
+from hts_pipeline.conditioning.families import Family, Gaussians, Tables
 from hts_pipeline.errors import InputError
 from hts_pipeline.hierarchy import Hierarchy
 from hts_pipeline.reconciliation import Covariance
@@ -68,6 +68,15 @@ class Forecasts:
     @cached_property
     def is_count(self) -> Bools:
         return self._gather(lambda _, family: family.is_count)
+
+    @cached_property
+    def has_count_leaves(self) -> bool:
+        return bool(self.is_count[self.hierarchy.n_uppers :].all())
+
+    @cached_property
+    def has_tables(self) -> bool:
+        """Only pmfs and samples can have holes, or modes far apart."""
+        return any(isinstance(family, Tables) for _, family in self.parts)
 
     @cached_property
     def is_normal(self) -> Bools:

@@ -76,14 +76,18 @@ def projection_under(constraints: Matrix, covariance: Covariance) -> Projection:
 
 
 def project(
-    projection: Projection, means: Floats, variances: Floats, name: Callable[[Ints, int], str]
+    projection: Projection,
+    means: Floats,
+    variances: Floats,
+    name: Callable[[Ints, int], str],
+    target: Floats | float = 0.0,
 ) -> Floats:
     """The projected columns of `means`, unless known values contradict one another."""
-    projected = projection(means)
+    projected = projection(means, target)
     constraints = projection.constraints
     held = np.where(variances[:, None] > 0, projected, means)
     rounding = 1e-9 * (abs(constraints) @ (abs(means) + abs(projected)))
-    if (broken := abs(constraints @ held) > rounding).any():
+    if (broken := abs(constraints @ held - target) > rounding).any():
         column = int(broken.any(axis=0).argmax())
         rows = np.flatnonzero(abs(constraints.T) @ broken[:, column])
         known = rows[variances[rows] == 0]

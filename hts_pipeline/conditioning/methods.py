@@ -1,4 +1,4 @@
-"""The methods by name, what each can take, and the choice among them."""
+"""The methods by name, and what each can take."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from hts_pipeline.conditioning.convolution import convolution
+from hts_pipeline.conditioning.enumeration import MAX_LISTED, enumeration, listed
 from hts_pipeline.conditioning.forecasts import Forecasts
 from hts_pipeline.conditioning.gaussian import gaussian
 from hts_pipeline.conditioning.mixed import mixcond
@@ -76,22 +77,20 @@ def _counts_under_counts(forecasts: Forecasts) -> str | None:
     return _unlike(forecasts, wrong, "a continuous total over continuous leaves")
 
 
+def _few_values(forecasts: Forecasts) -> str | None:
+    few = listed(forecasts).sum() <= MAX_LISTED
+    return None if few else f"at most {MAX_LISTED:,} combinations of values, times the nodes"
+
+
 _MIXED = (_sums, _count_leaves, _normal_totals)
 METHODS = {
     "gaussian": Method(gaussian, "exact, in closed form"),
     "t": Method(gaussian, "Student-t, in closed form"),
     "convolution": Method(convolution, "exact", (_sums, _tree, _count_leaves, _independent)),
+    "enumeration": Method(enumeration, "exact", (_sums, _count_leaves, _few_values)),
     "mixcond": Method(mixcond, "samples the lowest totals only", _MIXED),
     "tdcond": Method(tdcond, "the totals decide, the leaves share them out", _MIXED),
     "buis": Method(buis, "importance sampling", (_sums, _counts_under_counts, _independent_leaves)),
     "project": Method(project, "MinT on each sample"),
     "bootstrap": Method(bootstrap, "MinT on the means plus past errors"),
 }
-
-
-def most_exact(forecasts: Forecasts) -> list[str]:
-    """The methods that give the conditioned distribution of these forecasts, the best first."""
-    if forecasts.is_normal.all():
-        return ["gaussian"]
-    names = ("convolution", "mixcond", "buis")
-    return [name for name in names if METHODS[name].obstacle(forecasts) is None]

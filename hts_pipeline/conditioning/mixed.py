@@ -11,7 +11,6 @@ import numpy as np
 from scipy import sparse
 
 from hts_pipeline.arrays import Floats, Ints
-from hts_pipeline.conditioning.convolution import ceilings
 from hts_pipeline.conditioning.errors import ConflictError
 from hts_pipeline.conditioning.forecasts import Forecasts
 from hts_pipeline.conditioning.sampling import check_particles, sample
@@ -29,6 +28,8 @@ _OVERSAMPLED_VALUES = 30_000_000
 @dataclass(frozen=True)
 class Bundles:
     leaves: list[Ints]
+    totals: list[Ints]
+    """The rows above each bundle."""
     aggregation: sparse.csr_array
     """(uppers, bundles)."""
 
@@ -36,10 +37,12 @@ class Bundles:
     def of(cls, hierarchy: Hierarchy) -> "Bundles":
         links = hierarchy.aggregation.tocsc()
         found: dict[bytes, list[int]] = {}
-        for leaf, above in enumerate(np.split(links.indices, links.indptr[1:-1])):
-            found.setdefault(above.tobytes(), []).append(leaf)
+        above = np.split(links.indices, links.indptr[1:-1])
+        for leaf, rows in enumerate(above):
+            found.setdefault(rows.tobytes(), []).append(leaf)
         firsts = [leaves[0] for leaves in found.values()]
-        return cls(list(map(np.array, found.values())), sparse.csr_array(links[:, firsts]))
+        members, totals = list(map(np.array, found.values())), [above[leaf] for leaf in firsts]
+        return cls(members, totals, sparse.csr_array(links[:, firsts]))
 
     def particles(self, request: Request) -> int:
         """Sums are cheap beside leaves, so more are drawn than were asked for."""
@@ -56,11 +59,11 @@ def mixcond(forecasts: Forecasts, request: Request) -> Tally:
     forecasts = centred(forecasts)
     for slot in range(forecasts.layout.slots):
         adder = Adder(forecasts, np.array([slot]), SHALLOW)
-        limits = ceilings(forecasts, adder.slots, SHALLOW)
-        sums = [adder.add(adder.leaves(top + b, limits[b]), limits[b[0]]) for b in bundles.leaves]
-        for number, total in enumerate(sums):
-            if not total.mass.any():
-                name = forecasts.layout.name(bundles.aggregation[:, [number]].nonzero()[0], slot)
+        highs, sums = forecasts.window(SHALLOW)[1, :, slot], []
+        for leaves, above in zip(bundles.leaves, bundles.totals, strict=True):
+            sums.append(adder.total(top + leaves, highs[above].min(initial=np.inf)))
+            if not sums[-1].mass.any():
+                name = forecasts.layout.name(above, slot)
                 raise ConflictError(f"The leaves cannot add up to any likely value of {name}")
         target = Target.of(forecasts, slot, bundles.aggregation, list(map(Margin.of_sum, sums)))
         drawn, tally.ess[slot] = sample(target, size, tally)

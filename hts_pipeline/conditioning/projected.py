@@ -1,4 +1,4 @@
-"""Projection of samples and the joint bootstrap. They move draws, where conditioning weighs them."""
+"""Projection of samples and the joint bootstrap, which move draws instead of weighing them."""
 
 import numpy as np
 

@@ -14,6 +14,7 @@ from hts_pipeline.conditioning.tilting import centred
 MAX_PARTICLE_VALUES = 150_000_000
 LEAST_ESS = 200
 _COLLAPSED_SHARE = 0.05
+_INSPECTED = 500
 
 
 def buis(forecasts: Forecasts, request: Request) -> Tally:
@@ -37,6 +38,14 @@ def check_particles(nodes: int, particles: int) -> None:
 
 def sample(target: Target, size: int, tally: Tally) -> tuple[Floats, float]:
     """Equally likely (leaves, particles) in random order, and their effective number."""
+    leaves, ess = _sample(target, size, tally)
+    surprise, rows = target.surprise(leaves[:, :_INSPECTED])
+    if surprise > tally.surprise:
+        tally.surprise, tally.surprising = surprise, target.name(rows)
+    return leaves, ess
+
+
+def _sample(target: Target, size: int, tally: Tally) -> tuple[Floats, float]:
     request = tally.request
     weighed = importance_sample(target, size, request.random)
     if weighed.ess >= max(LEAST_ESS, _COLLAPSED_SHARE * request.particles):

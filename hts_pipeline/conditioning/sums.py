@@ -51,7 +51,7 @@ class Adder:
     slots: Ints
     depth: float
 
-    def leaves(self, rows: Ints, ceilings: Floats) -> list[Sum]:
+    def leaves(self, rows: Ints, ceilings: Floats | float) -> list[Sum]:
         """The pmfs of these nodes, as far as their ceilings."""
         low, high = self.forecasts.window(self.depth)[:, rows[:, None], self.slots]
         low, high = low.min(axis=1), np.minimum(high.max(axis=1), ceilings)
@@ -69,6 +69,9 @@ class Adder:
             Sum(first, mass[:, end - width : end], error, row=row)
             for (first, end, width), error, row in zip(pieces, errors, rows.tolist(), strict=True)
         ]
+
+    def total(self, rows: Ints, ceiling: float) -> Sum:
+        return self.add(self.leaves(rows, ceiling), ceiling)
 
     def add(self, terms: Sequence[Sum], ceiling: float) -> Sum:
         """The sum of independent terms, as far as the ceiling. The narrowest are added first."""

@@ -13,7 +13,7 @@ from hts_pipeline.errors import InputError
 from hts_pipeline.hierarchy import Hierarchy
 from hts_pipeline.hierarchy.grids import Columns, Grid, as_times, on_one_clock
 from hts_pipeline.hierarchy.naming import first_few
-from hts_pipeline.hierarchy.tables import Frame, as_text, is_frame, to_polars
+from hts_pipeline.hierarchy.tables import Frame, as_text, is_frame, runs, to_polars
 from hts_pipeline.reconciliation.options import read_covariance
 
 NUMBERS = ("mean", "sd", "size", "value", "probability", "sample")
@@ -34,26 +34,17 @@ def from_frames(
 ) -> Forecasts:
     keys = [] if hierarchy.keys is None else hierarchy.keys.columns
     labels = [columns.id, *keys, columns.cutoff, columns.time]
-    tables = [_standard(frame, labels, columns) for frame in frames]
+    pieces = [piece for frame in frames for piece in _by_kind(frame, labels)]
+    # A pmf or a set of samples is one distribution, however many rows it has.
+    heads, owners = zip(*(_heads(*piece, labels, columns) for piece in pieces), strict=True)
     for name in (columns.cutoff, columns.time):
-        if len(times := [table[name] for table in tables if name in table.columns]) > 1:
+        if len(times := [table[name] for table in heads if name in table.columns]) > 1:
             on_one_clock(*times)
-    table = pl.concat(tables, how="diagonal_relaxed")
-    labels = [name for name in labels if name in table.columns]
-    # A pmf or a set of samples is one distribution, at its first row.
-    number = pl.col(" row")
-    first = number.first().over(*labels, _KIND)
-    is_long = pl.col(_KIND).is_in(["pmf", "samples"])
-    head = pl.when(is_long).then(first).otherwise(number)
-    heads = table.with_row_index(" row").select(head).to_series().to_numpy()
-    is_head = heads == np.arange(table.height)
-    grid = Grid.of(table.select(labels).filter(is_head), hierarchy, "distributions", columns)
-    cells = (grid.rows * grid.width + grid.slots)[is_head.cumsum()[heads] - 1]
+    grid = Grid.of(pl.concat(heads, how="diagonal_relaxed"), hierarchy, "distributions", columns)
+    cells = np.split(grid.rows * grid.width + grid.slots, np.cumsum([len(own) for own in heads]))
     builder = Builder(Layout(hierarchy, grid.stamps))
-    absent = [pl.lit(None, pl.Float64).alias(name) for name in NUMBERS if name not in table.columns]
-    table = table.select(_KIND, *(name for name in NUMBERS if name in table.columns), *absent)
-    for (kind,), own in table.with_columns(cell=cells).partition_by(_KIND, as_dict=True).items():
-        _add(builder, str(kind), own, continuous)
+    for (kind, table), own, owner in zip(pieces, cells, owners, strict=False):
+        _add(builder, kind, table, own[owner], continuous)
     return builder.finish()
 
 
@@ -86,64 +77,69 @@ def _check_covers(hierarchy: Hierarchy, rows: Ints, what: str) -> None:
         raise InputError(f"Missing from the {what}: {hierarchy.name(lacking)}")
 
 
-def _standard(frame: Frame, labels: list[str], columns: Columns) -> pl.DataFrame:
-    """The labels, the kind of each row, and the columns that the kinds read."""
+def _by_kind(frame: Frame, labels: list[str]) -> list[tuple[str, pl.DataFrame]]:
     table = to_polars(frame, "distributions")
     if table.is_empty():
         raise InputError("No rows in the distributions")
+    if not set(labels[:-2]) & set(table.columns):
+        to_polars(table, "distributions", labels[:1])
     for name in table.columns:
         if (full := _SHORT_NAMES.get(name.lower())) and full not in table and name not in labels:
             table = table.rename({name: full})
     if _KIND in table.columns:
         kind = pl.col(_KIND).cast(pl.String).str.to_lowercase().str.replace_all(r"[\s_-]", "")
-        kind = kind.replace(_SPELLINGS).fill_null("")
-    elif "value" not in table.columns:
+        table = table.with_columns(kind.replace(_SPELLINGS).fill_null(""))
+        return [(own[_KIND][0], own) for own in table.partition_by(_KIND)]
+    if "value" not in table.columns:
         raise InputError(
             f"The distributions need a column {_KIND!r} for parameters, or 'value' for pmfs and "
             f"samples; found {first_few(table.columns)}"
         )
-    elif "probability" in table.columns:
-        kind = pl.lit("pmf")
-    elif others := [n for n in table.columns if n not in (*labels, "value", "sample")]:
+    if "probability" in table.columns:
+        return [("pmf", table)]
+    if others := [name for name in table.columns if name not in (*labels, "value", "sample")]:
         raise InputError(
             f"Cannot tell a pmf from samples beside {first_few(others)}: a pmf has a column "
             "'probability', and samples have only 'value' and any 'sample'"
         )
-    else:
-        kind = pl.lit("samples")
-    table = table.with_columns(kind.alias(_KIND))
-    for name in table[_KIND].unique(maintain_order=True):
-        if name not in _NEEDS:
-            raise InputError(f"Unknown distribution {name[:60]!r}; use {', '.join(_NEEDS)}")
-        to_polars(table, f"{name} distributions", _NEEDS[name])
-    kept = []
-    for column in table:
-        if column.name in (columns.time, columns.cutoff):
-            kept.append(as_times(column))
-        elif column.name in (*labels, _KIND):
-            kept.append(as_text(column))
-        elif column.name in NUMBERS:
-            if not column.dtype.is_numeric() and column.null_count() < len(column):
-                raise InputError(f"The column {column.name!r} of the distributions is not numbers")
-            kept.append(column.cast(pl.Float64))
-    if not set(labels[:-2]) & set(table.columns):
-        to_polars(table, "distributions", [columns.id])
-    return pl.DataFrame(kept)
+    return [("samples", table)]
 
 
-def _add(builder: Builder, kind: str, table: pl.DataFrame, continuous: bool) -> None:
-    if kind == "samples":
-        table = table.sort("sample", maintain_order=True)
-    cells, mean, sd, size, value, probability = (
-        table[name].to_numpy() for name in ("cell", *NUMBERS[:-1])
-    )
+def _heads(
+    kind: str, table: pl.DataFrame, labels: list[str], columns: Columns
+) -> tuple[pl.DataFrame, Ints]:
+    """The labels of each distribution, and the distribution of each row."""
+    if kind not in _NEEDS:
+        raise InputError(f"Unknown distribution {kind[:60]!r}; use {', '.join(_NEEDS)}")
+    to_polars(table, f"{kind} distributions", _NEEDS[kind])
+    heads = table.select(name for name in labels if name in table.columns)
+    owners = np.arange(table.height)
+    if kind in ("pmf", "samples"):
+        heads, lengths = runs(heads)
+        first = pl.col(" run").first().over(heads.columns)
+        firsts = heads.with_row_index(" run").select(first).to_series().to_numpy()
+        is_first = firsts == np.arange(heads.height)
+        heads, owners = heads.filter(is_first), (is_first.cumsum() - 1)[firsts].repeat(lengths)
+    times = (columns.time, columns.cutoff)
+    return pl.DataFrame([as_times(c) if c.name in times else as_text(c) for c in heads]), owners
+
+
+def _add(builder: Builder, kind: str, table: pl.DataFrame, cells: Ints, continuous: bool) -> None:
+    def numbers(name: str) -> Floats:
+        if name not in table.columns or table[name].null_count() == table.height:
+            return np.full(table.height, np.nan)
+        if not table[name].dtype.is_numeric():
+            raise InputError(f"The column {name!r} of the distributions does not hold numbers")
+        return table[name].cast(pl.Float64).to_numpy()
+
     if kind == "normal":
-        builder.normal(cells, mean, sd)
+        builder.normal(cells, numbers("mean"), numbers("sd"))
     elif kind == "poisson":
-        builder.poisson(cells, mean)
+        builder.poisson(cells, numbers("mean"))
     elif kind == "nbinom":
-        builder.nbinom(cells, mean, size)
+        builder.nbinom(cells, numbers("mean"), numbers("size"))
     elif kind == "pmf":
-        builder.pmf(cells, value, probability)
+        builder.pmf(cells, numbers("value"), numbers("probability"))
     else:
-        builder.samples(cells, value, continuous)
+        order = np.lexsort((numbers("sample"), cells)) if "sample" in table else slice(None)
+        builder.samples(cells[order], numbers("value")[order], continuous)

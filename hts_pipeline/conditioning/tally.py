@@ -39,6 +39,8 @@ class Tally:
         self.quantiles = np.empty((*layout.shape, len(request.levels)))
         self.ess = np.full(layout.slots, np.inf)
         self.notes: list[str] = []
+        self.surprise, self.surprising = 0.0, ""
+        """The worst `Target.surprise` of any slot, and where it is."""
         self.pmfs: list[tuple[Ints, Ints, Floats]] = []
         """Cells, values and probabilities. A cell's values are together and ascend."""
         self._pmf_values = 0

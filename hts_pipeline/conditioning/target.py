@@ -24,6 +24,8 @@ class Margin:
     draw: Callable[[int, np.random.Generator], Floats]
     variance: float
     is_count: bool
+    peak: float
+    """The greatest log density."""
 
     @classmethod
     def of(cls, forecasts: Forecasts, row: int, slot: int) -> "Margin":
@@ -33,7 +35,12 @@ class Margin:
         if is_count and high - low < _MAX_TABLE and not forecasts.is_normal[row, slot]:
             return cls.tabulated(low, family.log_density(member, np.arange(low, high + 1)))
         density, sample = partial(family.log_density, member), partial(family.draw, member)
-        return cls(density, sample, forecasts.moments[1, row, slot], is_count)
+        peak = (
+            0
+            if forecasts.is_normal[row, slot] and not forecasts.has_count_leaves
+            else forecasts.peaks[row, slot]
+        )
+        return cls(density, sample, forecasts.moments[1, row, slot], is_count, peak)
 
     @classmethod
     def of_sum(cls, total: Sum) -> "Margin":
@@ -50,6 +57,7 @@ class Margin:
             lambda size, random: draw(mass[None], size, random)[0] + float(low),
             float(mass @ (steps - mass @ steps) ** 2),
             True,
+            logs.max(),
         )
 
 
@@ -90,6 +98,27 @@ class Target:
         alone = set(range(aggregation.shape[0])).difference(*(block.rows for block in blocks))
         totals = {row: Margin.of(forecasts, row, slot) for row in sorted(alone)}
         return cls(aggregation, leaves, totals, blocks, partial(forecasts.layout.name, slot=slot))
+
+    def surprise(self, leaves: Floats) -> tuple[float, Ints]:
+        """How far the worst node's log density lies below its peak, and the totals concerned.
+
+        Centred forecasts with one mode each leave every node within a unit or two. More means that
+        the particles sit in a valley, and that values too rare to be drawn may outweigh them.
+        """
+        totals = self.aggregation @ leaves
+        found = [
+            (own.peak - own.log_density(totals[row]).mean(), np.array([row]))
+            for row, own in self.totals.items()
+        ]
+        found += [
+            (-own.log_density(totals[own.rows]).mean() - len(own.rows), own.rows)
+            for own in self.blocks
+        ]
+        drops = [
+            own.peak - own.log_density(x).mean() for own, x in zip(self.leaves, leaves, strict=True)
+        ]
+        found.append((max(drops), self.aggregation[:, [np.argmax(drops)]].nonzero()[0][::-1]))
+        return max(found, key=lambda pair: pair[0])
 
     def under(self, row: int) -> Ints:
         links = self.aggregation

@@ -64,7 +64,7 @@ class _Bands:
         parts.append((np.array([0]), Gaussians(np.array([centre]), np.ones(1))))
         layout = Layout(hierarchy, self.forecasts.layout.stamps.select())
         adder = Adder(centred(Forecasts(layout, tuple(parts))), np.array([0]), DEEP)
-        leaves = adder.leaves(np.arange(1, len(ids)), np.full(len(self.rows), ceiling))
+        leaves = adder.leaves(np.arange(1, len(ids)), ceiling)
         for leaf, row in zip(leaves, self.rows.tolist(), strict=True):
             leaf.row = row
         band = adder.add(leaves, ceiling)
@@ -96,7 +96,7 @@ def tdcond(forecasts: Forecasts, request: Request) -> Tally:
             allowed = np.array([band.allows(own) for band, own in zip(bands, drawn, strict=True)])
             kept.append(drawn[:, allowed.all(axis=0)])
             refused += (~allowed).sum(axis=1)
-            shares.append(kept[-1].shape[1] / size)
+            shares.append(kept[-1].shape[1] / drawn.shape[1])
             name = forecasts.layout.name([max(lowest[refused.argmax()], 0)], slot)
             if np.mean(shares) * size * _MAX_ROUNDS < max(request.particles, LEAST_ESS):
                 raise ConflictError(f"{name} conflicts with its leaves: they cannot add up to it")
@@ -134,8 +134,7 @@ def _totals(
         return forecasts.layout.name(rows, slot)
 
     if has_total.all():
-        project(projection, mean, covariance.variances, name)
-        beside: Floats | float = 0.0
+        beside = np.zeros((len(higher), 1))
     else:
         gaps = constraints @ (projection.covariance @ constraints.T.toarray())
         sd = np.sqrt(np.diag(gaps))
@@ -144,7 +143,7 @@ def _totals(
         )
         adder = Adder(forecasts, np.array([slot]), DEEP)
         sums = [
-            adder.add(adder.leaves(top + leaves, np.full(len(leaves), np.inf)), np.inf)
+            adder.total(top + leaves, np.inf)
             for leaves, covered in zip(bundles.leaves, has_total, strict=True)
             if not covered
         ]
@@ -158,6 +157,8 @@ def _totals(
                 raise ConflictError(f"{name(higher)} conflicts with the leaves directly under it")
         drawn = drawn[:, : free.shape[1]]
         drawn[~has_total], beside = free, under @ free
+    # This refuses totals that are known and do not add up.
+    project(projection, mean, covariance.variances, name, beside[:, :1])
     errors = noise(covariance, drawn.shape[1], tally.request.random)
     drawn[has_total] = projection(mean + errors, beside)[lowest[has_total]].round()
     return drawn, ess

@@ -1,0 +1,73 @@
+"""Which method runs, and which takes over when it cannot."""
+
+from contextlib import suppress
+
+import numpy as np
+
+from hts_pipeline.conditioning.errors import ConflictError, TooLargeError
+from hts_pipeline.conditioning.forecasts import Forecasts
+from hts_pipeline.conditioning.methods import METHODS
+from hts_pipeline.conditioning.tally import Request, Tally
+from hts_pipeline.conditioning.tilting import check_overlap
+from hts_pipeline.errors import InputError
+
+_EXACT, _SAMPLED = ("convolution", "enumeration"), ("mixcond", "buis")
+# Of `Target.surprise`. Past the second, a value too rare for any particle could hold most mass.
+_DOUBTFUL, _UNRELIABLE = 3, 8
+
+
+def run(forecasts: Forecasts, method: str | None, request: Request) -> tuple[str, Tally]:
+    """The method that gave the result, and the result."""
+    fitting = ["gaussian"] if forecasts.is_normal.all() else _fitting(forecasts, _EXACT + _SAMPLED)
+    *better, last = [method] if method else fitting or ["buis"]
+    if obstacle := METHODS[last].obstacle(forecasts):
+        others = ", ".join(dict.fromkeys([*fitting, "gaussian", "project"]))
+        raise InputError(f"{last} needs {obstacle}; use one of {others}")
+    if not METHODS[last].is_linear:
+        check_overlap(forecasts)
+    notes = []
+    if last in ("gaussian", "t") and (rows := np.flatnonzero(~forecasts.is_normal.all(1))).size:
+        notes.append(f"Only the means and variances of {forecasts.hierarchy.name(rows)} are used")
+    for name in (*better, last):
+        try:
+            if name in _SAMPLED:
+                name, tally = _sampled(forecasts, name, request)
+            else:
+                tally = METHODS[name].run(forecasts, request)
+            break
+        except TooLargeError as error:
+            if name == last:
+                raise
+            notes.append(f"Too large for {name}: {str(error).split(';')[0]}")
+    tally.notes[:0] = notes
+    return name, tally
+
+
+def _fitting(forecasts: Forecasts, names: tuple[str, ...]) -> list[str]:
+    return [name for name in names if METHODS[name].obstacle(forecasts) is None]
+
+
+def _sampled(forecasts: Forecasts, method: str, request: Request) -> tuple[str, Tally]:
+    """If sampling fails or may have missed a mode, an exact method that fits takes over."""
+    try:
+        tally = METHODS[method].run(forecasts, request)
+    except ConflictError as error:
+        failure: ConflictError | None = error
+        doubt = str(error)
+    else:
+        if not forecasts.has_tables or tally.surprise < _DOUBTFUL:
+            return method, tally
+        doubt = (
+            f"{tally.surprising} agrees with the other forecasts only between or beyond their "
+            f"modes, where {method} can miss values"
+        )
+        failure = ConflictError(doubt) if tally.surprise > _UNRELIABLE else None
+    for name in _fitting(forecasts, _EXACT):
+        with suppress(TooLargeError):
+            exact = METHODS[name].run(forecasts, request)
+            exact.notes.append(f"{doubt}; {name} took over")
+            return name, exact
+    if failure:
+        raise failure
+    tally.notes.append(doubt)
+    return method, tally
