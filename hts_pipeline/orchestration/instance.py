@@ -19,6 +19,11 @@ class HomeInstance(dg.DagsterInstance):
         defer_syncs()
         super().__init__(*args, **kwargs)
 
+    @staticmethod
+    def config_schema() -> dict[str, dg.Field]:
+        """The keys that this class adds to `dagster.yaml`."""
+        return {}
+
 
 def open_instance(home: Home) -> dg.DagsterInstance:
     home.dagster.mkdir(parents=True, exist_ok=True)
