@@ -1,6 +1,3 @@
 # Read by `dagster dev` when DAGSTER_HOME is unset. `hts ui` keeps its own instance in the home.
 telemetry:
   enabled: false
-instance_class:
-  module: hts_pipeline.orchestration.instance
-  class: HomeInstance

@@ -3,8 +3,11 @@
 import dagster as dg
 
 from hts_pipeline.orchestration.assets import ASSETS
+from hts_pipeline.orchestration.event_log import defer_syncs
 from hts_pipeline.orchestration.jobs import daily_forecast, forecast_demand
 from hts_pipeline.orchestration.resources import HomeResource
+
+defer_syncs()
 
 defs = dg.Definitions(
     assets=ASSETS,

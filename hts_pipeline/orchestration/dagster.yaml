@@ -9,6 +9,3 @@ python_logs:
 compute_logs:
   module: dagster._core.storage.noop_compute_log_manager
   class: NoOpComputeLogManager
-instance_class:
-  module: hts_pipeline.orchestration.instance
-  class: HomeInstance

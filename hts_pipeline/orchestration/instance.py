@@ -3,26 +3,11 @@
 import shutil
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any
 
 import dagster as dg
 from filelock import FileLock
 
 from hts_pipeline.home import Home
-from hts_pipeline.orchestration.event_log import defer_syncs
-
-
-class HomeInstance(dg.DagsterInstance):
-    """Named in `dagster.yaml`, so that the daemon and the web server log quickly too."""
-
-    def __init__(self, *args: Any, **kwargs: Any) -> None:
-        defer_syncs()
-        super().__init__(*args, **kwargs)
-
-    @staticmethod
-    def config_schema() -> dict[str, dg.Field]:
-        """The keys that this class adds to `dagster.yaml`."""
-        return {}
 
 
 def open_instance(home: Home) -> dg.DagsterInstance:
