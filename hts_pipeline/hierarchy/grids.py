@@ -61,8 +61,8 @@ class Grid:
         rows = _rows(table, hierarchy, what, columns.id)
         labels = [table[name] for name in (columns.cutoff, columns.time) if name in table.columns]
         for label in labels:
-            if (empty := _empty(label)).any():
-                offenders = hierarchy.name(np.unique(rows[empty.to_numpy()]))
+            if (filled := label.fill_nan(None) if label.dtype.is_float() else label).has_nulls():
+                offenders = hierarchy.name(np.unique(rows[filled.is_null().to_numpy()]))
                 raise InputError(f"Empty {label.name} in the {what} of {offenders}")
         slots, stamps = _slots([as_times(label) for label in labels], table.height)
         grid = cls(hierarchy, table, what, columns, rows, slots, stamps)
@@ -168,8 +168,6 @@ def as_times(column: pl.Series) -> pl.Series:
     """Text is read as dates where it can be, so that it sorts by time. Otherwise it is labels."""
     if column.dtype.is_numeric() or column.dtype.is_temporal():
         return column
-    if isinstance(column.dtype, pl.BaseExtension):
-        return column.ext.storage()
     with suppress(InputError):
         return conform(column.to_frame(), {column.name: TIME}).to_series()
     return column.cast(pl.String)
@@ -192,14 +190,10 @@ def _clock(column: pl.Series) -> str:
     return "times in a time zone" if zoned else "dates without a time zone"
 
 
-def _empty(label: pl.Series) -> pl.Series:
-    return (label.fill_nan(None) if label.dtype.is_float() else label).is_null()
-
-
 def _rows(table: pl.DataFrame, hierarchy: Hierarchy, what: str, id_col: str) -> Ints:
     if id_col not in table.columns and hierarchy.keys is not None:
         return node_rows(hierarchy, to_polars(table, what, hierarchy.keys.columns))
-    heads, lengths = runs(to_polars(table, what, [id_col]).select(id_col))
+    heads, lengths = runs(to_polars(table, what, [id_col])[id_col].to_frame())
     ids = as_text(heads.to_series())
     if ids.has_nulls():
         raise InputError(
@@ -231,5 +225,5 @@ def _ranks(column: pl.Series) -> tuple[Ints, int]:
     period = int(np.argmax(values[1:] == values[0])) + 1 if len(values) > 1 else 1
     if len(values) % period or not np.array_equal(values[period:], values[:-period]):
         period = len(values)
-    distinct = column.head(period).unique().sort().to_numpy()
+    distinct = np.unique(values[:period])
     return np.tile(np.searchsorted(distinct, values[:period]), len(values) // period), len(distinct)

@@ -1,5 +1,6 @@
 """A hierarchy from whichever form a caller has it in."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from hts_pipeline.errors import InputError
@@ -9,15 +10,19 @@ from hts_pipeline.hierarchy.tables import Frame, as_text, is_frame, to_polars
 
 
 def as_hierarchy(given: Any, id_col: str = "unique_id") -> Hierarchy:
-    """From a `Hierarchy`, (parent, child) pairs, or a frame of edges or of a summing matrix.
+    """From a `Hierarchy`, (parent, child) pairs, {parent: children}, or a frame.
 
-    Edges are the columns `parent` and `child`; a top may be listed with no parent. A summing
-    matrix has the ids in `id_col` and a column for each leaf.
+    A frame holds edges as `parent` and `child`, where a top may be listed with no parent; or a
+    summing matrix, with the ids in `id_col` and a column for each leaf.
     """
     if isinstance(given, Hierarchy):
         return given
     if isinstance(given, str):
         raise InputError("Build a hierarchy from key columns with from_keys(data, levels)")
+    if given is None:
+        raise InputError("There is no hierarchy: give edges, a summing matrix or a Hierarchy")
+    if isinstance(given, Mapping):
+        return from_edges((parent, child) for parent in given for child in given[parent])
     if not is_frame(given):
         return from_edges(given)
     table = to_polars(given, "hierarchy")

@@ -13,6 +13,8 @@ from hts_pipeline.hierarchy.naming import first_few
 Frame = Any
 """A Polars or pandas DataFrame."""
 
+_FEW_ROWS = 10_000
+
 
 def is_frame(value: object) -> bool:
     return isinstance(value, pl.DataFrame | pl.LazyFrame) or hasattr(value, "iloc")
@@ -26,8 +28,12 @@ def to_polars(frame: Frame, what: str, required: Iterable[str] = ()) -> pl.DataF
         frame = frame.collect()
     elif not isinstance(frame, pl.DataFrame):
         named = [name for name in frame.index.names if name and name not in frame.columns]
+        frame = frame.reset_index(named) if named else frame.copy(deep=False)
+        for name, dtype in frame.dtypes.items():
+            if dtype.name.startswith("period"):
+                frame[name] = frame[name].dt.to_timestamp()
         try:
-            frame = pl.from_pandas(frame.reset_index(named) if named else frame)
+            frame = pl.from_pandas(frame)
         except (ValueError, TypeError, pl.exceptions.PolarsError) as error:
             raise InputError(f"Cannot read the {what}: {str(error).splitlines()[0]}") from None
     if lacking := [name for name in required if name not in frame.columns]:
@@ -50,11 +56,11 @@ def as_text(column: pl.Series) -> pl.Series:
 
 
 def runs(table: pl.DataFrame) -> tuple[pl.DataFrame, Ints]:
-    """The first row of each run of equal rows, and the runs' lengths.
+    """The first row of each run of equal rows, and the runs' lengths; a short table as it is.
 
     Long tables usually hold one series after another, so this spares most look-ups of text.
     """
-    if table.height < 2:
+    if table.height < _FEW_ROWS:
         return table, np.ones(table.height, np.int64)
     changed = np.zeros(table.height, bool)
     changed[0] = True

@@ -46,13 +46,11 @@ def project_within(
 ) -> Floats:
     """The nearest (nodes, columns) that add up and stay within the bounds."""
     values = hierarchy.aggregate(projection(base)[hierarchy.n_uppers :])
-    room = np.minimum(values - bounds.lower, bounds.upper - values)
-    overshoot = np.maximum(-room.min(axis=0), 0)
-    if (overshoot > 0).any():
+    outside = (values < bounds.lower) | (values > bounds.upper)
+    if outside.any():
         holder = Holder(projection, sparse.eye_array(hierarchy.n_nodes, format="csr"))
-        # Nodes close to a bound are likely to be pushed over it by those already there.
-        holder.expect(np.flatnonzero((room < overshoot / 4).any(axis=1)))
-        for column in np.flatnonzero(overshoot > 0).tolist():
+        holder.expect(np.flatnonzero(outside.any(axis=1)))
+        for column in np.flatnonzero(outside.any(axis=0)).tolist():
             values[:, column] = _search(hierarchy, holder, values[:, column], bounds, column)
     return values
 

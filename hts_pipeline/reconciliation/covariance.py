@@ -154,6 +154,8 @@ def _copies(hierarchy: Hierarchy, residuals: Floats) -> tuple[Ints, Ints]:
         apart = np.fmax.reduce(abs(ours - theirs), axis=1, initial=0)
         same = apart <= 1e-6 * np.fmax.reduce(abs(theirs), axis=1, initial=0)
         original[candidates[same]] = later[same]
+        if same.all():
+            break
         candidates = candidates[~same]
         last = np.full(hierarchy.n_nodes, -1)
         np.maximum.at(last, hierarchy.twins[candidates], candidates)

@@ -17,7 +17,7 @@ from hts_pipeline.reconciliation.reconciler import Reconciler, check_structure, 
 from hts_pipeline.reconciliation.registry import get_method
 from hts_pipeline.reconciliation.threads import on_one_thread
 
-MAX_BLOCK_ENTRIES = 50_000_000
+MAX_BLOCK_ENTRIES = 20_000_000
 
 ByGrain = Mapping[str, ArrayLike]
 

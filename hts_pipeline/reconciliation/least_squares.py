@@ -14,7 +14,7 @@ from hts_pipeline.hierarchy import Hierarchy
 from hts_pipeline.reconciliation.bounds import Bounds, ContradictionError, project_within
 from hts_pipeline.reconciliation.covariance import Covariance
 from hts_pipeline.reconciliation.method import Evidence, Need
-from hts_pipeline.reconciliation.projection import Projection
+from hts_pipeline.reconciliation.projection import Projection, check_factor_size
 
 _FLOOR = 1e-10
 _RANGE = 1e-9
@@ -65,6 +65,7 @@ class Projected:
 
     @classmethod
     def under(cls, hierarchy: Hierarchy, covariance: Covariance) -> "Projected":
+        check_factor_size(hierarchy)
         return cls(hierarchy, Projection(hierarchy.constraints, _definite(hierarchy, covariance)))
 
     def leaves(self, base: Floats, bounds: Bounds | None) -> Floats:

@@ -25,6 +25,8 @@ def read_bounds(bounds: BoundsById | Frame, forecasts: Grid) -> list[Floats]:
     """
     columns, shape = forecasts.columns, forecasts.present.shape
     if isinstance(bounds, Mapping):
+        if not bounds:
+            return [np.full(shape, np.nan)] * 2
         schema = {columns.id: pl.String} | dict.fromkeys(_SIDES, pl.Float64)
         rows = [(str(name), *pair) for name, pair in bounds.items()]
         bounds = pl.DataFrame(rows, schema=schema, orient="row")

@@ -1,17 +1,18 @@
 """The nearest values that satisfy linear constraints, solved in the space of the constraints."""
 
+from collections import defaultdict
 from collections.abc import Callable
 
 import numpy as np
 from scipy import sparse
 from scipy.linalg import lapack
 
-from hts_pipeline.arrays import Floats
+from hts_pipeline.arrays import Floats, Ints
 from hts_pipeline.errors import InputError
-from hts_pipeline.hierarchy.structure import Matrix
+from hts_pipeline.hierarchy.structure import Hierarchy, Matrix
 from hts_pipeline.reconciliation.covariance import Covariance
 
-MAX_FACTOR_ENTRIES = 150_000_000
+MAX_FACTOR_ENTRIES = 100_000_000
 _DENSE_CONSTRAINTS = 300
 # Added to the system's diagonal, relative to it, so that redundant constraints can be factored.
 # Repeating the step removes its effect.
@@ -120,10 +121,7 @@ def _cholesky(system: Floats, extra: Floats | float) -> Callable[[Floats], Float
 
 
 def _sparse_solver(system: sparse.csr_array, extra: Floats | float) -> Callable[[Floats], Floats]:
-    if system.nnz > MAX_FACTOR_ENTRIES:
-        raise InputError(f"The totals overlap in more than {MAX_FACTOR_ENTRIES:,} pairs")
-    # Taking the constraints with the fewest neighbours first leaves a tree with no fill-in.
-    order = np.argsort(np.diff(system.indptr), kind="stable")
+    order = _elimination_order(system)
     back = np.argsort(order)
     system.setdiag(system.diagonal() * (1 + _RIDGE) + extra)
     system = system[order][:, order].tocsc()
@@ -131,3 +129,30 @@ def _sparse_solver(system: sparse.csr_array, extra: Floats | float) -> Callable[
         system, permc_spec="NATURAL", diag_pivot_thresh=0, options={"SymmetricMode": True}
     )
     return lambda gap: factors.solve(gap[order])[back]
+
+
+def _elimination_order(system: sparse.csr_array) -> Ints:
+    """Taking the constraints with the fewest neighbours first leaves a tree with no fill-in."""
+    return np.argsort(np.diff(system.indptr), kind="stable")
+
+
+def check_factor_size(hierarchy: Hierarchy) -> None:
+    """Refuse groups that cross so much that the factor would be too large, without making it."""
+    if hierarchy.n_uppers**2 / 2 <= MAX_FACTOR_ENTRIES or hierarchy.parents is not None:
+        return
+    overlaps = hierarchy.magnitudes @ hierarchy.magnitudes.T
+    order = _elimination_order(overlaps)
+    later = sparse.triu(overlaps[order][:, order], k=1, format="csr")
+    # Eliminating a constraint links all its later neighbours, and the first of them inherits those.
+    inherited: defaultdict[int, list[Ints]] = defaultdict(list)
+    entries = 0
+    for row, own in enumerate(np.split(later.indices, later.indptr[1:-1])):
+        linked = np.unique(np.concatenate([own, *inherited.pop(row, [])]))
+        entries += len(linked)
+        if entries + len(linked) ** 2 / 2 > MAX_FACTOR_ENTRIES:
+            raise InputError(
+                f"These {hierarchy.n_uppers:,} totals cross too much to solve within the limit of "
+                f"{MAX_FACTOR_ENTRIES:,} entries; drop some of the finest groupings"
+            )
+        if linked.size:
+            inherited[linked[0]].append(linked[1:])

@@ -50,6 +50,8 @@ class Reconciler:
         if nonnegative or pin or lower is not None or upper is not None:
             bounds = self._bounds(columns, nonnegative, lower, upper, pin)
         values = hierarchy.aggregate(self.rule.leaves(columns, bounds))
+        if not np.isfinite(values).all():
+            raise InputError("The values or residuals are too large or small for double precision")
         if bounds is not None:
             # Summing the leaves can pass a bound by a rounding error.
             np.clip(values, bounds.lower, bounds.upper, out=values)

@@ -1,6 +1,7 @@
 """What every method must do, on random structures."""
 
 import numpy as np
+import polars as pl
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -194,3 +195,21 @@ def test_too_little_evidence_has_its_own_error(method, times):
     history[:, times:] = np.nan
     with pytest.raises(hts.TooLittleEvidenceError):
         hts.fit(hierarchy, method, residuals=history - fitted, history=history, fitted=fitted)
+
+
+def test_groups_that_cross_too_much_are_refused_before_factoring(monkeypatch):
+    monkeypatch.setattr(projection, "MAX_FACTOR_ENTRIES", 5000)
+    keys = pl.DataFrame(np.indices((8, 8, 8)).reshape(3, -1).T, schema=["a", "b", "c"])
+    with pytest.raises(hts.InputError, match="217 totals cross too much"):
+        hts.fit(hts.from_keys(keys, "a*b*c"), "ols")
+    allowed = hts.from_keys(keys, "a/b*c")
+    assert hts.fit(allowed, "ols").apply(allowed.sizes) == pytest.approx(allowed.sizes)
+
+
+def test_the_projected_variances_are_those_of_the_dense_formula():
+    hierarchy, history, fitted, _ = problem(2, "mint_shrink")
+    reconciler = hts.fit(hierarchy, "mint_shrink", residuals=history - fitted)
+    summing = hierarchy.summing.toarray()
+    covariance = dense_covariance("mint_shrink", summing, history - fitted)
+    expected = np.diag(gls(summing, covariance, covariance))
+    np.testing.assert_allclose(reconciler.rule.projection.variances(), expected)

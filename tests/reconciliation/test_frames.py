@@ -35,6 +35,14 @@ def test_pandas_keeps_its_index_types_and_other_columns():
     assert hts.reconcile(indexed, PAIR, "ols").loc["T", "m"] == pytest.approx(9)
 
 
+def test_pandas_periods_are_dates():
+    months = pd.PeriodIndex(["2024-02"] * 2, freq="M")
+    history = pd.DataFrame({"unique_id": ["A", "B"], "ds": months, "y": [1, 2]})
+    result = hts.aggregate(history, {"T": ["A", "B"]})
+    assert result.iloc[0].tolist() == ["T", pd.Timestamp("2024-02-01"), 3]
+    assert history["ds"].dtype == months.dtype
+
+
 def test_each_model_has_its_own_residuals():
     residuals = RESIDUALS.with_columns(n=table("TAB", [R1, R2, R3])["m"])
     result = hts.reconcile(BASE.with_columns(n="m"), PAIR, "wls_var", residuals=residuals)
