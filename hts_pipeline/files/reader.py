@@ -31,6 +31,7 @@ def read_table(
     optional: Collection[str] = (),
     may_be_empty: Collection[str] = (),
     others: Kind | None = None,
+    keep_text: bool = False,
     time_format: str | None = None,
     decimal: Literal[".", ","] | None = None,
     allow_no_rows: bool = False,
@@ -46,6 +47,7 @@ def read_table(
         may_be_empty: Text and time columns in which an empty cell is null instead of an error.
         others: The kind of every other named column, or None to ignore them. With NUMBER, a
             column without a single number is left out, and `notify` is told.
+        keep_text: Keep such a column as text instead, empty cells included.
         time_format: The strftime format to try first. It settles whether the day comes first.
         decimal: The decimal mark, where the caller knows it.
     """
@@ -60,6 +62,9 @@ def read_table(
     kinds = {name: columns.get(name) or others for name in cells.frame.columns}
     for name in cells.frame.columns:
         if name not in columns and others == NUMBER and not holds_numbers(cells.frame[name]):
+            if keep_text:
+                kinds[name], may_be_empty = TEXT, [*may_be_empty, name]
+                continue
             del kinds[name]
             if notify is not None:
                 notify(f"Ignoring column {name!r} of {source}: it holds no numbers.")

@@ -142,6 +142,8 @@ def test_other_columns_are_values_unless_they_hold_no_number(read):
         "ARIMA": [None, 2],
     }
     assert len(notes) == 1 and "'note'" in notes[0]
+    kept = read("id,y,note\na,1,x\nb,2,\n", {"id": TEXT}, others=NUMBER, keep_text=True)
+    assert kept.rows() == [("a", 1, "x"), ("b", 2, None)]
 
 
 def test_a_value_column_with_no_break_spaces_throughout_is_kept(read):
