@@ -23,7 +23,11 @@ def read_hierarchy(path: Path, parent: str = "parent", child: str = "child") -> 
 
 
 def read_series(
-    path: Path, columns: Columns, time_format: str | None, optional: tuple[str, ...] = ()
+    path: Path,
+    columns: Columns,
+    time_format: str | None,
+    optional: tuple[str, ...] = (),
+    keep_text: bool = False,
 ) -> pl.DataFrame:
     """Ids, times, any cutoffs and grains, and every column of numbers."""
     kinds = {
@@ -39,6 +43,7 @@ def read_series(
         optional=[columns.cutoff, columns.grain, columns.actual, *optional],
         others=NUMBER,
         time_format=time_format,
+        keep_text=keep_text,
         notify=say,
     )
 

@@ -92,7 +92,7 @@ def command(
     if constraints:
         weights = read_table(constraints, {}, others=NUMBER, notify=say).fill_null(0)
         structure = from_constraints(weights.to_numpy(), weights.columns)
-    base = read_series(forecasts, columns, time_format)
+    base = read_series(forecasts, columns, time_format, keep_text=True)
     names = split_names(method)
     one = names[0] if names else None
     common: dict[str, Any] = {

@@ -1,7 +1,7 @@
 """Long tables as (nodes, times) arrays, matched by id and date and never by position."""
 
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -103,6 +103,10 @@ class Grid:
         present = np.zeros((self.hierarchy.n_nodes, self.width), bool)
         present.ravel()[self._cells] = True
         return present
+
+    def at(self, times: pl.Series) -> "Grid":
+        """The same slots under other times, which keep their order."""
+        return replace(self, stamps=self.stamps.with_columns(times.alias(self.columns.time)))
 
     def values(self, name: str, infinite: bool = False) -> Floats:
         """(nodes, slots) in double precision, NaN where there is no row or no value."""

@@ -62,9 +62,8 @@ def move_within(hierarchy: Hierarchy, leaves: Floats, bounds: Bounds) -> Floats:
         return np.clip(leaves, bounds.lower[top:], bounds.upper[top:])
     values = hierarchy.aggregate(leaves)
     unconstrained = sparse.csr_array((0, hierarchy.n_leaves))
-    for column in np.flatnonzero(
-        ((values < bounds.lower) | (values > bounds.upper)).any(axis=0)
-    ).tolist():
+    outside = (values < bounds.lower) | (values > bounds.upper)
+    for column in np.flatnonzero(outside.any(axis=0)).tolist():
         sizes = abs(leaves[:, column])
         weights = Covariance.independent(np.maximum(sizes, 1e-8 * (sizes.max() or 1.0)))
         holder = Holder(Projection(unconstrained, weights), hierarchy.summing)

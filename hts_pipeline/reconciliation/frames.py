@@ -1,7 +1,7 @@
 """Reconcile tables of forecasts: every horizon, model and fold in one call."""
 
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -16,8 +16,8 @@ from hts_pipeline.hierarchy.tables import Frame, with_values
 from hts_pipeline.reconciliation.covariance import Covariance
 from hts_pipeline.reconciliation.method import Method, Need, TooLittleEvidenceError
 from hts_pipeline.reconciliation.options import BoundsById, read_bounds, read_covariance
-from hts_pipeline.reconciliation.past import Past, check_window, folds
-from hts_pipeline.reconciliation.reconciler import check_structure, fit
+from hts_pipeline.reconciliation.past import Past, Record, check_window, folds
+from hts_pipeline.reconciliation.reconciler import Reconciler, check_structure, fit
 from hts_pipeline.reconciliation.registry import get_method
 from hts_pipeline.reconciliation.rounding import round_tree
 from hts_pipeline.reconciliation.threads import on_one_thread
@@ -92,36 +92,25 @@ def reconcile(
     if whole and lower is not None and upper is not None:
         lower, upper = np.ceil(lower), np.floor(upper)
 
-    cutoffs, fold_slots = folds(grid)
     results: dict[str, dict[str, np.ndarray]] = {name: {} for name in methods}
     for model in models:
         base = grid.complete(model)
         if whole and pinned:
             _check_whole_pins(grid, base, pinned)
         records = past.records(model, {need for m in methods.values() for need in m.needs})
-        reconciled = {name: np.empty_like(base) for name in methods}
         for name, chosen in methods.items():
             _check_evidence(name, chosen, records, weights)
-            known = {
-                need: record.known_at(cutoffs, window)
-                for need, record in records.items()
-                if need in chosen.needs
-            }
-            for fold, slots in enumerate(fold_slots if known else [slice(None)]):
-                evidence = {need: next(values) for need, values in known.items()}
-                try:
-                    reconciler = fit(structure, chosen, covariance=weights, **evidence)
-                except TooLittleEvidenceError as error:
-                    where = "" if cutoffs is None else f" at the cutoff {cutoffs[fold]}"
-                    raise TooLittleEvidenceError(f"{name}{where}: {error}") from None
-                reconciled[name][:, slots] = reconciler.apply(
+            values: np.ndarray = np.empty_like(base)
+            for slots, reconciler in _by_fold(grid, name, chosen, records, weights, window):
+                values[:, slots] = reconciler.apply(
                     base[:, slots],
                     nonnegative=nonnegative,
                     lower=None if lower is None else lower[:, slots],
                     upper=None if upper is None else upper[:, slots],
                     pin=pinned,
                 )
-            values = round_tree(structure, reconciled[name]) if whole else reconciled[name]
+            if whole:
+                values = round_tree(structure, values)
             results[name][model] = grid.column(values)
             for edge in intervals[model]:
                 moved = moved_interval(grid.values(edge), values - base, nonnegative, lower, upper)
@@ -150,8 +139,28 @@ def forecast_columns(grid: Grid) -> tuple[list[str], dict[str, list[str]]]:
     return models, {model: [edge for edge in owners if owners[edge] == model] for model in models}
 
 
+def _by_fold(
+    grid: Grid,
+    name: str,
+    method: Method,
+    records: dict[str, Record],
+    covariance: Covariance | None,
+    window: int | None,
+) -> Iterator[tuple[slice, Reconciler]]:
+    """Each fold's slots and its fit. A method that learns nothing from the past is fitted once."""
+    cutoffs, fold_slots = folds(grid)
+    known = {need: records[need].known_at(cutoffs, window) for need in method.needs & set(records)}
+    for fold, slots in enumerate(fold_slots if known else [slice(None)]):
+        evidence = {str(need): next(values) for need, values in known.items()}
+        try:
+            yield slots, fit(grid.hierarchy, method, covariance=covariance, **evidence)
+        except TooLittleEvidenceError as error:
+            where = "" if cutoffs is None else f" at the cutoff {cutoffs[fold]}"
+            raise TooLittleEvidenceError(f"{name}{where}: {error}") from None
+
+
 def _check_evidence(
-    name: str, method: Method, records: dict[str, Any], covariance: Covariance | None
+    name: str, method: Method, records: dict[str, Record], covariance: Covariance | None
 ) -> None:
     lacking = method.needs - {*records, Need.SUMS, Need.TREE}
     if Need.FITTED in lacking:

@@ -1,31 +1,24 @@
 """Reconcile a table of forecasts at several time grains, across series too if they add up."""
 
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from hts_pipeline.arrays import Floats
 from hts_pipeline.errors import InputError
-from hts_pipeline.hierarchy import CrossTemporal, Hierarchy, Periods, from_calendar, from_factors
-from hts_pipeline.hierarchy.calendar import Grain, parse_grains
-from hts_pipeline.hierarchy.grids import NIXTLA, Columns, Grid, on_one_clock
+from hts_pipeline.hierarchy import CrossTemporal, Hierarchy
+from hts_pipeline.hierarchy.grids import NIXTLA, Columns, Grid
 from hts_pipeline.hierarchy.inputs import as_hierarchy, series_of
-from hts_pipeline.hierarchy.naming import first_few
 from hts_pipeline.hierarchy.tables import Frame, as_text, to_polars, with_values
 from hts_pipeline.reconciliation.cross_temporal import fit_grains
 from hts_pipeline.reconciliation.frames import forecast_columns, moved_interval
+from hts_pipeline.reconciliation.grain_times import elapsed_parts, periods_of, stamped_at_last_step
 from hts_pipeline.reconciliation.method import Need
 from hts_pipeline.reconciliation.past import (
     Past,
     Record,
-    actual_column,
-    at_times,
     check_window,
-    checked_history,
-    times_of,
 )
 from hts_pipeline.reconciliation.registry import get_method, methods_without
 from hts_pipeline.reconciliation.rounding import round_tree
@@ -85,6 +78,8 @@ def reconcile_grains(
         errors = _grids(given, series, "residuals", columns)
     actuals = None if history is None else Grid.of(history, series, "history", columns)
     pin = list(pin)
+    if factors is not None:
+        factors = {str(grain).lower(): length for grain, length in factors.items()}
 
     # Row numbers ride along as text, so that they are not taken for values.
     row = "#" + max(table.columns, key=len)
@@ -94,22 +89,25 @@ def reconcile_grains(
     records: dict[tuple[str, str], Record] = {}
     for fold in by_fold:
         grids = _grids(fold, series, "forecasts", columns)
-        periods = _periods(grids, factors, week_start)
+        periods = periods_of(grids, factors, week_start)
         structure = CrossTemporal(series, periods)
         finest = grids[periods.grains[-1]]
         cutoff = None if finest.cutoffs is None else finest.cutoffs[:1]
         models, intervals = forecast_columns(finest)
         for model in models:
-            for grain in errors.keys() - {grain for name, grain in records if name == model}:
-                past = Past(errors[grain], None, models).records(model, [Need.RESIDUALS])
-                records[model, grain] = past[Need.RESIDUALS]
-            known = {
-                grain: next(records[model, grain].known_at(cutoff, window)) for grain in errors
-            }
+            known = {}
+            for grain in errors.keys() & grids.keys():
+                if (model, grain) not in records:
+                    own = errors[grain]
+                    if cutoff is not None:
+                        own = stamped_at_last_step(own, grain, periods, factors, week_start)
+                    past = Past(own, None, models).records(model, [Need.RESIDUALS])
+                    records[model, grain] = past[Need.RESIDUALS]
+                known[grain] = next(records[model, grain].known_at(cutoff, window))
             base = {grain: grid.complete(model) for grain, grid in grids.items()}
             elapsed = dict.fromkeys(grids, np.zeros(1))
             if factors is None:
-                elapsed |= _elapsed(periods, actuals, model, models, week_start)
+                elapsed |= elapsed_parts(periods, actuals, model, models, week_start)
             remaining = {grain: base[grain] - elapsed[grain] for grain in grids}
             reconciler = fit_grains(structure, method, residuals=known, middle_level=middle_level)
             values: Mapping[str, np.ndarray] = reconciler.apply(
@@ -138,59 +136,3 @@ def _grids(table: pl.DataFrame, series: Hierarchy, what: str, columns: Columns) 
         grain: Grid.of(table.filter(labels == grain), series, f"{what} by {grain}", columns)
         for grain in labels.unique(maintain_order=True)
     }
-
-
-def _periods(
-    grids: Mapping[str, Grid], factors: Mapping[str, int] | None, week_start: str | None
-) -> Periods:
-    """The periods of the finest forecasts, which must be just those of the other forecasts."""
-    times = {grain: times_of(grid) for grain, grid in grids.items()}
-    if factors is None:
-        grains = parse_grains(list(grids), week_start)
-        times = {g.name: g.starts(times[g.name]) for g in grains}
-        steps = times[grains[-1].name]
-        started = [grain for grain, own in times.items() if (own[:1] < steps[:1]).item()]
-        periods = from_calendar(steps, list(grids), week_start=week_start, keep_started=started)
-    else:
-        lengths = {str(grain).lower(): length for grain, length in factors.items()}
-        if lengths.keys() != grids.keys() or 1 not in lengths.values():
-            raise InputError(f"Give a factor, 1 for the finest, for each of {first_few(grids)}")
-        steps = times[min(lengths, key=lengths.__getitem__)]
-        periods = from_factors(len(steps), lengths)
-        periods = replace(periods, starts={g: steps.gather(s) for g, s in periods.starts.items()})
-    for grain, own in times.items():
-        given, expected = on_one_clock(own, periods.starts[grain])
-        if (extra := own.filter(~np.isin(given, expected))).len():
-            raise InputError(
-                f"The forecasts by {periods.grains[-1]} do not reach the end of the {grain} of "
-                f"{first_few(extra)}; extend them, or drop those rows"
-            )
-        if (lacking := periods.starts[grain].filter(~np.isin(expected, given))).len():
-            raise InputError(f"Missing from the forecasts: the {grain} of {first_few(lacking)}")
-    return periods
-
-
-def _elapsed(
-    periods: Periods, history: Grid | None, model: str, models: list[str], week_start: str | None
-) -> dict[str, Floats]:
-    """For each grain whose first period is under way, (series, periods) of what has happened."""
-    finest = Grain.named(periods.grains[-1], week_start)
-    first = periods.starts[finest.name][:1]
-    elapsed = {}
-    for grain, starts in periods.starts.items():
-        if not (starts[:1] < first).all() or starts.is_empty():
-            continue
-        problem = f"The {grain} of {starts[0]} began before the first {finest.name} forecast"
-        if history is None:
-            raise InputError(f"{problem}; give the history since, or drop its rows")
-        series = history.hierarchy
-        steps, _ = finest.between(starts[:1], first)
-        stamped = replace(history, stamps=finest.starts(times_of(history)).to_frame())
-        values = checked_history(history, actual_column(history, model, models))
-        leaves = at_times(Record(stamped, values), steps)[series.n_uppers :]
-        if (lacking := np.flatnonzero(np.isnan(leaves).any(axis=1))).size:
-            offenders = series.name(series.n_uppers + lacking)
-            raise InputError(f"{problem}, and the history since is incomplete for {offenders}")
-        elapsed[grain] = np.zeros((series.n_nodes, len(starts)))
-        elapsed[grain][:, 0] = series.aggregate(leaves.sum(axis=1))
-    return elapsed

@@ -78,7 +78,7 @@ def allocate_in_time(
     if series.n_nodes * len(starts) * (coarse.seconds // fine.seconds) > MAX_CELLS:
         raise InputError(f"The result would be over the limit of {MAX_CELLS:,} values")
     steps, groups = _steps(starts, coarse, fine)
-    source = replace(source, stamps=observed.to_frame())
+    source = source.at(observed)
     keep = grid.present[:, groups.of]
 
     results: dict[str, np.ndarray] = {}

@@ -8,7 +8,7 @@ from hts_pipeline.cli.main import main
 
 FILES = {
     "edges.csv": "parent,child\n,T\nT,A\nT,B\n",
-    "base.csv": "unique_id,ds,m\nB,2024-01-01,3\nT,2024-01-01,10\nA,2024-01-01,4\n",
+    "base.csv": "unique_id,note,ds,m\nB,,2024-01-01,3\nT,top,2024-01-01,10\nA,,2024-01-01,4\n",
     "errors.csv": "unique_id,ds,m\nT,1,2\nT,2,-2\nA,1,1\nA,2,1\nB,1,1\nB,2,-1\n",
     "past.csv": "unique_id,ds,y\nA,2023-01-01,1\nB,2023-01-01,3\nA,2023-02-01,9\nB,2023-02-01,1\n",
     "wrong.csv": "unique_id,ds,y\nT,2023-01-01,9\nA,2023-01-01,1\nB,2023-01-01,3\n",

@@ -92,6 +92,26 @@ def test_a_period_under_way_counts_what_has_happened():
         hts.reconcile_grains(base, history=history[1:])
 
 
+@pytest.mark.parametrize("factors", [None, {"month": 1, "quarter": 3}])
+def test_no_fold_sees_the_residual_of_a_period_that_had_not_ended(factors):
+    months = pl.date_range(date(2023, 1, 1), date(2024, 3, 1), "1mo", eager=True)
+    base = [
+        table("x", [1, 1, 1], months[12:], grain="month"),
+        table("x", [9], months[12:13], grain="quarter"),
+    ]
+    residuals = [
+        table("x", np.ones(15), months, grain="month"),
+        table("x", [1, 1, 1, 3, 99], months[::3], grain="quarter"),
+    ]
+
+    def quarter(cutoff):
+        fold = pl.concat(base).with_columns(cutoff=cutoff)
+        return hts.reconcile_grains(fold, residuals=pl.concat(residuals), factors=factors)["m"][-1]
+
+    assert quarter(date(2023, 11, 1)) == pytest.approx(7.5)
+    assert quarter(date(2023, 12, 1)) == pytest.approx(6)
+
+
 def test_fixed_factors_with_folds_and_whole_units():
     fold = pl.concat(
         [table("x", [4, 3], [7, 8], grain="shift"), table("x", [10.2], [7], grain="pair")]
