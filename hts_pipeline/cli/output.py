@@ -27,7 +27,7 @@ def emit(frame: pl.DataFrame, out: Path | None = None) -> None:
     elif sys.stdout.isatty():
         _print_table(frame)
     else:
-        sys.stdout.write(_csv_ready(frame).write_csv())
+        sys.stdout.buffer.write(_csv_ready(frame).write_csv().encode())
 
 
 def check_out(out: Path | None) -> None:

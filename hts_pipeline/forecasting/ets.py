@@ -9,9 +9,9 @@
 The last term carries a surprise forward and lets it fade, as weather does. See Taylor (2003),
 "Short-term electricity demand forecasting using double seasonal exponential smoothing".
 
-statsforecast's ETS has one season and, on hourly demand, loses to the naive forecast under each of
-its options (docs/forecasting.md). Here the weights minimise the error of whole day-ahead forecasts,
-and all series and candidate weights are filtered at once.
+statsforecast's ETS has one season, and its best option is less accurate and far slower on hourly
+demand (docs/forecasting.md). Here the weights minimise the error of whole day-ahead forecasts, and
+all series and candidate weights are filtered at once.
 """
 
 from dataclasses import dataclass

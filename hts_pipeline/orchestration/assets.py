@@ -14,7 +14,6 @@ from hts_pipeline.summaries.scores import daily_headlines
 from hts_pipeline.warehouse.table import Table
 from hts_pipeline.warehouse.tables import (
     FORECAST_METRICS,
-    FORECAST_TABLES,
 )
 
 if TYPE_CHECKING:
@@ -31,13 +30,12 @@ def _spec(table: Table, reads: Sequence[Table]) -> dg.AssetSpec:
         )
         for column in table.visible
     ]
-    is_forecast = any(table is other for other in (*FORECAST_TABLES, FORECAST_METRICS))
     return dg.AssetSpec(
         table.name,
         deps=[upstream.name for upstream in reads],
         description=table.description,
         metadata={"dagster/column_schema": dg.TableSchema(columns)},
-        group_name="forecasts" if is_forecast else "demand",
+        group_name="electricity_demand",
         kinds={"deltalake"},
         # Even the list of nodes: one unpartitioned asset would split a backfill into three runs.
         partitions_def=DAILY,
