@@ -15,4 +15,6 @@ defs = dg.Definitions(
     schedules=[daily_forecast],
     resources={"home": HomeResource.configure_at_launch()},
     executor=dg.in_process_executor,
+    # Events are for the UI to show. On a terminal, thousands of them would bury the progress.
+    loggers={"console": dg.colored_console_logger.configured({"log_level": "CRITICAL"})},
 )

@@ -27,10 +27,9 @@ def launch(home: Home, days: DayRange, **options: Any) -> None:
         )
     if days.last > yesterday:
         raise InputError(f"{days.last} has not ended yet; the newest possible day is {yesterday}.")
-    quiet = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
     with open_instance(home) as instance:
         result = defs.resolve_job_def(JOB_NAME).execute_in_process(
-            run_config(folder=str(home.folder), **options) | quiet,
+            run_config(folder=str(home.folder), **options),
             instance=instance,
             tags=range_tags(days),
         )
