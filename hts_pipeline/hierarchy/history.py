@@ -66,7 +66,7 @@ def actual_values(grid: Grid, name: str, needed: Ints | None = None) -> Floats:
     """
     hierarchy, top = grid.hierarchy, grid.hierarchy.n_uppers
     needed = np.arange(top, hierarchy.n_nodes) if needed is None else needed
-    if (absent := needed[~grid.present.any(axis=1)[needed]]).size:
+    if (absent := needed[~grid.present[needed].any(axis=1)]).size:
         raise InputError(f"No {grid.what} for {hierarchy.name(absent)}")
     values = grid.values(name)
     empty = np.isnan(values)

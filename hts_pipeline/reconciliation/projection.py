@@ -59,7 +59,7 @@ class Projection:
             values = values + self._shift(step)
             multipliers += step
             gap = target - self.constraints @ values - self._softness * multipliers
-            rounding = self._magnitudes @ (sizes + abs(values)) + abs(target) + _TINY
+            rounding = self._magnitudes @ (sizes + abs(values)) + np.abs(target) + _TINY
             before, worst = worst, (abs(gap) / rounding).max(initial=0)
             if worst <= _SETTLED or worst > before / 2:
                 break
