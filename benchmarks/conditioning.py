@@ -2,9 +2,9 @@
 
 python benchmarks/conditioning.py mixcond tdcond extreme temporal store stores
 
-Both sides return equally many joint draws of every node. We start from long tables and also
-return pmfs, moments and quantiles. The peer starts from its own arrays, and returns pmfs where it
-can. The error is the root mean square distance of the means from the reference, in its sds.
+Both sides return equally many joint draws of every node. We also return pmfs, moments and
+quantiles, and the peer returns pmfs where it can. Each side's fastest repeat counts. The error is
+the root mean square distance of the means from the reference, in its standard deviations.
 """
 
 import resource
@@ -40,14 +40,14 @@ class Race:
     draws: int
     peer: Callable[[cases.Case, "Race"], Run] | None
     reference: tuple[str, str] | None = None
-    repeats: int = 1
+    repeats: int = 2
 
 
 def ours(case: cases.Case, race: Race) -> Run:
     def run() -> tuple[Floats, float]:
         particles = race.draws if race.method == "buis" else 20_000
         result = condition(
-            case.tables,
+            case.distributions,
             case.hierarchy,
             race.method,
             covariance=case.covariance,
@@ -67,7 +67,7 @@ def peer_mixed(case: cases.Case, race: Race) -> Run:
     from bayesreconpy.reconc_mix_cond import reconc_mix_cond
     from bayesreconpy.reconc_td_cond import reconc_td_cond
 
-    totals, items = case.tables
+    totals, items = case.distributions
     hierarchy = case.hierarchy
     assert case.covariance is not None
     pmfs = {
@@ -94,14 +94,13 @@ def peer_mixed(case: cases.Case, race: Race) -> Run:
 def peer_buis(case: cases.Case, race: Race) -> Run:
     from bayesreconpy.reconc_buis import reconc_buis
 
-    table = case.tables[0].sort(pl.col("unique_id").cast(case.hierarchy.id_type))
-    if "ds" in table.columns:
-        kind = ("params", "nbinom")
-        days = table.sort("ds", maintain_order=True).partition_by("ds")
-        slots = [day.select("size", mu="mean").to_dicts() for day in days]
-    else:
+    if isinstance(case.distributions, dict):
         kind = ("samples", "discrete")
-        slots = [[own["value"].to_numpy() for own in table.partition_by("unique_id")]]
+        slots = [[samples.values for samples in case.distributions.values()]]
+    else:
+        kind = ("params", "nbinom")
+        table = case.distributions[0].sort("ds", pl.col("unique_id").cast(case.hierarchy.id_type))
+        slots = [day.select("size", mu="mean").to_dicts() for day in table.partition_by("ds")]
     aggregation = case.hierarchy.aggregation.toarray()
 
     def run() -> tuple[Floats, float]:
@@ -138,7 +137,7 @@ def measure(name: str, side: str, data: Path) -> dict[str, object]:
     if race.reference:
         mean, variance = cases.reference(data, *race.reference, case.hierarchy)
         error = np.sqrt(np.mean((means - mean)[variance > 0] ** 2 / variance[variance > 0]))
-    wall, cpu = np.median(times, axis=0)
+    wall, cpu = np.min(times, axis=0)
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss >> 10
     figures = {"wall_s": wall, "cpu_s": cpu, "peak_mib": peak, "ess": float(ess), "error": error}
     return {"case": name, "side": side, "draws": race.draws} | figures

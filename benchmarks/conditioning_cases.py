@@ -1,13 +1,15 @@
-"""bayesRecon's reference cases as the tables that `condition` takes. Tests use them too."""
+"""bayesRecon's reference cases in the forms that `condition` takes. Tests use them too."""
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import polars as pl
 from scipy import sparse
 
 from hts_pipeline.arrays import Floats
+from hts_pipeline.conditioning import Samples
 from hts_pipeline.hierarchy import Hierarchy, from_factors
 
 _ID = {"series": "unique_id"}
@@ -15,7 +17,7 @@ _ID = {"series": "unique_id"}
 
 @dataclass(frozen=True)
 class Case:
-    tables: list[pl.DataFrame]
+    distributions: Any
     hierarchy: Hierarchy
     covariance: pl.DataFrame | None = None
     residuals: pl.DataFrame | None = None
@@ -76,8 +78,7 @@ def slow_item(samples: int = 20_000) -> Case:
     days = hierarchy.sizes[:, None]
     mean, size = days * np.where(days == 1, 0.4, 0.33), days * 0.8
     values = random.negative_binomial(size, size / (size + mean), (len(days), samples))
-    ids = np.repeat(hierarchy.ids, samples)
-    return Case([pl.DataFrame({"unique_id": ids, "value": values.ravel()})], hierarchy)
+    return Case(dict(zip(hierarchy.ids, map(Samples, values), strict=True)), hierarchy)
 
 
 def _long(wide: pl.DataFrame) -> pl.DataFrame:

@@ -1,12 +1,17 @@
 """`hts condition`: make a user's own forecast distributions add up."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
 from hts_pipeline.cli import options
 from hts_pipeline.errors import InputError
+
+if TYPE_CHECKING:
+    import polars as pl
+
+    from hts_pipeline.hierarchy.grids import Columns
 
 _DEFAULT_DRAWS = 1_000
 
@@ -77,8 +82,7 @@ def command(
     from hts_pipeline.cli.inputs import read_hierarchy, read_series
     from hts_pipeline.cli.output import check_out, emit, say
     from hts_pipeline.conditioning.api import LEVELS, condition
-    from hts_pipeline.conditioning.tables import NUMBERS
-    from hts_pipeline.files import NUMBER, TEXT, TIME, read_table
+    from hts_pipeline.files import NUMBER, TEXT, read_table
     from hts_pipeline.hierarchy.grids import Columns
 
     targets = [path for path in (out, pmfs_out, draws_out) if path]
@@ -93,21 +97,8 @@ def command(
     except ValueError:
         raise InputError(f"--quantiles takes numbers with commas, not {quantiles!r}") from None
     columns = Columns(id_col, time_col, cutoff_col, actual_col)
-    kinds = {id_col: TEXT, time_col: TIME, cutoff_col: TIME, "distribution": TEXT}
-    kinds |= dict.fromkeys(NUMBERS, NUMBER)
-    tables = [
-        read_table(
-            path,
-            kinds,
-            optional=list(kinds)[1:],
-            others=NUMBER,
-            time_format=time_format,
-            notify=say,
-        )
-        for path in distributions
-    ]
     result = condition(
-        tables,
+        [_read(path, columns, time_format) for path in distributions],
         read_hierarchy(hierarchy, parent_col, child_col),
         method and method.strip().lower(),
         covariance=covariance and read_table(covariance, {id_col: TEXT}, others=NUMBER),
@@ -128,3 +119,24 @@ def command(
     if draws_out:
         emit(result.samples(), draws_out)
     emit(result.summary(), out)
+
+
+def _read(path: Path, columns: "Columns", time_format: str | None) -> "pl.DataFrame":
+    from hts_pipeline.conditioning.tables import NUMBERS, SHORT_NAMES
+    from hts_pipeline.files import NUMBER, TEXT, TIME, read_table
+
+    kinds = {columns.id: TEXT, columns.time: TIME, columns.cutoff: TIME, "distribution": TEXT}
+    kinds |= dict.fromkeys([*NUMBERS, *SHORT_NAMES], NUMBER)
+    ignored: list[str] = []
+    table = read_table(
+        path,
+        kinds,
+        optional=list(kinds)[1:],
+        others=NUMBER,
+        time_format=time_format,
+        notify=ignored.append,
+    )
+    # Without their dates, the samples of several days would pass for those of one.
+    if ignored and "value" in table and not {columns.time, "probability", "p"} & set(table.columns):
+        raise InputError(f"{ignored[0]} Remove it, or name the dates with --time-col.")
+    return table

@@ -83,23 +83,15 @@ def condition(
         frames = distributions if isinstance(distributions, list | tuple) else [distributions]
         forecasts = from_frames(frames or [None], structure, columns, continuous)
 
-    # Only Gaussians can be conditioned jointly. The linear methods correlate anything.
-    joinable = forecasts.is_normal.all(axis=1) | (method is not None and METHODS[method].is_linear)
-    dependence, notes = None, []
-    if covariance is not None:
-        dependence = covariance_of(covariance, structure, columns).among(joinable)
-    elif residuals is not None:
-        if columns.cutoff in forecasts.layout.stamps.columns:
-            raise InputError("Condition one cutoff at a time, each with the residuals known at it")
-        dependence, request = _from_residuals(
-            residuals, forecasts, joinable, method, request, columns
-        )
-    if dependence is not None:
-        if not dependence.rows.size:
-            raise InputError(
-                "A covariance or residuals can correlate only normal forecasts, and none of theirs "
-                "is; leave them out, or use the method project"
-            )
+    notes: list[str] = []
+    if covariance is not None or residuals is not None:
+        # Only Gaussians can be conditioned jointly. The linear methods correlate anything.
+        linear = method is not None and METHODS[method].is_linear
+        joinable = np.asarray(forecasts.is_normal.all(axis=1)) | linear
+        if residuals is None:
+            dependence = covariance_of(covariance, structure, columns).among(joinable)
+        else:
+            dependence, request = _learn(residuals, forecasts, joinable, method, request, columns)
         forecasts, notes = with_dependence(forecasts, dependence, keep_sd)
     forecasts.layout.refuse(np.flatnonzero(np.isnan(forecasts.moments[1])), "An sd is missing")
 
@@ -125,7 +117,7 @@ def condition(
     )
 
 
-def _from_residuals(
+def _learn(
     frame: Frame,
     forecasts: Forecasts,
     joinable: np.ndarray,
@@ -133,6 +125,8 @@ def _from_residuals(
     request: Request,
     columns: Columns,
 ) -> tuple[Dependence, Request]:
+    if columns.cutoff in forecasts.layout.stamps.columns:
+        raise InputError("Condition one cutoff at a time, each with the residuals known at it")
     rows, values = residuals_of(frame, forecasts.hierarchy, columns)
     # Residuals of the totals alone leave the leaves independent.
     needed = np.flatnonzero(joinable)

@@ -7,11 +7,12 @@ import numpy as np
 from hts_pipeline.arrays import Floats, Ints
 from hts_pipeline.conditioning.families import Counts, Family, Gaussians, Tables
 from hts_pipeline.conditioning.forecasts import Forecasts, Layout
-from hts_pipeline.conditioning.ragged import runs
+from hts_pipeline.conditioning.ragged import frequencies, runs
 
 MAX_COUNT = 1e12
 MAX_MAGNITUDE = 1e100
 _SUM_TOLERANCE = 0.011
+_FEW_VALUES = 50
 # A Gaussian kernel over bins of half its standard deviation.
 _SPREAD = np.arange(-8, 9)
 _KERNEL = np.exp(-(_SPREAD**2) / 8)
@@ -19,7 +20,7 @@ _KERNEL = np.exp(-(_SPREAD**2) / 8)
 
 @dataclass
 class Builder:
-    """Collects distributions by cell. Every argument is a flat array."""
+    """Collects distributions by cell."""
 
     layout: Layout
     _parts: list[tuple[Ints, Family]] = field(default_factory=list)
@@ -54,16 +55,16 @@ class Builder:
         possible = mass > 0
         self._tables(cells[possible], values[possible], mass[possible], np.zeros(len(starts)))
 
-    def samples(self, cells: Ints, values: Floats, continuous: bool = False) -> None:
-        """Whole, non-negative samples become a pmf. Others become a smoothed histogram."""
-        self.layout.refuse(cells[~(abs(values) <= MAX_MAGNITUDE)], "A sample is empty or infinite")
-        order = np.argsort(cells, kind="stable")
-        starts, lengths = runs(cells[order])
-        owners = cells[order[starts]]
-        self.layout.refuse(owners[lengths < 2], "One sample is not a distribution")
-        given = np.split(values[order], starts[1:])
+    def samples(self, owners: Ints, given: list[Floats], continuous: bool) -> None:
+        """One array a cell. Counts become a pmf, and other values a smoothed histogram."""
+        ends = np.array([(own.min(), own.max()) for own in given])
+        wrong = ~(abs(ends) <= MAX_MAGNITUDE).all(axis=1)
+        self.layout.refuse(owners[wrong], "A sample is empty or infinite")
+        self.layout.refuse(owners[[len(own) < 2 for own in given]], "One sample is no distribution")
         self._samples.update(zip(owners.tolist(), given, strict=True))
-        bins, mass, widths = zip(*(_histogram(own, continuous) for own in given), strict=True)
+        may_count = _is_count(ends[:, 0]) & _is_count(ends[:, 1]) & (not continuous)
+        is_total = owners // self.layout.slots < self.layout.hierarchy.n_uppers
+        bins, mass, widths = zip(*map(_histogram, given, may_count, is_total), strict=True)
         owners = np.repeat(owners, [len(own) for own in bins])
         self._tables(owners, np.concatenate(bins), np.concatenate(mass), np.array(widths))
 
@@ -85,10 +86,15 @@ def _is_count(values: Floats) -> np.ndarray:
     return (values >= 0) & (values <= MAX_COUNT) & (values == np.floor(values))
 
 
-def _histogram(samples: Floats, continuous: bool) -> tuple[Floats, np.ndarray, float]:
+def _histogram(
+    samples: Floats, may_count: bool, is_total: bool
+) -> tuple[np.ndarray, np.ndarray, float]:
     """Bins, their weights and their width."""
-    if not continuous and _is_count(samples).all():
-        return *np.unique(samples, return_counts=True), 0.0
+    if may_count and ((whole := samples.astype(np.int64)) == samples).all():
+        values, counts = frequencies(whole)
+        # If most samples of a total are unique, the gaps between them are chance, and not holes.
+        if not (is_total and len(values) > max(len(samples) / 2, _FEW_VALUES)):
+            return values, counts, 0.0
     spread = min(samples.std(), np.ptp(np.quantile(samples, [0.25, 0.75])) / 1.34 or np.inf)
     # Narrower than Silverman's rule, which would add 5% to the variance of 1,000 samples.
     bandwidth = spread * len(samples) ** (-1 / 3)

@@ -15,13 +15,13 @@ from hts_pipeline.conditioning.tilting import centred
 TOLERANCE = 1e-10
 _BATCH_DRAWS = 1 << 17
 _BATCH_VALUES = 1 << 20
-_SMALL_COUNT = 500
+_SMALL_COUNT = 512
 
 
 def convolution(forecasts: Forecasts, request: Request) -> Tally:
     tally = Tally(forecasts.layout, request, counts=True)
     forecasts = centred(forecasts)
-    for slots in _batches(forecasts, request.draws):
+    for slots in _batches(forecasts):
         try:
             tops = _pass_up(Adder(forecasts, slots, SHALLOW))
         except ConflictError:
@@ -29,25 +29,27 @@ def convolution(forecasts: Forecasts, request: Request) -> Tally:
         pmfs = [pair for top in tops for pair in pass_down(top, top.mass)]
         tally.add_windows(slots, [(s.row, s.low, pmf) for s, pmf in pmfs if s.row is not None])
         for top in tops if request.draws else []:
-            tally.make_room(top.low + top.width)
-            for node, places in split(
-                top, draw(top.mass, request.draws, request.random), request.random
-            ):
-                tally.add_places(node.row, (slots,), node.low, places)
+            _draw(top, slots, tally)
     return tally
 
 
-def _batches(forecasts: Forecasts, draws: int) -> Iterator[Ints]:
+def _draw(top: Sum, slots: Ints, tally: Tally) -> None:
+    size, random = tally.request.draws, tally.request.random
+    tally.make_room(top.low + top.width)
+    step = max(_BATCH_DRAWS // size, 1)
+    for own in (slice(start, start + step) for start in range(0, len(slots), step)):
+        for node, places in split(top, draw(top.mass[own], size, random), random, own):
+            tally.add_places(node.row, (slots[own],), node.low, places)
+
+
+def _batches(forecasts: Forecasts) -> Iterator[Ints]:
     """Slots of small counts go together, since they can share one range of values."""
     reach = np.maximum(forecasts.window(SHALLOW)[1], 1)
-    largest = reach.max(axis=0)
-    classes = np.ceil(np.log2(largest))
+    classes = np.ceil(np.log2(reach.max(axis=0)))
     for size_class in np.unique(classes):
         slots = np.flatnonzero(classes == size_class)
-        size = min(
-            _BATCH_DRAWS // max(draws, 1), _BATCH_VALUES // reach[:, slots].max(axis=1).sum()
-        )
-        size = max(int(size), 1) if largest[slots].max() <= _SMALL_COUNT else 1
+        values = reach[:, slots].max(axis=1)
+        size = max(int(_BATCH_VALUES / values.sum()), 1) if values.max() <= _SMALL_COUNT else 1
         yield from np.split(slots, range(size, len(slots), size))
 
 

@@ -8,6 +8,7 @@ from scipy import optimize, special
 from hts_pipeline.arrays import Floats, Ints
 from hts_pipeline.conditioning.families import Gaussians
 from hts_pipeline.conditioning.forecasts import Forecasts
+from hts_pipeline.errors import InputError
 from hts_pipeline.hierarchy import Hierarchy
 from hts_pipeline.reconciliation import Covariance, TooLittleEvidenceError
 from hts_pipeline.reconciliation.covariance import MIN_RESIDUALS, shrunk_covariance
@@ -71,6 +72,11 @@ def with_dependence(
 ) -> tuple[Forecasts, list[str]]:
     """Unless `keep_sd`, the covariance is the first slot's, and later ones grow as their sds do."""
     layout, rows, covariance = forecasts.layout, dependence.rows, dependence.covariance
+    if not rows.size:
+        raise InputError(
+            "A covariance or residuals can correlate only normal forecasts, and none of theirs is; "
+            "leave them out, or use the method project"
+        )
     given = np.sqrt(covariance.variances)
     stated = np.sqrt(forecasts.moments[1])
     own = stated[rows]
@@ -91,7 +97,7 @@ def with_dependence(
     scale = np.where(given > 0, given, np.inf)
     unit = covariance.factor / scale[:, None]
     if unit.shape[1] > len(unit):
-        unit = np.linalg.qr(unit.T, mode="r").T
+        unit = np.asarray(np.linalg.qr(unit.T, mode="r")).T
     diagonal, factor = np.ones(len(sd)), np.zeros((len(sd), unit.shape[1]))
     diagonal[rows] = np.where(given > 0, covariance.diagonal / scale**2, 1)
     factor[rows] = unit

@@ -64,9 +64,13 @@ def from_mapping(
     slots = max((len(array) for own in arrays for array in own), default=1)
     layout = Layout(hierarchy, pl.DataFrame({"slot": range(slots)} if slots > 1 else None))
     by_kind = defaultdict(list)
+    samples: dict[int, Floats] = {}
     for row, distribution, own in zip(rows, given.values(), arrays, strict=True):
         if any(len(array) not in (1, slots) for array in own):
             raise InputError(f"{hierarchy.name([row])} has fewer slots than the others' {slots}")
+        if isinstance(distribution, Samples):
+            samples |= {row * slots + slot: own[0][slot % len(own[0])] for slot in range(slots)}
+            continue
         width = own[0].shape[1]
         if isinstance(distribution, Pmf):
             own.insert(0, np.arange(width, dtype=np.float64)[None])
@@ -79,10 +83,11 @@ def from_mapping(
         Poisson: builder.poisson,
         NegativeBinomial: builder.nbinom,
         Pmf: builder.pmf,
-        Samples: lambda cells, values: builder.samples(cells, values, continuous),
     }
     for kind, pieces in by_kind.items():
         adders[kind](*map(np.concatenate, zip(*pieces, strict=True)))
+    if samples:
+        builder.samples(np.array(list(samples)), list(samples.values()), continuous)
     return builder.finish()
 
 

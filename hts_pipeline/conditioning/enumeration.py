@@ -31,7 +31,7 @@ def enumeration(forecasts: Forecasts, request: Request) -> Tally:
             values, mass = _weigh(forecasts, slot, SHALLOW)
         except ConflictError:
             values, mass = _weigh(forecasts, slot, DEEP)
-        pmfs = [
+        pmfs: list[tuple[int, int, np.ndarray]] = [
             (row, int(own.min()), np.bincount((own - own.min()).astype(np.int64), mass)[None])
             for row, own in enumerate(values)
         ]
@@ -54,11 +54,12 @@ def _weigh(forecasts: Forecasts, slot: int, depth: float) -> tuple[Floats, Float
     values = hierarchy.summing @ leaves
     logs = sum(margin.log_density(own) for margin, own in zip(margins, leaves, strict=True))
     factors = [
-        ([row], own.log_density(values[row]) - own.peak) for row, own in target.totals.items()
+        (np.array([row]), own.log_density(values[row]) - own.peak)
+        for row, own in target.totals.items()
     ]
     factors += [(block.rows, block.log_density(values[block.rows])) for block in target.blocks]
     for rows, factor in factors:
         logs = logs + factor
         if not logs.max() > _LEAD - depth:
-            raise ConflictError.at(target.name(np.array(rows)))
+            raise ConflictError.at(target.name(rows))
     return values, special.softmax(logs)

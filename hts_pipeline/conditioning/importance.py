@@ -29,7 +29,7 @@ class _Group:
     leaves: Ints
     logs: Floats
     parts: list["_Group"] = field(default_factory=list)
-    picked: Ints | None = None
+    picked: Ints = field(init=False)
 
 
 def importance_sample(target: Target, size: int, random: np.random.Generator) -> Particles:
@@ -65,14 +65,15 @@ def importance_sample(target: Target, size: int, random: np.random.Generator) ->
         if after / before < least:
             least, hardest = after / before, rows
 
-    ess, waiting = float(size), []
+    ess = float(size)
+    waiting: list[tuple[_Group, np.ndarray]] = []
     for number in np.unique(owner[owner >= 0]):
         _resample(groups[number], values, random)
         waiting.append((groups[number], np.ones(size)))
     while waiting:
         group, copies = waiting.pop()
-        copies = np.bincount(group.picked, copies, size)  # type: ignore[arg-type]
-        ess = min(ess, size**2 / (copies @ copies))
+        copies = np.bincount(group.picked, copies, size)
+        ess = min(ess, size**2 / float(copies @ copies))
         waiting += [(part, copies) for part in group.parts]
     return Particles(values, ess, hardest)
 

@@ -74,7 +74,13 @@ def _counts_under_counts(forecasts: Forecasts) -> str | None:
     top, is_count = forecasts.hierarchy.n_uppers, forecasts.is_count
     over_continuous = forecasts.hierarchy.aggregation @ ~is_count[top:] > 0
     wrong = over_continuous & (is_count[:top] | (forecasts.moments[1, :top] == 0))
-    return _unlike(forecasts, wrong, "a continuous total over continuous leaves")
+    return _unlike(forecasts, wrong, "a continuous total, of sd over 0, above continuous leaves")
+
+
+def _no_loose_leaves(forecasts: Forecasts) -> str | None:
+    hierarchy = forecasts.hierarchy
+    loose = hierarchy.aggregation.sum(axis=0)[:, None] == 0
+    return _unlike(forecasts, loose, "leaves that lie under a total", hierarchy.n_uppers)
 
 
 def _few_values(forecasts: Forecasts) -> str | None:
@@ -89,7 +95,9 @@ METHODS = {
     "convolution": Method(convolution, "exact", (_sums, _tree, _count_leaves, _independent)),
     "enumeration": Method(enumeration, "exact", (_sums, _count_leaves, _few_values)),
     "mixcond": Method(mixcond, "samples the lowest totals only", _MIXED),
-    "tdcond": Method(tdcond, "the totals decide, the leaves share them out", _MIXED),
+    "tdcond": Method(
+        tdcond, "the totals decide, the leaves share them out", (*_MIXED, _no_loose_leaves)
+    ),
     "buis": Method(buis, "importance sampling", (_sums, _counts_under_counts, _independent_leaves)),
     "project": Method(project, "MinT on each sample"),
     "bootstrap": Method(bootstrap, "MinT on the means plus past errors"),

@@ -21,7 +21,7 @@ from hts_pipeline.conditioning.target import Margin, Target
 from hts_pipeline.conditioning.tilting import centred
 from hts_pipeline.hierarchy import Hierarchy
 
-_OVERSAMPLING = 8
+_OVERSAMPLING = 5
 _OVERSAMPLED_VALUES = 30_000_000
 
 
@@ -95,7 +95,7 @@ def share_out(tally: Tally, slot: int, bands: list[Sum], values: Floats) -> None
                 pieces.setdefault(part.row, []).append((part.low, mass * share))
         if (asked := own[: request.draws]).any():
             where = slice(None) if asked.all() else asked
-            first = places[: request.draws][where].astype(np.int32)[None]
+            first = places[: request.draws][where][None]
             for part, drawn in split(band, first, request.random):
                 tally.add_places(part.row, (slot, where), part.low, drawn[0])
     tally.add_windows(np.array([slot]), [(row, *_overlay(own)) for row, own in pieces.items()])

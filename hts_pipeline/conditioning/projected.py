@@ -40,7 +40,7 @@ def bootstrap(forecasts: Forecasts, request: Request) -> Tally:
     layout, residuals = forecasts.layout, request.residuals
     assert residuals is not None
     errors = consecutive_blocks(residuals, layout.slots)
-    blocks = max(np.count_nonzero(~np.isnan(errors.sum(axis=(0, 1)))), 1)
+    blocks = int(np.isfinite(errors.sum(axis=(0, 1))).sum()) or 1
     check_particles(errors[..., 0].size, blocks)
     tally = Tally(layout, request, counts=False)
     tally.ess[:] = blocks
@@ -63,7 +63,7 @@ def _joint_samples(
 ) -> Floats:
     """Nodes without samples are drawn, and follow any correlation through their ranks."""
     values = forecasts.moments[0, :, slot, None] + noise(forecasts.covariance(slot), size, random)
-    for row in np.flatnonzero(~forecasts.is_normal[:, slot]):
+    for row in np.flatnonzero(~forecasts.is_normal[:, slot]).tolist():
         if (cell := row * forecasts.layout.slots + slot) in forecasts.samples:
             values[row] = forecasts.samples[cell]
         else:

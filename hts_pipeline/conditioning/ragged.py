@@ -18,3 +18,13 @@ def runs(labels: Ints) -> tuple[Ints, Ints]:
     """Where each run of equal, non-negative labels starts, and its length."""
     starts = np.flatnonzero(np.diff(labels, prepend=-1))
     return starts, np.diff(starts, append=len(labels))
+
+
+def frequencies(values: Ints) -> tuple[Ints, Ints]:
+    """The distinct values, and how often each occurs."""
+    low = values.min()
+    if values.max() - low > len(values):
+        return np.unique(values, return_counts=True)
+    counts = np.bincount(values - low)
+    seen = counts.nonzero()[0]
+    return seen + low, counts[seen]

@@ -67,7 +67,7 @@ class Conditioned:
         if own.start == own.stop:
             raise InputError(f"{node!r} is not a count, so it has no pmf")
         check_limit(values[own][-1], MAX_PMF_VALUES, "values in a pmf", "use pmfs()")
-        return np.bincount(values[own], mass[own])
+        return np.bincount(values[own], mass[own]).astype(np.float64)
 
     def samples(self) -> Frame:
         """The draws as a long table: the id, any time, `sample` and `value`."""

@@ -5,23 +5,24 @@ from collections.abc import Iterator
 import numpy as np
 
 from hts_pipeline.arrays import Floats
-from hts_pipeline.conditioning.choosing import choose
+from hts_pipeline.conditioning.choosing import choose, narrowest
 from hts_pipeline.conditioning.sums import Sum
 
 _TABLE_CELLS = 1_000_000
+_ROUNDS = 6
 
 
 def draw(pmf: Floats, size: int, random: np.random.Generator) -> np.ndarray:
     """(slots, size) positions in the rows of `pmf`."""
-    rows = np.arange(len(pmf), dtype=np.int32).repeat(size)
+    rows = np.arange(len(pmf), dtype=narrowest(len(pmf))).repeat(size)
     return choose(pmf, rows, random).reshape(len(pmf), size)
 
 
 def split(
-    top: Sum, places: np.ndarray, random: np.random.Generator
+    top: Sum, places: np.ndarray, random: np.random.Generator, slots: slice = slice(None)
 ) -> Iterator[tuple[Sum, np.ndarray]]:
     """Each node in the tree with its draws. Draws are (slots, size), counted from a sum's `low`."""
-    waiting = [(top, places)]
+    waiting = [(top, places.astype(narrowest(top.low + top.width), copy=False))]
     while waiting:
         total, places = waiting.pop()
         if total.row is not None:
@@ -34,7 +35,8 @@ def split(
             waiting.append((total.parts[0], places))
         else:
             narrow, wide = total.parts
-            first = _first_term(narrow.mass, wide.mass, places, random)
+            first = _first_term(narrow.mass[slots], wide.mass[slots], places, random)
+            first = first.astype(places.dtype, copy=False)
             waiting += [(wide, places - first), (narrow, first)]
 
 
@@ -54,23 +56,51 @@ def _first_term(
     )
     keys = totals
     if slots > 1:
-        keys = totals + np.arange(0, slots * span, span, dtype=np.int32)[:, None]
+        keys = totals + np.arange(0, slots * span, span, dtype=narrowest(slots * span))[:, None]
     keys = keys.ravel()
-    if 8 * rest.size <= keys.size:
-        weights = (first[:, None] * rest).reshape(-1, width)
-        return choose(weights, keys, random).reshape(totals.shape)
+    if rest.size <= max(keys.size // 4, 2_000):
+        chosen = choose((first[:, None] * rest).reshape(-1, width), keys, random)
+    elif slots == 1 and rest.size > 4 * keys.size:
+        chosen, left = _by_rejection(first, padded[0], keys, random)
+        if left.size:
+            chosen[left] = _by_table(first, rest, keys[left], random)
+    else:
+        chosen = _by_table(first, rest, keys, random)
+    return chosen.reshape(totals.shape)
 
-    # Tabulate only the totals that were drawn, a block at a time.
+
+def _by_table(
+    first: Floats, rest: Floats, keys: np.ndarray, random: np.random.Generator
+) -> np.ndarray:
+    """Tabulates only the totals that were drawn, a block at a time."""
+    slots, span, width = rest.shape
+    keys = keys.astype(np.int64)
     seen = np.zeros(slots * span, bool)
     seen[keys] = True
     rows = (seen.cumsum(dtype=np.int32) - 1).take(keys)
     slot, total = np.divmod(seen.nonzero()[0], span)
     height = max(_TABLE_CELLS // width, 1)
-    chosen = np.empty_like(keys)
+    chosen = np.empty(len(keys), narrowest(width))
     for start in range(0, len(slot), height):
         block = slice(start, start + height)
         own = slice(None) if len(slot) <= height else (rows // height == start // height)
         weights = rest[slot[block], total[block]]
         weights *= first if slots == 1 else first[slot[block]]
         chosen[own] = choose(weights, rows[own] - start, random)
-    return chosen.reshape(totals.shape)
+    return chosen
+
+
+def _by_rejection(
+    first: Floats, padded: Floats, totals: np.ndarray, random: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    """Proposes from `first` alone. Returns the draws, and which of them are still to be made."""
+    chances, width = padded / padded.max(), first.shape[1]
+    chosen, left = np.empty(len(totals), narrowest(width)), np.arange(len(totals))
+    ends = totals.astype(np.int64) + (width - 1)
+    for _ in range(_ROUNDS):
+        chosen[left] = proposed = draw(first, len(left), random)[0]
+        refused = (chances.take(ends - proposed) <= random.random(len(left))).nonzero()[0]
+        left, ends = left.take(refused), ends.take(refused)
+        if not 0 < len(left) < 0.8 * len(proposed):
+            break
+    return chosen, left

@@ -100,7 +100,7 @@ class Adder:
     def _trimmed(self, low: int, mass: Floats, error: Floats, parts: tuple[Sum, ...]) -> Sum:
         least = np.exp(-self.depth)
         mass[mass < least] = 0
-        kept = mass.any(axis=0).nonzero()[0]
+        kept = np.nonzero(mass.any(axis=0))[0]
         first, last = (int(kept[0]), int(kept[-1])) if kept.size else (0, 0)
         total = np.maximum(mass.sum(axis=1), least)
         error = np.minimum((error + mass.shape[1] * least) / total, 1)

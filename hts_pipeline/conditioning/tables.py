@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 
 from hts_pipeline.arrays import Floats, Ints
+from hts_pipeline.conditioning import ragged
 from hts_pipeline.conditioning.building import Builder
 from hts_pipeline.conditioning.dependence import Dependence, part_of
 from hts_pipeline.conditioning.forecasts import Forecasts, Layout
@@ -26,7 +27,7 @@ _NEEDS = {
     "samples": ["value"],
 }
 _SPELLINGS = {"gaussian": "normal", "negativebinomial": "nbinom", "sample": "samples"}
-_SHORT_NAMES = {"k": "value", "p": "probability", "prob": "probability", "draw": "sample"}
+SHORT_NAMES = {"k": "value", "p": "probability", "prob": "probability", "draw": "sample"}
 
 
 def from_frames(
@@ -54,7 +55,9 @@ def covariance_of(frame: Frame, hierarchy: Hierarchy, columns: Columns) -> Depen
         frame = frame.rename_axis(columns.id)
     table = to_polars(frame, "covariance", [columns.id])
     rows = np.sort(Grid.of(table.select(columns.id), hierarchy, "covariance", columns).rows)
-    _check_covers(hierarchy, rows, "covariance")
+    needed = np.arange(hierarchy.n_uppers if rows[-1] < hierarchy.n_uppers else hierarchy.n_nodes)
+    if (lacking := np.setdiff1d(needed, rows)).size:
+        raise InputError(f"Missing from the covariance: {hierarchy.name(lacking)}")
     return Dependence(rows, read_covariance(table, part_of(hierarchy, rows), columns))
 
 
@@ -70,13 +73,6 @@ def residuals_of(frame: Frame, hierarchy: Hierarchy, columns: Columns) -> tuple[
     return rows, grid.values(columns.actual) - values if len(names) > 1 else values
 
 
-def _check_covers(hierarchy: Hierarchy, rows: Ints, what: str) -> None:
-    top = hierarchy.n_uppers
-    needed = np.arange(top if rows[-1] < top else hierarchy.n_nodes)
-    if (lacking := np.setdiff1d(needed, rows)).size:
-        raise InputError(f"Missing from the {what}: {hierarchy.name(lacking)}")
-
-
 def _by_kind(frame: Frame, labels: list[str]) -> list[tuple[str, pl.DataFrame]]:
     table = to_polars(frame, "distributions")
     if table.is_empty():
@@ -84,7 +80,7 @@ def _by_kind(frame: Frame, labels: list[str]) -> list[tuple[str, pl.DataFrame]]:
     if not set(labels[:-2]) & set(table.columns):
         to_polars(table, "distributions", labels[:1])
     for name in table.columns:
-        if (full := _SHORT_NAMES.get(name.lower())) and full not in table and name not in labels:
+        if (full := SHORT_NAMES.get(name.lower())) and full not in table and name not in labels:
             table = table.rename({name: full})
     if _KIND in table.columns:
         kind = pl.col(_KIND).cast(pl.String).str.to_lowercase().str.replace_all(r"[\s_-]", "")
@@ -95,14 +91,7 @@ def _by_kind(frame: Frame, labels: list[str]) -> list[tuple[str, pl.DataFrame]]:
             f"The distributions need a column {_KIND!r} for parameters, or 'value' for pmfs and "
             f"samples; found {first_few(table.columns)}"
         )
-    if "probability" in table.columns:
-        return [("pmf", table)]
-    if others := [name for name in table.columns if name not in (*labels, "value", "sample")]:
-        raise InputError(
-            f"Cannot tell a pmf from samples beside {first_few(others)}: a pmf has a column "
-            "'probability', and samples have only 'value' and any 'sample'"
-        )
-    return [("samples", table)]
+    return [("pmf" if "probability" in table.columns else "samples", table)]
 
 
 def _heads(
@@ -112,6 +101,13 @@ def _heads(
     if kind not in _NEEDS:
         raise InputError(f"Unknown distribution {kind[:60]!r}; use {', '.join(_NEEDS)}")
     to_polars(table, f"{kind} distributions", _NEEDS[kind])
+    # A misnamed probability or date would otherwise pass, and give other samples than were meant.
+    others = [name for name in table.columns if name not in (*labels, _KIND, *NUMBERS)]
+    if kind == "samples" and others:
+        raise InputError(
+            f"Samples cannot have the column {first_few(others)}: a date is {columns.time!r}, a "
+            "sample's number is 'sample', and a pmf has 'probability'"
+        )
     heads = table.select(name for name in labels if name in table.columns)
     owners = np.arange(table.height)
     if kind in ("pmf", "samples"):
@@ -141,5 +137,9 @@ def _add(builder: Builder, kind: str, table: pl.DataFrame, cells: Ints, continuo
     elif kind == "pmf":
         builder.pmf(cells, numbers("value"), numbers("probability"))
     else:
-        order = np.lexsort((numbers("sample"), cells)) if "sample" in table else slice(None)
-        builder.samples(cells[order], numbers("value")[order], continuous)
+        order = np.lexsort((numbers("sample"), cells) if "sample" in table else (cells,))
+        repeated = (np.diff(cells[order]) == 0) & (np.diff(numbers("sample")[order]) == 0)
+        builder.layout.refuse(cells[order][1:][repeated], "A sample repeats its number")
+        starts, _ = ragged.runs(cells[order])
+        given = np.split(numbers("value")[order], starts[1:])
+        builder.samples(cells[order[starts]], given, continuous)

@@ -5,9 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from hts_pipeline.arrays import Floats, Ints
+from hts_pipeline.conditioning.choosing import narrowest
 from hts_pipeline.conditioning.errors import check_limit
 from hts_pipeline.conditioning.forecasts import Layout
-from hts_pipeline.conditioning.ragged import ranges, runs
+from hts_pipeline.conditioning.ragged import frequencies, ranges, runs
 
 MAX_DRAW_BYTES = 4 << 30
 MAX_PMF_VALUES = 100_000_000
@@ -53,7 +54,7 @@ class Tally:
     def make_room(self, largest: float) -> None:
         """Widen the draws' type, if it could not hold this count."""
         if self.draws.dtype.kind == "i" and largest > np.iinfo(self.draws.dtype).max:
-            self.draws = self.draws.astype(self._checked(np.int32 if largest < 2**31 else np.int64))
+            self.draws = self.draws.astype(self._checked(narrowest(int(largest))))
 
     def add_places(self, row: int | None, where: tuple, low: int, places: np.ndarray) -> None:
         """Draws of one node, counted from `low`."""
@@ -73,7 +74,7 @@ class Tally:
         pmfs = []
         for row, values in enumerate(particles):
             if is_count[row]:
-                distinct, counts = _frequencies(values.astype(np.int64))
+                distinct, counts = frequencies(values.astype(np.int64))
                 cells = np.full(len(counts), row * self.layout.slots + slot)
                 pmfs.append((cells, distinct, counts / len(values)))
                 self.make_room(distinct[-1])
@@ -104,12 +105,3 @@ class Tally:
         dtype = np.dtype(kind)
         check_limit(self._size * dtype.itemsize, MAX_DRAW_BYTES, "bytes of draws", "ask for fewer")
         return dtype
-
-
-def _frequencies(values: Ints) -> tuple[Ints, Ints]:
-    low = values.min()
-    if values.max() - low > len(values):
-        return np.unique(values, return_counts=True)
-    counts = np.bincount(values - low)
-    seen = counts.nonzero()[0]
-    return seen + low, counts[seen]

@@ -10,13 +10,13 @@ import numpy as np
 from scipy import sparse
 
 from hts_pipeline.arrays import Bools, Floats, Ints
-from hts_pipeline.conditioning.errors import ConflictError, check_limit
+from hts_pipeline.conditioning.errors import ConflictError, TooLargeError
 from hts_pipeline.conditioning.families import Gaussians
 from hts_pipeline.conditioning.forecasts import Forecasts, Layout
 from hts_pipeline.conditioning.gaussian import noise, project, projection_under
 from hts_pipeline.conditioning.mixed import Bundles, share_out
 from hts_pipeline.conditioning.sampling import LEAST_ESS, sample
-from hts_pipeline.conditioning.sums import DEEP, Adder, Sum
+from hts_pipeline.conditioning.sums import DEEP, SHALLOW, Adder, Sum
 from hts_pipeline.conditioning.tally import Request, Tally
 from hts_pipeline.conditioning.target import Block, Margin, Target
 from hts_pipeline.conditioning.tilting import centred
@@ -41,20 +41,26 @@ class _Bands:
     support: Floats
     sums: list[Sum] = field(default_factory=list)
     spans: list[tuple[float, float]] = field(default_factory=list)
+    """For each sum, the range in which a value that it does not allow is impossible."""
 
     def allows(self, values: Floats) -> Bools:
-        pending = values[(values >= self.support[0]) & (values <= self.support[1])]
-        while True:
-            for low, high in self.spans:
-                pending = pending[(pending < low) | (pending > high)]
-            if not pending.size:
-                return sum((band.allows(values) for band in self.sums), np.zeros(len(values))) > 0
-            check_limit(len(self.sums) + 1, MAX_BANDS, "tilted convolutions", "use mixcond")
-            self._reach(
-                float(np.quantile(pending, 0.5, method="lower")), pending.max() + np.ptp(pending)
-            )
+        allowed = np.zeros(len(values), bool)
+        pending = (values >= self.support[0]) & (values <= self.support[1])
+        for number in range(MAX_BANDS):
+            if not pending.any():
+                return allowed
+            if number == len(self.sums):
+                self._reach(values[pending])
+            low, high = self.spans[number]
+            allowed |= self.sums[number].allows(values)
+            pending &= ~allowed & ((values < low) | (values > high))
+        name = self.forecasts.layout.name(self.rows, self.slot)
+        raise TooLargeError(f"The total of {name} is far wider than their sum can be; use mixcond")
 
-    def _reach(self, centre: float, ceiling: float) -> None:
+    def _reach(self, values: Floats) -> None:
+        """The first band is shallow and quick. Only a deep one can tell that a gap is a hole."""
+        centre = np.quantile(values, 0.5, method="lower")
+        ceiling, depth = values.max() + values.std(), DEEP if self.sums else 2 * SHALLOW
         names = self.forecasts.hierarchy.ids
         ids = ("", *(names[row] for row in self.rows))
         hierarchy = Hierarchy(ids, sparse.csr_array(np.ones((1, len(self.rows)))), {})
@@ -63,17 +69,15 @@ class _Bands:
         ]
         parts.append((np.array([0]), Gaussians(np.array([centre]), np.ones(1))))
         layout = Layout(hierarchy, self.forecasts.layout.stamps.select())
-        adder = Adder(centred(Forecasts(layout, tuple(parts))), np.array([0]), DEEP)
+        adder = Adder(centred(Forecasts(layout, tuple(parts))), np.array([0]), depth)
         leaves = adder.leaves(np.arange(1, len(ids)), ceiling)
         for leaf, row in zip(leaves, self.rows.tolist(), strict=True):
             leaf.row = row
         band = adder.add(leaves, ceiling)
         band.mass[band.mass < 1e9 * band.error] = 0
-        reached = band.low + np.flatnonzero(band.mass[0])
+        reached = np.append(band.low + np.flatnonzero(band.mass[0]), centre)
+        self.spans.append((reached.min(), reached.max()) if self.sums else (np.inf, np.inf))
         self.sums.append(band)
-        self.spans.append((centre, centre))
-        if reached.size:
-            self.spans.append((reached[0], reached[-1]))
 
 
 def tdcond(forecasts: Forecasts, request: Request) -> Tally:
@@ -90,7 +94,8 @@ def tdcond(forecasts: Forecasts, request: Request) -> Tally:
             _Bands(forecasts, slot, top + leaves, support[:, top + leaves, slot].sum(axis=1))
             for leaves in bundles.leaves
         ]
-        kept, refused, shares = [], np.zeros(len(bands)), []
+        kept: list[Floats] = []
+        refused, shares = np.zeros(len(bands)), []
         while sum(own.shape[1] for own in kept) < request.particles:
             drawn, ess = _totals(forecasts, slot, bundles, lowest, size, tally)
             allowed = np.array([band.allows(own) for band, own in zip(bands, drawn, strict=True)])

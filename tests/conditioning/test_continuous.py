@@ -162,7 +162,7 @@ def test_a_count_and_a_continuous_leaf():
         mass @ k / mass.sum(), abs=0.1
     )
     assert not (result.draws[1] % 1).any()
-    with pytest.raises(InputError, match="continuous total over continuous leaves, unlike 'T'"):
+    with pytest.raises(InputError, match="above continuous leaves, unlike 'T'"):
         condition({"T": Poisson(30), "a": Poisson(3), "b": Normal(10, 2)}, PAIR)
 
 
@@ -185,6 +185,15 @@ def test_samples_say_nothing_beyond_their_tails():
     with pytest.raises(ConflictError, match="'T' conflicts with its leaves"):
         condition(gaussian_samples(100), PAIR)
     assert "samples do" in condition(gaussian_samples(31), PAIR).notes[-1]
+
+
+def test_gaps_between_large_whole_samples_are_not_holes():
+    forecasts = {
+        name: Samples((1e7 * s.values).round()) for name, s in gaussian_samples(23).items()
+    }
+    result = condition(forecasts, PAIR, draws=9)
+    np.testing.assert_allclose(result.mean[:, 0] / 1e7, [22, 11, 11], atol=0.04)
+    assert result.draws.dtype == np.int64
 
 
 def test_samples_that_are_never_negative_stay_so():

@@ -246,3 +246,27 @@ def test_tdcond_on_a_ragged_tree():
     expected = {"T": mean_p + mean_c, "P": mean_p, "c": mean_c, "a": mean_p / 5, "b": mean_p * 0.8}
     np.testing.assert_allclose(result.mean[:, 0], [expected[n] for n in RAGGED.ids], atol=0.04)
     assert not RAGGED.gaps(result.draws).any()
+
+
+def two_modes(extra):
+    """Nearly all the conditioned mass is at a = 9, which no particle of `a` would ever take."""
+    mass = np.zeros(19)
+    mass[[0, 9, 18]] = 0.5, 1e-9, 0.5
+    return {"T": Normal(9 + extra, 1), "a": Pmf(mass), "b": Pmf([0] * extra + [1])}
+
+
+@pytest.mark.parametrize("method", ["buis", "mixcond"])
+def test_a_mode_that_sampling_would_miss_goes_to_an_exact_method(method):
+    result = condition(two_modes(1), PAIR, method)
+    assert result.pmf("a")[9] > 0.999
+    assert "convolution took over" in result.notes[0]
+
+
+def test_a_mode_that_sampling_would_miss_is_refused_without_one():
+    with pytest.raises(ConflictError, match="'T' agrees with the other forecasts only between"):
+        condition(two_modes(1) | {"b": Normal(1, 0.01)}, PAIR)
+
+
+def test_a_total_may_exceed_each_of_its_subtotals():
+    forecasts = dict.fromkeys("abcd", Poisson(1)) | dict.fromkeys("PQ", Normal(3, 0))
+    assert condition(forecasts | {"T": Poisson(2)}, TREES[2]).mean[0, 0] == 6

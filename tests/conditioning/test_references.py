@@ -31,7 +31,7 @@ def m5(shared):
 
 def test_infant_mortality(shared):
     case = cases.infant(shared)
-    inputs = (case.tables, case.hierarchy)
+    inputs = (case.distributions, case.hierarchy)
     gauss, independent = (
         cases.reference(shared, "ref_infant", prefix, case.hierarchy)
         for prefix in ("gauss", "indep_exact")
@@ -45,7 +45,7 @@ def test_infant_mortality_without_the_faulty_forecast(shared):
     case, others = cases.infant(shared), pl.col("unique_id") != "male"
     edges = cases.read(shared, "infant_agg").filter(pl.col("upper") != "male")
     result = condition(
-        case.tables[0].filter(others), edges.rows(), residuals=case.residuals.filter(others)
+        case.distributions[0].filter(others), edges.rows(), residuals=case.residuals.filter(others)
     )
     both = result.summary().join(cases.read(shared, "ref_infant"), on="unique_id")
     np.testing.assert_allclose(both["mean"], both["nomale_mean"], rtol=0, atol=1e-6)
@@ -55,9 +55,9 @@ def test_infant_mortality_without_the_faulty_forecast(shared):
 def test_extreme_events(shared):
     case = cases.extreme_events(shared)
     mean, variance = cases.reference(shared, "ref_extreme_events", "exact", case.hierarchy)
-    assert_exact(condition(case.tables, case.hierarchy), mean, variance)
+    assert_exact(condition(case.distributions, case.hierarchy), mean, variance)
     days = np.union1d(np.arange(0, 3508, 25), mean[0].argsort()[-20:])
-    table = case.tables[0].filter(pl.col("ds").is_in((days + 1).tolist()))
+    table = case.distributions[0].filter(pl.col("ds").is_in((days + 1).tolist()))
     sampled = condition(table, case.hierarchy, "buis", particles=10_000)
     for slot, day in enumerate(days):
         assert_near(sampled, mean[:, day], variance[:, day], slot)
@@ -65,13 +65,13 @@ def test_extreme_events(shared):
 
 def test_m5_gaussian(m5):
     case, reference = m5
-    result = condition(case.tables, case.hierarchy, "gaussian", residuals=case.residuals)
+    result = condition(case.distributions, case.hierarchy, "gaussian", residuals=case.residuals)
     assert_exact(result, *reference("gauss"))
 
 
 def test_m5_mixcond_is_closer_than_the_peer(m5):
     case, reference = m5
-    result = condition(case.tables, case.hierarchy, residuals=case.residuals, draws=2_000)
+    result = condition(case.distributions, case.hierarchy, residuals=case.residuals, draws=2_000)
     precise = reference("mixcond_precise")
     ours, theirs = distances(result.mean, precise), distances(reference("mixcond")[0], precise)
     assert result.method == "mixcond"
@@ -84,7 +84,7 @@ def test_m5_mixcond_is_closer_than_the_peer(m5):
 
 def test_m5_tdcond(m5):
     case, reference = m5
-    result = condition(case.tables, case.hierarchy, "tdcond", covariance=case.covariance)
+    result = condition(case.distributions, case.hierarchy, "tdcond", covariance=case.covariance)
     assert rms(distances(result.mean, reference("tdcond"))) < 1.1 / np.sqrt(10_000)
     mean, variance = (moment[:11] for moment in reference("tdcond_upper_closed"))
     assert abs(distances(result.mean[:11], (mean, variance))).max() < 4 / np.sqrt(result.ess[0])
