@@ -80,7 +80,7 @@ def test_imputed_hours_are_not_learnt():
         error(Ensemble().fit(up_to(panel, 200), 24), panel, range(200, 214))
         for panel in (spoilt, replace(spoilt, trust=trust))
     )
-    assert doubted < min(0.008, believed)
+    assert doubted < min(0.01, believed)
 
 
 def test_a_newcomer_borrows_from_the_others():

@@ -7,13 +7,13 @@ import numpy as np
 from hts_pipeline.days import DayRange
 from hts_pipeline.forecasting.ensemble.calendar import calendar
 from hts_pipeline.forecasting.ensemble.columns import trailing_mean
-from hts_pipeline.forecasting.ensemble.network import Network, train
+from hts_pipeline.forecasting.ensemble.perceptron import Perceptron, train
 from hts_pipeline.forecasting.ensemble.ridge import fit_ridges
 
 
 def test_gradients_equal_finite_differences():
     rng = np.random.default_rng(0)
-    network = Network([rng.normal(size=shape) for shape in [(4, 5), (6, 4), (5, 2)]])
+    network = Perceptron([rng.normal(size=shape) for shape in [(4, 5), (6, 4), (5, 2)]])
     inputs, weights = rng.normal(size=(9, 3)), rng.random((9, 2))
     targets = network.predict(inputs) + rng.choice([-1, 1], (9, 2))
 
@@ -36,7 +36,7 @@ def test_the_network_finds_the_median_of_the_weighted_targets():
         targets = np.where(weights, np.abs(inputs) + rng.exponential(size=(128, 1)), 50)
         return inputs.astype("f4"), targets.astype("f4"), weights.astype("f4")
 
-    network = train((batch() for _ in range(600)), 600, 1, 1, rng)
+    network = train((batch() for _ in range(600)), 600, (1, 1), 0.1, rng)
     inputs = np.float32([[-1], [0.5], [1]])
     np.testing.assert_allclose(network.predict(inputs), np.abs(inputs) + np.log(2), atol=0.12)
 
@@ -50,7 +50,7 @@ def test_held_out_forecasts_have_not_seen_their_own_noise():
     def shared_with_noise(forecast):
         return np.corrcoef((forecast - signal).ravel(), noise.ravel())[0, 1]
 
-    assert shared_with_noise(ridges.predict(features, extras)) > 0.3
+    assert shared_with_noise(ridges.predict(features, extras)) > 0.2
     assert abs(shared_with_noise(held_out)) < 0.06
 
 

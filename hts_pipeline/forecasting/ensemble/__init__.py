@@ -1,4 +1,4 @@
-"""The default model: ridge regressions for each series, refined by networks that all share."""
+"""The default model: ridge regressions for each series, blended with networks that all share."""
 
 from hts_pipeline.forecasting.ensemble.model import Ensemble
 

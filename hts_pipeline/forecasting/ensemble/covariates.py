@@ -9,11 +9,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from hts_pipeline.arrays import Bools
-from hts_pipeline.forecasting.ensemble.columns import Singles, blocks, side_by_side, trailing_mean
+from hts_pipeline.forecasting.ensemble.columns import Singles, blocks, side_by_side
 from hts_pipeline.forecasting.ensemble.features import Features
-from hts_pipeline.forecasting.ensemble.origins import WEEK
 from hts_pipeline.forecasting.ensemble.response import Effects, Response, fit_response
 from hts_pipeline.forecasting.ensemble.ridge import Ridges, fit_ridges, solve_ridge
+
+_PENALTIES = (0.3, 100.0)
+_TERMS_PENALTY = 50.0
 
 
 @dataclass(frozen=True)
@@ -65,7 +67,7 @@ def fit_covariates(
             correction, step = _fit_correction(features, effects, day, move)
             fitted.append(correction)
             move += known * step
-        unexplained = unexplained - effects.changes[:, WEEK:]
+        unexplained = unexplained - effects.change
         covariates.append(Covariate(name, response, tuple(fitted)))
         all_effects.append(effects)
     return tuple(covariates), moves, all_effects
@@ -79,12 +81,11 @@ def any_known(all_effects: Sequence[Effects]) -> Bools:
 def network_columns(all_effects: Sequence[Effects], day: int) -> Iterator[Singles]:
     """What the networks read of each covariate on a lead day (from 0). Zero where it is unknown."""
     for effects in all_effects:
-        changes = effects.changes[:, WEEK:]
         yield effects.known[day].any(axis=-1, keepdims=True) * side_by_side(
             np.ones(1),
             blocks(effects.moves[day], 2),
-            blocks(changes, 6),
-            changes[..., -1:],
+            blocks(effects.change, 6),
+            effects.change[..., -1:],
             blocks(effects.readings[0], 6),
             blocks(effects.readings[day + 1], 4),
             blocks(effects.readings[day + 1] - effects.readings[0], 4) * 2,
@@ -104,14 +105,14 @@ def _fit_correction(
     terms = _hourly_terms(features, effects, day, move)
     weights = np.stack(
         [
-            solve_ridge(x, y[..., None], w[..., None], 50.0).ravel()
+            solve_ridge(x, y[..., None], w[..., None], _TERMS_PENALTY).ravel()
             for x, y, w in zip(terms, errors, trust, strict=True)
         ]
     )
     rough = _weighted(terms, weights)
     del terms
     ridges, step = fit_ridges(
-        *_columns(features, effects, day, move), errors - rough, trust, (1.0, 150.0)
+        *_columns(features, effects, day, move), errors - rough, trust, _PENALTIES
     )
     return _Correction(weights, ridges), rough + step
 
@@ -123,16 +124,15 @@ def _weighted(terms: Singles, weights: Singles) -> Singles:
 def _hourly_terms(features: Features, effects: Effects, day: int, move: Singles) -> Singles:
     """(series, origins, 24, terms): the effect to come, and the guesses that it replaces."""
     origins = features.origins
-    level = np.cumsum(effects.changes, axis=1)
     fading = 0.95 ** np.arange(24, dtype=np.float32)
     terms = [
         effects.moves[day],
         move,
         origins.usual_move(day + 1),
         origins.anomaly,
-        (level - trailing_mean(level, WEEK))[:, WEEK:],
+        effects.anomaly,
         origins.change[..., -1:] * fading,
-        effects.changes[:, WEEK:, -1:] * fading,
+        effects.change[..., -1:] * fading,
     ]
     return np.stack(terms, axis=-1)
 
@@ -141,20 +141,19 @@ def _columns(
     features: Features, effects: Effects, day: int, move: Singles
 ) -> tuple[Singles, Iterator[Singles]]:
     """The covariate's past matters too: what it did to the last days will not simply go on."""
-    level = np.cumsum(effects.changes, axis=1)
-    changes = effects.changes[:, WEEK:]
     own = side_by_side(
         features.own(day + 1) * 0.75,
         move,
         effects.moves[day],
         blocks(effects.readings[day + 1] - effects.readings[0], 3) * 2,
-        (level - trailing_mean(level, WEEK))[:, WEEK:],
-        blocks(effects.changes[:, WEEK - 1 : -1], 6),
-        blocks(changes, 3),
-        changes[..., -6:],
-        np.diff(changes[..., -5:]) * 2,
+        effects.anomaly,
+        blocks(effects.above_month, 3),
+        blocks(effects.change_before, 6),
+        blocks(effects.change, 3),
+        effects.change[..., -6:],
+        np.diff(effects.change[..., -5:]) * 2,
     )
-    rest = features.origins.change - changes
+    rest = features.origins.change - effects.change
     news = side_by_side(blocks(effects.moves[day], 12), blocks(rest, 12), rest[..., -1:])
     news *= effects.known[day].any(axis=-1, keepdims=True) * np.float32(0.5)
     return own, (side_by_side(*news[rows]) for rows in features.neighbours)

@@ -18,6 +18,8 @@ from hts_pipeline.forecasting.panel import Panel
 
 _NEIGHBOURS = 10
 _MOST_REGIONS = 16
+# Of the news: the last hour's and last hours' change, anomaly and slope, and two levels.
+_HEADLINES = [0, 4, 7, 10, 14, 17]
 
 
 class Features:
@@ -67,8 +69,14 @@ class Features:
             *(origins.on(origins.calendar.occasions, day) * 2 for day in (-1, 0)),
         )
 
+    def surroundings(self) -> Iterator[Singles]:
+        """For the networks that do without the ridges: a digest of `elsewhere`."""
+        origins = self.origins
+        yield side_by_side(origins.change, origins.anomaly)[self.neighbours[:, :4]].mean(axis=1)
+        yield from self._news[self.regions][..., _HEADLINES] * 0.3
+
     def at_lead(self, lead_day: int, move: Singles) -> Singles:
-        """For the networks: one lead day's calendar, and the ridges' forecast of its move."""
+        """For the networks: one lead day's calendar, and the forecast of its move so far."""
         origins = self.origins
         return side_by_side(
             move / origins.spread,

@@ -9,6 +9,9 @@ from hts_pipeline.forecasting.ensemble.features import Features
 from hts_pipeline.forecasting.ensemble.origins import Origins
 from hts_pipeline.forecasting.ensemble.ridge import Ridges, fit_ridges
 
+_PENALTIES = (12.0, 35.0)
+_DAILY_RETURN = 0.4
+
 
 @dataclass(frozen=True)
 class Linear:
@@ -17,28 +20,28 @@ class Linear:
 
     def predict(self, features: Features) -> Singles:
         step = self.ridges.predict(features.own(self.lead_day), features.elsewhere())
-        return _rule_of_thumb(features.origins, self.lead_day) + step
+        return rule_of_thumb(features.origins, self.lead_day) + step
 
 
 def fit_linear(features: Features, lead_day: int) -> tuple[Linear, Singles]:
     """The fit, and its held-out forecasts from the training origins."""
     move, trust = features.origins.outcome(lead_day)
-    guess = _rule_of_thumb(features.origins, lead_day)
+    guess = rule_of_thumb(features.origins, lead_day)
     ridges, step = fit_ridges(
-        features.own(lead_day), features.elsewhere(), move - guess, trust, (12.0, 35.0)
+        features.own(lead_day), features.elsewhere(), move - guess, trust, _PENALTIES
     )
     return Linear(lead_day, ridges), guess + step
 
 
-def _rule_of_thumb(origins: Origins, lead_day: int) -> Singles:
-    """What the ridges shrink towards, and so most of the forecast after two weeks of history.
+def rule_of_thumb(origins: Origins, lead_day: int) -> Singles:
+    """Where learning starts, and so most of the forecast after two weeks of history.
 
-    Part of the usual move, part of the way back to the week's mean, and the last hour's change,
-    fading.
+    Part of the usual move, part of the way back to the week's mean, and the part of the last hour's
+    change that this return does not explain, fading.
     """
     leads = np.arange(24, dtype=np.float32) + 24 * (lead_day - 1)
-    back = 1 - (1 - 0.4) ** lead_day
+    back = 1 - (1 - _DAILY_RETURN) ** lead_day
     fading = 0.65 * 0.98**leads
     move = 0.25 * origins.usual_move(lead_day) - back * origins.anomaly
-    surprise = origins.change[..., -1:] + 0.4 * (origins.lag(1) - origins.week)[..., -1:]
+    surprise = origins.change[..., -1:] + _DAILY_RETURN * (origins.lag(1) - origins.week)[..., -1:]
     return move + fading * surprise

@@ -11,14 +11,14 @@ from hts_pipeline.days import DAY
 from hts_pipeline.forecasting.ensemble.covariates import Covariate, any_known, fit_covariates
 from hts_pipeline.forecasting.ensemble.features import Features, find_neighbours, find_regions
 from hts_pipeline.forecasting.ensemble.linear import Linear, fit_linear
+from hts_pipeline.forecasting.ensemble.networks import Networks, fit_networks
 from hts_pipeline.forecasting.ensemble.origins import WEEK, YEAR, Origins, Scales, measure_scales
-from hts_pipeline.forecasting.ensemble.refiner import Refiner, fit_refiner
 from hts_pipeline.forecasting.panel import Panel
 
 
 @dataclass(frozen=True)
 class Ensemble:
-    """Ridge regressions for each series, refined by networks that all series share.
+    """Ridge regressions for each series, blended with networks that all series share.
 
     Attributes:
         country: Whose holidays the series keep, as an ISO 3166 code.
@@ -41,7 +41,7 @@ class Ensemble:
             *(fit_linear(features, day + 1) for day in range(ceil(horizon / 24))), strict=True
         )
         held_out = np.stack(by_day)
-        refiner = fit_refiner(features, held_out, seed)
+        networks = fit_networks(features, held_out, seed)
         covariates, held_out, effects = fit_covariates(features, held_out)
         return FittedEnsemble(
             self.country,
@@ -49,24 +49,24 @@ class Ensemble:
             features.neighbours,
             features.regions,
             linear,
-            refiner,
+            networks,
             covariates,
-            fit_refiner(features, held_out, seed, effects) if covariates else None,
+            fit_networks(features, held_out, seed, effects) if covariates else None,
         )
 
 
 @dataclass(frozen=True)
 class FittedEnsemble:
-    """`refiner` serves the hours without any covariate, and `informed_refiner` the others."""
+    """`networks` serve the hours without any covariate, and `informed_networks` the others."""
 
     country: str
     scales: Scales
     neighbours: Ints
     regions: Ints
     linear: tuple[Linear, ...]
-    refiner: Refiner
+    networks: Networks
     covariates: tuple[Covariate, ...]
-    informed_refiner: Refiner | None
+    informed_networks: Networks | None
 
     def forecast(self, recent: Panel, horizon: int) -> Floats:
         return self.forecast_from_last(recent, 1)[:, 0, :horizon]
@@ -76,12 +76,12 @@ class FittedEnsemble:
         origins = Origins(recent, days, self.scales, self.country)
         features = Features(origins, self.neighbours, self.regions)
         moves = np.stack([linear.predict(features) for linear in self.linear])
-        refined = self.refiner.refine(features, moves)
-        if self.informed_refiner:
+        best = self.networks.improve(features, moves)
+        if self.informed_networks:
             all_effects = []
             for covariate in self.covariates:
                 moves, effects = covariate.correct(features, moves)
                 all_effects.append(effects)
-            informed = self.informed_refiner.refine(features, moves, all_effects)
-            refined = np.where(any_known(all_effects), informed, refined)
-        return np.concatenate(recent.values[:, -days:] * np.exp(refined * origins.scale), axis=-1)
+            informed = self.informed_networks.improve(features, moves, all_effects)
+            best = np.where(any_known(all_effects), informed, best)
+        return np.concatenate(recent.values[:, -days:] * np.exp(best * origins.scale), axis=-1)

@@ -11,8 +11,8 @@ from functools import cache
 import numpy as np
 
 from hts_pipeline.arrays import Bools, Floats, Ints
-from hts_pipeline.forecasting.ensemble.columns import Singles, side_by_side
-from hts_pipeline.forecasting.ensemble.origins import WEEK, Origins
+from hts_pipeline.forecasting.ensemble.columns import Singles, side_by_side, trailing_mean
+from hts_pipeline.forecasting.ensemble.origins import MONTH, WEEK, Origins
 from hts_pipeline.forecasting.ensemble.ridge import FOLDS, folds_of
 
 # In standard deviations of the covariate.
@@ -31,13 +31,17 @@ class Effects:
     """What a covariate does to each series, in the units of `Origins`.
 
     Attributes:
-        changes: (series, 7 + origins, 24). Day-on-day, from a week before the first origin.
+        change, change_before: (series, origins, 24). Day-on-day, at the origin and a day earlier.
+        anomaly, above_month: (series, origins, 24). As in `Origins`.
         moves: (lead days, series, origins, 24).
         known: As `moves`. Where the covariate is given, and the series' response was learnt.
         readings: (1 + lead days, series, origins, 24). Standardised, from the origin's day on.
     """
 
-    changes: Singles
+    change: Singles
+    change_before: Singles
+    anomaly: Singles
+    above_month: Singles
     moves: Singles
     known: Bools
     readings: Singles
@@ -45,9 +49,11 @@ class Effects:
 
 @dataclass(frozen=True)
 class Response:
-    """Attributes:
-    curves: (series, 1, basis functions, 24).
-    learnt: (lead days, series, 1, 1).
+    """Each series' curves, over its own standardised covariate.
+
+    Attributes:
+        curves: (series, 1, basis functions, 24).
+        learnt: (lead days, series, 1, 1). Whether training held enough examples.
     """
 
     centre: Floats
@@ -56,12 +62,10 @@ class Response:
     learnt: Bools
 
     def effects(self, covariate: Floats, origins: int) -> Effects:
-        standard = (covariate[:, -origins - WEEK - 2 :] - self.centre) / self.deviation
-        readings, known = _windows(standard, len(self.learnt))
-        days = origins + WEEK
-        return _effects(
-            readings[:, -days:], self.curves[:, [0] * days], known[:, -days:], self.learnt
-        )
+        # A month before the first origin, and two days to warm up the averages.
+        standard = (covariate[:, -origins - MONTH - 2 :] - self.centre) / self.deviation
+        views, known = _windows(standard, len(self.learnt))
+        return _effects(views, self.curves, known, self.learnt, origins)
 
 
 def fit_response(
@@ -81,6 +85,7 @@ def fit_response(
     weights = (known[:, :, 2] * origins.panel.trust).astype(np.float32)
     weights = weights[:, WEEK:] * weights[:, WEEK - 1 : -1]
     targets = unexplained.copy()
+    # The weekly cycle is the calendar's to explain.
     for weekday in range(WEEK):
         same, weight = targets[:, weekday::WEEK], weights[:, weekday::WEEK]
         same -= (same * weight).sum(axis=1, keepdims=True) / (weight.sum(axis=1, keepdims=True) + 2)
@@ -95,7 +100,7 @@ def fit_response(
     learnt = ((examples.T >= _LEAST_DAYS) & varies)[..., None, None]
     held_out = (curves[row, np.pad(folds, (WEEK, 0))] for row in range(len(curves)))
     return Response(centre, deviation, curves[:, FOLDS:], learnt), _effects(
-        readings, held_out, known, learnt
+        readings, held_out, known, learnt, origins.count
     )
 
 
@@ -154,8 +159,10 @@ def _fit_curves(views: Singles, targets: Singles, weights: Singles, folds: Ints)
     return (solved.reshape(FOLDS + 1, -1, _HOURS.shape[1]) @ _HOURS.T).astype(np.float32)
 
 
-def _effects(views: Singles, curves: Iterable[Singles], known: Bools, learnt: Bools) -> Effects:
-    """`curves` holds each series' (days, basis functions, 24)."""
+def _effects(
+    views: Singles, curves: Iterable[Singles], known: Bools, learnt: Bools, origins: int
+) -> Effects:
+    """`curves` holds each series' (days or 1, basis functions, 24)."""
     levels = np.stack(
         [
             np.einsum("dbvh,dbh->vdh", _basis(view), curve)
@@ -163,9 +170,16 @@ def _effects(views: Singles, curves: Iterable[Singles], known: Bools, learnt: Bo
         ],
         axis=1,
     )
+    changes = (levels[1] - levels[0]) * known[:, :, 2]
+    # Summed changes, unlike levels, do not jump from one fold's curves to the next.
+    path = np.cumsum(changes, axis=1)
+    week = trailing_mean(path, WEEK)
     return Effects(
-        changes=(levels[1] - levels[0]) * known[:, :, 2],
-        moves=levels[2:, :, WEEK:] - levels[1, :, WEEK:],
-        known=np.moveaxis(known[:, WEEK:, 3:], 2, 0) & learnt,
-        readings=np.moveaxis(views[:, WEEK:, 2:], 2, 0),
+        change=changes[:, -origins:],
+        change_before=changes[:, -origins - 1 : -1],
+        anomaly=(path - week)[:, -origins:],
+        above_month=(week - trailing_mean(path, MONTH))[:, -origins:],
+        moves=levels[2:, :, -origins:] - levels[1, :, -origins:],
+        known=np.moveaxis(known[:, -origins:, 3:], 2, 0) & learnt,
+        readings=np.moveaxis(views[:, -origins:, 2:], 2, 0),
     )

@@ -17,6 +17,8 @@ _LONGEST_RUN_DAYS = 28
 _FEATURE_LIMIT = 8.0
 _MOST_WEIGHT = 1.5
 _OUTLIER = 2.5
+# Divided by the number of training days, and added to each penalty.
+_CAUTION = 6000
 _DAYS_TO_MID_QUARTER = 45
 
 
@@ -62,7 +64,7 @@ def fit_ridges(
         extras: For each series, (days, columns) that only its own ridge reads.
         penalties: Of the shared ridge, per series, and of each series' own.
     """
-    caution = 6000 / max(trust.any(axis=(0, 2)).sum(), 1)
+    caution = _CAUTION / max(trust.any(axis=(0, 2)).sum(), 1)
     shared, held_out = _fit(features, targets, trust, float(penalties[0] * len(features) + caution))
     by_series = []
     for row, extra in enumerate(extras):
@@ -122,6 +124,7 @@ def _design(features: Singles, centre: Singles) -> Singles:
 
 
 def solve_ridge(design: Singles, targets: Singles, weights: Singles, penalty: float) -> Singles:
+    """The coefficients. Arrays are (..., columns), and `weights` has one column."""
     used = weights[..., 0] > 0
     if not used.any():
         return np.zeros((design.shape[-1], targets.shape[-1]), np.float32)

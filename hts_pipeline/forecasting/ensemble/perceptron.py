@@ -8,6 +8,9 @@ import numpy as np
 
 from hts_pipeline.forecasting.ensemble.columns import Singles
 
+_HIDDEN = (192, 192)
+_LEARNING_RATE = 0.002
+_SHARPNESS = 10
 _WARM_UP = 0.05
 _MOMENTUM, _MEMORY = 0.9, 0.99
 
@@ -15,7 +18,7 @@ Batch = tuple[Singles, Singles, Singles]
 
 
 @dataclass(frozen=True)
-class Network:
+class Perceptron:
     """Each layer is a matrix whose last row is the bias."""
 
     layers: list[Singles]
@@ -36,7 +39,7 @@ class Network:
     def gradients(self, inputs: Singles, targets: Singles, weights: Singles) -> list[Singles]:
         """Of the summed, weighted absolute error, with its corner rounded off."""
         *values, outputs = self.activations(inputs)
-        slope = np.clip((outputs - targets) * 10, -1, 1) * weights
+        slope = np.clip((outputs - targets) * _SHARPNESS, -1, 1) * weights
         gradients = [np.empty_like(layer) for layer in self.layers]
         for depth in reversed(range(len(self.layers))):
             np.matmul(values[depth].T, slope, out=gradients[depth][:-1])
@@ -48,20 +51,27 @@ class Network:
 
 
 def train(
-    batches: Iterable[Batch], steps: int, inputs: int, outputs: int, rng: np.random.Generator
-) -> Network:
-    """AdamW over (inputs, targets, weights) batches, from a network that outputs zero."""
+    batches: Iterable[Batch],
+    steps: int,
+    shape: tuple[int, int],
+    decay: float,
+    rng: np.random.Generator,
+) -> Perceptron:
+    """AdamW over (inputs, targets, weights) batches, from a network that outputs zero.
+
+    `shape` is the number of inputs and of outputs; `decay` is the weight decay.
+    """
     layers = [
         np.zeros((rows + 1, columns), np.float32)
-        for rows, columns in pairwise((inputs, *(192, 192), outputs))
+        for rows, columns in pairwise((shape[0], *_HIDDEN, shape[1]))
     ]
     for layer in layers[:-1]:
         layer[:-1] = rng.normal(scale=0.7 / np.sqrt(len(layer)), size=layer[:-1].shape)
-    network = Network(layers)
+    network = Perceptron(layers)
     means = [np.zeros_like(layer) for layer in layers]
     squares = [np.zeros_like(layer) for layer in layers]
     for step, batch in enumerate(batches):
-        rate = 0.002 * min((step + 1) / _WARM_UP, (steps - step) / (1 - _WARM_UP)) / steps
+        rate = _LEARNING_RATE / steps * min((step + 1) / _WARM_UP, (steps - step) / (1 - _WARM_UP))
         unbiased = rate * (1 - _MEMORY ** (step + 1)) ** 0.5
         for layer, gradient, mean, square in zip(
             layers, network.gradients(*batch), means, squares, strict=True
@@ -73,6 +83,6 @@ def train(
             square += np.square(gradient, out=gradient)
             update = np.divide(mean, np.sqrt(square, out=gradient) + 1e-6, out=gradient)
             update *= unbiased
-            layer *= 1 - rate * 1.0
+            layer *= 1 - rate * decay
             layer -= update
     return network

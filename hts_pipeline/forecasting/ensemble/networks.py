@@ -1,0 +1,122 @@
+"""Two kinds of network, each shared by all series and lead days, and their blend.
+
+The refiner corrects the ridges' forecast. The rivals never see it: alone they are worse, but their
+errors differ from the ridges', and so the blend is better than either.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from hts_pipeline.arrays import Ints
+from hts_pipeline.forecasting.ensemble.columns import Singles, side_by_side
+from hts_pipeline.forecasting.ensemble.covariates import any_known, network_columns
+from hts_pipeline.forecasting.ensemble.features import Features
+from hts_pipeline.forecasting.ensemble.linear import rule_of_thumb
+from hts_pipeline.forecasting.ensemble.perceptron import Batch, Perceptron, train
+from hts_pipeline.forecasting.ensemble.response import Effects
+
+
+@dataclass(frozen=True)
+class _Recipe:
+    networks: int
+    most_steps: int
+    most_passes: int
+    decay: float
+
+
+_REFINER = _Recipe(networks=1, most_steps=2400, most_passes=4, decay=1.0)
+_RIVALS = _Recipe(networks=2, most_steps=6500, most_passes=6, decay=0.4)
+# With covariates there is less left to find.
+_INFORMED_RIVALS = _Recipe(networks=1, most_steps=4000, most_passes=6, decay=0.4)
+_CORRECTION_KEPT = 0.85
+_RIVALS_SHARE = 0.3
+_BATCH = 256
+_FIRST_DAY_REPEATS = 3
+_INPUT_LIMIT = 8.0
+
+
+@dataclass(frozen=True)
+class Networks:
+    """Moves, in and out, are (lead days, series, origins, 24)."""
+
+    refiner: list[Perceptron]
+    rivals: list[Perceptron]
+
+    def improve(
+        self, features: Features, linear: Singles, effects: Sequence[Effects] = ()
+    ) -> Singles:
+        refined = linear + _CORRECTION_KEPT * _Task(features, linear, effects).predict(self.refiner)
+        task = _rivals_task(features, len(linear), effects)
+        return refined + _RIVALS_SHARE * (task.start + task.predict(self.rivals) - refined)
+
+
+def fit_networks(
+    features: Features, held_out: Singles, seed: int, effects: Sequence[Effects] = ()
+) -> Networks:
+    """Given covariates' effects, the networks learn only from the hours that have one."""
+    rng = np.random.default_rng(seed)
+    rivals = _INFORMED_RIVALS if effects else _RIVALS
+    return Networks(
+        _Task(features, held_out, effects).fit(_REFINER, rng),
+        _rivals_task(features, len(held_out), effects).fit(rivals, rng),
+    )
+
+
+class _Task:
+    """To correct `start`. There is a row for each lead day, series and origin."""
+
+    def __init__(
+        self, features: Features, start: Singles, effects: Sequence[Effects], *extras: Singles
+    ) -> None:
+        self.start, self._origins, self._effects = start, features.origins, effects
+        self._identity = 4 * np.eye(start.shape[1], dtype=np.float32)
+        self._at_origin = _limited(features.at_origin(), *extras)
+        self._at_lead = np.concatenate(
+            [
+                _limited(features.at_lead(day + 1, move), *network_columns(effects, day))
+                for day, move in enumerate(start)
+            ]
+        )
+
+    def predict(self, networks: list[Perceptron]) -> Singles:
+        inputs = self._inputs(np.arange(len(self._at_lead)))
+        outputs = np.mean([network.predict(inputs) for network in networks], axis=0)
+        return outputs.reshape(self.start.shape) * self._origins.spread
+
+    def fit(self, recipe: _Recipe, rng: np.random.Generator) -> list[Perceptron]:
+        origins = self._origins
+        moves, trust = np.stack([origins.outcome(d + 1) for d in range(len(self.start))], axis=1)
+        if self._effects:
+            trust *= any_known(self._effects)
+        targets = ((moves - self.start) / origins.spread).reshape(-1, 24)
+        # Errors are judged in the series' own units, so hours of high demand count for more.
+        size = origins.spread * np.exp(np.clip(origins.above_year * origins.scale, -0.6, 0.6))
+        weights = (trust * size).reshape(-1, 24)
+        usable = np.flatnonzero(weights.any(axis=1))
+        steps = min(recipe.most_steps, recipe.most_passes * len(usable) // _BATCH)
+        pool = np.repeat(usable, np.where(usable < len(self._at_origin), _FIRST_DAY_REPEATS, 1))
+
+        def batches() -> Iterator[Batch]:
+            for rows in np.resize(rng.permutation(pool), (steps, _BATCH)):
+                yield self._inputs(rows), targets[rows], weights[rows]
+
+        shape = self._inputs(usable[:0]).shape[1], 24
+        return [train(batches(), steps, shape, recipe.decay, rng) for _ in range(recipe.networks)]
+
+    def _inputs(self, rows: Ints) -> Singles:
+        """Put together on demand, so that what the lead days share is stored once."""
+        shared = rows % len(self._at_origin)
+        series = self._identity[shared // self._origins.count]
+        return np.hstack([self._at_origin[shared], self._at_lead[rows], series])
+
+
+def _rivals_task(features: Features, lead_days: int, effects: Sequence[Effects]) -> _Task:
+    guesses = [rule_of_thumb(features.origins, day + 1) for day in range(lead_days)]
+    return _Task(features, np.stack(guesses), effects, *features.surroundings())
+
+
+def _limited(*parts: Singles) -> Singles:
+    columns = side_by_side(*parts)
+    return np.clip(columns, -_INPUT_LIMIT, _INPUT_LIMIT, out=columns).reshape(-1, columns.shape[-1])
