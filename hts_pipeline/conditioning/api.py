@@ -30,7 +30,6 @@ from hts_pipeline.hierarchy.tables import Frame, like
 
 LEVELS = (0.03, 0.1, 0.25, 0.5, 0.75, 0.9, 0.97)
 MIN_PARTICLES = 1_000
-_MAX_LEVELS = 999
 
 
 def condition(
@@ -163,6 +162,6 @@ def _request(draws: int, particles: int, quantiles: Sequence[float], seed: int) 
         if not isinstance(value, Integral) or value < least:
             raise InputError(f"{name} must be a whole number of at least {least:,}, not {value}")
     levels: Floats = np.unique(np.asarray(quantiles, dtype=np.float64))
-    if len(levels) > _MAX_LEVELS or not ((levels > 0) & (levels < 1)).all():
-        raise InputError(f"Quantiles must lie between 0 and 1, and be at most {_MAX_LEVELS}")
+    if not ((levels > 0) & (levels < 1)).all():
+        raise InputError("Quantiles must lie between 0 and 1")
     return Request(int(draws), int(particles), levels, np.random.default_rng(seed))

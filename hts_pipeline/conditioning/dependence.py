@@ -1,9 +1,10 @@
 """Correlation between the base forecasts, from a covariance or from residuals."""
 
 from dataclasses import dataclass, replace
+from math import lgamma
 
 import numpy as np
-from scipy import optimize, special
+import scipy
 
 from hts_pipeline.arrays import Floats, Ints
 from hts_pipeline.conditioning.families import Gaussians
@@ -57,11 +58,11 @@ def inverse_wishart(rows: Ints, residuals: Floats) -> tuple[Dependence, float]:
         freedom = weight + series + 1 + times
         leverage = (squares / (squares + weight)) @ directions**2
         volume = np.log1p(squares / weight).sum() + series * log_weight
-        constant = special.gammaln(freedom / 2) - special.gammaln((freedom - series) / 2)
+        constant = lgamma(freedom / 2) - lgamma((freedom - series) / 2)
         return -(constant - volume / 2 + (freedom - 1) / 2 * np.log1p(-leverage).mean())
 
     bounds = (0, np.log(max(4 * series, times)))
-    weight = np.exp(optimize.minimize_scalar(loss, bounds=bounds, method="bounded").x)
+    weight = np.exp(scipy.optimize.minimize_scalar(loss, bounds=bounds, method="bounded").x)
     total = weight + times
     covariance = Covariance(variances * weight / total, complete / np.sqrt(total))
     return Dependence(rows, covariance), float(total + 2)

@@ -6,13 +6,14 @@ import numpy as np
 from scipy import special
 
 from hts_pipeline.arrays import Floats, Ints
-from hts_pipeline.conditioning.errors import ConflictError
+from hts_pipeline.conditioning.errors import ConflictError, check_limit
 from hts_pipeline.conditioning.forecasts import Forecasts
 from hts_pipeline.conditioning.tally import Request, Tally
 from hts_pipeline.hierarchy.structure import Matrix
 from hts_pipeline.reconciliation import Covariance
 from hts_pipeline.reconciliation.projection import Projection
 
+MAX_PAIRS = 5_000_000_000
 _BLOCK_CELLS = 4_000_000
 # A variance that conditioning shrinks below this share has lost its digits to subtraction.
 _CANCELLED = 1e-5
@@ -26,6 +27,7 @@ def gaussian(forecasts: Forecasts, request: Request) -> Tally:
     """
     hierarchy, dof = forecasts.hierarchy, request.dof
     top = hierarchy.n_uppers
+    check_limit(top * hierarchy.n_nodes, MAX_PAIRS, "totals × nodes", "use project")
     tally = Tally(forecasts.layout, request, counts=False)
     for slots, projection, mean in conditioned_means(forecasts):
         mean = hierarchy.aggregate(mean[top:])
@@ -34,7 +36,8 @@ def gaussian(forecasts: Forecasts, request: Request) -> Tally:
             gap = hierarchy.constraints @ forecasts.moments[0][:, slots]
             widening = (dof - 2 + (gap * projection.solve(gap)).sum(axis=0)) / (dof + top - 2)
             standard = special.stdtrit(dof + top, request.levels) * np.sqrt(1 - 2 / (dof + top))
-        variance = np.outer(_variances(projection), widening)
+        unknown = forecasts.moments[1, :, slots[0]] > 0
+        variance = np.outer(_variances(projection) * unknown, widening)
         tally.mean[:, slots], tally.variance[:, slots] = mean, variance
         tally.quantiles[:, slots] = mean[..., None] + np.sqrt(variance)[..., None] * standard
         width = max(_BLOCK_CELLS // hierarchy.n_nodes, 1)

@@ -44,17 +44,13 @@ class Bundles:
         members, totals = list(map(np.array, found.values())), [above[leaf] for leaf in firsts]
         return cls(members, totals, sparse.csr_array(links[:, firsts]))
 
-    def particles(self, request: Request) -> int:
-        """Sums are cheap beside leaves, so more are drawn than were asked for."""
-        nodes = sum(self.aggregation.shape)
-        check_particles(nodes, request.particles)
-        more = min(_OVERSAMPLING * request.wanted, _OVERSAMPLED_VALUES // nodes)
-        return max(request.particles, more)
-
 
 def mixcond(forecasts: Forecasts, request: Request) -> Tally:
     bundles, top = Bundles.of(forecasts.hierarchy), forecasts.hierarchy.n_uppers
-    size = bundles.particles(request)
+    nodes = sum(bundles.aggregation.shape)
+    check_particles(nodes, request.particles)
+    # Sums are cheap beside leaves, so extra ones make up for what the weights cost.
+    size = max(request.particles, min(_OVERSAMPLING * request.wanted, _OVERSAMPLED_VALUES // nodes))
     tally = Tally(forecasts.layout, request, counts=True)
     forecasts = centred(forecasts)
     for slot in range(forecasts.layout.slots):

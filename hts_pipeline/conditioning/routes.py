@@ -30,7 +30,7 @@ def run(forecasts: Forecasts, method: str | None, request: Request) -> tuple[str
         notes.append(f"Only the means and variances of {forecasts.hierarchy.name(rows)} are used")
     for name in (*better, last):
         try:
-            if name in _SAMPLED:
+            if name in (*_SAMPLED, "tdcond"):
                 name, tally = _sampled(forecasts, name, request)
             else:
                 tally = METHODS[name].run(forecasts, request)
@@ -62,7 +62,8 @@ def _sampled(forecasts: Forecasts, method: str, request: Request) -> tuple[str, 
             f"modes, where {method} can miss values"
         )
         failure = ConflictError(doubt) if tally.surprise > _UNRELIABLE else None
-    for name in _fitting(forecasts, _EXACT):
+    # TDcond aims at another distribution, so nothing can stand in for it.
+    for name in _fitting(forecasts, _EXACT if method in _SAMPLED else ()):
         with suppress(TooLargeError):
             exact = METHODS[name].run(forecasts, request)
             exact.notes.append(f"{doubt}; {name} took over")

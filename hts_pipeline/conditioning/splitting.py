@@ -8,8 +8,8 @@ from hts_pipeline.arrays import Floats
 from hts_pipeline.conditioning.choosing import choose, narrowest
 from hts_pipeline.conditioning.sums import Sum
 
-_TABLE_CELLS = 1_000_000
-_ROUNDS = 6
+_TABLE_CELLS = 200_000
+_ROUNDS = 10
 
 
 def draw(pmf: Floats, size: int, random: np.random.Generator) -> np.ndarray:
@@ -58,10 +58,10 @@ def _first_term(
     if slots > 1:
         keys = totals + np.arange(0, slots * span, span, dtype=narrowest(slots * span))[:, None]
     keys = keys.ravel()
-    if rest.size <= max(keys.size // 4, 2_000):
+    if rest.size <= max(keys.size // 2, 2_000):
         chosen = choose((first[:, None] * rest).reshape(-1, width), keys, random)
     elif slots == 1 and rest.size > 4 * keys.size:
-        chosen, left = _by_rejection(first, padded[0], keys, random)
+        chosen, left = _by_rejection(first[0], second[0, :span], keys, random)
         if left.size:
             chosen[left] = _by_table(first, rest, keys[left], random)
     else:
@@ -91,16 +91,18 @@ def _by_table(
 
 
 def _by_rejection(
-    first: Floats, padded: Floats, totals: np.ndarray, random: np.random.Generator
+    first: Floats, second: Floats, totals: np.ndarray, random: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Proposes from `first` alone. Returns the draws, and which of them are still to be made."""
-    chances, width = padded / padded.max(), first.shape[1]
-    chosen, left = np.empty(len(totals), narrowest(width)), np.arange(len(totals))
-    ends = totals.astype(np.int64) + (width - 1)
+    """Proposes the more peaked term alone. Returns the draws, and which are still to be made."""
+    if second.max() > first.max():
+        others, left = _by_rejection(second, first, totals, random)
+        return totals - others, left
+    chances = np.concatenate([[0], second / second.max(), [0]], dtype=np.float64)
+    chosen, left, ends = np.empty_like(totals), np.arange(len(totals)), totals + np.int64(1)
     for _ in range(_ROUNDS):
-        chosen[left] = proposed = draw(first, len(left), random)[0]
-        refused = (chances.take(ends - proposed) <= random.random(len(left))).nonzero()[0]
-        left, ends = left.take(refused), ends.take(refused)
-        if not 0 < len(left) < 0.8 * len(proposed):
+        chosen[left] = proposed = draw(first[None], len(left), random)[0]
+        refused = chances.take(ends - proposed, mode="clip") <= random.random(len(left))
+        left, ends = left.compress(refused), ends.compress(refused)
+        if not 0 < len(left) < 0.9 * len(proposed):
             break
     return chosen, left

@@ -11,6 +11,7 @@ from hts_pipeline.conditioning.forecasts import Layout
 from hts_pipeline.conditioning.ragged import frequencies, ranges, runs
 
 MAX_DRAW_BYTES = 4 << 30
+MAX_QUANTILES = 200_000_000
 MAX_PMF_VALUES = 100_000_000
 # Above this many, draws of counts take the narrowest integer type that holds them.
 _ROOMY_DRAWS = 1 << 24
@@ -37,6 +38,8 @@ class Tally:
     def __init__(self, layout: Layout, request: Request, counts: bool) -> None:
         self.layout, self.request = layout, request
         self.mean, self.variance = np.empty(layout.shape), np.empty(layout.shape)
+        quantiles = self.mean.size * len(request.levels)
+        check_limit(quantiles, MAX_QUANTILES, "quantiles", "ask for fewer")
         self.quantiles = np.empty((*layout.shape, len(request.levels)))
         self.ess = np.full(layout.slots, np.inf)
         self.notes: list[str] = []

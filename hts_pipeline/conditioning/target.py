@@ -8,10 +8,12 @@ import numpy as np
 from scipy import sparse
 
 from hts_pipeline.arrays import Floats, Ints
+from hts_pipeline.conditioning.errors import check_limit
 from hts_pipeline.conditioning.forecasts import Forecasts
 from hts_pipeline.conditioning.splitting import draw
 from hts_pipeline.conditioning.sums import DEEP, Sum
 
+MAX_CORRELATED = 5_000
 _MAX_TABLE = 5_000
 _LEAST_EIGENVALUE = 1e-9
 
@@ -129,6 +131,7 @@ def _blocks(forecasts: Forecasts, slot: int) -> list[Block]:
     if forecasts.correlation is None:
         return []
     top = forecasts.hierarchy.n_uppers
+    check_limit(top, MAX_CORRELATED, "correlated totals", "use gaussian or project")
     mean, variance = forecasts.moments[:, :top, slot]
     factor = forecasts.correlation.factor[:top] * (variance > 0)[:, None]
     correlation = factor @ factor.T

@@ -15,7 +15,7 @@ from hts_pipeline.conditioning.families import Gaussians
 from hts_pipeline.conditioning.forecasts import Forecasts, Layout
 from hts_pipeline.conditioning.gaussian import noise, project, projection_under
 from hts_pipeline.conditioning.mixed import Bundles, share_out
-from hts_pipeline.conditioning.sampling import LEAST_ESS, sample
+from hts_pipeline.conditioning.sampling import check_particles, sample
 from hts_pipeline.conditioning.sums import DEEP, SHALLOW, Adder, Sum
 from hts_pipeline.conditioning.tally import Request, Tally
 from hts_pipeline.conditioning.target import Block, Margin, Target
@@ -24,7 +24,7 @@ from hts_pipeline.hierarchy import Hierarchy
 from hts_pipeline.reconciliation import Covariance
 
 MAX_BANDS = 100
-_MAX_ROUNDS = 50
+_LEAST_SHARE = 0.02
 _WORTH_TELLING = 0.01
 
 
@@ -83,7 +83,8 @@ class _Bands:
 def tdcond(forecasts: Forecasts, request: Request) -> Tally:
     hierarchy = forecasts.hierarchy
     bundles, top = Bundles.of(hierarchy), hierarchy.n_uppers
-    size, links = bundles.particles(request), bundles.aggregation
+    size, links = request.particles, bundles.aggregation
+    check_particles(sum(links.shape), size)
     lowest = np.full(links.shape[1], -1)
     alone = np.flatnonzero(np.diff(links.indptr) == 1)
     lowest[links.indices[links.indptr[alone]]] = alone
@@ -103,7 +104,7 @@ def tdcond(forecasts: Forecasts, request: Request) -> Tally:
             refused += (~allowed).sum(axis=1)
             shares.append(kept[-1].shape[1] / drawn.shape[1])
             name = forecasts.layout.name([max(lowest[refused.argmax()], 0)], slot)
-            if np.mean(shares) * size * _MAX_ROUNDS < max(request.particles, LEAST_ESS):
+            if np.mean(shares) < _LEAST_SHARE:
                 raise ConflictError(f"{name} conflicts with its leaves: they cannot add up to it")
         if np.mean(shares) < 1 - _WORTH_TELLING and not tally.notes:
             tally.notes.append(
@@ -138,9 +139,8 @@ def _totals(
     def name(rows: Ints, _: int = 0) -> str:
         return forecasts.layout.name(rows, slot)
 
-    if has_total.all():
-        beside = np.zeros((len(higher), 1))
-    else:
+    beside = np.zeros((len(higher), 1))
+    if not has_total.all():
         gaps = constraints @ (projection.covariance @ constraints.T.toarray())
         sd = np.sqrt(np.diag(gaps))
         block = Block.of(

@@ -270,3 +270,16 @@ def test_a_mode_that_sampling_would_miss_is_refused_without_one():
 def test_a_total_may_exceed_each_of_its_subtotals():
     forecasts = dict.fromkeys("abcd", Poisson(1)) | dict.fromkeys("PQ", Normal(3, 0))
     assert condition(forecasts | {"T": Poisson(2)}, TREES[2]).mean[0, 0] == 6
+
+
+@pytest.mark.parametrize("spiky", [False, True])
+def test_wide_counts_are_split_exactly(spiky):
+    first = stats.poisson.pmf(np.arange(400), 150)
+    if spiky:
+        first = np.r_[0.9, np.full(999, 0.1 / 999)]
+    forecasts = {"T": NegativeBinomial(400, 5), "a": Pmf(first), "b": Poisson(300)}
+    result = condition(forecasts, PAIR, draws=20_000)
+    for name, draws in zip(PAIR.ids, result.draws[:, 0], strict=True):
+        exact = result.pmf(name).cumsum()
+        seen = np.bincount(draws, minlength=len(exact)).cumsum() / len(draws)
+        assert abs(seen - exact).max() < 1.95 / np.sqrt(len(draws))

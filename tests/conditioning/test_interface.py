@@ -71,7 +71,7 @@ def test_pandas_in_pandas_out_and_results_go_back_in():
 
 @pytest.mark.parametrize("method", METHODS)
 def test_every_method_keeps_the_contract(method):
-    base = {"T": Normal(np.array([9.0, 4]), 2), "a": Poisson(0), "b": Pmf(np.array([0.2] * 5))}
+    base = {"T": Normal(np.array([5.0, 3]), 2), "a": Poisson(0), "b": Pmf(np.array([0.2] * 5))}
     before, state = copy.deepcopy(base), np.random.get_state()[1].copy()  # noqa: NPY002
     options = {"residuals": RESIDUALS} if method in ("t", "bootstrap") else {}
     first, same, other = (
