@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -53,6 +54,7 @@ def forecast(
     season: int | None = None,
     missing: str = "auto",
     time_format: str | None = None,
+    time_zone: str | None = None,
     seed: int = 0,
     jobs: int | None = None,
     notify: Callable[[str], None] | None = None,
@@ -72,7 +74,8 @@ def forecast(
         grains: Coarser grains, such as "week,month", to forecast too and reconcile with.
         season: The length of a cycle in periods, in place of the calendar's.
         missing: What a period without a row means: "zero", "fill" (unknown) or "auto".
-        time_format: How a file's ambiguous dates are written, such as "%d/%m/%Y".
+        time_format: How ambiguous dates are written, such as "%d/%m/%Y".
+        time_zone: The zone whose days count, for times that have a zone or offsets from UTC.
         jobs: The most processes to use; all cores by default.
         notify: Told each of the result's notes as it arises.
     """
@@ -87,8 +90,8 @@ def forecast(
         levels=levels or "",
         covariate_specs=split_names(covariates),
         model_specs=split_names(models),
-        methods=split_names(methods),
-        grains=split_names(grains),
+        methods=tuple(map(str.lower, split_names(methods))),
+        grains=tuple(map(str.lower, split_names(grains))),
         holidays=holidays,
         season=season,
         missing=missing,
@@ -100,13 +103,17 @@ def forecast(
         if notify is not None:
             notify(message)
 
+    reading: dict[str, Any] = {
+        "may_be_empty": request.keys,
+        "time_format": time_format,
+        "time_zone": time_zone,
+        "offsets": "local" if request.grains or holidays else "dates",
+    }
     if isinstance(data, Path | str):
-        data = given = table = read_table(
-            data, request.columns, may_be_empty=request.keys, time_format=time_format
-        )
+        data = given = table = read_table(data, request.columns, **reading)
     else:
         given = to_polars(data, "data")
-        table = conform(given, request.columns, may_be_empty=request.keys)
+        table = conform(given, request.columns, **reading)
     session = Session(request, np.random.default_rng(seed), jobs, note, progress or _quiet)
     forecasts, comparison = _run(build_history(table, request, note), session)
     whole_numbers = (key for key in request.keys if given.schema.get(key, pl.String).is_integer())

@@ -65,11 +65,6 @@ def plan_grains(history: History, grains: tuple[str, ...], horizon: int) -> Cale
     frequency, known = history.frequency, history.periods
     if frequency.unit == "number":
         raise InputError("Grains need dates, and the time column holds plain numbers.")
-    if frequency.open_slots:
-        raise InputError(
-            f"Grains need a row for every step of the calendar, and the data is {frequency.name}. "
-            "Add rows of zero for the closed times."
-        )
     finest = Grain.named(own_grain(frequency))
     coarser = [grain for grain in map(Grain.named, grains) if grain.seconds != finest.seconds]
     if finer := [grain.name for grain in coarser if grain.seconds < finest.seconds]:
@@ -77,13 +72,20 @@ def plan_grains(history: History, grains: tuple[str, ...], horizon: int) -> Cale
     names = [finest.name, *(grain.name for grain in coarser)]
     # Two of the longest periods, and some slack, always hold a whole one.
     room = 3 * max(grain.seconds for grain in (finest, *coarser)) // finest.seconds
-    times = frequency.times(known + max(horizon, min(room, MAX_HORIZON)))
+    times = frequency.times(known + max(horizon, min(room, MAX_HORIZON)) + 1)
     week_start = WEEKDAYS[times.dt.weekday()[0] - 1 if finest.every.endswith("w") else 0]
 
     def periods(start: int, stop: int) -> Periods:
-        return from_calendar(times[start:stop], names, week_start=week_start)
+        # A period is whole if the step before lies outside it, even if it opens on a closed day.
+        edge = times[max(start - 1, 0) : start + 1]
+        fresh = [
+            g.name for g in coarser if Grain.named(g.name, week_start).floor(edge).n_unique() > 1
+        ]
+        return from_calendar(
+            times[start:stop], names, week_start=week_start, keep_started=fresh, until=times[stop]
+        )
 
-    ahead = periods(known, len(times))
+    ahead = periods(known, len(times) - 1)
     for grain in names:
         if not (ends := _ends(ahead, grain)).size:
             raise InputError(f"A whole {grain} takes over {MAX_HORIZON:,} steps, the limit.")

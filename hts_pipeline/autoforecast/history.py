@@ -96,7 +96,7 @@ def build_history(table: pl.DataFrame, request: Request, notify: Callable[[str],
     if frequency.unit == "number" and request.season is None:
         notify("Numbered periods have no season unless --season gives its length.")
     if request.holidays and getattr(times.dtype, "time_zone", None) == "UTC":
-        notify("Holidays fall on UTC days. For local days, give local times without offsets.")
+        notify("Holidays fall on UTC days. For local days, give --time-zone.")
     _describe_filling(hierarchy, filled, stamps, notify)
     covariates = {name: spread(table[name]) for name in request.covariates}
     return History(

@@ -50,7 +50,7 @@ class Request:
         if self.missing not in MISSING:
             raise InputError(f"--missing must be one of {', '.join(MISSING)}: {self.missing!r}.")
         for spec in self.model_specs:
-            if (model := spec.rpartition("=")[2].strip()) not in NAMES:
+            if (model := spec.rpartition("=")[2].strip().lower()) not in NAMES:
                 raise InputError(f"Unknown model {model!r}; choose from {', '.join(NAMES)}.")
         for method in self.methods:
             get_method(method)
@@ -86,7 +86,7 @@ class Request:
         by_columns = {_level_key(level): level for level in hierarchy.levels}
         fixed, free = {}, []
         for spec in self.model_specs:
-            level, _, model = (part.strip() for part in spec.rpartition("="))
+            level, _, model = (part.strip() for part in spec.lower().rpartition("="))
             if not level:
                 free.append(model)
                 continue

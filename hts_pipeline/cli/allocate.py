@@ -1,5 +1,6 @@
 """`hts allocate`: split totals down a hierarchy or down in time."""
 
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -39,6 +40,7 @@ def command(
     parent_col: options.ParentColumn = "parent",
     child_col: options.ChildColumn = "child",
     time_format: options.TimeFormat = None,
+    time_zone: options.TimeZone = None,
 ) -> None:
     """Split totals by the shares in a history or in forecasts, down a hierarchy or down in time.
 
@@ -58,10 +60,18 @@ def command(
     if (grain is None) != (to is None) or (hierarchy is None) == (grain is None):
         raise InputError("Give either --hierarchy, or --grain and --to")
     columns = Columns(id_col, time_col, cutoff_col, actual_col)
-    amounts = read_series(totals, columns, time_format, optional=(id_col,))
+    read = partial(
+        read_series,
+        columns=columns,
+        time_format=time_format,
+        time_zone=time_zone,
+        offsets="local" if by or grain else "utc",
+        optional=(id_col, time_col),
+    )
+    amounts = read(totals)
     common: dict[str, Any] = {
-        "history": history and read_series(history, columns, time_format),
-        "forecasts": forecasts and read_series(forecasts, columns, time_format),
+        "history": history and read(history),
+        "forecasts": forecasts and read(forecasts),
         "by": split_names(by),
         "proportions": proportions,
         "window": window,

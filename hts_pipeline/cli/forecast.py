@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
-from hts_pipeline.cli.options import Out, TimeFormat
+from hts_pipeline.cli.options import Out, TimeFormat, TimeZone
 
 if TYPE_CHECKING:
     import polars as pl
@@ -45,6 +45,7 @@ def command(
         str, Option(help="What a period without a row means: zero, fill (unknown) or auto.")
     ] = "auto",
     time_format: TimeFormat = None,
+    time_zone: TimeZone = None,
     seed: Annotated[int, Option(help="Seed of the sample paths.")] = 0,
     jobs: Annotated[int | None, Option(help="Most processes to use; by default all cores.")] = None,
     out: Out = None,
@@ -89,6 +90,7 @@ def command(
             season=season,
             missing=missing,
             time_format=time_format,
+            time_zone=time_zone,
             seed=seed,
             jobs=jobs,
             notify=say,

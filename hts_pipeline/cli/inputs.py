@@ -10,9 +10,11 @@ import polars as pl
 from hts_pipeline.cli.output import say
 from hts_pipeline.errors import InputError
 from hts_pipeline.files import NUMBER, TEXT, TIME, read_table
+from hts_pipeline.files.times import Offsets
 from hts_pipeline.hierarchy import Hierarchy
 from hts_pipeline.hierarchy.grids import Columns
 from hts_pipeline.hierarchy.inputs import as_hierarchy
+from hts_pipeline.hierarchy.naming import first_few
 
 
 def read_hierarchy(path: Path, parent: str = "parent", child: str = "child") -> Hierarchy:
@@ -26,10 +28,16 @@ def read_series(
     path: Path,
     columns: Columns,
     time_format: str | None,
+    time_zone: str | None = None,
+    offsets: Offsets = "utc",
+    *,
     optional: tuple[str, ...] = (),
     keep_text: bool = False,
 ) -> pl.DataFrame:
-    """Ids, times, any cutoffs and grains, and every column of numbers."""
+    """Ids, times, any cutoffs and grains, and every column of numbers.
+
+    If the time is `optional`, a table with nothing but ids and one value column may lack it.
+    """
     kinds = {
         columns.id: TEXT,
         columns.time: TIME,
@@ -37,15 +45,23 @@ def read_series(
         columns.grain: TEXT,
         columns.actual: NUMBER,
     }
-    return read_table(
+    table = read_table(
         path,
         kinds,
         optional=[columns.cutoff, columns.grain, columns.actual, *optional],
         others=NUMBER,
         time_format=time_format,
+        time_zone=time_zone,
+        offsets=offsets,
         keep_text=keep_text,
         notify=say,
     )
+    # Any other column may be the time under another name, and would pass for values.
+    if columns.time not in table and table.drop(columns.id, strict=False).width > 1:
+        raise InputError(
+            f"{path} has no column {columns.time!r}. Its columns are {first_few(table.columns)}."
+        )
+    return table
 
 
 def read_bounds(path: Path, columns: Columns, time_format: str | None) -> pl.DataFrame:

@@ -19,6 +19,10 @@ ActualColumn = Annotated[str, Option(help="Actual values.", rich_help_panel=_NAM
 GrainColumn = Annotated[str, Option(help="Each row's time grain.", rich_help_panel=_NAMES)]
 ParentColumn = Annotated[str, Option(help="The edges' parents.", rich_help_panel=_NAMES)]
 ChildColumn = Annotated[str, Option(help="The edges' children.", rich_help_panel=_NAMES)]
+TimeZone = Annotated[
+    str | None,
+    Option(help="The zone of times with UTC offsets, as Europe/Berlin.", rich_help_panel=_NAMES),
+]
 TimeFormat = Annotated[
     str | None, Option(help="How ambiguous dates are written, as %d/%m/%Y.", rich_help_panel=_NAMES)
 ]

@@ -1,5 +1,6 @@
 """`hts reconcile`: make a user's own point forecasts add up."""
 
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -58,6 +59,7 @@ def command(
     parent_col: options.ParentColumn = "parent",
     child_col: options.ChildColumn = "child",
     time_format: options.TimeFormat = None,
+    time_zone: options.TimeZone = None,
 ) -> None:
     """Make your own forecasts add up, for every model, horizon and backtest fold at once.
 
@@ -92,12 +94,17 @@ def command(
     if constraints:
         weights = read_table(constraints, {}, others=NUMBER, notify=say).fill_null(0)
         structure = from_constraints(weights.to_numpy(), weights.columns)
-    base = read_series(forecasts, columns, time_format, keep_text=True)
+    read = partial(read_series, columns=columns, time_format=time_format, time_zone=time_zone)
+    base = read(forecasts, optional=(time_col,), keep_text=True)
+    if has_grains := grain_col in base and base[grain_col].n_unique() > 1:
+        read = partial(read, offsets="local")
+        if getattr(base.schema.get(time_col), "time_zone", None):
+            base = read(forecasts, keep_text=True)
     names = split_names(method)
     one = names[0] if names else None
     common: dict[str, Any] = {
-        "residuals": residuals and read_series(residuals, columns, time_format),
-        "history": history and read_series(history, columns, time_format),
+        "residuals": residuals and read(residuals),
+        "history": history and read(history),
         "nonnegative": nonnegative,
         "whole": whole,
         "middle_level": middle_level,
@@ -106,7 +113,7 @@ def command(
         "notify": say,
     }
     with plain_warnings():
-        if grain_col in base and base[grain_col].n_unique() > 1:
+        if has_grains:
             if bounds or covariance or len(names) > 1:
                 raise InputError("Across grains, give one method and no --bounds or --covariance")
             pairs = [name.rpartition("@")[::2] for name in pin or []]

@@ -10,6 +10,7 @@ _MISSING = ["na", "n/a", "#n/a", "nan", "null", "none", "-", "–", "—", "."]
 _EITHER_WAY = r"^[+-]?[1-9]\d{0,2}[.,]\d{3}$"
 _LIKE_A_NUMBER = r"^[-+−(]?[$€£¥]?[\d.,'\u2019\s]*\d([eE][-+]?\d+)?\s?[-)%$€£¥]?$"
 _OTHER_MARK = {".": ",", ",": "."}
+_FLAGS = {"true": "1", "false": "0", "yes": "1", "no": "0"}
 
 
 def parse_numbers(cells: Cells, names: Sequence[str], decimal: str | None) -> list[pl.Series]:
@@ -56,9 +57,14 @@ def _parse_texts(
 
 
 def _tidy(text: pl.Series) -> pl.Series:
-    """Null for a missing value; otherwise plain digits and spaces, with any minus in front."""
+    """Null for a missing value; otherwise plain digits and spaces, with any minus in front.
+
+    A column of nothing but flags, such as TRUE and FALSE, is ones and zeros.
+    """
     cell = pl.col("cell")
     tidy = text.to_frame("cell")
+    if text.str.contains(f"(?i)^({'|'.join(_FLAGS)})$").all():
+        return text.str.to_lowercase().replace(_FLAGS)
     if text.str.contains(r"[^0-9.,]").any():
         tidy = tidy.select(cell.str.normalize("NFKC").str.strip_chars()).select(
             pl.when(~cell.str.to_lowercase().is_in([*_MISSING, ""])).then(

@@ -13,7 +13,7 @@ from hts_pipeline.errors import InputError
 from hts_pipeline.files import delimited
 from hts_pipeline.files.cells import Cells, choose_columns
 from hts_pipeline.files.numbers import holds_numbers, parse_numbers
-from hts_pipeline.files.times import parse_times
+from hts_pipeline.files.times import Clock, Offsets, parse_times
 
 Kind = Literal["text", "time", "number"]
 TEXT: Kind = "text"
@@ -33,6 +33,8 @@ def read_table(
     others: Kind | None = None,
     keep_text: bool = False,
     time_format: str | None = None,
+    time_zone: str | None = None,
+    offsets: Offsets = "utc",
     decimal: Literal[".", ","] | None = None,
     allow_no_rows: bool = False,
     notify: Callable[[str], None] | None = None,
@@ -49,9 +51,11 @@ def read_table(
             column without a single number is left out, and `notify` is told.
         keep_text: Keep such a column as text instead, empty cells included.
         time_format: The strftime format to try first. It settles whether the day comes first.
+        time_zone: The zone to put times in, if they have a zone or offsets from UTC.
+        offsets: What becomes of times with offsets if there is no `time_zone`; see `Clock`.
         decimal: The decimal mark, where the caller knows it.
     """
-    source = str(path)
+    source, clock = str(path), Clock(time_format, time_zone, offsets)
     data = _load(Path(path))
     if data.startswith(b"PAR1"):
         cells = _parquet_cells(data, source, columns, optional, others is not None)
@@ -68,7 +72,7 @@ def read_table(
             del kinds[name]
             if notify is not None:
                 notify(f"Ignoring column {name!r} of {source}: it holds no numbers.")
-    return _convert(cells, kinds, may_be_empty, time_format, decimal)
+    return _convert(cells, kinds, may_be_empty, clock, decimal)
 
 
 def conform(
@@ -77,11 +81,14 @@ def conform(
     *,
     may_be_empty: Collection[str] = (),
     source: str = "The data",
+    time_format: str | None = None,
+    time_zone: str | None = None,
+    offsets: Offsets = "utc",
 ) -> pl.DataFrame:
     """The `columns` of a frame in memory, found, converted and checked as those of a file are."""
     chosen = choose_columns(frame.columns, columns, (), False, source)
     cells = _frame_cells(frame.lazy(), chosen, source)
-    return _convert(cells, columns, may_be_empty, None, None)
+    return _convert(cells, columns, may_be_empty, Clock(time_format, time_zone, offsets), None)
 
 
 def _load(path: Path) -> bytes:
@@ -133,7 +140,7 @@ def _convert(
     cells: Cells,
     kinds: Mapping[str, Kind | None],
     may_be_empty: Collection[str],
-    time_format: str | None,
+    clock: Clock,
     decimal: str | None,
 ) -> pl.DataFrame:
     labels = pl.selectors.categorical() | pl.selectors.enum()
@@ -142,7 +149,7 @@ def _convert(
     for name, kind in kinds.items():
         if kind == NUMBER:
             continue
-        column = parse_times(cells, name, time_format) if kind == TIME else _text(cells, name)
+        column = parse_times(cells, name, clock) if kind == TIME else _text(cells, name)
         if name not in may_be_empty:
             cells.refuse(name, column.is_null(), "is empty. Fill it in, or remove the row.")
         converted[name] = column

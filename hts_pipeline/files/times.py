@@ -1,6 +1,9 @@
 """Times as people write them. Each distinct spelling is parsed once."""
 
 import re
+from dataclasses import dataclass
+from typing import Literal
+from zoneinfo import available_timezones
 
 import polars as pl
 
@@ -29,9 +32,35 @@ _SPELLINGS = (
 )
 _NOT_A_TIME = "is not a date or time. Write it like 2024-01-31 or 2024-01-31 13:00."
 
+Offsets = Literal["utc", "dates", "local"]
 
-def parse_times(cells: Cells, name: str, expected_format: str | None) -> pl.Series:
-    """Column `name` as Date, Datetime (in UTC if the text has offsets) or Int64 periods."""
+
+@dataclass(frozen=True)
+class Clock:
+    """How a table's times are read."""
+
+    layout: str | None = None
+    """The strftime format to try first."""
+    zone: str | None = None
+    """The time zone to put instants in."""
+    offsets: Offsets = "utc"
+    """Without a zone, what becomes of times with offsets from UTC: they are put in `utc`; or
+    taken for `dates` if all are local midnights; or that, and else refused, if `local` days matter.
+    """
+
+    def __post_init__(self) -> None:
+        if self.zone is not None and self.zone not in available_timezones():
+            raise InputError(f"Unknown time zone {self.zone!r}. Write it like Europe/Berlin.")
+
+
+def parse_times(cells: Cells, name: str, clock: Clock) -> pl.Series:
+    """Column `name` as Date, Datetime or Int64 periods."""
+    times = _as_written(cells, name, clock)
+    is_instant = getattr(times.dtype, "time_zone", None)
+    return times.dt.convert_time_zone(clock.zone) if clock.zone and is_instant else times
+
+
+def _as_written(cells: Cells, name: str, clock: Clock) -> pl.Series:
     column = cells.frame[name]
     if column.dtype == pl.Date:
         return column
@@ -40,11 +69,11 @@ def parse_times(cells: Cells, name: str, expected_format: str | None) -> pl.Seri
     column = column.cast(pl.String)
     spellings = column.drop_nulls().unique(maintain_order=True)
     times = None
-    if expected_format is not None:
-        times = _in_format(spellings, expected_format)
+    if clock.layout is not None:
+        times = _in_format(spellings, clock.layout)
     # %Y also accepts a two-digit year, as a year of the first century.
     if times is None or times.has_nulls() or (times.dt.year() < 1000).any():
-        times = _parse(cells, column, spellings)
+        times = _parse(cells, column, spellings, "utc" if clock.zone else clock.offsets)
     if spellings.is_empty():
         return column.cast(times.dtype)
     return column.replace_strict(spellings, times, default=None, return_dtype=times.dtype)
@@ -60,7 +89,7 @@ def _in_format(spellings: pl.Series, layout: str) -> pl.Series:
     return times if re.search("%-?[HIklTRXrcs+]", layout) else times.dt.date()
 
 
-def _parse(cells: Cells, column: pl.Series, spellings: pl.Series) -> pl.Series:
+def _parse(cells: Cells, column: pl.Series, spellings: pl.Series, offsets: Offsets) -> pl.Series:
     def refuse(bad: pl.Series, problem: str) -> None:
         if bad.any():
             cells.refuse(column.name, column == spellings.filter(bad)[0], problem)
@@ -87,12 +116,19 @@ def _parse(cells: Cells, column: pl.Series, spellings: pl.Series) -> pl.Series:
     if parts["hour"].is_null().all():
         return days
 
-    stamps = parts.select(days.cast(pl.Datetime("us")) + _since_midnight()).to_series()
-    refuse(stamps.is_null(), _NOT_A_TIME)
+    since_midnight, offset = parts.select(_clock_time(), _offset())
+    local = days.cast(pl.Datetime("us")) + since_midnight
+    refuse(local.is_null(), _NOT_A_TIME)
     if parts["zone"].is_null().all():
-        return stamps
+        return local
     refuse(parts["zone"].is_null(), "has no UTC offset, while other times have one. Add it.")
-    return stamps.dt.replace_time_zone("UTC")
+    instants = local - offset
+    # In UTC, a local midnight can fall on another day, or in another month.
+    if offsets != "utc" and (instants != local).any() and (local == local.dt.truncate("1d")).all():
+        return local.dt.date()
+    if offsets == "local":
+        refuse(instants != local, "has an offset, and local days need a zone. Give --time-zone.")
+    return instants.dt.replace_time_zone("UTC")
 
 
 def _named_days(text: pl.Series) -> pl.Series:
@@ -133,20 +169,26 @@ def _reads_better(days: pl.Series, other: pl.Series) -> bool:
     )
 
 
-def _since_midnight() -> pl.Expr:
-    """Time from the start of the written day, less any offset; null for an impossible hour."""
-
-    def part(name: str) -> pl.Expr:
-        return pl.col(name).cast(pl.Float64, strict=False).fill_null(0)
-
-    hour, half = part("hour"), pl.col("half")
+def _clock_time() -> pl.Expr:
+    """Time from the start of the written day; null for an impossible hour."""
+    hour, half = _part("hour"), pl.col("half")
     hour = (
         pl.when(half.is_null() & (hour <= 24))
         .then(hour)
         .when(hour <= 12)
         .then(hour % 12 + 12 * (half == "PM"))
     )
+    return _duration(3600 * hour + 60 * _part("minute") + _part("second")).alias("time")
+
+
+def _offset() -> pl.Expr:
     sign = pl.when(pl.col("sign") == "-").then(-1).otherwise(1)
-    minutes = 60 * hour + part("minute") - sign * (60 * part("zone_hour") + part("zone_minute"))
-    microseconds = (1e6 * (60 * minutes + part("second"))).round().cast(pl.Int64)
-    return microseconds.cast(pl.Duration("us"))
+    return _duration(sign * (3600 * _part("zone_hour") + 60 * _part("zone_minute"))).alias("offset")
+
+
+def _part(name: str) -> pl.Expr:
+    return pl.col(name).cast(pl.Float64, strict=False).fill_null(0)
+
+
+def _duration(seconds: pl.Expr) -> pl.Expr:
+    return (1e6 * seconds).round().cast(pl.Int64).cast(pl.Duration("us"))

@@ -1,6 +1,6 @@
 """Split totals down a hierarchy, by the shares of history or of forecasts."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,6 +14,7 @@ from hts_pipeline.hierarchy.calendar import seasons
 from hts_pipeline.hierarchy.grids import NIXTLA, Columns, Grid, long_table, on_one_clock
 from hts_pipeline.hierarchy.inputs import as_hierarchy
 from hts_pipeline.hierarchy.tables import Frame, like, to_polars
+from hts_pipeline.reconciliation.frames import forecast_columns
 from hts_pipeline.reconciliation.method import TooLittleEvidenceError
 from hts_pipeline.reconciliation.past import (
     Record,
@@ -66,17 +67,15 @@ def allocate(
     _, pattern_of = np.unique(grid.present[np.unique(grid.rows)], axis=1, return_inverse=True)
     keep = np.zeros(grid.present.shape, bool)
     results = {}
-    for name in grid.value_names:
-        given = grid.values(name)
-        grid.refuse(np.isnan(given) & grid.present, f"Empty {name} in the totals")
+    for name, model, given in amounts(grid):
         results[name] = values = np.zeros(given.shape, np.int64 if whole else np.float64)
         for pattern in range(pattern_of.max() + 1):
             slots = np.flatnonzero(pattern_of.ravel() == pattern)
             split = _Split(grid, slots, given, whole)
             if forecasts is None:
-                parts = split.by_history(source, name, shares)
+                parts = split.by_history(source, model, shares)
             else:
-                parts = split.by_forecasts(source, name)
+                parts = split.by_forecasts(source, model)
             values[:, slots] = split.nodes(parts)
             keep[:, slots] = split.covered[:, None]
     result = long_table(structure, grid.stamps, results, keep, columns.id)
@@ -111,6 +110,20 @@ class ShareRule:
 
     def seasons(self, grid: Grid) -> Ints:
         return seasons(times_of(grid), self.by) if self.by else np.zeros(grid.width, np.int64)
+
+
+def amounts(totals: Grid) -> Iterator[tuple[str, str, Floats]]:
+    """Each column to split, the column whose shares it follows, and its (nodes, slots).
+
+    An interval follows its forecast, so that its ends cannot cross. Actual values beside the
+    forecasts are left out: their shares would pass for what happened.
+    """
+    models, intervals = forecast_columns(totals)
+    for model in models:
+        for name in (model, *intervals[model]):
+            given = totals.values(name)
+            totals.refuse(np.isnan(given) & totals.present, f"Empty {name} in the totals")
+            yield name, model, given
 
 
 def in_order_of(grid: Grid, result: pl.DataFrame) -> pl.DataFrame:

@@ -155,8 +155,12 @@ def _by_fold(
         try:
             yield slots, fit(grid.hierarchy, method, covariance=covariance, **evidence)
         except TooLittleEvidenceError as error:
-            where = "" if cutoffs is None else f" at the cutoff {cutoffs[fold]}"
-            raise TooLittleEvidenceError(f"{name}{where}: {error}") from None
+            if cutoffs is None:
+                raise TooLittleEvidenceError(f"{name}: {error}") from None
+            raise TooLittleEvidenceError(
+                f"{name} at the cutoff {cutoffs[fold]}: {error}. A fold sees only what came up to "
+                "its cutoff, so give earlier values, such as fitted ones, or drop that fold"
+            ) from None
 
 
 def _check_evidence(

@@ -11,8 +11,9 @@ from hts_pipeline.errors import InputError
 from hts_pipeline.hierarchy.calendar import Grain, seasons
 from hts_pipeline.hierarchy.grids import MAX_CELLS, NIXTLA, Columns, Grid, long_table
 from hts_pipeline.hierarchy.inputs import series_of
+from hts_pipeline.hierarchy.keys import TOTAL
 from hts_pipeline.hierarchy.tables import Frame, as_text, like, to_polars
-from hts_pipeline.reconciliation.allocation import ShareRule, in_order_of
+from hts_pipeline.reconciliation.allocation import ShareRule, amounts, in_order_of
 from hts_pipeline.reconciliation.method import TooLittleEvidenceError
 from hts_pipeline.reconciliation.past import (
     Record,
@@ -55,15 +56,22 @@ def allocate_in_time(
     the same weekday, or the same hour of the week. `allocate` describes the other arguments.
     """
     rule = ShareRule.checked(history, forecasts, by, proportions, window)
-    coarse, fine = Grain.named(grain, week_start), Grain.named(to, week_start)
+    coarse, fine = (Grain.named(name.lower(), week_start) for name in (grain, to))
     if fine.seconds >= coarse.seconds:
         raise InputError(f"Cannot split the grain {grain} into {to}, which is not finer")
     if history is not None and not rule.by:
         rule = replace(rule, by=_usual_season(coarse, fine))
-    series = series_of(totals, "totals", columns.id)
-    grid = Grid.of(totals, series, "totals", columns)
     what, frame = ("history", history) if forecasts is None else ("forecasts", forecasts)
-    table = to_polars(frame, what, [columns.id])
+    plan, table = to_polars(totals, "totals", [columns.time]), to_polars(frame, what)
+    if is_single := columns.id not in plan and columns.id not in table:
+        plan, table = (t.with_columns(pl.lit(TOTAL).alias(columns.id)) for t in (plan, table))
+    if coarse.name == "year" and plan[columns.time].dtype.is_integer():
+        plan = plan.with_columns(
+            pl.col(columns.time).cast(pl.String).str.to_date("%Y", strict=False)
+        )
+    series = series_of(plan, "totals", columns.id)
+    grid = Grid.of(plan, series, "totals", columns)
+    table = to_polars(table, what, [columns.id])
     source = Grid.of(
         table.filter(as_text(table[columns.id]).is_in(series.ids)), series, what, columns
     )
@@ -82,30 +90,28 @@ def allocate_in_time(
     keep = grid.present[:, groups.of]
 
     results: dict[str, np.ndarray] = {}
-    for name in grid.value_names:
-        given = grid.values(name)
-        grid.refuse(np.isnan(given) & grid.present, f"Empty {name} in the totals")
+    for name, model, given in amounts(grid):
         if forecasts is None:
-            past = checked_history(source, actual_column(source, name, grid.value_names))
+            past = checked_history(source, actual_column(source, model, grid.value_names))
             known = next(known_slots(source, None, window))
             weights = _profile(observed[known], past[:, known], steps, coarse, fine, rule)
             problem = f"The history has no whole {grain} that shows the share of"
         else:
-            values = source.values(matching_column(source, name, grid.value_names))
+            values = source.values(matching_column(source, model, grid.value_names))
             weights = at_times(Record(source, values), steps)
             problem = "Missing from the forecasts:"
         if (lacking := np.argwhere(np.isnan(weights) & keep)).size:
             row, step = lacking[0].tolist()
             raise TooLittleEvidenceError(f"{problem} {series.ids[row]!r} at {steps[step]}")
-        amounts = np.nan_to_num(given.T)
+        sums = np.nan_to_num(given.T)
         shares = groups.shares(np.nan_to_num(weights.T))
         if whole:
-            units = nearest_units(amounts)
+            units = nearest_units(sums)
             results[name] = round_parts(groups, shares * units[groups.of], units).T
         else:
-            results[name] = (shares * amounts[groups.of]).T
+            results[name] = (shares * sums[groups.of]).T
     result = long_table(series, steps.to_frame(columns.time), results, keep, columns.id)
-    return like(totals, in_order_of(grid, result))
+    return like(totals, in_order_of(grid, result.drop(columns.id) if is_single else result))
 
 
 def _usual_season(coarse: Grain, fine: Grain) -> tuple[str, ...]:

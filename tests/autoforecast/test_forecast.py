@@ -247,3 +247,26 @@ def test_victoria_with_known_temperatures_beats_the_published_example(shared):
     data = data.rename({"time_local": "ds", "demand_gw": "y"})
     result = forecast(hide_from(data, data["ds"][-168]), 168, covariates="temp_c")
     assert (result.forecasts["forecast"] - data["y"][-168:]).abs().mean() < 0.232
+
+
+@pytest.mark.parametrize("last", [date(2023, 6, 30), date(2023, 6, 21)])
+def test_grains_over_business_days(last):
+    """July 2023 begins on a Saturday and has 21 business days."""
+    times = days(200).filter(days(200).dt.is_business_day() & (days(200) <= last))
+    result = forecast(shops(times, season=5), 5, levels=LEVELS, grains="Week,month", models="Theta")
+    total = result.forecasts.filter(pl.col("area").is_null())
+    daily = total.filter(grain="day")
+    assert daily["ds"].dt.is_business_day().all()
+    july = daily.filter(pl.col("ds").dt.month() == 7)["forecast"]
+    assert len(july) == 21
+    assert total.filter(grain="month")["ds", "forecast"].rows() == [
+        (date(2023, 7, 1), pytest.approx(july.sum()))
+    ]
+    assert total.filter(grain="week")["forecast"].to_numpy() == pytest.approx(5 * 600, rel=0.01)
+
+
+def test_days_written_with_offsets_span_a_clock_change():
+    local = days(100).cast(pl.Datetime).dt.replace_time_zone("Europe/Berlin")
+    data = shops(local.dt.strftime("%Y-%m-%d %H:%M%:z"), season=7)
+    result = forecast(data, 1, levels=LEVELS, models="naive")
+    assert set(result.forecasts["ds"]) == {days(101)[-1]}

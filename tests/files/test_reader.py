@@ -184,3 +184,9 @@ def test_grouped_amounts_round_trip(cents, marks):
     cells = [f"{amount / 100:,.2f}".translate(str.maketrans(",.", marks)) for amount in cents]
     parsed = conform(pl.DataFrame({"y": cells}), {"y": NUMBER})
     assert parsed["y"].to_list() == [amount / 100 for amount in cents]
+
+
+def test_a_column_of_flags_is_ones_and_zeros(read):
+    assert read("id,y\na,TRUE\nb,False\n", {"y": NUMBER})["y"].to_list() == [1, 0]
+    with pytest.raises(InputError, match="'TRUE' is not a number"):
+        read("id,y\na,TRUE\nb,2\n", {"y": NUMBER})

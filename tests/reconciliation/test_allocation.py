@@ -112,3 +112,10 @@ def test_a_short_day_into_hours_by_forecasts():
     assert result["m"].to_list() == pytest.approx([2] * 23)
     with pytest.raises(hts.InputError, match="Missing from the forecasts: 'x' at 2024-03-10 00"):
         hts.allocate_in_time(totals, "day", "hour", forecasts=forecasts[1:])
+
+
+def test_intervals_follow_their_forecast_and_actual_values_are_not_split():
+    total = pl.DataFrame({"ds": [1], "y": 9, "m": 8, "m-lo-80": 4})
+    own = pl.DataFrame({"unique_id": ["A", "B"], "ds": 1, "m": [1, 3], "m-lo-80": [-2.0, 2.5]})
+    result = hts.allocate(total, {"T": ["A", "B"]}, forecasts=own)
+    assert result.drop("ds").rows() == [("T", 8, 4), ("A", 2, 1), ("B", 6, 3)]

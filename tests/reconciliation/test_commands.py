@@ -1,5 +1,6 @@
 import io
 import sys
+from datetime import date, datetime
 
 import polars as pl
 import pytest
@@ -19,6 +20,10 @@ FILES = {
     "total.csv": "ds,m\n2024-01-01,10\n",
     "grains.csv": "unique_id,grain,ds,m\nx,year,2024-01,10\nx,6mo,2024-01,4\nx,6mo,2024-07,3\n",
     "quarter.csv": "unique_id,ds,m\nx,2024-01-01,12\n",
+    "timeless.csv": "unique_id,m\nT,10\nA,4\nB,3\n",
+    "year.csv": "ds,m\n2024,8\n",
+    "misnamed.csv": "year,m\n2024,8\n",
+    "quarters.csv": "ds,y\n2023 Q1,1\n2023 Q2,1\n2023 Q3,1\n2023 Q4,5\n",
     "months.csv": "unique_id,ds,m\nx,2024-01,1\nx,2024-02,2\nx,2024-03,3\n",
 }
 RECONCILE = "reconcile base.csv --hierarchy edges.csv"
@@ -56,6 +61,8 @@ def hts(tmp_path, monkeypatch, capsys):
             "reconcile renamed.csv --hierarchy edges.csv --id-col shop --time-col day",
             [3.75, 8.5, 4.75],
         ),
+        ("reconcile timeless.csv --hierarchy edges.csv --method ols", [9, 5, 4]),
+        ("allocate year.csv --grain Year --to quarter --history quarters.csv", [1, 1, 1, 5]),
         ("reconcile grains.csv --pin x@year", [10, 5.5, 4.5]),
         ("allocate total.csv --hierarchy edges.csv --history past.csv --by month", [10, 2.5, 7.5]),
         ("allocate total.csv --hierarchy edges.csv --forecasts base.csv --round", [10, 6, 4]),
@@ -88,6 +95,8 @@ def test_a_history_that_does_not_add_up_is_one_line(hts):
         (f"{RECONCILE} --method mint_shrink", "needs residuals"),
         (f"{RECONCILE} --residuals nowhere.csv", "nowhere.csv"),
         (f"{RECONCILE} --method ols --out base.xlsx", "--out"),
+        (f"{RECONCILE} --time-zone Berlin", "Unknown time zone"),
+        ("allocate misnamed.csv --hierarchy edges.csv --history past.csv", "no column 'ds'"),
         ("reconcile base.csv", "--hierarchy"),
         ("reconcile grains.csv --pin x", "ID@GRAIN"),
         ("allocate total.csv --hierarchy edges.csv", "either history or forecasts"),
@@ -98,3 +107,33 @@ def test_failures_are_one_line(hts, line, cause):
     code, out, err = hts(line)
     assert (code, out, err.count("\n")) == (1, "", 1)
     assert cause in err
+
+
+def berlin(path, start, end, every, **columns):
+    """As pandas saves zoned times: local, with offsets."""
+    times = pl.datetime_range(start, end, every, time_zone="Europe/Berlin", eager=True)
+    text = times.dt.strftime("%Y-%m-%d %H:%M:%S%:z")
+    table = pl.DataFrame({"unique_id": "x", "ds": text}).with_columns(**columns)
+    table.write_csv(path)
+    return table
+
+
+def test_a_local_midnight_stays_in_its_month(hts):
+    berlin("may.csv", date(2024, 5, 1), date(2024, 5, 1), "1d", m=310)
+    berlin("days.csv", date(2024, 3, 1), date(2024, 4, 30), "1d", y=1)
+    _, out, _ = hts("allocate may.csv --grain month --to day --history days.csv")
+    assert pl.read_csv(io.StringIO(out))["ds", "m"].rows() == [
+        (f"2024-05-{day:02}", pytest.approx(10)) for day in range(1, 32)
+    ]
+
+
+def test_local_days_of_hours_with_offsets_take_a_zone(hts):
+    day = datetime(2024, 3, 31)  # It has 23 hours.
+    hours = berlin("both.csv", day, day.replace(hour=23), "1h", m=1, grain=pl.lit("hour"))
+    pl.concat([hours[:1].with_columns(m=46, grain=pl.lit("day")), hours]).write_csv("both.csv")
+    code, _, err = hts("reconcile both.csv --pin x@day")
+    assert code == 1 and "--time-zone" in err
+    _, out, _ = hts("reconcile both.csv --pin x@day --time-zone Europe/Berlin")
+    result = pl.read_csv(io.StringIO(out))
+    assert result["m"].to_list() == pytest.approx([46] + [2] * 23)
+    assert result["ds"][0] == "2024-03-31T00:00:00+01:00"
