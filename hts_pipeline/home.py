@@ -29,6 +29,12 @@ class Home:
         chosen = folder or os.environ.get(HOME_VARIABLE) or DEFAULT_HOME
         return cls(Path(chosen).expanduser().resolve())
 
+    def existing(self) -> "Home":
+        """For commands that only read, so that a mistyped folder does not pass for an empty one."""
+        if not self.folder.is_dir():
+            raise InputError(f"There is no home at {self.folder}. `hts run` makes one.")
+        return self
+
     @property
     def settings_file(self) -> Path:
         return self.folder / "settings.toml"

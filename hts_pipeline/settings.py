@@ -2,6 +2,7 @@
 
 import textwrap
 from collections.abc import Collection
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -18,6 +19,7 @@ from hts_pipeline.home import Home
 EIA = "eia"
 OPEN_METEO = "open-meteo"
 NO_WEATHER = "none"
+_PLAINER_WORDS = {"extra_forbidden": "no such setting", "tuple_type": 'must be a list: ["a", "b"]'}
 
 
 def _one_of(name: str, kind: str, known: Collection[str]) -> str:
@@ -25,6 +27,13 @@ def _one_of(name: str, kind: str, known: Collection[str]) -> str:
     if name.strip().lower() not in by_lower:
         raise ValueError(f"unknown {kind} {name!r}; choose from {', '.join(known)}")
     return by_lower[name.strip().lower()]
+
+
+def _model(name: str) -> str:
+    name = _one_of(name, "model", MODELS)
+    if (extra := MODELS[name].extra) and not find_spec(extra):
+        raise ValueError(f"{name} needs an extra. In the checkout, run: pip install '.[{extra}]'")
+    return name
 
 
 def _method(name: str) -> str:
@@ -41,7 +50,7 @@ def _not_a_total(code: str) -> str:
     return code
 
 
-ModelName = Annotated[str, AfterValidator(lambda name: _one_of(name, "model", MODELS))]
+ModelName = Annotated[str, AfterValidator(_model)]
 MethodName = Annotated[str, AfterValidator(_method)]
 RegionName = Annotated[str, AfterValidator(lambda name: _one_of(name, "region", REGIONS))]
 Distinct = AfterValidator(lambda names: tuple(dict.fromkeys(names)))
@@ -67,7 +76,9 @@ class Settings(BaseModel):
         min_length=1,
         description="Reconciliation methods. The first is published until another proves better.",
     )
-    horizon: int = Field(72, ge=1, le=MAX_HORIZON, description="Hours ahead, up to 168.")
+    horizon: int = Field(
+        72, strict=True, ge=1, le=MAX_HORIZON, description="Hours ahead, up to 168."
+    )
     weather: str = Field(
         NO_WEATHER, description="none, a file, or open-meteo (free for non-commercial use only)."
     )
@@ -96,7 +107,7 @@ def load_settings(home: Home, **overrides: Any) -> Settings:
         first = error.errors()[0]
         name = ".".join(part for part in first["loc"] if isinstance(part, str))
         where = "" if first["loc"][0] in given else f" in {home.settings_file}"
-        cause = "no such setting" if first["type"] == "extra_forbidden" else first["msg"]
+        cause = _PLAINER_WORDS.get(first["type"], first["msg"])
         raise InputError(f"{name}{where}: {cause.removeprefix('Value error, ')}") from None
 
 

@@ -15,6 +15,7 @@ from hts_pipeline.errors import InputError
 __all__ = ["check_out", "emit", "messages", "say"]
 
 _TERMINAL_ROWS = 200
+_UNLIMITED_WIDTH = 10_000
 # A spreadsheet runs a cell that starts with one of these, unless it is just a signed number.
 _FORMULA = r"^[=+\-@\t\r]"
 _SIGNED_NUMBER = r"^[+\-]?[\d.,]*$"
@@ -70,19 +71,24 @@ def _as_text(cells: pl.Series) -> pl.Series:
 
 
 def _print_table(frame: pl.DataFrame) -> None:
-    table = Table(box=None, header_style="bold")
+    table = Table(
+        box=None, padding=(0, 1), collapse_padding=True, pad_edge=False, header_style="bold"
+    )
     for name, dtype in frame.schema.items():
         table.add_column(Text(name), justify="right" if dtype.is_numeric() else "left")
     for row in frame.head(_TERMINAL_ROWS).iter_rows():
         table.add_row(*(Text(_cell(value)) for value in row))
-    Console().print(table)
+    # Cells keep their width: a wide table wraps rather than losing its digits.
+    Console(width=_UNLIMITED_WIDTH).print(table)
     if frame.height > _TERMINAL_ROWS:
         say(f"First {_TERMINAL_ROWS} of {frame.height:,} rows. Pipe the output for all of them.")
 
 
 def _cell(value: object) -> str:
     if isinstance(value, float):
-        return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.4g}"
+        if 0 < abs(value) < 0.001:
+            return f"{value:.2e}"
+        return f"{value:,.{0 if abs(value) >= 1000 else 1 if abs(value) >= 100 else 3}f}"
     if isinstance(value, datetime):
         return value.strftime("%Y-%m-%d %H:%M %Z").strip()
     return "" if value is None else str(value)

@@ -32,5 +32,9 @@ def emit_labelled(home: Home, rows: pl.DataFrame, out: Path | None = None) -> No
 
 
 def emit_scores(home: Home, days: DayRange) -> None:
+    scores = leaderboard(Store(home.tables), days)
+    if scores.is_empty():
+        say(f"No earlier forecast aimed at {days}, so there are no scores yet.")
+        return
     say(f"\nRelative MAE for {days}, lead day 1. Seasonal naive is 1; lower is better.")
-    emit_labelled(home, leaderboard(Store(home.tables), days))
+    emit_labelled(home, scores)

@@ -32,7 +32,7 @@ def command(
     launch(where, days, live=True, **overrides)
     peaks = tomorrows_peaks(Store(where.tables), days.last)
     if peaks.is_empty():
-        say("The horizon ends before tomorrow does, so there are no peaks. See `hts show US48`.")
+        say("This forecast ends before tomorrow does, so it has no peaks. See `hts show US48`.")
     else:
         say(f"\nPeaks with 80% intervals, forecast from the end of {days.last} UTC.")
     emit_labelled(where, peaks)

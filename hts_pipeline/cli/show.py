@@ -23,7 +23,7 @@ def command(
     from hts_pipeline.summaries.latest import hourly_forecast, newest_origin_day
     from hts_pipeline.warehouse.store import Store
 
-    where = Home.at(home)
+    where = Home.at(home).existing()
     store = Store(where.tables)
     day = newest_origin_day(store)
     rows = hourly_forecast(store, series, day)

@@ -19,15 +19,12 @@ def command(
     """
     from hts_pipeline.cli.output import check_out, emit
     from hts_pipeline.cli.pipeline_output import say_if_simulated
-    from hts_pipeline.errors import InputError
     from hts_pipeline.home import Home
     from hts_pipeline.warehouse.query import query as run_query
     from hts_pipeline.warehouse.store import Store
 
     check_out(out)
-    where = Home.at(home)
-    if not where.folder.is_dir():
-        raise InputError(f"There is no home at {where.folder}. Run `hts run`, or try `hts demo`.")
+    where = Home.at(home).existing()
     rows = run_query(Store(where.tables), query)
     say_if_simulated(where)
     emit(rows, out)

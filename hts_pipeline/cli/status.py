@@ -17,7 +17,7 @@ def command(home: options.Home = None) -> None:
     from hts_pipeline.summaries.status import status_lines
     from hts_pipeline.warehouse.store import Store
 
-    where = Home.at(home)
+    where = Home.at(home).existing()
     settings = load_settings(where)
     lines = [
         ("home", str(where.folder)),

@@ -67,7 +67,7 @@ def _pipeline(weights: str) -> "Chronos2Pipeline":
         from chronos import Chronos2Pipeline
     except ImportError:
         raise InputError(
-            "The chronos model needs the `chronos` extra: pip install 'hts-pipeline[chronos]'."
+            "The chronos model needs the `chronos` extra: pip install '.[chronos]'."
         ) from None
     try:
         return Chronos2Pipeline.from_pretrained(weights, device_map="cpu")

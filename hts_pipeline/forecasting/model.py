@@ -7,7 +7,8 @@ from hts_pipeline.arrays import Floats
 from hts_pipeline.forecasting.panel import Panel
 
 MIN_HISTORY_DAYS = 14
-MAX_HORIZON = 168
+MAX_LEAD_DAYS = 7
+MAX_HORIZON = 24 * MAX_LEAD_DAYS
 
 
 class Forecaster(Protocol):

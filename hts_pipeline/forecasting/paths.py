@@ -12,7 +12,8 @@ from scipy.ndimage import uniform_filter1d
 from hts_pipeline.arrays import Floats
 from hts_pipeline.hierarchy import Hierarchy
 
-Singles = NDArray[np.float32]
+# Single precision halves the time. Its type is left open, since NumPy's stubs lose it in division.
+Singles = NDArray[np.floating]
 
 LOOKBACK_DAYS = 112
 LEAST_ORIGINS = 10
@@ -43,8 +44,9 @@ def path_errors(
     past = _flat((outcomes32 / base - 1) / sizes, horizon)
     past = past[:, ~np.isnan(past[0]).any(axis=1)]
     # A newcomer borrows its parent's errors. Parents come first, so theirs are already whole.
+    parents = np.asarray(hierarchy.parents)
     for node in np.flatnonzero(np.isnan(past.sum(axis=(1, 2)))):
-        past[node] = np.where(np.isnan(past[node]), past[hierarchy.parents[node]], past[node])
+        past[node] = np.where(np.isnan(past[node]), past[parents[node]], past[node])
     unit = _flat(sizes[-1:] * base[-1:], horizon)
     errors = _stretched(hierarchy, past * unit, unit, widths).transpose(0, 2, 1)
     # Mirroring doubles the paths, and keeps last season's bias out of them.

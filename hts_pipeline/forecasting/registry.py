@@ -10,12 +10,13 @@ if TYPE_CHECKING:
 class Entry(NamedTuple):
     path: str
     uses_covariates: bool = False
+    extra: str | None = None
 
 
 # Most trusted first: the first one in use is published until another proves better.
 MODELS = {
     "ensemble": Entry("ensemble:Ensemble", uses_covariates=True),
-    "chronos": Entry("chronos:Chronos"),
+    "chronos": Entry("chronos:Chronos", extra="chronos"),
     "ets": Entry("ets:Ets"),
     "seasonal_naive": Entry("seasonal_naive:SeasonalNaive"),
 }

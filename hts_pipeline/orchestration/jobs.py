@@ -19,7 +19,8 @@ forecast_demand = dg.define_asset_job(
 def run_config(**home: Any) -> dict[str, Any]:
     """A run's values for the fields of `HomeResource`."""
     given = {name: value for name, value in home.items() if value is not None}
-    return {"resources": {"home": {"config": given}}}
+    # Dagster uses a job's own logger only when the run's config names it.
+    return {"resources": {"home": {"config": given}}, "loggers": {"console": {}}}
 
 
 @dg.schedule(

@@ -4,9 +4,11 @@ import logging
 from datetime import UTC, datetime
 from typing import Any
 
+import dagster as dg
+
 from hts_pipeline.days import DAY, DayRange
 from hts_pipeline.definitions import defs
-from hts_pipeline.errors import InputError
+from hts_pipeline.errors import HtsError, InputError
 from hts_pipeline.home import Home
 from hts_pipeline.orchestration.instance import open_instance
 from hts_pipeline.orchestration.jobs import JOB_NAME, run_config
@@ -27,12 +29,17 @@ def launch(home: Home, days: DayRange, **options: Any) -> None:
         )
     if days.last > yesterday:
         raise InputError(f"{days.last} has not ended yet; the newest possible day is {yesterday}.")
-    with open_instance(home) as instance:
-        result = defs.resolve_job_def(JOB_NAME).execute_in_process(
-            run_config(folder=str(home.folder), **options),
-            instance=instance,
-            tags=range_tags(days),
-        )
+    try:
+        with open_instance(home) as instance:
+            result = defs.resolve_job_def(JOB_NAME).execute_in_process(
+                run_config(folder=str(home.folder), **options),
+                instance=instance,
+                tags=range_tags(days),
+            )
+    except dg.DagsterExecutionInterruptedError:
+        raise HtsError("Interrupted. What was committed is kept; run again to go on.") from None
+    except dg.DagsterError as error:
+        raise HtsError(" ".join(str(error.__cause__ or error).split())) from error
     for check in result.get_asset_check_evaluations():
         if not check.passed:
             days_listed = check.metadata["bad_days"].value

@@ -1,18 +1,17 @@
 """`base_forecasts`: every model's forecast of every node."""
 
+import logging
 from collections.abc import Iterator, Set
 from dataclasses import replace
 from datetime import date
 
 import numpy as np
 
-from hts_pipeline.days import DayRange
+from hts_pipeline.days import DayRange, describe
 from hts_pipeline.forecasting import fit_cache
 from hts_pipeline.forecasting.panel import Panel
 from hts_pipeline.forecasting.refits import first_day_read
-from hts_pipeline.forecasting.registry import MODELS
 from hts_pipeline.forecasting.rolling import rolling_forecasts
-from hts_pipeline.settings import NO_WEATHER
 from hts_pipeline.stages import record
 from hts_pipeline.stages.blocks import Block, rows_of
 from hts_pipeline.stages.calendar import forecastable, in_batches
@@ -21,6 +20,8 @@ from hts_pipeline.stages.keys import DayKeys, digest
 from hts_pipeline.stages.layout import Variant, read_demand
 from hts_pipeline.stages.run import PER_LEVEL, Run
 from hts_pipeline.warehouse.tables import BASE_FORECASTS, HIERARCHY_DEMAND, WEATHER
+
+logger = logging.getLogger(__name__)
 
 
 def forecast(run: Run, requested: Set[date]) -> None:
@@ -33,14 +34,20 @@ def forecast(run: Run, requested: Set[date]) -> None:
         if name == PER_LEVEL:
             return digest([key_of(day, (model,)) for model in run.level_models.values()])
         read = DayRange(first_day_read(run.models[name], day), day)
-        parts = [run.models[name], run.settings.horizon, demand_keys.within(read)]
-        if _takes_weather(run, name):
-            parts += [weather_keys.within(read), sorted(run.settings.levels.items())]
+        parts = [run.models[name], run.settings_key(name), demand_keys.within(read)]
+        if run.takes_weather(name):
+            parts.append(weather_keys.within(read))
         return digest(*parts)
 
     days = forecastable(run.base_days, demand)
     variants = [(name,) for name in run.model_names]
     plan = record.plan(run, BASE_FORECASTS, days, requested, variants, key_of)
+    if plan.kept_from_other_settings:
+        logger.warning(
+            "The forecasts of %s were made under other settings, and are kept. Weights, "
+            "intervals and scores draw on them.",
+            describe(plan.kept_from_other_settings),
+        )
     run.progress.expect(sum(map(len, plan.due.values())))
     for batch in in_batches(plan.due, months=48):
         blocks = _forecast_days(run, {day: plan.due[day] for day in batch})
@@ -48,10 +55,6 @@ def forecast(run: Run, requested: Set[date]) -> None:
             rows = rows_of(run, BASE_FORECASTS, [block for block in blocks if block.day in month])
             record.commit(run, BASE_FORECASTS, rows, {day: plan.kept[day] for day in month})
     fit_cache.trim(run.home.fits)
-
-
-def _takes_weather(run: Run, name: str) -> bool:
-    return run.settings.weather != NO_WEATHER and MODELS[name].uses_covariates
 
 
 def _forecast_days(run: Run, due: dict[date, dict[Variant, int]]) -> list[Block]:
@@ -74,7 +77,7 @@ def _forecast_days(run: Run, due: dict[date, dict[Variant, int]]) -> list[Block]
 
 def _model_blocks(run: Run, name: str, panel: Panel, days: Set[date]) -> Iterator[Block]:
     weather = np.zeros(panel.values.shape[:2], dtype=np.int64)
-    if days and _takes_weather(run, name):
+    if days and run.takes_weather(name):
         covariates, weather = read_covariates(run, panel)
         panel = replace(panel, covariates=covariates)
     node_of = {series_id: node for node, series_id in enumerate(panel.ids)}

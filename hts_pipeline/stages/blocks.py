@@ -11,8 +11,9 @@ import polars as pl
 from hts_pipeline.arrays import Floats, Ints
 from hts_pipeline.days import end_of
 from hts_pipeline.stages.layout import WEATHER_CODES, Variant, variant_columns
+from hts_pipeline.stages.record import settings_key
 from hts_pipeline.stages.run import Run
-from hts_pipeline.warehouse.table import INPUT_KEY, PARTITION_DAY, Table
+from hts_pipeline.warehouse.table import INPUT_KEY, PARTITION_DAY, SETTINGS_KEY, Table
 
 
 @dataclass(frozen=True)
@@ -50,11 +51,16 @@ def rows_of(run: Run, table: Table, blocks: Sequence[Block]) -> pl.DataFrame:
 def series_rows(run: Run, table: Table, blocks: Sequence[Block]) -> pl.DataFrame:
     """One row per block and node, with everything that does not vary by hour."""
     sizes = [len(block.nodes) for block in blocks]
+    names = variant_columns(table)
+    settings = {b.variant: settings_key(run, table, b.variant) for b in blocks}
     per_block = pl.DataFrame(
-        [(b.day, b.key, end_of(b.day), run.issued_at, *b.variant) for b in blocks],
+        [
+            (b.day, b.key, settings[b.variant], end_of(b.day), run.issued_at, *b.variant)
+            for b in blocks
+        ],
         schema={
             name: table.schema[name]
-            for name in (PARTITION_DAY, INPUT_KEY, "origin", "issued_at", *variant_columns(table))
+            for name in (PARTITION_DAY, INPUT_KEY, SETTINGS_KEY, "origin", "issued_at", *names)
         },
         orient="row",
     )

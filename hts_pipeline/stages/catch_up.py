@@ -22,7 +22,7 @@ def days_due(home: Home, settings: Settings) -> DayRange:
     last_scored = max(scored, default=date.min)
     if live := live_days(store):
         # Looking a little further back finds the days that EIA published out of order.
-        since = max(min(live), max(last_scored, min(live)) - REVISION_DAYS * DAY)
+        since = max(min(live), max(live) - REVISION_DAYS * DAY)
     else:
         since = last_scored if newest - last_scored <= _LONGEST_FIRST_GAP else newest
     missed = (day for day in DayRange(min(since, newest), newest) if day not in scored)

@@ -99,11 +99,17 @@ def _share_imputed(run: "Run") -> Finding:
 
 
 def _coherence(table: Table, value: str, run: "Run") -> Finding:
+    # Imported here so that loading the definitions stays quick.
+    from hts_pipeline.stages.record import live_days
+
     same = [name for name in table.key if name != "series_id"]
     parents = run.nodes.lazy().select("series_id", "parent_id")
     worst: dict[date, float] = {}
+    # A live forecast that was kept has the membership of its own time.
+    is_kept = pl.col(PARTITION_DAY).is_in(list(live_days(run.store, run.days)))
+    is_current = ~is_kept | (pl.col("issued_at") == run.issued_at) if "origin" in same else True
     for month in in_batches(run.days, months=1):
-        rows = run.store.scan(table, DayRange.spanning(month))
+        rows = run.store.scan(table, DayRange.spanning(month)).filter(is_current)
         sums = (
             rows.join(parents, on="series_id")
             .group_by(*same, series_id="parent_id")

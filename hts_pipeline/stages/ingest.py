@@ -5,6 +5,8 @@ from collections.abc import Collection, Set
 from datetime import date
 from pathlib import Path
 
+import polars as pl
+
 from hts_pipeline.days import DAY, DayRange, describe
 from hts_pipeline.errors import InputError, NotPublishedError
 from hts_pipeline.forecasting.model import MIN_HISTORY_DAYS
@@ -15,6 +17,7 @@ from hts_pipeline.stages.calendar import forecastable, in_batches
 from hts_pipeline.stages.keys import changed, content_keys, keyed, with_day
 from hts_pipeline.stages.run import Run
 from hts_pipeline.stages.weather import check_weather_file
+from hts_pipeline.warehouse.table import PARTITION_DAY
 from hts_pipeline.warehouse.tables import DEMAND_RAW
 
 # EIA asks operators to correct their reports within 30 days.
@@ -48,10 +51,17 @@ def ingest(run: Run, requested: Set[date]) -> None:
     history = with_day(source.read(set(run.raw_days) - revisable - held.keys()))
 
     remember(run.home, source=run.settings.source, simulated=simulated)
-    rows = history.vstack(rows)
+    rows = history.vstack(_with_held_rows(run, rows))
     keys = content_keys(rows)
     for batch in in_batches(changed(keys, held), months=12):
         run.store.replace_days(DEMAND_RAW, keyed(rows, keys, batch), batch)
+
+
+def _with_held_rows(run: Run, rows: pl.DataFrame) -> pl.DataFrame:
+    """A revision can change a value, but a source that lacks a row does not delete it."""
+    held = run.store.scan(DEMAND_RAW, run.days.with_lookback(REVISION_DAYS)).select(rows.columns)
+    same_days = held.collect().join(rows, on=PARTITION_DAY, how="semi")
+    return rows.vstack(same_days.join(rows, on=DEMAND_RAW.key, how="anti"))
 
 
 def _check_kind_of_data(run: Run, is_empty: bool) -> bool:

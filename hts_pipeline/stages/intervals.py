@@ -10,6 +10,7 @@ from hts_pipeline.arrays import Floats
 from hts_pipeline.days import HOUR, end_of
 from hts_pipeline.evaluation import metrics
 from hts_pipeline.evaluation.alignment import by_origin, naive_by_origin
+from hts_pipeline.forecasting.filling import filled
 from hts_pipeline.forecasting.local_days import whole_local_days
 from hts_pipeline.forecasting.panel import Panel
 from hts_pipeline.forecasting.paths import LEAST_ORIGINS, path_errors
@@ -35,6 +36,8 @@ def paths_around(
     outcomes = by_origin(recent.values, horizon)
     basis = "own"
     if (~np.isnan(outcomes[0] - earlier[0]).any(axis=1)).sum() < LEAST_ORIGINS:
+        recent = filled(recent)
+        outcomes = by_origin(recent.values, horizon)
         basis, earlier = "naive", naive_by_origin(recent.values, horizon)
     earlier = np.concatenate([earlier[:, :-1], forecast[:, None]], axis=1)
     # Errors are measured against the forecast, which some methods can push to zero or below.

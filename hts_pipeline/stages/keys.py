@@ -14,9 +14,9 @@ from hts_pipeline.warehouse.table import INPUT_KEY, PARTITION_DAY
 _RELEASE = version("hts-pipeline")
 
 
-def digest(*parts: object) -> int:
-    """A 64-bit key for plain values or bytes, under this release of the code."""
-    hasher = blake2b(_RELEASE.encode(), digest_size=8)
+def digest(*parts: object, release: str = _RELEASE) -> int:
+    """A 64-bit key for plain values or bytes, by default under this release of the code."""
+    hasher = blake2b(release.encode(), digest_size=8)
     for part in parts:
         hasher.update(part if isinstance(part, bytes) else repr(part).encode())
     return int.from_bytes(hasher.digest(), signed=True)

@@ -35,6 +35,12 @@ class Forecasts:
     def mw(self) -> Floats:
         return self.columns["forecast_mw"]
 
+    def weather_drawn_on(self, start: int, stop: int) -> Ints:
+        """The codes for what is made from these origins. Any foresight in them taints all of it."""
+        codes = self.weather[:, stop - 1]
+        tainted = (self.weather[:, start:stop] == FORESIGHT).any()
+        return np.full_like(codes, FORESIGHT) if tainted else codes
+
 
 def variant_columns(table: Table) -> list[str]:
     return [name for name in ("model", "method") if name in table.schema]

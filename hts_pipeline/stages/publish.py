@@ -1,5 +1,6 @@
 """`published_forecasts` and `published_daily`: one chosen forecast per origin, with intervals."""
 
+import logging
 from collections.abc import Mapping, Sequence, Set
 from datetime import date
 
@@ -30,6 +31,8 @@ from hts_pipeline.warehouse.tables import (
     PUBLISHED_FORECASTS,
     RECONCILED_FORECASTS,
 )
+
+logger = logging.getLogger(__name__)
 
 
 def publish(run: Run, requested: Set[date]) -> None:
@@ -62,16 +65,28 @@ def _due(
 ) -> dict[date, int]:
     reconciled = record.variant_keys(run, RECONCILED_FORECASTS, run.reconciled_days)
     demand = DayKeys(run.store.keys(HIERARCHY_DEMAND, run.history_days))
-    held = run.store.keys(PUBLISHED_FORECASTS, run.published_days)
+    variants = record.held_variants(run, PUBLISHED_FORECASTS, run.published_days).values()
+    held = {day: one for by_day in variants for day, one in by_day.items()}
+    warm_up = record.mere_warm_up(run, run.published_days)
+    settings = run.settings_key(None)
     replaceable = record.replaceable_days(run, requested)
     lookback = run.publishing_lookback
     due = {}
     for day in sorted(run.store.keys(RECONCILED_FORECASTS, run.published_days)):
         forecasts = (reconciled[candidate].ending(day, lookback) for candidate in candidates)
         key = digest(demand.ending(day, lookback), *forecasts)
-        outdated = held.get(day) != key or (run.live and day not in live)
-        if day not in held or (day in replaceable and outdated):
+        if (
+            day not in held
+            or (day in replaceable and (held[day].key != key or (run.live and day not in live)))
+            or (day in warm_up and held[day].settings != settings)
+        ):
             due[day] = key
+        elif day in requested and held[day].settings != settings:
+            logger.warning(
+                "The forecast from %s was issued under other settings, and is kept. "
+                "`hts backfill --reissue` replaces it.",
+                day,
+            )
     return due
 
 
@@ -117,7 +132,7 @@ class _Publisher:
             key,
             tree.nodes,
             {"forecast_mw": forecast, **hourly_quantiles(paths)},
-            chosen.weather[tree.nodes, stop - 1],
+            chosen.weather_drawn_on(stop - length, stop)[tree.nodes],
             {"selection_reason": choice.reason, "interval_basis": basis, IS_LIVE: is_live},
         )
         return block, daily_rows(run, block, paths)

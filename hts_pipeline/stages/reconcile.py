@@ -17,7 +17,6 @@ from hts_pipeline.stages.blocks import Block, rows_of
 from hts_pipeline.stages.calendar import in_batches
 from hts_pipeline.stages.keys import DayKeys, digest
 from hts_pipeline.stages.layout import (
-    FORESIGHT,
     Forecasts,
     Variant,
     read_demand,
@@ -77,10 +76,7 @@ def _reconcile_origin(
 ) -> Iterator[Block]:
     tree = tree_of(run, past.base.mw[:, origin])
     base = past.base.mw[tree.nodes, origin]
-    weather = past.base.weather[tree.nodes, origin]
-    # Reconciling spreads one series' foresight over all the others.
-    if (weather == FORESIGHT).any():
-        weather = np.full_like(weather, FORESIGHT)
+    weather = past.base.weather_drawn_on(origin - run.reconciling_lookback, origin + 1)[tree.nodes]
 
     known = slice(origin - WEIGHT_DAYS + 1, origin + 1)
     demand, actual = past.demand[tree.nodes, known], past.actual[tree.nodes, known]

@@ -1,7 +1,8 @@
 """Forecasts are a record: which ones a run may issue, and what it must keep.
 
 A requested day is made to match the settings, unless the schedule issued it. Any other day only
-gains the models, methods and leads that it lacks.
+gains the models, methods and leads that it lacks. The exception is warm-up that nobody asked for or
+has scored: it is made again when the settings change.
 """
 
 from collections import defaultdict
@@ -11,18 +12,20 @@ from datetime import date
 
 import polars as pl
 
-from hts_pipeline.days import DayRange
+from hts_pipeline.days import DAY, DayRange
+from hts_pipeline.forecasting.model import MAX_LEAD_DAYS
 from hts_pipeline.stages.keys import DayKeys
 from hts_pipeline.stages.layout import LEAD, Variant, variant_columns
 from hts_pipeline.stages.run import Run
 from hts_pipeline.warehouse.store import Store
-from hts_pipeline.warehouse.table import INPUT_KEY, IS_LIVE, PARTITION_DAY, Table
-from hts_pipeline.warehouse.tables import PUBLISHED_FORECASTS
+from hts_pipeline.warehouse.table import INPUT_KEY, IS_LIVE, PARTITION_DAY, SETTINGS_KEY, Table
+from hts_pipeline.warehouse.tables import FORECAST_METRICS, PUBLISHED_DAILY, PUBLISHED_FORECASTS
 
 
 @dataclass(frozen=True)
 class Held:
     key: int
+    settings: int
     horizon: int
 
 
@@ -32,6 +35,7 @@ class Plan:
 
     due: dict[date, dict[Variant, int]]
     kept: dict[date, list[Variant]]
+    kept_from_other_settings: set[date]
 
 
 def live_days(store: Store, days: DayRange | None = None) -> set[date]:
@@ -47,17 +51,29 @@ def replaceable_days(run: Run, days: Collection[date]) -> set[date]:
     return {day for day in days if day not in protected or (run.reissue and day in run.days)}
 
 
+def mere_warm_up(run: Run, days: DayRange) -> set[date]:
+    """The days whose forecasts are not on record: no score outside this run rests on them."""
+    scored = run.store.keys(FORECAST_METRICS).keys() - set(run.days)
+    on_record = {day - lead * DAY for day in scored for lead in range(MAX_LEAD_DAYS + 1)}
+    return set(days) - on_record - live_days(run.store, days)
+
+
+def settings_key(run: Run, table: Table, variant: Variant) -> int:
+    is_published = table is PUBLISHED_FORECASTS or table is PUBLISHED_DAILY
+    return run.settings_key(None if is_published else variant[0])
+
+
 def held_variants(run: Run, table: Table, days: DayRange) -> dict[Variant, dict[date, Held]]:
     names = variant_columns(table)
     rows = (
         run.store.scan(table, days)
         .filter(pl.col("series_id") == run.series[0].id)
         .group_by(PARTITION_DAY, *names)
-        .agg(pl.col(INPUT_KEY).max(), LEAD.max())
+        .agg(pl.col(INPUT_KEY, SETTINGS_KEY).max(), LEAD.max())
     )
     held: dict[Variant, dict[date, Held]] = defaultdict(dict)
-    for day, *variant, key, horizon in rows.collect().iter_rows():
-        held[tuple(variant)][day] = Held(key, horizon)
+    for day, *variant, key, settings, horizon in rows.collect().iter_rows():
+        held[tuple(variant)][day] = Held(key, settings, horizon)
     return held
 
 
@@ -78,14 +94,19 @@ def plan(
 ) -> Plan:
     held = held_variants(run, table, DayRange.spanning(days))
     replaceable = replaceable_days(run, requested)
-    result = Plan({}, {})
+    warm_up = mere_warm_up(run, DayRange.spanning(days))
+    settings = {variant: settings_key(run, table, variant) for variant in variants}
+    result = Plan({}, {}, set())
     for day in days:
         present = {variant: by_day[day] for variant, by_day in held.items() if day in by_day}
         if day in replaceable:
             kept = [v for v in variants if v in present and present[v].key == key_of(day, v)]
             complete = kept
         else:
-            kept = list(present)
+            others = [v for v in variants if v in present and present[v].settings != settings[v]]
+            if others and day not in warm_up:
+                result.kept_from_other_settings.add(day)
+            kept = [v for v in present if v not in others or day not in warm_up]
             complete = [v for v in kept if present[v].horizon >= run.settings.horizon]
         due = {variant: key_of(day, variant) for variant in variants if variant not in complete}
         if due or len(kept) < len(present):

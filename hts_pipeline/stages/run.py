@@ -20,7 +20,8 @@ from hts_pipeline.forecasting.registry import MODELS, load_model
 from hts_pipeline.grid.nodes import hierarchy_nodes
 from hts_pipeline.grid.regions import LEVELS
 from hts_pipeline.home import Home
-from hts_pipeline.settings import Settings
+from hts_pipeline.settings import NO_WEATHER, Settings
+from hts_pipeline.stages.keys import digest
 from hts_pipeline.stages.progress import Progress
 from hts_pipeline.warehouse.store import Store
 
@@ -114,6 +115,25 @@ class Run:
     @property
     def raw_days(self) -> DayRange:
         return self.history_days.with_lookback(CLEANING_DAYS)
+
+    def takes_weather(self, model: str) -> bool:
+        models = self.level_models.values() if model == PER_LEVEL else [model]
+        uses = any(MODELS[name].uses_covariates for name in models)
+        return uses and self.settings.weather != NO_WEATHER
+
+    def settings_key(self, model: str | None) -> int:
+        """A digest of the settings behind one model's forecasts, or with None the published ones."""
+        settings = self.settings
+        if model is None:
+            return digest(settings.methods, *map(self.settings_key, self.model_names), release="")
+        weather = (settings.weather, sorted(settings.levels.items()))
+        return digest(
+            self.level_models if model == PER_LEVEL else model,
+            settings.horizon,
+            sorted(settings.placements.items()),
+            weather if self.takes_weather(model) else None,
+            release="",
+        )
 
     def first_day_read(self, day: date) -> date:
         """The oldest day of demand on which any model's forecast from `day` depends."""

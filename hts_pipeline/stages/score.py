@@ -10,7 +10,7 @@ from hts_pipeline.arrays import Floats, Ints
 from hts_pipeline.days import DAY, DayRange
 from hts_pipeline.evaluation import metrics
 from hts_pipeline.evaluation.alignment import by_lead_day, by_origin, naive_by_origin
-from hts_pipeline.forecasting.model import MAX_HORIZON
+from hts_pipeline.forecasting.model import MAX_LEAD_DAYS
 from hts_pipeline.stages import record
 from hts_pipeline.stages.blocks import weather_labels
 from hts_pipeline.stages.calendar import in_batches
@@ -18,7 +18,7 @@ from hts_pipeline.stages.keys import DayKeys, changed, digest, keyed
 from hts_pipeline.stages.layout import read_demand, read_forecasts, scored
 from hts_pipeline.stages.published_scores import published_scores
 from hts_pipeline.stages.run import Run
-from hts_pipeline.warehouse.table import PARTITION_DAY
+from hts_pipeline.warehouse.table import INPUT_KEY, PARTITION_DAY
 from hts_pipeline.warehouse.tables import (
     BASE_FORECASTS,
     FORECAST_METRICS,
@@ -27,8 +27,6 @@ from hts_pipeline.warehouse.tables import (
     RECONCILED_FORECASTS,
 )
 
-_MOST_LEAD_DAYS = MAX_HORIZON // 24
-
 
 def score(run: Run, requested: Set[date]) -> None:
     """Besides the requested days, every scored day whose demand or forecasts may have changed."""
@@ -36,10 +34,10 @@ def score(run: Run, requested: Set[date]) -> None:
     held = run.store.keys(FORECAST_METRICS)
     demand_keys = DayKeys(demand)
     keys = {
-        day: digest(demand_keys.ending(day, metrics.MASE_DAYS + _MOST_LEAD_DAYS))
+        day: digest(demand_keys.ending(day, metrics.MASE_DAYS + MAX_LEAD_DAYS))
         for day in (requested | held.keys()) & demand.keys()
     }
-    aimed_at = DayRange(run.days.first, run.days.last + _MOST_LEAD_DAYS * DAY)
+    aimed_at = DayRange(run.days.first, run.days.last + MAX_LEAD_DAYS * DAY)
     due = {*changed(keys, held), *(day for day in keys if day in aimed_at)}
     run.progress.expect(len(due))
     for batch in in_batches(due, months=6):
@@ -49,10 +47,12 @@ def score(run: Run, requested: Set[date]) -> None:
 
 
 def _scores(run: Run, days: DayRange) -> pl.DataFrame:
-    origins = days.with_lookback(_MOST_LEAD_DAYS)
+    origins = days.with_lookback(MAX_LEAD_DAYS)
     # Stored forecasts may reach further than today's settings do.
     horizons = record.held_variants(run, BASE_FORECASTS, origins).values()
-    horizon = max(held.horizon for by_day in horizons for held in by_day.values())
+    horizon = max((held.horizon for by_day in horizons for held in by_day.values()), default=0)
+    if not horizon:
+        return FORECAST_METRICS.schema.to_frame().drop(INPUT_KEY)
     history = read_demand(run, origins.with_lookback(metrics.MASE_DAYS))
     demand = history.window(origins.last, len(origins))
     scale = metrics.daily_change(scored(history), metrics.MASE_DAYS)[:, -len(origins) :, None]
@@ -85,7 +85,9 @@ def _scores(run: Run, days: DayRange) -> pl.DataFrame:
         schema={"offset": pl.Int64, "model": pl.String, "method": pl.String, "is_published": bool},
         orient="row",
     )
-    extras = _cells(published_scores(run, demand, horizon)).join(chosen, on="offset")
+    # A published forecast can be shorter than the reconciled one, which later runs may extend.
+    extras = _cells(published_scores(run, demand, horizon)).drop_nulls("crps")
+    extras = extras.join(chosen, on="offset")
     day = pl.lit(origins.first) + pl.duration(days=pl.col("offset") + pl.col("lead_day"))
     return (
         pl.concat(parts)

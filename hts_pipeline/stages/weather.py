@@ -26,6 +26,8 @@ def source_label(run: Run) -> str:
 
 def check_weather_file(run: Run) -> None:
     """Refuse a file that cannot be read, or that lacks a covariate named in the settings."""
+    if run.settings.weather != NO_WEATHER and not any(map(run.takes_weather, run.models)):
+        logger.warning("None of these models uses weather: %s.", ", ".join(run.models))
     if run.settings.weather in (NO_WEATHER, OPEN_METEO):
         return
     known = set(_read(run, [run.days.first, run.days.last])["covariate"])

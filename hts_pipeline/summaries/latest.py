@@ -20,7 +20,7 @@ from hts_pipeline.warehouse.tables import (
 
 def newest_origin_day(store: Store) -> date:
     if not (days := store.keys(PUBLISHED_FORECASTS)):
-        raise HtsError("This home has no forecast yet. Run `hts run`, or try `hts demo`.")
+        raise HtsError("This home has no forecast yet. Run `hts run`, or name another --home.")
     return max(days)
 
 

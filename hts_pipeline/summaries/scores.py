@@ -54,11 +54,13 @@ def leaderboard(store: Store, days: DayRange) -> pl.DataFrame:
     def published(rows: pl.LazyFrame, label: str) -> pl.LazyFrame:
         return rows.with_columns(model=pl.lit("published"), method=pl.lit(label))
 
+    days_scored = pl.col("day").n_unique()
     entries = pl.concat(
         [
             published(first.filter("is_published"), "lead day 1"),
             published(tomorrow.drop_nulls("mae"), "tomorrow"),
-            first,
+            # Scores over different days cannot be ranked.
+            first.filter(days_scored.over("model", "method") == days_scored),
         ]
     ).with_columns(foresight=_FORESIGHT.any().over("model", "method"))
     board = (

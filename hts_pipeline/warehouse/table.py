@@ -7,6 +7,7 @@ import polars as pl
 # The store's own columns. SQL views leave them out.
 PARTITION_DAY = "partition_day"
 INPUT_KEY = "input_key"
+SETTINGS_KEY = "settings_key"
 IS_LIVE = "is_live"
 
 

@@ -6,7 +6,14 @@ import polars as pl
 
 from hts_pipeline.grid.authorities import STAMP
 from hts_pipeline.grid.regions import LEVELS
-from hts_pipeline.warehouse.table import INPUT_KEY, IS_LIVE, PARTITION_DAY, Column, Table
+from hts_pipeline.warehouse.table import (
+    INPUT_KEY,
+    IS_LIVE,
+    PARTITION_DAY,
+    SETTINGS_KEY,
+    Column,
+    Table,
+)
 
 QUANTILES = {"q03": 0.03, "q10": 0.1, "q25": 0.25, "q50": 0.5, "q75": 0.75, "q90": 0.9, "q97": 0.97}
 INTERVALS = {50: ("q25", "q75"), 80: ("q10", "q90"), 94: ("q03", "q97")}
@@ -35,6 +42,7 @@ _WEATHER = Column(
     nullable=True,
     allowed=WEATHER_LABELS,
 )
+_SETTINGS = Column(SETTINGS_KEY, pl.Int64(), "A digest of the settings in force.", hidden=True)
 _FORECAST_KEY = ("origin", "series_id", "hour_ending")
 _LOOKS_AHEAD = ("the hour is after the origin", pl.col("hour_ending") > pl.col("origin"))
 
@@ -151,6 +159,7 @@ BASE_FORECASTS = Table(
         Column("fallback", _TEXT, "Why the naive forecast stands in.", nullable=True),
         _WEATHER,
         _ISSUED,
+        _SETTINGS,
         *_BOOKKEEPING,
     ),
     (_LOOKS_AHEAD,),
@@ -170,6 +179,7 @@ RECONCILED_FORECASTS = Table(
         Column("fallback", _TEXT, "bottom_up while past errors are too few.", nullable=True),
         _WEATHER,
         _ISSUED,
+        _SETTINGS,
         *_BOOKKEEPING,
     ),
     (_LOOKS_AHEAD,),
@@ -192,6 +202,7 @@ PUBLISHED_FORECASTS = Table(
         Column("interval_basis", _TEXT, "Whose past errors gave the quantiles: own or naive."),
         _WEATHER,
         _ISSUED,
+        _SETTINGS,
         Column(IS_LIVE, _FLAG, "Issued by the schedule or `hts run`.", hidden=True),
         *_BOOKKEEPING,
     ),
@@ -215,6 +226,7 @@ PUBLISHED_DAILY = Table(
         *_quantile_columns("energy_{}_mwh", "the energy"),
         _WEATHER,
         _ISSUED,
+        _SETTINGS,
         *_BOOKKEEPING,
     ),
     (_quantiles_rise("peak_{}_mw"), _quantiles_rise("energy_{}_mwh")),

@@ -3,8 +3,10 @@
 import numpy as np
 import polars as pl
 import pytest
+from polars.testing import assert_frame_equal
 
 from hts_pipeline.days import end_of
+from hts_pipeline.summaries.scores import leaderboard
 from tests.pipeline.conftest import SCORED
 from tests.pipeline.support import (
     altered,
@@ -98,17 +100,20 @@ def test_days_run_one_by_one_equal_the_range(built, source, tmp_path):
     assert_same(snapshot(tmp_path, span), snapshot(built, span))
 
 
-@pytest.mark.parametrize("settings", [{"horizon": 48}, {"methods": ["ols"]}, {"models": ["ets"]}])
+@pytest.mark.parametrize(
+    "settings", [{"horizon": 30}, {"methods": ["ols"]}, {"models": ["seasonal_naive"]}]
+)
 def test_other_settings_give_what_an_empty_home_would(home, source, tmp_path, settings):
-    day = days("2023-03-15")
-    build(home, source, day, **settings)
-    build(tmp_path / "empty", source, day, **settings)
+    runs = [build(folder, source, SCORED, **settings) for folder in (home, tmp_path / "empty")]
     issued = ("base_forecasts", "reconciled_forecasts", "published_forecasts", "published_daily")
-    assert_same(snapshot(home, day), snapshot(tmp_path / "empty", day), issued)
+    assert_same(snapshot(home, SCORED), snapshot(tmp_path / "empty", SCORED), issued)
+    assert_frame_equal(*(leaderboard(run.store, SCORED) for run in runs), check_row_order=False)
 
 
 def test_a_longer_horizon_fills_in_the_leads_that_warm_up_lacks(built, source, tmp_path):
     day = days("2023-03-15")
-    build(tmp_path, source, day, horizon=24)
+    build(tmp_path, source, days("2023-03-14"), live=True, horizon=24)
     build(tmp_path, source, day)
     assert_same(snapshot(tmp_path, day), snapshot(built, day), ["published_forecasts"])
+    published = "select distinct lead_day from forecast_metrics where is_published"
+    assert sql(tmp_path, published).item() == 1

@@ -12,6 +12,7 @@ from hts_pipeline.home import Home
 from hts_pipeline.orchestration.launch import launch
 from hts_pipeline.settings import remember
 from hts_pipeline.stages.checks import CHECKS
+from tests.pipeline.conftest import SCORED
 from tests.pipeline.support import (
     altered,
     as_source,
@@ -195,3 +196,24 @@ def test_one_authority_missing_on_the_newest_day_is_imputed_and_flagged(tmp_path
     assert "ERCO" in snapshot(tmp_path, newest)["published_forecasts"]["series_id"]
     assert finding("share_imputed", run).bad_days == {newest.first}
     assert not finding("completeness", run).bad_days
+
+
+def test_a_source_with_fewer_authorities_deletes_nothing(home, demand, tmp_path):
+    before = snapshot(home, SCORED)
+    build(home, as_source(demand.filter(series_id="BANC"), tmp_path / "one"), days("2023-03-16"))
+    assert_same(before, snapshot(home, SCORED))
+
+
+def test_the_schedule_steps_over_a_long_hole(tmp_path):
+    demand = few(days("2023-05-10", "2023-07-10")).filter(~during(days("2023-06-01", "2023-06-20")))
+    build(tmp_path, as_source(demand, tmp_path / "s"), days("2023-06-01", "2023-07-10"), live=True)
+    assert (
+        sql(tmp_path, "select min(day)::text from forecast_metrics where day > '2023-06-04'").item()
+        == "2023-07-05"
+    )
+
+
+def test_the_longest_horizon_on_the_shortest_broken_history(tmp_path):
+    demand = few(days("2023-04-01", "2023-04-15")).filter(~during(days("2023-04-08")))
+    build(tmp_path, as_source(demand, tmp_path / "s"), days("2023-04-15"), horizon=168)
+    assert sql(tmp_path, "select min(q97_mw - q03_mw) from published_forecasts").item() > 0

@@ -5,6 +5,7 @@ import polars as pl
 from hts_pipeline.home import Home
 from hts_pipeline.settings import load_settings
 from hts_pipeline.stages.catch_up import days_due
+from hts_pipeline.stages.checks import CHECKS
 from tests.pipeline.conftest import SCORED
 from tests.pipeline.support import (
     altered,
@@ -87,3 +88,9 @@ def test_a_tick_asks_for_the_days_missed(tmp_path):
 def test_a_first_tick_continues_a_recent_backfill(home):
     where = Home.at(home)
     assert days_due(where, load_settings(where)) == days("2023-03-16", "2023-03-31")
+
+
+def test_a_kept_forecast_is_not_checked_against_a_later_membership(home, source):
+    build(home, source, LIVE, live=True)
+    run = build(home, source, LIVE, live=True, placements={"PACE": "CAL"})
+    assert not any(check.inspect(run).bad_days for check in CHECKS if check.is_fault)

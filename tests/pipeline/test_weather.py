@@ -9,7 +9,7 @@ from hts_pipeline.home import Home
 from hts_pipeline.sources import web
 from hts_pipeline.stages.covariates import read_covariates
 from hts_pipeline.stages.layout import read_demand
-from tests.pipeline.support import as_source, build, days, during, few, sql
+from tests.pipeline.support import as_source, assert_same, build, days, during, few, snapshot, sql
 from tests.sources.stub_open_meteo import StubOpenMeteo
 
 SPAN, DAY = days("2023-01-14", "2023-02-05"), days("2023-01-30")
@@ -101,3 +101,20 @@ def test_the_forecast_goes_out_when_open_meteo_is_down(
     )
     assert sql(tmp_path, "select distinct weather from published_forecasts").item() == "missing"
     assert "without new weather" in caplog.text
+
+
+def test_foresight_never_leaks_into_a_later_run_unlabelled(demand, source, tmp_path, caplog):
+    used, weather = tmp_path / "used", file_of(demand, tmp_path)
+    build(used, source, DAY, weather=weather, **ENSEMBLE)
+    build(used, source, DAY, **ENSEMBLE)
+    build(tmp_path / "fresh", source, DAY, **ENSEMBLE)
+    tables = ("base_forecasts", "published_forecasts", "forecast_metrics")
+    assert_same(snapshot(used), snapshot(tmp_path / "fresh"), tables)
+
+    # Days that were asked for are kept, so what is learnt from them carries their label.
+    build(used, source, DAY, weather=weather, **ENSEMBLE)
+    build(used, source, days("2023-02-03"), **ENSEMBLE)
+    assert (
+        sql(used, "select distinct weather from published_forecasts").item() == "perfect_foresight"
+    )
+    assert "other settings" in caplog.text
