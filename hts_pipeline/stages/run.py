@@ -122,7 +122,7 @@ class Run:
         return uses and self.settings.weather != NO_WEATHER
 
     def settings_key(self, model: str | None) -> int:
-        """A digest of the settings behind one model's forecasts, or with None the published ones."""
+        """A digest of the settings behind a model's forecasts, or with None the published ones."""
         settings = self.settings
         if model is None:
             return digest(settings.methods, *map(self.settings_key, self.model_names), release="")

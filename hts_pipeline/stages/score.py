@@ -49,7 +49,8 @@ def score(run: Run, requested: Set[date]) -> None:
 def _scores(run: Run, days: DayRange) -> pl.DataFrame:
     origins = days.with_lookback(MAX_LEAD_DAYS)
     # Stored forecasts may reach further than today's settings do.
-    horizons = record.held_variants(run, BASE_FORECASTS, origins).values()
+    published = record.held_variants(run, PUBLISHED_FORECASTS, origins)
+    horizons = [*record.held_variants(run, BASE_FORECASTS, origins).values(), *published.values()]
     horizon = max((held.horizon for by_day in horizons for held in by_day.values()), default=0)
     if not horizon:
         return FORECAST_METRICS.schema.to_frame().drop(INPUT_KEY)
@@ -79,7 +80,7 @@ def _scores(run: Run, days: DayRange) -> pl.DataFrame:
     chosen = pl.DataFrame(
         [
             ((day - origins.first).days, *variant, True)
-            for variant, by_day in record.held_variants(run, PUBLISHED_FORECASTS, origins).items()
+            for variant, by_day in published.items()
             for day in by_day
         ],
         schema={"offset": pl.Int64, "model": pl.String, "method": pl.String, "is_published": bool},

@@ -25,7 +25,7 @@ RECENT = WHOLE.window(ORIGIN, 21)
 
 def test_without_the_extra_the_error_names_it(monkeypatch):
     monkeypatch.setitem(sys.modules, "chronos", None)
-    with pytest.raises(InputError, match=r"hts-pipeline\[chronos\]"):
+    with pytest.raises(InputError, match=r"\.\[chronos\]"):
         list(rolling_forecasts(Chronos(weights="never loaded"), WHOLE, [ORIGIN], 24))
 
 

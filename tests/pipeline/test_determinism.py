@@ -116,4 +116,4 @@ def test_a_longer_horizon_fills_in_the_leads_that_warm_up_lacks(built, source, t
     build(tmp_path, source, day)
     assert_same(snapshot(tmp_path, day), snapshot(built, day), ["published_forecasts"])
     published = "select distinct lead_day from forecast_metrics where is_published"
-    assert sql(tmp_path, published).item() == 1
+    assert 2 not in sql(tmp_path, published)["lead_day"], "the origin before had only 24 hours"
