@@ -51,7 +51,7 @@ def command(
     `hts allocate budget.csv --grain month --to day --history daily.csv`
     """
     from hts_pipeline.cli.inputs import plain_warnings, read_hierarchy, read_series, split_names
-    from hts_pipeline.cli.output import check_out, emit
+    from hts_pipeline.cli.output import check_out, emit, say
     from hts_pipeline.hierarchy.grids import Columns
     from hts_pipeline.reconciliation.allocation import allocate
     from hts_pipeline.reconciliation.time_allocation import allocate_in_time
@@ -84,4 +84,6 @@ def command(
         else:
             assert grain is not None and to is not None
             result = allocate_in_time(amounts, grain, to, week_start=week_start, **common)
+    if actual_col in amounts and actual_col not in result:
+        say(f"Leaving out {actual_col}: it holds the actual values")
     emit(result, out)

@@ -64,7 +64,7 @@ class Grid:
             if (filled := label.fill_nan(None) if label.dtype.is_float() else label).has_nulls():
                 offenders = hierarchy.name(np.unique(rows[filled.is_null().to_numpy()]))
                 raise InputError(f"Empty {label.name} in the {what} of {offenders}")
-        slots, stamps = _slots([as_times(label) for label in labels], table.height)
+        slots, stamps = _slots([as_times(label) for label in labels], rows)
         grid = cls(hierarchy, table, what, columns, rows, slots, stamps)
         if hierarchy.n_nodes * grid.width > MAX_CELLS:
             raise InputError(
@@ -210,24 +210,25 @@ def _rows(table: pl.DataFrame, hierarchy: Hierarchy, what: str, id_col: str) -> 
     return np.repeat(found.to_physical().to_numpy().astype(np.int64), lengths)
 
 
-def _slots(labels: list[pl.Series], height: int) -> tuple[Ints, pl.DataFrame]:
-    slots, count = np.zeros(height, np.int64), 1
-    for number, label in enumerate(labels):
-        codes, distinct = _ranks(label.to_physical())
-        slots, count = _ranks(pl.Series(slots * distinct + codes)) if number else (codes, distinct)
+def _slots(labels: list[pl.Series], rows: Ints) -> tuple[Ints, pl.DataFrame]:
+    """Each row's slot, and each slot's labels."""
+    physical = (label.to_physical() for label in labels)
+    columns = [(c if c.dtype.is_numeric() else c.rank("dense")).to_numpy() for c in physical]
+    # Most tables repeat the same labels for one series after another.
+    period = int(np.argmax(rows != rows[0])) or len(rows)
+    if len(rows) % period or not all(np.array_equal(c[period:], c[:-period]) for c in columns):
+        period = len(rows)
+    slots, count = np.zeros(period, np.int64), 1
+    for number, column in enumerate(columns):
+        codes, distinct = _ranks(column[:period])
+        slots, count = _ranks(slots * distinct + codes) if number else (codes, distinct)
     example = np.empty(count, np.int64)
-    example[slots] = np.arange(height)
-    return slots, pl.DataFrame([label.gather(example) for label in labels])
+    example[slots] = np.arange(period)
+    stamps = pl.DataFrame([label.gather(example) for label in labels])
+    return np.tile(slots, len(rows) // period), stamps
 
 
-def _ranks(column: pl.Series) -> tuple[Ints, int]:
+def _ranks(values: np.ndarray) -> tuple[Ints, int]:
     """Each value's place among the sorted distinct ones, and their number."""
-    if not column.dtype.is_numeric():
-        column = column.rank("dense")
-    values = column.to_numpy()
-    # Most tables repeat the same times for one series after another.
-    period = int(np.argmax(values[1:] == values[0])) + 1 if len(values) > 1 else 1
-    if len(values) % period or not np.array_equal(values[period:], values[:-period]):
-        period = len(values)
-    distinct = np.unique(values[:period])
-    return np.tile(np.searchsorted(distinct, values[:period]), len(values) // period), len(distinct)
+    distinct = np.unique(values)
+    return np.searchsorted(distinct, values), len(distinct)

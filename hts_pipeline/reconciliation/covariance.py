@@ -62,7 +62,10 @@ class Covariance:
         return self.diagonal + np.einsum("ij,ij->i", self.factor, self.factor)
 
     def __matmul__(self, columns: Floats) -> Floats:
-        return self.diagonal[:, None] * columns + self.factor @ (self.factor.T @ columns)
+        product = self.diagonal[:, None] * columns
+        if self.factor.shape[1]:
+            product += self.factor @ (self.factor.T @ columns)
+        return product
 
 
 def residual_variances(hierarchy: Hierarchy, residuals: Floats) -> Covariance:
@@ -80,8 +83,7 @@ def sample_covariance(hierarchy: Hierarchy, residuals: Floats) -> Covariance:
             f"A sample covariance of {distinct:,} series needs as many residuals each, and there "
             f"are {filled.shape[1]:,}; mint_shrink works with fewer"
         )
-    filled /= np.sqrt(counts)[:, None]
-    return Covariance(np.zeros(len(filled)), filled)
+    return Covariance(np.zeros(len(filled)), filled / np.sqrt(counts)[:, None])
 
 
 def shrunk_covariance(hierarchy: Hierarchy, residuals: Floats) -> Covariance:
@@ -90,9 +92,9 @@ def shrunk_covariance(hierarchy: Hierarchy, residuals: Floats) -> Covariance:
     A missing residual adds nothing to a correlation, so series that overlap little count as
     nearly independent and the result stays positive definite.
     """
-    unit, counts, variances = _moments(hierarchy, residuals)
+    filled, counts, variances = _moments(hierarchy, residuals)
     copies, repeats = _copies(hierarchy, residuals)
-    unit *= (1 / np.sqrt(np.where(variances > 0, variances * counts, 1.0)))[:, None]
+    unit = filled * (1 / np.sqrt(np.where(variances > 0, variances * counts, 1.0)))[:, None]
     repeated = unit[repeats]
     unit[repeats] = 0
     intensity = shrinkage_intensity(unit)
@@ -123,20 +125,21 @@ def shrinkage_intensity(unit: Floats) -> float:
 
 
 def _moments(hierarchy: Hierarchy, residuals: Floats) -> tuple[Floats, Ints, Floats]:
-    """A copy with zeros in the gaps and no empty times; each series' count and mean square."""
-    filled = np.array(residuals, order="C")
-    missing = np.isnan(filled)
+    """The residuals with zeros in the gaps and no empty times; each row's count and mean square."""
+    filled = residuals if residuals.strides[1] == residuals.itemsize else residuals.copy()
     counts = np.full(len(filled), filled.shape[1])
-    if missing.any():
+    squares = np.einsum("ij,ij->i", filled, filled)
+    if np.isnan(squares).any():
+        missing = np.isnan(filled)
         counts -= np.count_nonzero(missing, axis=1)
-        filled[missing] = 0
-        if (empty := missing.all(axis=0)).any():
-            filled = filled.compress(~empty, axis=1)
+        filled = filled.compress(~missing.all(axis=0), axis=1)
+        filled[np.isnan(filled)] = 0
+        squares = np.einsum("ij,ij->i", filled, filled)
     if (short := np.flatnonzero(counts < MIN_RESIDUALS)).size:
         raise TooLittleEvidenceError(
             f"Fewer than {MIN_RESIDUALS} residuals for {hierarchy.name(short)}"
         )
-    return filled, counts, np.einsum("ij,ij->i", filled, filled) / counts
+    return filled, counts, squares / counts
 
 
 def _copies(hierarchy: Hierarchy, residuals: Floats) -> tuple[Ints, Ints]:

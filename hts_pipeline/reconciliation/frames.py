@@ -14,10 +14,10 @@ from hts_pipeline.hierarchy.grids import NIXTLA, Columns, Grid
 from hts_pipeline.hierarchy.inputs import as_hierarchy
 from hts_pipeline.hierarchy.tables import Frame, with_values
 from hts_pipeline.reconciliation.covariance import Covariance
-from hts_pipeline.reconciliation.method import Method, Need, TooLittleEvidenceError
+from hts_pipeline.reconciliation.method import Evidence, Method, Need, TooLittleEvidenceError
 from hts_pipeline.reconciliation.options import BoundsById, read_bounds, read_covariance
-from hts_pipeline.reconciliation.past import Past, Record, check_window, folds
-from hts_pipeline.reconciliation.reconciler import Reconciler, check_structure, fit
+from hts_pipeline.reconciliation.past import Past, Record, check_window, folds, reaches_into
+from hts_pipeline.reconciliation.reconciler import Reconciler, check_structure
 from hts_pipeline.reconciliation.registry import get_method
 from hts_pipeline.reconciliation.rounding import round_tree
 from hts_pipeline.reconciliation.threads import on_one_thread
@@ -62,7 +62,8 @@ def reconcile(
         whole: Round to whole units that still add up. It needs a strict tree.
         middle_level: For middle-out: a level's name, its depth, or one of its nodes.
         window: Use only this many of the latest times of residuals and history.
-        notify: Is told which method was chosen, and which columns were not reconciled.
+        notify: Is told which method was chosen, which columns were not reconciled, and if the
+            past overlaps the forecasts.
     """
     structure = as_hierarchy(hierarchy, columns.id)
     grid = Grid.of(forecasts, structure, "forecasts", columns)
@@ -98,6 +99,11 @@ def reconcile(
         if whole and pinned:
             _check_whole_pins(grid, base, pinned)
         records = past.records(model, {need for m in methods.values() for need in m.needs})
+        if model == models[0] and any(reaches_into(r.grid, grid) for r in records.values()):
+            notify(
+                "The residuals or history reach into the times forecast, and are used in full. "
+                f"For a backtest, give the forecasts a column {columns.cutoff}"
+            )
         for name, chosen in methods.items():
             _check_evidence(name, chosen, records, weights)
             values: np.ndarray = np.empty_like(base)
@@ -147,13 +153,16 @@ def _by_fold(
     covariance: Covariance | None,
     window: int | None,
 ) -> Iterator[tuple[slice, Reconciler]]:
-    """Each fold's slots and its fit. A method that learns nothing from the past is fitted once."""
+    """Each fold's slots and its fit. A method that learns nothing from the past is fitted once.
+
+    The tables were checked as a whole, so the folds skip the checks of `fit`.
+    """
     cutoffs, fold_slots = folds(grid)
     known = {need: records[need].known_at(cutoffs, window) for need in method.needs & set(records)}
     for fold, slots in enumerate(fold_slots if known else [slice(None)]):
         evidence = {str(need): next(values) for need, values in known.items()}
         try:
-            yield slots, fit(grid.hierarchy, method, covariance=covariance, **evidence)
+            rule = method.fit(grid.hierarchy, Evidence(**evidence, covariance=covariance))
         except TooLittleEvidenceError as error:
             if cutoffs is None:
                 raise TooLittleEvidenceError(f"{name}: {error}") from None
@@ -161,6 +170,7 @@ def _by_fold(
                 f"{name} at the cutoff {cutoffs[fold]}: {error}. A fold sees only what came up to "
                 "its cutoff, so give earlier values, such as fitted ones, or drop that fold"
             ) from None
+        yield slots, Reconciler(grid.hierarchy, rule)
 
 
 def _check_evidence(

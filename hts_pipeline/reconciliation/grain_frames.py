@@ -15,11 +15,7 @@ from hts_pipeline.reconciliation.cross_temporal import fit_grains
 from hts_pipeline.reconciliation.frames import forecast_columns, moved_interval
 from hts_pipeline.reconciliation.grain_times import elapsed_parts, periods_of, stamped_at_last_step
 from hts_pipeline.reconciliation.method import Need
-from hts_pipeline.reconciliation.past import (
-    Past,
-    Record,
-    check_window,
-)
+from hts_pipeline.reconciliation.past import Past, Record, check_window
 from hts_pipeline.reconciliation.registry import get_method, methods_without
 from hts_pipeline.reconciliation.rounding import round_tree
 from hts_pipeline.reconciliation.threads import on_one_thread
@@ -77,7 +73,7 @@ def reconcile_grains(
         given = to_polars(residuals, "residuals", [columns.grain])
         errors = _grids(given, series, "residuals", columns)
     actuals = None if history is None else Grid.of(history, series, "history", columns)
-    pin = list(pin)
+    pin = [(name, str(grain).lower()) for name, grain in pin]
     if factors is not None:
         factors = {str(grain).lower(): length for grain, length in factors.items()}
 

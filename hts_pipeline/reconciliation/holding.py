@@ -12,6 +12,8 @@ from hts_pipeline.reconciliation.projection import Projection
 # Up to these sizes, building on one factorisation beats making a new one for each set of nodes.
 _UPDATE_ROWS = 400
 _UPDATE_CELLS = 1_000_000
+# Far from a push the response fades, and refining its last digits there would double the work.
+_FAINT = 0.1
 
 Hold = Callable[[Floats], tuple[Floats, Floats]]
 """From the changes wanted of the held nodes, the move of every node and the force on each held."""
@@ -51,7 +53,8 @@ class Holder:
         units[new, np.arange(len(new))] = 1
         pushes = self._projection.covariance @ (self._transposed @ units)
         self._slots[new] = self._used + np.arange(len(new))
-        self._responses[self._slots[new]] = (self._readout @ self._projection(pushes)).T
+        responses, _ = self._projection.with_multipliers(pushes, 0.0, _FAINT)
+        self._responses[self._slots[new]] = (self._readout @ responses).T
         self._used += len(new)
 
     def _updated(self, rows: Ints, softness: Floats) -> Hold:

@@ -13,6 +13,7 @@ from hts_pipeline.hierarchy.grids import Columns, Grid
 from hts_pipeline.hierarchy.tables import Frame, is_frame, to_polars
 from hts_pipeline.reconciliation.covariance import Covariance
 from hts_pipeline.reconciliation.past import Record, at_times
+from hts_pipeline.reconciliation.reconciler import checked_covariance
 
 BoundsById = Mapping[str, tuple[float | None, float | None]]
 _SIDES = ("lower", "upper")
@@ -51,7 +52,7 @@ def read_bounds(bounds: BoundsById | Frame, forecasts: Grid) -> list[Floats]:
 def read_covariance(given: Any, hierarchy: Hierarchy, columns: Columns) -> Covariance:
     """From a frame with the id and either a `variance` column or a column for each id."""
     if isinstance(given, Covariance):
-        return given
+        return checked_covariance(hierarchy, given)
     if not is_frame(given):
         raise InputError("The covariance must be a frame, so that it is matched by id")
     if not isinstance(given, pl.DataFrame | pl.LazyFrame) and columns.id not in given.columns:

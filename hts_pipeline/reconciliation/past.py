@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Collection, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import pairwise
 
@@ -29,7 +30,9 @@ class Record:
 
     def known_at(self, cutoffs: pl.Series | None, window: int | None) -> Iterator[Floats]:
         """The values known at each cutoff; without cutoffs, all of them, once."""
-        return (self.values[:, slots] for slots in known_slots(self.grid, cutoffs, window))
+        for slots in known_slots(self.grid, cutoffs, window):
+            # Indexing by an array would lay the copy out by column.
+            yield self.values[:, slots] if isinstance(slots, slice) else self.values.take(slots, 1)
 
 
 @dataclass
@@ -130,6 +133,16 @@ def known_slots(
             known &= times >= np.unique(times[known])[-window:][0]
         slots = np.flatnonzero(known)
         yield slots[np.argsort(times[slots], kind="stable")]
+
+
+def reaches_into(past: Grid, forecasts: Grid) -> bool:
+    """Whether forecasts without cutoffs would be fitted on their own times, or later ones."""
+    if forecasts.cutoffs is not None:
+        return False
+    with suppress(InputError):  # Residuals may be numbered while forecasts are dated.
+        seen, ahead = on_one_clock(times_of(past), times_of(forecasts))
+        return bool(seen.max() >= ahead.min())
+    return False
 
 
 def check_window(window: int | None) -> None:

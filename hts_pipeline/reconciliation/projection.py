@@ -49,8 +49,14 @@ class Projection:
         """Project each column of (nodes, columns)."""
         return self.with_multipliers(values, target)[0]
 
-    def with_multipliers(self, values: Floats, target: Floats | float) -> tuple[Floats, Floats]:
-        """The projection, and the m for which it equals values + W C' m."""
+    def with_multipliers(
+        self, values: Floats, target: Floats | float, floor: float = 0.0
+    ) -> tuple[Floats, Floats]:
+        """The projection, and the m for which it equals values + W C' m.
+
+        Each constraint is met to within rounding of its own terms, or of `floor` times the column's
+        largest value.
+        """
         gap = target - self.constraints @ values
         multipliers = np.zeros_like(gap)
         sizes, worst = abs(values), np.inf
@@ -60,6 +66,8 @@ class Projection:
             multipliers += step
             gap = target - self.constraints @ values - self._softness * multipliers
             rounding = self._magnitudes @ (sizes + abs(values)) + np.abs(target) + _TINY
+            if floor:
+                rounding += floor * abs(values).max(axis=0)
             before, worst = worst, (abs(gap) / rounding).max(initial=0)
             if worst <= _SETTLED or worst > before / 2:
                 break

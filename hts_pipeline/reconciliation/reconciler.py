@@ -114,7 +114,7 @@ def fit(
         and arrays["fitted"].shape != arrays["history"].shape
     ):
         raise InputError("The fitted values and the history must cover the same times")
-    weights = _covariance(hierarchy, covariance) if Need.COVARIANCE in chosen.needs else None
+    weights = checked_covariance(hierarchy, covariance) if Need.COVARIANCE in chosen.needs else None
     return Reconciler(hierarchy, chosen.fit(hierarchy, Evidence(**arrays, covariance=weights)))
 
 
@@ -132,9 +132,8 @@ def checked_past(hierarchy: Hierarchy, values: object, name: str) -> Floats:
     """Evidence as a (nodes, times) array without infinities."""
     array = np.asarray(values, dtype=np.float64)
     if array.ndim and array.strides[-1] != array.itemsize:
-        array = np.ascontiguousarray(
-            array
-        )  # The layout decides the order of sums, and so the bits.
+        # The layout decides the order of sums, and so the bits.
+        array = np.ascontiguousarray(array)
     _check_rows(hierarchy, array, name)
     array = array.reshape(hierarchy.n_nodes, -1)
     if (infinite := np.isinf(array)).any():
@@ -142,7 +141,7 @@ def checked_past(hierarchy: Hierarchy, values: object, name: str) -> Floats:
     return array
 
 
-def _covariance(hierarchy: Hierarchy, given: Covariance | ArrayLike | None) -> Covariance:
+def checked_covariance(hierarchy: Hierarchy, given: Covariance | ArrayLike | None) -> Covariance:
     if not isinstance(given, Covariance):
         array = np.asarray(given, dtype=np.float64)
         given = Covariance.independent(array) if array.ndim == 1 else Covariance.from_matrix(array)

@@ -63,7 +63,7 @@ def hts(tmp_path, monkeypatch, capsys):
         ),
         ("reconcile timeless.csv --hierarchy edges.csv --method ols", [9, 5, 4]),
         ("allocate year.csv --grain Year --to quarter --history quarters.csv", [1, 1, 1, 5]),
-        ("reconcile grains.csv --pin x@year", [10, 5.5, 4.5]),
+        ("reconcile grains.csv --pin x@Year", [10, 5.5, 4.5]),
         ("allocate total.csv --hierarchy edges.csv --history past.csv --by month", [10, 2.5, 7.5]),
         ("allocate total.csv --hierarchy edges.csv --forecasts base.csv --round", [10, 6, 4]),
         ("allocate quarter.csv --grain quarter --to month --forecasts months.csv", [2, 4, 6]),
@@ -107,6 +107,12 @@ def test_failures_are_one_line(hts, line, cause):
     code, out, err = hts(line)
     assert (code, out, err.count("\n")) == (1, "", 1)
     assert cause in err
+
+
+@pytest.mark.parametrize(("history", "told"), [("past.csv", False), ("base.csv", True)])
+def test_a_history_that_overlaps_the_forecasts_is_pointed_out(hts, history, told):
+    _, _, err = hts(f"{RECONCILE} --method top_down_avg_prop --history {history}")
+    assert ("reach into the times forecast" in err) == told
 
 
 def berlin(path, start, end, every, **columns):
