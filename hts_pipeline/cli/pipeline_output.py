@@ -1,5 +1,6 @@
 """What the pipeline's commands print, labelled when the data is simulated."""
 
+import sys
 from pathlib import Path
 
 import polars as pl
@@ -28,7 +29,9 @@ def emit_labelled(home: Home, rows: pl.DataFrame, out: Path | None = None) -> No
         if "missing" in labels:
             say("Weather was missing for some of these, which were forecast without it.")
         rows = rows if labels else rows.drop("weather")
-    emit(rows.with_columns(data=pl.lit("simulated")) if is_simulated(home) else rows, out)
+    if is_simulated(home) and (out or not sys.stdout.isatty()):
+        rows = rows.with_columns(data=pl.lit("simulated"))
+    emit(rows, out)
 
 
 def emit_scores(home: Home, days: DayRange) -> None:
@@ -36,5 +39,5 @@ def emit_scores(home: Home, days: DayRange) -> None:
     if scores.is_empty():
         say(f"No earlier forecast aimed at {days}, so there are no scores yet.")
         return
-    say(f"\nRelative MAE for {days}, lead day 1. Seasonal naive is 1; lower is better.")
+    say(f"\nRelative MAE, lead day 1, {days}. Seasonal naive is 1.")
     emit_labelled(home, scores)

@@ -78,7 +78,7 @@ def interval_score(
 
 
 def skill(score: ArrayLike, base: ArrayLike, symmetric: bool = False) -> Floats:
-    """The share of the base forecast's score that is saved; NaN if that was already zero.
+    """The share of the base forecast's score that is saved; NaN if only that one is zero.
 
     The symmetric form divides by the mean of the two scores. It lies from -2 to 2, so it can be
     averaged over series whose scores are near zero.

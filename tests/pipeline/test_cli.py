@@ -2,12 +2,15 @@
 
 import os
 import shutil
+import signal
 import subprocess
 from pathlib import Path
 
 import polars as pl
 import pytest
 
+from hts_pipeline.home import Home
+from hts_pipeline.settings import remember
 from tests.pipeline.conftest import SCORED
 from tests.pipeline.support import HTS, assert_same, hts, printed, snapshot, sql
 
@@ -108,3 +111,22 @@ def test_the_demo_is_labelled_and_never_mixes_with_real_data(home, source):
 
     for target, other in ((home / "demo", source), (home, home / "demo" / "simulated_sample")):
         assert "never mix" in hts("backfill", *RANGE, "--home", target, "--source", other).stderr
+
+
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])
+def test_a_stopped_run_is_completed_by_the_next(built, source, tmp_path, stop):
+    arguments = ["backfill", "--start", SCORED.first, "--end", SCORED.last, *QUICK]
+    arguments += ["--source", source, "--home", tmp_path]
+    remember(Home.at(tmp_path), workers=1)
+    with subprocess.Popen(
+        [*HTS, *map(str, arguments)],
+        stderr=subprocess.PIPE,
+        text=True,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.default_int_handler),
+    ) as run:
+        next(line for line in run.stderr if line.startswith("Forecasting"))
+        run.send_signal(stop)
+        assert "Traceback" not in run.stderr.read()
+    assert run.returncode != 0
+    assert hts(*arguments).returncode == 0
+    assert_same(snapshot(tmp_path), snapshot(built))
