@@ -11,13 +11,17 @@ from hts_pipeline.arrays import Ints
 from hts_pipeline.errors import InputError
 from hts_pipeline.hierarchy.naming import first_few
 from hts_pipeline.hierarchy.structure import Hierarchy, check_size
+from hts_pipeline.hierarchy.tables import as_text, is_frame, to_polars
 
 MAX_DEPTH = 100
 MAX_CONSTRAINT_CELLS = 25_000_000
 
 
-def from_edges(edges: Iterable[tuple[Any, Any]], level_names: Sequence[str] = ()) -> Hierarchy:
+def from_edges(edges: Any, level_names: Sequence[str] = ()) -> Hierarchy:
     """A tree, a ragged tree or crossed groups, from (parent, child) pairs.
+
+    {parent: children} serves too, and so does a frame of `parent` and `child`, in which a top may
+    be listed with no parent.
 
     A node is the sum of the distinct leaves under it. Its level is its longest distance from a
     top, named by `level_names` or else "0", "1" and so on. The uppers are ordered by level, and
@@ -25,7 +29,10 @@ def from_edges(edges: Iterable[tuple[Any, Any]], level_names: Sequence[str] = ()
     """
     codes: dict[str, int] = {}
     ends = []
-    for number, (parent, child) in enumerate(edges, start=1):
+    for number, edge in enumerate(_pairs(edges), start=1):
+        if isinstance(edge, str) or len(edge) != 2:
+            raise InputError(f"Edge {number} is not a parent and a child: {edge!r}")
+        parent, child = edge
         if parent is None or child is None:
             raise InputError(f"Edge {number} lacks a parent or a child: {parent!r}, {child!r}")
         ends.append(codes.setdefault(str(parent), len(codes)))
@@ -117,6 +124,19 @@ def from_constraints(matrix: Any, ids: Sequence[Any]) -> Hierarchy:
         sparse.csr_array(weights),
         _two_levels(rank, len(names), "constrained", "free"),
     )
+
+
+def _pairs(edges: Any) -> Iterable[Any]:
+    if isinstance(edges, Mapping):
+        if single := [name for name, own in edges.items() if isinstance(own, str | int)]:
+            raise InputError(f"Give each parent a list of children, unlike {first_few(single)}")
+        return ((parent, child) for parent in edges for child in edges[parent])
+    if not is_frame(edges):
+        return edges
+    table = to_polars(edges, "hierarchy", ["parent", "child"])
+    pairs = list(zip(as_text(table["parent"]), as_text(table["child"]), strict=True))
+    parents = {parent for parent, _ in pairs}
+    return (pair for pair in pairs if pair[0] is not None or pair[1] not in parents)
 
 
 def _depths(children: sparse.csr_array, names: np.ndarray) -> Ints:

@@ -10,6 +10,7 @@ from hts_pipeline.arrays import Floats
 from hts_pipeline.errors import InputError
 from hts_pipeline.hierarchy import Hierarchy
 from hts_pipeline.hierarchy.grids import Columns, Grid
+from hts_pipeline.hierarchy.naming import first_few
 from hts_pipeline.hierarchy.tables import Frame, is_frame, to_polars
 from hts_pipeline.reconciliation.covariance import Covariance
 from hts_pipeline.reconciliation.past import Record, at_times
@@ -28,6 +29,8 @@ def read_bounds(bounds: BoundsById | Frame, forecasts: Grid) -> list[Floats]:
     if isinstance(bounds, Mapping):
         if not bounds:
             return [np.full(shape, np.nan)] * 2
+        if odd := [name for name, pair in bounds.items() if np.shape(pair) != (2,)]:
+            raise InputError(f"Give the bounds of {first_few(odd)} as (lower, upper)")
         schema = {columns.id: pl.String} | dict.fromkeys(_SIDES, pl.Float64)
         rows = [(str(name), *pair) for name, pair in bounds.items()]
         bounds = pl.DataFrame(rows, schema=schema, orient="row")

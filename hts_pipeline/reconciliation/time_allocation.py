@@ -65,10 +65,8 @@ def allocate_in_time(
     plan, table = to_polars(totals, "totals", [columns.time]), to_polars(frame, what)
     if is_single := columns.id not in plan and columns.id not in table:
         plan, table = (t.with_columns(pl.lit(TOTAL).alias(columns.id)) for t in (plan, table))
-    if coarse.name == "year" and plan[columns.time].dtype.is_integer():
-        plan = plan.with_columns(
-            pl.col(columns.time).cast(pl.String).str.to_date("%Y", strict=False)
-        )
+    if coarse.name == "year" and _are_years(plan[columns.time]):
+        plan = plan.with_columns(pl.col(columns.time).cast(pl.String).str.to_date("%Y"))
     series = series_of(plan, "totals", columns.id)
     grid = Grid.of(plan, series, "totals", columns)
     table = to_polars(table, what, [columns.id])
@@ -112,6 +110,10 @@ def allocate_in_time(
             results[name] = (shares * sums[groups.of]).T
     result = long_table(series, steps.to_frame(columns.time), results, keep, columns.id)
     return like(totals, in_order_of(grid, result.drop(columns.id) if is_single else result))
+
+
+def _are_years(times: pl.Series) -> bool:
+    return times.dtype.is_integer() and bool(times.is_between(1000, 9999).all())
 
 
 def _usual_season(coarse: Grain, fine: Grain) -> tuple[str, ...]:

@@ -179,3 +179,22 @@ def test_an_empty_start_of_a_history_is_reported():
 def test_bad_input_names_the_offenders(forecasts, options, message):
     with pytest.raises(hts.InputError, match=message):
         hts.reconcile(forecasts, PAIR, **options)
+
+
+def test_from_edges_reads_a_frame_by_rows():
+    edges = pl.DataFrame({"parent": ["T", "A"], "child": ["A", "a"]})
+    assert hts.from_edges(edges).ids == hts.from_edges(edges.to_pandas()).ids == ("T", "A", "a")
+
+
+@pytest.mark.parametrize(
+    ("edges", "options", "cause"),
+    [
+        ({"A": "T", "B": "T"}, {}, "list of children"),
+        ([("T", "A", 1)], {}, "not a parent and a child"),
+        ({"T": ["A", "B"]}, {"bounds": {"A": 4}}, "lower, upper"),
+    ],
+)
+def test_arguments_of_the_wrong_shape(edges, options, cause):
+    base = pl.DataFrame({"unique_id": ["T", "A", "B"], "ds": 1, "m": [10, 4, 3]})
+    with pytest.raises(hts.InputError, match=cause):
+        hts.reconcile(base, edges, **options)
