@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 from hts_pipeline.days import DAY
+from hts_pipeline.errors import InputError
 from hts_pipeline.forecasting.ensemble import Ensemble
 from hts_pipeline.forecasting.panel import Panel
 from tests.forecasting.ensemble_panels import (
@@ -126,3 +127,8 @@ def test_many_origins_at_once_equal_one_at_a_time():
 )
 def test_refits_fall_on_quarter_ends(day, refit):
     assert Ensemble().refit_day(date.fromisoformat(day)) == date.fromisoformat(refit)
+
+
+def test_an_unknown_country_is_refused():
+    with pytest.raises(InputError, match="'Atlantis'"):
+        Ensemble("Atlantis")

@@ -14,7 +14,9 @@ from hts_pipeline.days import DAY, HOUR, DayRange, end_of
 from hts_pipeline.forecasting.ensemble.columns import Singles
 
 # Public holidays on which most businesses stay open.
-_MINOR = {"US": ("Martin Luther King", "Washington", "Juneteenth", "Columbus", "Veterans")}
+_MINOR = dict.fromkeys(
+    ("US", "USA"), ("Martin Luther King", "Washington", "Juneteenth", "Columbus", "Veterans")
+)
 _HARMONICS = 3
 _MONDAY, _FRIDAY = 0, 4
 

@@ -4,10 +4,13 @@ from dataclasses import dataclass
 from datetime import date
 from math import ceil
 
+import holidays
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from hts_pipeline.arrays import Floats, Ints
 from hts_pipeline.days import DAY
+from hts_pipeline.errors import InputError
 from hts_pipeline.forecasting.ensemble.covariates import Covariate, any_known, fit_covariates
 from hts_pipeline.forecasting.ensemble.features import Features, find_neighbours, find_regions
 from hts_pipeline.forecasting.ensemble.linear import Linear, fit_linear
@@ -28,12 +31,25 @@ class Ensemble:
     training_days: int = 5 * YEAR
     context_days: int = YEAR
 
+    def __post_init__(self) -> None:
+        try:
+            holidays.country_holidays(self.country)
+        except NotImplementedError:
+            raise InputError(
+                f"No holidays are known for the country {self.country!r}. Use a code such as US."
+            ) from None
+
     def refit_day(self, day: date) -> date:
         """The newest end of a quarter."""
         tomorrow = day + DAY
         return date(tomorrow.year, tomorrow.month - (tomorrow.month - 1) % 3, 1) - DAY
 
     def fit(self, history: Panel, horizon: int) -> "FittedEnsemble":
+        # The matrices are small: more threads would only wait for each other.
+        with threadpool_limits(1):
+            return self._fit(history, horizon)
+
+    def _fit(self, history: Panel, horizon: int) -> "FittedEnsemble":
         scales, seed = measure_scales(history), history.days.last.toordinal()
         origins = Origins(history, len(history.days) - WEEK, scales, self.country)
         features = Features(origins, find_neighbours(origins), find_regions(history))

@@ -99,9 +99,8 @@ def fit_response(
     examples = (known[:, WEEK:, 3:].any(axis=3) & weights.any(axis=2, keepdims=True)).sum(axis=1)
     learnt = ((examples.T >= _LEAST_DAYS) & varies)[..., None, None]
     held_out = (curves[row, np.pad(folds, (WEEK, 0))] for row in range(len(curves)))
-    return Response(centre, deviation, curves[:, FOLDS:], learnt), _effects(
-        readings, held_out, known, learnt, origins.count
-    )
+    effects = _effects(readings, held_out, known, learnt, origins.count)
+    return Response(centre, deviation, curves[:, FOLDS:], learnt), effects
 
 
 def _windows(standard: Floats, lead_days: int) -> tuple[Singles, Bools]:
