@@ -3,7 +3,8 @@
 python benchmarks/conditioning.py mixcond tdcond extreme temporal store stores
 
 Both sides return equally many joint draws of every node. We also return pmfs, moments and
-quantiles, and the peer returns pmfs where it can. Each side's fastest repeat counts. The error is
+quantiles, and the peer returns pmfs where it can. Our draws stay compact, except in the race
+mixcond-wide, which also widens them to 64 bits. Each side's fastest repeat counts. The error is
 the root mean square distance of the means from the reference, in its standard deviations.
 """
 
@@ -41,6 +42,7 @@ class Race:
     peer: Callable[[cases.Case, "Race"], Run] | None
     reference: tuple[str, str] | None = None
     repeats: int = 2
+    widen: bool = False
 
 
 def ours(case: cases.Case, race: Race) -> Run:
@@ -54,11 +56,12 @@ def ours(case: cases.Case, race: Race) -> Run:
             draws=race.draws,
             particles=particles,
         )
+        draws = result.draws if race.widen else result.compact_draws
         ess = float(result.ess.min())
         if race.method == "mixcond":
             # The draws are a subset of the particles, so this errs on the low side.
             ess = 1 / (1 / ess + 1 / race.draws)
-        return result.mean, min(ess, race.draws)
+        return result.mean, min(ess, draws.shape[-1])
 
     return run
 
@@ -113,6 +116,7 @@ def peer_buis(case: cases.Case, race: Race) -> Run:
 _EVENTS = ("ref_extreme_events", "exact")
 RACES = {
     "mixcond": Race(cases.m5, "mixcond", 50_000, peer_mixed, ("ref_m5_ca1", "mixcond_precise")),
+    "mixcond-wide": Race(cases.m5, "mixcond", 50_000, None, widen=True),
     "tdcond": Race(cases.m5, "tdcond", 10_000, peer_mixed),
     "extreme": Race(cases.extreme_events, "convolution", 10_000, peer_buis, _EVENTS),
     "extreme-buis": Race(cases.extreme_events, "buis", 10_000, peer_buis, _EVENTS),

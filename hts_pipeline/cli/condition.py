@@ -34,10 +34,12 @@ def command(
         ),
     ] = None,
     covariance: Annotated[
-        Path | None, Option(help="unique_id and a column an id, for all nodes or all totals.")
+        Path | None,
+        Option(help="unique_id and a column an id, for all nodes or all totals. It replaces sds."),
     ] = None,
     residuals: Annotated[
-        Path | None, Option(help="unique_id, ds, and actual minus forecast: gives the covariance.")
+        Path | None,
+        Option(help="unique_id, ds, and actual minus forecast. Their covariance replaces sds."),
     ] = None,
     keep_sd: Annotated[
         bool, Option("--keep-sd", help="Take only correlations from the covariance or residuals.")

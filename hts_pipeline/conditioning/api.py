@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from hts_pipeline.arrays import Floats
+from hts_pipeline.arrays import Floats, Ints
 from hts_pipeline.conditioning.dependence import (
     Dependence,
     inverse_wishart,
@@ -74,6 +74,8 @@ def condition(
         raise InputError("The hierarchy has no totals")
     method = "t" if method is None and dof is not None else method
     _check_options(method, covariance is not None, residuals is not None, dof, nonnegative)
+    if keep_sd and method == "bootstrap":
+        raise InputError("bootstrap takes its spread from the residuals; to keep sds, use project")
     request = replace(_request(draws, particles, quantiles, seed), dof=dof, nonnegative=nonnegative)
     frames: Sequence[Frame] = []
     if isinstance(distributions, Mapping):
@@ -88,10 +90,18 @@ def condition(
         linear = method is not None and METHODS[method].is_linear
         joinable = np.asarray(forecasts.is_normal.all(axis=1)) | linear
         if residuals is None:
-            dependence = covariance_of(covariance, structure, columns).among(joinable)
+            source, whole = "covariance", covariance_of(covariance, structure, columns)
+            rows, dependence = whole.rows, whole.among(joinable)
         else:
-            dependence, request = _learn(residuals, forecasts, joinable, method, request, columns)
-        forecasts, notes = with_dependence(forecasts, dependence, keep_sd)
+            source, (rows, values, notes) = "residuals", residuals_of(residuals, forecasts, columns)
+            dependence, request = _learn(rows, values, forecasts, joinable, method, request)
+        forecasts, replaced = with_dependence(forecasts, dependence, keep_sd, source)
+        notes += replaced
+        if (unused := rows[~joinable[rows]]).size:
+            notes.append(
+                f"Only normal forecasts can be correlated, so nothing is taken from the {source} "
+                f"for {structure.name(unused)}"
+            )
     forecasts.layout.refuse(np.flatnonzero(np.isnan(forecasts.moments[1])), "An sd is missing")
 
     method, tally = run(forecasts, method, request)
@@ -117,16 +127,13 @@ def condition(
 
 
 def _learn(
-    frame: Frame,
+    rows: Ints,
+    values: Floats,
     forecasts: Forecasts,
     joinable: np.ndarray,
     method: str | None,
     request: Request,
-    columns: Columns,
 ) -> tuple[Dependence, Request]:
-    if columns.cutoff in forecasts.layout.stamps.columns:
-        raise InputError("Condition one cutoff at a time, each with the residuals known at it")
-    rows, values = residuals_of(frame, forecasts.hierarchy, columns)
     # Residuals of the totals alone leave the leaves independent.
     needed = np.flatnonzero(joinable)
     if method not in ("t", "bootstrap") and rows[-1] < forecasts.hierarchy.n_uppers:

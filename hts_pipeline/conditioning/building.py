@@ -35,9 +35,16 @@ class Builder:
     def poisson(self, cells: Ints, mean: Floats) -> None:
         self.nbinom(cells, mean, np.full(len(cells), np.inf))
 
-    def nbinom(self, cells: Ints, mean: Floats, size: Floats) -> None:
+    def nbinom(self, cells: Ints, mean: Floats, size: Floats, sd: Floats | None = None) -> None:
+        """An sd stands in for a size that is NaN."""
         wrong = ~((mean >= 0) & (mean <= MAX_COUNT))
         self.layout.refuse(cells[wrong], f"The mean of a count must be from 0 to {MAX_COUNT:g}")
+        if sd is not None:
+            by_sd, excess = np.isnan(size) & ~np.isnan(sd), sd * abs(sd) - mean
+            problem = "A negative binomial's sd must be at least the square root of its mean"
+            self.layout.refuse(cells[by_sd & (excess < -1e-6 * mean)], problem)
+            implied = np.divide(mean**2, excess, out=np.full(len(sd), np.inf), where=excess > 0)
+            size = np.where(by_sd, implied, size)
         wrong = ~(size >= 1e-9) | (mean > 1e3 * MAX_COUNT * size)
         self.layout.refuse(cells[wrong], "A negative binomial's size is missing or too small")
         self._parts.append((cells, Counts(mean, np.where(size > 1e30, 0, 1 / size))))

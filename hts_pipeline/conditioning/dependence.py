@@ -69,9 +69,12 @@ def inverse_wishart(rows: Ints, residuals: Floats) -> tuple[Dependence, float]:
 
 
 def with_dependence(
-    forecasts: Forecasts, dependence: Dependence, keep_sd: bool
+    forecasts: Forecasts, dependence: Dependence, keep_sd: bool, source: str
 ) -> tuple[Forecasts, list[str]]:
-    """Unless `keep_sd`, the covariance is the first slot's, and later ones grow as their sds do."""
+    """Unless `keep_sd`, the covariance is the first slot's, and later ones grow as their sds do.
+
+    A known value stays known. `source` names where the covariance came from, for the notes.
+    """
     layout, rows, covariance = forecasts.layout, dependence.rows, dependence.covariance
     if not rows.size:
         raise InputError(
@@ -81,16 +84,21 @@ def with_dependence(
     given = np.sqrt(covariance.variances)
     stated = np.sqrt(forecasts.moments[1])
     own = stated[rows]
-    with np.errstate(divide="ignore", invalid="ignore"):
-        growth = np.nan_to_num(own / own[:, :1], nan=1, posinf=1)
+    first = np.take_along_axis(own, (own > 0).argmax(axis=1, keepdims=True), axis=1)
+    growth = np.nan_to_num(own / np.where(first > 0, first, 1), nan=1)
     sd = stated.copy()
     sd[rows] = np.where(keep_sd & ~np.isnan(own), own, given[:, None] * growth)
     changed = forecasts.is_normal & (abs(sd - stated) > 1e-3 * stated)
     notes = []
     if changed.any():
-        later = ", and later times grow as their sds do" if (growth != 1).any() else ""
+        later = ", and later times grow as their sds do" if (growth[own > 0] != 1).any() else ""
         name = layout.hierarchy.name(np.flatnonzero(changed.any(axis=1)))
-        notes.append(f"The covariance replaces the sd of {name}{later}")
+        cell = np.flatnonzero(changed)[abs(sd[changed] / stated[changed] - 1).argmax()]
+        notes.append(
+            f"The stated sd of {name} is replaced from the {source}{later}: for "
+            f"{layout.name_cells(np.array([cell]))}, {stated.flat[cell]:.4g} becomes "
+            f"{sd.flat[cell]:.4g}. To take only correlations, use --keep-sd (keep_sd=True)"
+        )
     parts = tuple(
         (cells, replace(family, sd=sd.ravel()[cells]) if isinstance(family, Gaussians) else family)
         for cells, family in forecasts.parts

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import count
 
 import numpy as np
 import polars as pl
@@ -68,6 +69,11 @@ class Forecasts:
     @cached_property
     def is_count(self) -> Bools:
         return self._gather(lambda _, family: family.is_count)
+
+    @cached_property
+    def sums_counts(self) -> Bools:
+        """(nodes, slots): where all of a node's leaves are counts."""
+        return self.hierarchy.summing @ ~self.is_count[self.hierarchy.n_uppers :] == 0
 
     @cached_property
     def has_count_leaves(self) -> bool:
@@ -142,9 +148,10 @@ class Forecasts:
 
     @cached_property
     def _places(self) -> Ints:
-        numbers = {id(family): number for number, (_, family) in enumerate(self.parts)}
+        """(2, nodes, slots): each cell's part, and its member of that part."""
+        numbers = count()
         return self._gather(
-            lambda cells, f: np.stack([np.full(len(cells), numbers[id(f)]), np.arange(len(cells))])
+            lambda cells, _: np.stack([np.full(len(cells), next(numbers)), np.arange(len(cells))])
         )
 
     @cached_property

@@ -72,8 +72,7 @@ def _independent_leaves(forecasts: Forecasts) -> str | None:
 
 def _counts_under_counts(forecasts: Forecasts) -> str | None:
     top, is_count = forecasts.hierarchy.n_uppers, forecasts.is_count
-    over_continuous = forecasts.hierarchy.aggregation @ ~is_count[top:] > 0
-    wrong = over_continuous & (is_count[:top] | (forecasts.moments[1, :top] == 0))
+    wrong = ~forecasts.sums_counts[:top] & (is_count[:top] | (forecasts.moments[1, :top] == 0))
     return _unlike(forecasts, wrong, "a continuous total, of sd over 0, above continuous leaves")
 
 

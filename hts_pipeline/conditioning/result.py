@@ -10,7 +10,7 @@ import polars as pl
 from hts_pipeline.arrays import Floats, Ints
 from hts_pipeline.conditioning.errors import check_limit
 from hts_pipeline.conditioning.forecasts import Layout
-from hts_pipeline.conditioning.tally import MAX_PMF_VALUES
+from hts_pipeline.conditioning.tally import MAX_PMF_VALUES, fitting
 from hts_pipeline.errors import InputError
 from hts_pipeline.hierarchy.tables import Frame
 
@@ -28,8 +28,8 @@ class Conditioned:
     levels: Floats
     quantiles: Floats
     """(nodes, slots, levels)."""
-    draws: np.ndarray
-    """(nodes, slots, draws). Each draw adds up."""
+    compact_draws: np.ndarray
+    """`draws` as stored: counts take the narrowest type that holds them, and so can overflow."""
     ess: Floats
     """(slots,): the effective sample size behind the summaries; infinite if they are exact."""
     notes: tuple[str, ...]
@@ -38,11 +38,21 @@ class Conditioned:
     _as_given: Callable[[pl.DataFrame], Frame] = lambda table: table
 
     def __repr__(self) -> str:
-        return f"Conditioned(method={self.method!r}, nodes={len(self.ids)}, slots={len(self.ess)})"
+        size = f"nodes={len(self.ids)}, slots={len(self.ess)}"
+        return f"Conditioned(method={self.method!r}, {size}, notes={self.notes})"
 
     @property
     def ids(self) -> tuple[str, ...]:
         return self.layout.hierarchy.ids
+
+    @cached_property
+    def draws(self) -> np.ndarray:
+        """(nodes, slots, draws), as int64 or float64. Each draw adds up."""
+        stored = self.compact_draws
+        if stored.dtype.kind == "f":
+            return stored
+        remedy = "ask for fewer, or take parts of compact_draws"
+        return stored.astype(fitting(stored.shape, np.int64, remedy), copy=False)
 
     def summary(self) -> Frame:
         """The id, any time, `mean`, `sd`, the quantiles and `ess`, which is empty if exact."""
@@ -58,11 +68,11 @@ class Conditioned:
         cells, values, mass = self._sorted_pmfs
         return self._table(cells, {"value": values, "probability": mass})
 
-    def pmf(self, node: str, slot: int = 0) -> Floats:
+    def pmf(self, node: str | int, slot: int = 0) -> Floats:
         """The probabilities of 0, 1, 2 and so on."""
         cells, values, mass = self._sorted_pmfs
         slots = self.layout.slots
-        cell = self.layout.hierarchy.rows([node])[0] * slots + range(slots)[slot]
+        cell = self.layout.hierarchy.rows([str(node)])[0] * slots + range(slots)[slot]
         own = slice(*cells.searchsorted([cell, cell + 1]))
         if own.start == own.stop:
             raise InputError(f"{node!r} is not a count, so it has no pmf")
@@ -71,10 +81,9 @@ class Conditioned:
 
     def samples(self) -> Frame:
         """The draws as a long table: the id, any time, `sample` and `value`."""
-        check_limit(self.draws.size, MAX_TABLE_ROWS, "rows of draws", "ask for fewer")
+        check_limit(self.compact_draws.size, MAX_TABLE_ROWS, "rows of draws", "ask for fewer")
         cells, numbers = np.divmod(np.arange(self.draws.size), max(self.draws.shape[-1], 1))
-        values = self.draws.astype(np.promote_types(self.draws.dtype, np.int64), copy=False)
-        return self._table(cells, {"sample": numbers, "value": values})
+        return self._table(cells, {"sample": numbers, "value": self.draws})
 
     @cached_property
     def _sorted_pmfs(self) -> tuple[Ints, Ints, Floats]:

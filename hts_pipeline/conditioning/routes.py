@@ -12,6 +12,7 @@ from hts_pipeline.conditioning.tilting import check_overlap
 from hts_pipeline.errors import InputError
 
 _EXACT, _SAMPLED = ("convolution", "enumeration"), ("mixcond", "buis")
+_MOMENTS_USED = dict.fromkeys(("gaussian", "t"), "means and variances") | {"bootstrap": "means"}
 # Of `Target.surprise`. Past the second, a value too rare for any particle could hold most mass.
 _DOUBTFUL, _UNRELIABLE = 3, 8
 
@@ -21,13 +22,13 @@ def run(forecasts: Forecasts, method: str | None, request: Request) -> tuple[str
     fitting = ["gaussian"] if forecasts.is_normal.all() else _fitting(forecasts, _EXACT + _SAMPLED)
     *better, last = [method] if method else fitting or ["buis"]
     if obstacle := METHODS[last].obstacle(forecasts):
-        others = ", ".join(dict.fromkeys([*fitting, "gaussian", "project"]))
+        others = ", ".join([*_fitting(forecasts, _EXACT + _SAMPLED), "gaussian", "project"])
         raise InputError(f"{last} needs {obstacle}; use one of {others}")
     if not METHODS[last].is_linear:
         check_overlap(forecasts)
     notes = []
-    if last in ("gaussian", "t") and (rows := np.flatnonzero(~forecasts.is_normal.all(1))).size:
-        notes.append(f"Only the means and variances of {forecasts.hierarchy.name(rows)} are used")
+    if last in _MOMENTS_USED and (rows := np.flatnonzero(~forecasts.is_normal.all(1))).size:
+        notes.append(f"Only the {_MOMENTS_USED[last]} of {forecasts.hierarchy.name(rows)} are used")
     for name in (*better, last):
         try:
             if name in (*_SAMPLED, "tdcond"):

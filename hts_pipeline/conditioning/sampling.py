@@ -20,7 +20,7 @@ _INSPECTED = 500
 def buis(forecasts: Forecasts, request: Request) -> Tally:
     hierarchy, top = forecasts.hierarchy, forecasts.hierarchy.n_uppers
     check_particles(hierarchy.n_nodes, request.particles)
-    is_count = hierarchy.summing @ ~forecasts.is_count[top:] == 0
+    is_count = forecasts.sums_counts
     tally = Tally(forecasts.layout, request, counts=bool(is_count.all()))
     forecasts = centred(forecasts)
     for slot in range(forecasts.layout.slots):

@@ -1,6 +1,7 @@
 """Distributions, covariances and residuals from long tables, matched by id and date."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
@@ -16,13 +17,14 @@ from hts_pipeline.hierarchy.grids import Columns, Grid, as_times, on_one_clock
 from hts_pipeline.hierarchy.naming import first_few
 from hts_pipeline.hierarchy.tables import Frame, as_text, is_frame, runs, to_polars
 from hts_pipeline.reconciliation.options import read_covariance
+from hts_pipeline.reconciliation.past import reaches_into
 
 NUMBERS = ("mean", "sd", "size", "value", "probability", "sample")
 _KIND = "distribution"
 _NEEDS = {
     "normal": ["mean"],
     "poisson": ["mean"],
-    "nbinom": ["mean", "size"],
+    "nbinom": ["mean"],
     "pmf": ["value", "probability"],
     "samples": ["value"],
 }
@@ -61,16 +63,24 @@ def covariance_of(frame: Frame, hierarchy: Hierarchy, columns: Columns) -> Depen
     return Dependence(rows, read_covariance(table, part_of(hierarchy, rows), columns))
 
 
-def residuals_of(frame: Frame, hierarchy: Hierarchy, columns: Columns) -> tuple[Ints, Floats]:
-    """The nodes that have residuals, and (nodes, times) with NaN where there is none."""
-    grid = Grid.of(frame, hierarchy, "residuals", columns)
+def residuals_of(
+    frame: Frame, forecasts: Forecasts, columns: Columns
+) -> tuple[Ints, Floats, list[str]]:
+    """The nodes that have residuals, (nodes, times) with NaN where there is none, and notes."""
+    stamps = forecasts.layout.stamps
+    if columns.cutoff in stamps.columns:
+        raise InputError("Condition one cutoff at a time, each with the residuals known at it")
+    grid = Grid.of(frame, forecasts.hierarchy, "residuals", columns)
+    notes = []
+    if reaches_into(grid, replace(grid, stamps=stamps)):
+        notes.append("The residuals reach into the times forecast, which would flatter a backtest")
     rows = np.flatnonzero(grid.present.any(axis=1))
     names = grid.value_names
     models = [name for name in names if name != columns.actual] or names
     if len(models) > 1:
         raise InputError(f"The residuals must be of one model, not of {first_few(models)}")
     values = grid.values(models[0])
-    return rows, grid.values(columns.actual) - values if len(names) > 1 else values
+    return rows, grid.values(columns.actual) - values if len(names) > 1 else values, notes
 
 
 def _by_kind(frame: Frame, labels: list[str]) -> list[tuple[str, pl.DataFrame]]:
@@ -133,7 +143,7 @@ def _add(builder: Builder, kind: str, table: pl.DataFrame, cells: Ints, continuo
     elif kind == "poisson":
         builder.poisson(cells, numbers("mean"))
     elif kind == "nbinom":
-        builder.nbinom(cells, numbers("mean"), numbers("size"))
+        builder.nbinom(cells, numbers("mean"), numbers("size"), numbers("sd"))
     elif kind == "pmf":
         builder.pmf(cells, numbers("value"), numbers("probability"))
     else:

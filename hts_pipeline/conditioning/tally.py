@@ -1,6 +1,7 @@
 """What a method is asked for, and where it puts its answers."""
 
 from dataclasses import dataclass
+from math import prod
 
 import numpy as np
 
@@ -13,8 +14,6 @@ from hts_pipeline.conditioning.ragged import frequencies, ranges, runs
 MAX_DRAW_BYTES = 4 << 30
 MAX_QUANTILES = 200_000_000
 MAX_PMF_VALUES = 100_000_000
-# Above this many, draws of counts take the narrowest integer type that holds them.
-_ROOMY_DRAWS = 1 << 24
 _NEGLIGIBLE = 1e-20
 
 
@@ -48,16 +47,13 @@ class Tally:
         self.pmfs: list[tuple[Ints, Ints, Floats]] = []
         """Cells, values and probabilities. A cell's values are together and ascend."""
         self._pmf_values = 0
-        self._size = self.mean.size * request.draws
-        whole = np.int16 if self._size > _ROOMY_DRAWS else np.int64
-        self.draws = np.empty(
-            (*layout.shape, request.draws), self._checked(whole if counts else float)
-        )
+        shape = (*layout.shape, request.draws)
+        self.draws = np.empty(shape, fitting(shape, np.int16 if counts else np.float64))
 
     def make_room(self, largest: float) -> None:
         """Widen the draws' type, if it could not hold this count."""
         if self.draws.dtype.kind == "i" and largest > np.iinfo(self.draws.dtype).max:
-            self.draws = self.draws.astype(self._checked(narrowest(int(largest))))
+            self.draws = self.draws.astype(fitting(self.draws.shape, narrowest(int(largest))))
 
     def add_places(self, row: int | None, where: tuple, low: int, places: np.ndarray) -> None:
         """Draws of one node, counted from `low`."""
@@ -104,7 +100,8 @@ class Tally:
         places = np.clip(running.searchsorted(reached).T, starts, starts + lengths - 1)
         self.quantiles[where] = values[places.T]
 
-    def _checked(self, kind: type) -> np.dtype:
-        dtype = np.dtype(kind)
-        check_limit(self._size * dtype.itemsize, MAX_DRAW_BYTES, "bytes of draws", "ask for fewer")
-        return dtype
+
+def fitting(shape: tuple[int, ...], kind: type, remedy: str = "ask for fewer") -> type:
+    """The type, unless draws of that type and shape are over the limit."""
+    check_limit(prod(shape) * np.dtype(kind).itemsize, MAX_DRAW_BYTES, "bytes of draws", remedy)
+    return kind

@@ -23,7 +23,7 @@ _MAX_LOG_WEIGHT = 1e9
 
 
 def check_overlap(forecasts: Forecasts) -> None:
-    """Refuse a total whose possible values all lie outside those of its leaves' sum."""
+    """Refuse a total that can take none of the values of its leaves' sum."""
     hierarchy = forecasts.hierarchy
     top = hierarchy.n_uppers
     low, high = forecasts.support()
@@ -33,6 +33,12 @@ def check_overlap(forecasts: Forecasts) -> None:
             f"{forecasts.layout.name([row], slot)} conflicts with its leaves: it lies from "
             f"{low[row, slot]:g} to {high[row, slot]:g}, and their sum from "
             f"{least[row, slot]:g} to {most[row, slot]:g}"
+        )
+    fractional = (low[:top] == high[:top]) & ~forecasts.is_count[:top]
+    if (cells := np.flatnonzero(fractional & forecasts.sums_counts[:top])).size:
+        raise ConflictError(
+            f"{forecasts.layout.name_cells(cells)} conflicts with its leaves: they are counts, "
+            "and its known value is not whole"
         )
 
 

@@ -182,9 +182,24 @@ def test_work_over_the_limits_is_refused():
         condition(forecasts, PAIR, "buis", particles=10**12)
 
 
-def test_many_draws_are_narrow_but_never_overflow():
-    forecasts = {"T": Normal([1, 70_000], 0), "a": Poisson(1), "b": Poisson(0)}
-    draws = condition(forecasts, PAIR, draws=3_000_000).draws
+def test_arithmetic_on_many_draws_does_not_overflow():
+    forecasts = {"T": Normal(20_000, 0), "a": Poisson(20_000), "b": Poisson(0)}
+    result = condition(forecasts, PAIR, draws=6_000_000)
+    total, leaf, _ = result.draws[:, 0, :5]
+    assert result.compact_draws.dtype == np.int16
+    np.testing.assert_array_equal([total + leaf, total * leaf], [[40_000] * 5, [20_000**2] * 5])
+
+
+@pytest.mark.parametrize("method", [None, "enumeration", "mixcond", "tdcond", "buis"])
+def test_counts_cannot_add_up_to_a_known_fraction(method):
+    with pytest.raises(ConflictError, match=r"'T' .* not whole"):
+        condition({"T": Normal(2.5, 0), "a": Poisson(1), "b": Poisson(1)}, PAIR, method)
+
+
+@pytest.mark.parametrize("method", [None, "mixcond", "tdcond", "buis"])
+def test_compact_draws_widen_for_large_counts(method):
+    forecasts = {"T": Normal([1, 70_000], 0), "a": Poisson([1, 70_000]), "b": Poisson(0)}
+    draws = condition(forecasts, PAIR, method, draws=100).compact_draws
     assert draws.dtype == np.int32
     np.testing.assert_array_equal(draws.max(axis=2), [[1, 70_000], [1, 70_000], [0, 0]])
 

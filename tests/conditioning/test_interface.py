@@ -101,6 +101,8 @@ def test_every_method_keeps_the_contract(method):
         (HEADER + LEAVES + "T,normal,,1,", "mean is missing .*'T'"),
         (HEADER + LEAVES + "T,poisson,-1,,", "mean of a count .*'T'"),
         (HEADER + LEAVES + "T,nbinom,1,,0", "size is missing or too small: 'T'"),
+        (HEADER + LEAVES + "T,nbinom,1,,", "size is missing or too small: 'T'"),
+        (HEADER + LEAVES + "T,nbinom,9,2,", "square root of its mean: 'T'"),
         ("unique_id,mean\nT,1", "need a column 'distribution'"),
         ("id,distribution,mean\nT,poisson,1", "No column 'unique_id'"),
         ("unique_id,value,probability\nT,1,0.5", "do not sum to 1: 'T'"),
@@ -122,6 +124,7 @@ def test_bad_tables_are_named(text, message):
     [
         ({}, {"method": "mint"}, "Unknown method"),
         ({}, {"method": "t"}, "needs residuals or dof"),
+        ({}, {"method": "bootstrap", "residuals": RESIDUALS, "keep_sd": True}, "to keep sds"),
         ({}, {"dof": 2}, "over 2"),
         ({}, {"draws": -1}, "draws must be"),
         ({}, {"quantiles": [5, 95]}, "between 0 and 1"),
@@ -138,6 +141,42 @@ def test_bad_tables_are_named(text, message):
 def test_bad_options_are_named(changes, options, message):
     with pytest.raises(InputError, match=message):
         condition(BASE | changes, EDGES, **options)
+
+
+COVARIANCE = table("unique_id,T,a,b\nT,4,0,0\na,0,1,0\nb,0,0,1")
+
+
+def test_a_replaced_sd_is_told_and_a_known_value_stays():
+    base = {"T": Normal(10, [0, 5, 10]), "a": Normal(4, 1), "b": Normal(3, 1)}
+    result = condition(base, EDGES, covariance=COVARIANCE)
+    np.testing.assert_allclose(result.mean[0], [10, 7 + 3 * 2 / 6, 7 + 3 * 2 / 18])
+    assert re.search("sd of 'T' is replaced from the covariance.* 5 becomes 2.*keep", repr(result))
+
+
+def test_input_that_goes_unused_is_told():
+    assert (
+        "from the covariance for 'a', 'b'" in condition(BASE, EDGES, covariance=COVARIANCE).notes[0]
+    )
+    notes = condition(BASE, EDGES, "bootstrap", residuals=RESIDUALS).notes
+    assert "Only the means of 'a', 'b' are used" in notes
+
+
+@pytest.mark.parametrize(("time", "told"), [(8, True), (9, False)])
+def test_residuals_from_the_times_forecast_are_told(time, told):
+    base = table("unique_id,distribution,mean\nT,normal,9\na,normal,2\nb,normal,3")
+    assert bool(condition(base.with_columns(ds=time), EDGES, residuals=RESIDUALS).notes) == told
+
+
+def test_a_negative_binomial_by_its_sd():
+    rows = f"T,normal,9,2,\na,nbinom,2,{2**0.5},\nb,nbinom,3,{(3 + 9 / 4) ** 0.5},"
+    np.testing.assert_allclose(
+        condition(table(HEADER + rows), EDGES).mean, condition(BASE, EDGES).mean
+    )
+
+
+def test_ids_that_are_numbers():
+    result = condition({1: Normal(1, 0), 2: Poisson(1), 3: Poisson(3)}, [(1, 2), (1, 3)])
+    np.testing.assert_allclose(result.pmf(2), [0.75, 0.25])
 
 
 def test_the_command(tmp_path, monkeypatch):
