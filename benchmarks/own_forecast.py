@@ -140,7 +140,8 @@ def tourism(case: Case, windows: int) -> None:
             forecasts = run(case, history)
             seconds = time.perf_counter() - started
             scores.append(score(case, forecasts).with_columns(side=pl.lit(side), seconds=seconds))
-            print(f"  window {window}, {side}: RMSSE {scores[-1]['rmsse'].to_numpy().mean():.3f}")
+            rmsse, held = scores[-1]["rmsse", "in_94"].mean().row(0)
+            print(f"  window {window}, {side}: RMSSE {rmsse:.3f}, {held:.0%} in the 94% interval")
     table = pl.concat(scores)
     print(table.drop("seconds").group_by("level", "side", maintain_order=True).mean())
     print(table.drop("level").group_by("side", maintain_order=True).mean())

@@ -48,7 +48,8 @@ def _find_header(data: bytes, wanted: Collection[str]) -> tuple[int, str, list[s
         for separator in _SEPARATORS:
             fields = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
             names = [name_key(field) for field in fields]
-            score = (len(keys.intersection(names)), sum(map(bool, names)))
+            # pandas and R leave the first name blank, over their row labels.
+            score = (len(keys.intersection(names)), any(names) + sum(map(bool, names[1:])))
             if score > best_score:
                 best, best_score = (number, separator, fields), score
         if keys and best_score[0] == len(keys):

@@ -190,3 +190,9 @@ def test_a_column_of_flags_is_ones_and_zeros(read):
     assert read("id,y\na,TRUE\nb,False\n", {"y": NUMBER})["y"].to_list() == [1, 0]
     with pytest.raises(InputError, match="'TRUE' is not a number"):
         read("id,y\na,TRUE\nb,2\n", {"y": NUMBER})
+
+
+def test_a_header_may_begin_with_a_blank(read):
+    assert read(",T,A\n0,1,-1\n", {}, others=NUMBER).to_dicts() == [{"T": 1, "A": -1}]
+    with pytest.raises(InputError, match=r"no column 'id'\. Its columns are '', 'T', 'A'"):
+        read(",T,A\nT,1,1\nA,1,2\n", {"id": TEXT}, others=NUMBER)
