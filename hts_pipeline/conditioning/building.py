@@ -12,7 +12,7 @@ from hts_pipeline.conditioning.ragged import frequencies, runs
 MAX_COUNT = 1e12
 MAX_MAGNITUDE = 1e100
 _SUM_TOLERANCE = 0.011
-_FEW_VALUES = 50
+_FEW_VALUES, _SMALL_RANGE = 5, 50
 # A Gaussian kernel over bins of half its standard deviation.
 _SPREAD = np.arange(-8, 9)
 _KERNEL = np.exp(-(_SPREAD**2) / 8)
@@ -23,8 +23,12 @@ class Builder:
     """Collects distributions by cell."""
 
     layout: Layout
+    continuous: bool
+    """Whether to read even whole samples as continuous."""
     _parts: list[tuple[Ints, Family]] = field(default_factory=list)
     _samples: dict[int, Floats] = field(default_factory=dict)
+    _counted: dict[int, tuple[Ints, Ints]] = field(default_factory=dict)
+    """The distinct values and frequencies of samples that are all counts."""
 
     def normal(self, cells: Ints, mean: Floats, sd: Floats) -> None:
         """An sd may be NaN until a covariance supplies it."""
@@ -62,25 +66,45 @@ class Builder:
         possible = mass > 0
         self._tables(cells[possible], values[possible], mass[possible], np.zeros(len(starts)))
 
-    def samples(self, owners: Ints, given: list[Floats], continuous: bool) -> None:
-        """One array a cell. Counts become a pmf, and other values a smoothed histogram."""
+    def samples(self, owners: Ints, given: list[Floats]) -> None:
+        """One array a cell."""
         ends = np.array([(own.min(), own.max()) for own in given])
         wrong = ~(abs(ends) <= MAX_MAGNITUDE).all(axis=1)
         self.layout.refuse(owners[wrong], "A sample is empty or infinite")
         self.layout.refuse(owners[[len(own) < 2 for own in given]], "One sample is no distribution")
-        self._samples.update(zip(owners.tolist(), given, strict=True))
-        may_count = _is_count(ends[:, 0]) & _is_count(ends[:, 1]) & (not continuous)
-        is_total = owners // self.layout.slots < self.layout.hierarchy.n_uppers
-        bins, mass, widths = zip(*map(_histogram, given, may_count, is_total), strict=True)
-        owners = np.repeat(owners, [len(own) for own in bins])
-        self._tables(owners, np.concatenate(bins), np.concatenate(mass), np.array(widths))
+        may_count = _is_count(ends[:, 0]) & _is_count(ends[:, 1]) & (not self.continuous)
+        for cell, own, possible in zip(owners.tolist(), given, may_count, strict=True):
+            self._samples[cell] = own
+            if possible and ((whole := own.astype(np.int64)) == own).all():
+                self._counted[cell] = frequencies(whole)
 
     def finish(self) -> Forecasts:
+        if self._samples:
+            self._tabulate_samples()
         given = np.zeros(self.layout.shape, bool)
         for cells, _ in self._parts:
             given.ravel()[cells] = True
         self.layout.refuse(np.flatnonzero(~given), "Missing from the distributions")
         return Forecasts(self.layout, tuple(self._parts), self._samples)
+
+    def _tabulate_samples(self) -> None:
+        """Counts become a pmf. Other values, and totals of them, become a smoothed histogram."""
+        hierarchy = self.layout.hierarchy
+        is_count = np.zeros(self.layout.shape, bool)
+        for cells, family in self._parts:
+            is_count.flat[cells] = family.is_count
+        is_count.flat[list(self._counted)] = True
+        is_count &= hierarchy.summing @ ~is_count[hierarchy.n_uppers :] == 0
+        histograms = []
+        for cell, samples in self._samples.items():
+            is_total = cell // self.layout.slots < hierarchy.n_uppers
+            if is_count.flat[cell] and not (is_total and _gaps_are_chance(*self._counted[cell])):
+                histograms.append((*self._counted[cell], 0.0))
+            else:
+                histograms.append(_smoothed(samples, is_total))
+        bins, mass, widths = zip(*histograms, strict=True)
+        owners = np.repeat(list(self._samples), [len(own) for own in bins])
+        self._tables(owners, np.concatenate(bins), np.concatenate(mass), np.array(widths))
 
     def _tables(self, cells: Ints, bins: np.ndarray, mass: Floats, widths: Floats) -> None:
         starts, lengths = runs(cells)
@@ -93,18 +117,20 @@ def _is_count(values: Floats) -> np.ndarray:
     return (values >= 0) & (values <= MAX_COUNT) & (values == np.floor(values))
 
 
-def _histogram(
-    samples: Floats, may_count: bool, is_total: bool
-) -> tuple[np.ndarray, np.ndarray, float]:
+def _gaps_are_chance(values: Ints, counts: Ints) -> bool:
+    """Between samples that are mostly unique, a gap is no hole in the distribution."""
+    mostly_unique = len(values) > max(counts.sum() / 2, _FEW_VALUES)
+    return bool(mostly_unique and values[-1] - values[0] >= _SMALL_RANGE)
+
+
+def _smoothed(samples: Floats, is_total: bool) -> tuple[np.ndarray, np.ndarray, float]:
     """Bins, their weights and their width."""
-    if may_count and ((whole := samples.astype(np.int64)) == samples).all():
-        values, counts = frequencies(whole)
-        # If most samples of a total are unique, the gaps between them are chance, and not holes.
-        if not (is_total and len(values) > max(len(samples) / 2, _FEW_VALUES)):
-            return values, counts, 0.0
     spread = min(samples.std(), np.ptp(np.quantile(samples, [0.25, 0.75])) / 1.34 or np.inf)
     # Narrower than Silverman's rule, which would add 5% to the variance of 1,000 samples.
     bandwidth = spread * len(samples) ** (-1 / 3)
+    if is_total and spread and (samples % 1 == 0).all():
+        # Spikes at the whole numbers would drag continuous leaves to them.
+        bandwidth = max(bandwidth, 0.5)
     width = max(bandwidth / 2, 1e-12 * (abs(samples).max() or 1))
     occupied, counts = np.unique(np.floor(samples / width), return_counts=True)
     reached = (occupied[:, None] + _SPREAD).ravel()

@@ -77,7 +77,7 @@ def from_mapping(
         cells = np.arange(row * slots, (row + 1) * slots).repeat(width)
         flat = [array.repeat(slots // len(array), axis=0).ravel() for array in own]
         by_kind[type(distribution)].append([cells, *flat])
-    builder = Builder(layout)
+    builder = Builder(layout, continuous)
     adders: dict[type, Any] = {
         Normal: builder.normal,
         Poisson: builder.poisson,
@@ -87,7 +87,7 @@ def from_mapping(
     for kind, pieces in by_kind.items():
         adders[kind](*map(np.concatenate, zip(*pieces, strict=True)))
     if samples:
-        builder.samples(np.array(list(samples)), list(samples.values()), continuous)
+        builder.samples(np.array(list(samples)), list(samples.values()))
     return builder.finish()
 
 

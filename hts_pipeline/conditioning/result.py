@@ -57,7 +57,7 @@ class Conditioned:
     def summary(self) -> Frame:
         """The id, any time, `mean`, `sd`, the quantiles and `ess`, which is empty if exact."""
         columns = {"mean": self.mean, "sd": np.sqrt(self.variance)}
-        columns |= {f"q{100 * q:02g}": self.quantiles[..., n] for n, q in enumerate(self.levels)}
+        columns |= {f"q{100 * q:02.12g}": self.quantiles[..., n] for n, q in enumerate(self.levels)}
         columns["ess"] = np.tile(
             np.where(np.isinf(self.ess), np.nan, self.ess.round()), len(self.ids)
         )

@@ -45,9 +45,9 @@ def from_frames(
             on_one_clock(*times)
     grid = Grid.of(pl.concat(heads, how="diagonal_relaxed"), hierarchy, "distributions", columns)
     cells = np.split(grid.rows * grid.width + grid.slots, np.cumsum([len(own) for own in heads]))
-    builder = Builder(Layout(hierarchy, grid.stamps))
+    builder = Builder(Layout(hierarchy, grid.stamps), continuous)
     for (kind, table), own, owner in zip(pieces, cells, owners, strict=False):
-        _add(builder, kind, table, own[owner], continuous)
+        _add(builder, kind, table, own[owner])
     return builder.finish()
 
 
@@ -130,7 +130,7 @@ def _heads(
     return pl.DataFrame([as_times(c) if c.name in times else as_text(c) for c in heads]), owners
 
 
-def _add(builder: Builder, kind: str, table: pl.DataFrame, cells: Ints, continuous: bool) -> None:
+def _add(builder: Builder, kind: str, table: pl.DataFrame, cells: Ints) -> None:
     def numbers(name: str) -> Floats:
         if name not in table.columns or table[name].null_count() == table.height:
             return np.full(table.height, np.nan)
@@ -152,4 +152,4 @@ def _add(builder: Builder, kind: str, table: pl.DataFrame, cells: Ints, continuo
         builder.layout.refuse(cells[order][1:][repeated], "A sample repeats its number")
         starts, _ = ragged.runs(cells[order])
         given = np.split(numbers("value")[order], starts[1:])
-        builder.samples(cells[order[starts]], given, continuous)
+        builder.samples(cells[order[starts]], given)

@@ -48,7 +48,7 @@ class Tally:
         """Cells, values and probabilities. A cell's values are together and ascend."""
         self._pmf_values = 0
         shape = (*layout.shape, request.draws)
-        self.draws = np.empty(shape, fitting(shape, np.int16 if counts else np.float64))
+        self.draws: np.ndarray = np.empty(shape, fitting(shape, np.int16 if counts else float))
 
     def make_room(self, largest: float) -> None:
         """Widen the draws' type, if it could not hold this count."""

@@ -12,7 +12,7 @@ from hts_pipeline.reconciliation import fit
 from tests.conditioning.brute_force import assert_near
 
 PAIR = from_edges([("T", "a"), ("T", "b")])
-TREE = from_edges(["TP", "TQ", "Pa", "Pb", "Qc", "Qd"])
+TREE = from_edges(map(tuple, ["TP", "TQ", "Pa", "Pb", "Qc", "Qd"]))
 TENS = {"a": Normal(10, 1), "b": Normal(10, 1)}
 
 
@@ -82,6 +82,26 @@ def test_a_vague_forecast_leaves_the_others_alone(vague):
     expected = {"T": ([20, 10, 10], [2, 1, 1]), "a": ([30, 20, 10], [1, 2, 1])}[vague]
     result = condition(forecasts, PAIR)
     np.testing.assert_allclose([result.mean[:, 0], result.variance[:, 0]], expected, atol=1e-5)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_few_large_whole_samples_do_not_rest_on_coincidences(seed):
+    random = np.random.default_rng(seed)
+    mean, sd = np.array([[80_000, 40_000, 35_000], [4_000, 3_000, 3_000]])
+    values = random.normal(mean[:, None], sd[:, None], (3, 40)).round()
+    result = condition(dict(zip("Tab", map(Samples, values), strict=True)), PAIR)
+    centre, spread = closed_form(PAIR, values.mean(axis=1), np.diag(values.var(axis=1)))
+    np.testing.assert_allclose(result.mean[:, 0], centre, atol=800)
+    np.testing.assert_allclose(result.variance[:, 0], np.diag(spread), rtol=0.5)
+
+
+def test_whole_samples_of_a_total_are_continuous_above_continuous_leaves():
+    total = np.random.default_rng(0).normal(60, 5, 20_000).round()
+    result = condition({"T": Samples(total), "a": Normal(25, 4), "b": Normal(25, 3)}, PAIR)
+    np.testing.assert_allclose(result.mean[:, 0], [55, 28.2, 26.8], atol=0.15)
+    np.testing.assert_allclose(result.variance[0], 12.5, rtol=0.05)
+    narrow = {"T": Samples(total), "a": Normal(30.2, 0.1), "b": Normal(30.2, 0.1)}
+    assert condition(narrow, PAIR).mean[0, 0] == pytest.approx(60.4, abs=0.01)
 
 
 def test_known_values_stay_or_conflict():
