@@ -29,7 +29,7 @@ def read_bounds(bounds: BoundsById | Frame, forecasts: Grid) -> list[Floats]:
     if isinstance(bounds, Mapping):
         if not bounds:
             return [np.full(shape, np.nan)] * 2
-        if odd := [name for name, pair in bounds.items() if np.shape(pair) != (2,)]:
+        if odd := [name for name, pair in bounds.items() if np.asarray(pair).shape != (2,)]:
             raise InputError(f"Give the bounds of {first_few(odd)} as (lower, upper)")
         schema = {columns.id: pl.String} | dict.fromkeys(_SIDES, pl.Float64)
         rows = [(str(name), *pair) for name, pair in bounds.items()]
