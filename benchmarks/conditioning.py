@@ -3,9 +3,9 @@
 python benchmarks/conditioning.py mixcond tdcond extreme temporal store stores
 
 Both sides return equally many joint draws of every node. We also return pmfs, moments and
-quantiles, and the peer returns pmfs where it can. Our draws stay compact, except in the race
-mixcond-wide, which also widens them to 64 bits. Each side's fastest repeat counts. The error is
-the root mean square distance of the means from the reference, in its standard deviations.
+quantiles, and the peer returns pmfs where it can. Our draws stay compact, unless a race widens them
+to 64 bits. Each side's fastest repeat counts. The error is the root mean square distance of the
+means from the reference, in its standard deviations.
 """
 
 import resource
@@ -120,8 +120,12 @@ RACES = {
     "tdcond": Race(cases.m5, "tdcond", 10_000, peer_mixed),
     "extreme": Race(cases.extreme_events, "convolution", 10_000, peer_buis, _EVENTS),
     "extreme-buis": Race(cases.extreme_events, "buis", 10_000, peer_buis, _EVENTS),
-    "temporal": Race(lambda _: cases.slow_item(), "convolution", 20_000, peer_buis, repeats=10),
-    "temporal-buis": Race(lambda _: cases.slow_item(), "buis", 20_000, peer_buis, repeats=10),
+    "temporal": Race(
+        lambda _: cases.slow_item(), "convolution", 20_000, peer_buis, repeats=10, widen=True
+    ),
+    "temporal-buis": Race(
+        lambda _: cases.slow_item(), "buis", 20_000, peer_buis, repeats=10, widen=True
+    ),
     "store": Race(cases.m5, "mixcond", 10_000, None),
     "stores": Race(partial(cases.m5, stores=10), "mixcond", 10_000, None),
 }

@@ -63,7 +63,7 @@ def condition(
         method: A name in `METHODS`. By default the most exact that fits.
         covariance: The id and a column for each id, for all nodes or for all totals.
         residuals: The id, `ds` and actual minus forecast, from which to estimate the covariance.
-        keep_sd: Take only correlations from those. Otherwise they set the first time's sds too.
+        keep_sd: Take only correlations from those. Otherwise they replace the stated sds too.
         dof: For `t`, the degrees of freedom. By default they are learnt from the residuals.
         draws: How many joint draws to return.
         particles: The Monte Carlo size of the methods that sample.

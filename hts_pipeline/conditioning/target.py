@@ -37,11 +37,9 @@ class Margin:
         if is_count and high - low < _MAX_TABLE and not forecasts.is_normal[row, slot]:
             return cls.tabulated(low, family.log_density(member, np.arange(low, high + 1)))
         density, sample = partial(family.log_density, member), partial(family.draw, member)
-        peak = (
-            0
-            if forecasts.is_normal[row, slot] and not forecasts.has_count_leaves
-            else forecasts.peaks[row, slot]
-        )
+        # Only among counts is a Gaussian held to whole numbers, which may miss its top.
+        reaches_top = forecasts.is_normal[row, slot] and not forecasts.has_count_leaves
+        peak = 0 if reaches_top else forecasts.peaks[row, slot]
         return cls(density, sample, forecasts.moments[1, row, slot], is_count, peak)
 
     @classmethod
