@@ -28,7 +28,7 @@ class Ensemble:
     """
 
     country: str = "US"
-    training_days: int = 5 * YEAR
+    training_days: int = 7 * YEAR
     context_days: int = YEAR
 
     def __post_init__(self) -> None:
