@@ -163,6 +163,8 @@ def _text(cells: Cells, name: str) -> pl.Series:
     text = column.cast(pl.String).str.strip_chars()
     if column.dtype.is_float():  # pandas turns whole-number ids into floats beside a missing one.
         text = text.str.strip_suffix(".0")
+    if text.str.starts_with("'").any():  # The mark that keeps a spreadsheet from running a cell.
+        text = text.str.replace(r"^'([=+\-@])", "$1")
     if (text.str.len_bytes() != text.str.len_chars()).any():
         text = text.str.normalize("NFC")
     return text.replace("", None)
