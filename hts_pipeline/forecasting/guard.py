@@ -7,7 +7,6 @@ from hts_pipeline.forecasting.model import MIN_HISTORY_DAYS
 from hts_pipeline.forecasting.panel import Panel
 from hts_pipeline.forecasting.seasonal_naive import SeasonalNaive
 
-FALLBACKS = ("failed", "non_finite", "absurd")
 _ABSURD_FACTOR = 3.0
 
 

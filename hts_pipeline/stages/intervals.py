@@ -45,8 +45,8 @@ def paths_around(
     errors = path_errors(
         tree.hierarchy, np.maximum(earlier, floor), outcomes, by_origin(scored(recent), horizon)
     )
-    reconciler = fit(tree.hierarchy, "bottom_up")
-    return sample_paths(reconciler, forecast, errors, errors.shape[2], nonnegative=True), basis
+    np.maximum(errors, -forecast[..., None], out=errors)
+    return sample_paths(fit(tree.hierarchy, "bottom_up"), forecast, errors, errors.shape[2]), basis
 
 
 def hourly_quantiles(paths: Floats) -> dict[str, Floats]:

@@ -1,6 +1,7 @@
 """How a table is declared. Validation, storage, SQL views and Dagster's UI all read this."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import polars as pl
 
@@ -33,17 +34,13 @@ class Table:
     columns: tuple[Column, ...]
     rules: tuple[tuple[str, pl.Expr], ...] = ()
 
-    @property
+    @cached_property
     def schema(self) -> pl.Schema:
         return pl.Schema({column.name: column.dtype for column in self.columns})
 
     @property
     def visible(self) -> tuple[Column, ...]:
         return tuple(column for column in self.columns if not column.hidden)
-
-    @property
-    def is_daily(self) -> bool:
-        return PARTITION_DAY in self.schema
 
     @property
     def superseded(self) -> "Table":

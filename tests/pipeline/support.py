@@ -67,7 +67,7 @@ def snapshot(folder, span=None, without=("issued_at",)):
         table.name: store.scan(table)
         .filter(
             pl.col(PARTITION_DAY).is_between(span.first, span.last)
-            if span and table.is_daily
+            if span and PARTITION_DAY in table.schema
             else True
         )
         .select(column.name for column in table.visible if column.name not in without)
