@@ -71,7 +71,7 @@ def recipe_cpu_seconds(run: Run, fits: int) -> tuple[float, float]:
 
     history = values[:, -WINDOW_DAYS:].reshape(len(values), -1)
     inputs = {"S": tree.hierarchy.summing.toarray(), "y_hat": history[:, -HORIZON:]}
-    past = {"y_insample": history, "y_hat_insample": np.roll(history, 1, axis=1)}
+    past = {"y_insample": history[:, 1:], "y_hat_insample": history[:, :-1]}
     started = process_time()
     BottomUp().fit_predict(**inputs)
     for method in ("wls_var", "mint_shrink"):

@@ -15,7 +15,8 @@ _MOST_BYTES = "500M"
 
 def cached_fit(model: Model, history: Panel, horizon: int, folder: Path | None) -> Forecaster:
     """`model.fit`, remembered in `folder`. An entry that cannot be read is fitted again."""
-    return Memory(folder, verbose=0).cache(_fit)(model, history, horizon, _code_version())
+    remembered = Memory(folder, verbose=0).cache(_fit, ignore=["model", "history"])
+    return remembered(model, history, horizon, _key(model, history))
 
 
 def trim(folder: Path) -> None:
@@ -23,8 +24,17 @@ def trim(folder: Path) -> None:
     Memory(folder, verbose=0).reduce_size(bytes_limit=_MOST_BYTES)
 
 
-def _fit(model: Model, history: Panel, horizon: int, code_version: str) -> Forecaster:
+def _fit(model: Model, history: Panel, horizon: int, key: str) -> Forecaster:
     return model.fit(history, horizon)
+
+
+def _key(model: Model, history: Panel) -> str:
+    """By value. joblib's own hash also sees strides, which depend on what a panel was cut from."""
+    described = (_code_version(), model, history.series, history.days, list(history.covariates))
+    hasher = sha256(repr(described).encode())
+    for values in (history.values, history.trust, *history.covariates.values()):
+        hasher.update(values.tobytes())
+    return hasher.hexdigest()
 
 
 @cache
