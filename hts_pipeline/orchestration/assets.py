@@ -12,9 +12,7 @@ from hts_pipeline.settings import is_simulated
 from hts_pipeline.stages.pipeline import STAGES, Stage
 from hts_pipeline.summaries.scores import daily_headlines
 from hts_pipeline.warehouse.table import Table
-from hts_pipeline.warehouse.tables import (
-    FORECAST_METRICS,
-)
+from hts_pipeline.warehouse.tables import FORECAST_METRICS
 
 if TYPE_CHECKING:
     from hts_pipeline.stages.run import Run

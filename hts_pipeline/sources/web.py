@@ -12,10 +12,10 @@ from typing import Any, TypeVar
 from urllib.parse import quote, quote_plus
 
 import httpx
-from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
 from tenacity import RetryCallState, Retrying, retry_if_exception_type, stop_after_attempt
 
+from hts_pipeline.console import messages
 from hts_pipeline.errors import InputError, SourceError
 
 ATTEMPTS = 4
@@ -156,7 +156,7 @@ def progress_bar(shown: bool = True) -> Progress:
         BarColumn(),
         TaskProgressColumn(),
         TimeRemainingColumn(elapsed_when_finished=True),
-        console=Console(stderr=True),
+        console=messages,
         redirect_stdout=False,
         redirect_stderr=False,
         disable=not shown,

@@ -46,7 +46,7 @@ def ingest(run: Run, requested: Set[date]) -> None:
     # The requested days come first, so that a mistake is known before years are downloaded.
     revisable = set(run.days.with_lookback(REVISION_DAYS))
     rows = with_day(source.read(revisable if requested else revisable - held.keys()))
-    published = content_keys(rows).keys()
+    published = set(rows[PARTITION_DAY].unique())
     _check_days(run, published if requested else published | held.keys(), held.keys())
     history = with_day(source.read(set(run.raw_days) - revisable - held.keys()))
 

@@ -12,6 +12,7 @@ from hts_pipeline.settings import NO_WEATHER, OPEN_METEO
 from hts_pipeline.sources.weather import read_weather
 from hts_pipeline.stages.calendar import in_batches
 from hts_pipeline.stages.keys import content_keys, keyed, with_day
+from hts_pipeline.stages.layout import LEAD
 from hts_pipeline.stages.record import replaceable_days
 from hts_pipeline.stages.run import Run
 from hts_pipeline.warehouse.table import PARTITION_DAY
@@ -76,8 +77,7 @@ def _read(run: Run, days: Collection[date]) -> pl.DataFrame:
 
 def _fetched_days(run: Run) -> set[date]:
     """The days already fetched from Open-Meteo at least as far ahead as the horizon."""
-    lead_hours = (pl.col("hour_ending") - pl.col("origin")).dt.total_hours()
     rows = run.store.scan(WEATHER, run.history_days).filter(
-        pl.col("source") == OPEN_METEO, lead_hours >= run.settings.horizon
+        pl.col("source") == OPEN_METEO, LEAD.ge(run.settings.horizon)
     )
     return set(rows.select(PARTITION_DAY).unique().collect().to_series())
