@@ -55,6 +55,14 @@ class Home:
     def dagster(self) -> Path:
         return self.folder / "dagster"
 
+    @property
+    def report(self) -> Path:
+        return self.folder / "report.html"
+
+    @property
+    def study(self) -> "Home":
+        return Home(self.folder / "study")
+
     @contextmanager
     def locked(self) -> Iterator[None]:
         """Wait until no other run is writing here. A killed run's lock goes with its process."""

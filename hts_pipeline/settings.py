@@ -2,23 +2,25 @@
 
 import textwrap
 from collections.abc import Collection
+from dataclasses import fields
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import tomlkit
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
 from tomlkit.exceptions import TOMLKitError
 
 from hts_pipeline.errors import InputError
-from hts_pipeline.forecasting.model import MAX_HORIZON
-from hts_pipeline.forecasting.registry import MODELS
+from hts_pipeline.forecasting.model import MAX_HORIZON, MIN_HISTORY_DAYS
+from hts_pipeline.forecasting.registry import MODELS, model_class
 from hts_pipeline.grid.regions import NATION, REGIONS
 from hts_pipeline.home import Home
 
 EIA = "eia"
 OPEN_METEO = "open-meteo"
 NO_WEATHER = "none"
+_MOST_HISTORY_DAYS = 7500
 _PLAINER_WORDS = {"extra_forbidden": "no such setting", "tuple_type": 'must be a list: ["a", "b"]'}
 
 
@@ -48,6 +50,25 @@ def _not_a_total(code: str) -> str:
     if code == NATION or code in REGIONS:
         raise ValueError(f"{code} is a total, not an authority")
     return code
+
+
+def _model_options(by_model: dict[str, dict[str, Any]]) -> dict[str, dict[str, Any]]:
+    checked = {}
+    for name, options in by_model.items():
+        known = [field.name for field in fields(model_class(name))]
+        given = {_one_of(key, f"option of {name}", known): value for key, value in options.items()}
+        try:
+            model = TypeAdapter(model_class(name)).validate_python(given)
+        except ValidationError as error:
+            first = error.errors()[0]
+            raise ValueError(
+                f"{'.'.join([name, *map(str, first['loc'])])}: {first['msg']}"
+            ) from None
+        spans = (model.training_days, model.context_days)
+        if min(spans) < MIN_HISTORY_DAYS or max(spans) > _MOST_HISTORY_DAYS:
+            raise ValueError(f"{name} can read {MIN_HISTORY_DAYS} to {_MOST_HISTORY_DAYS} days")
+        checked[name] = {key: getattr(model, key) for key in sorted(given)}
+    return checked
 
 
 ModelName = Annotated[str, AfterValidator(_model)]
@@ -82,7 +103,15 @@ class Settings(BaseModel):
     weather: str = Field(
         NO_WEATHER, description="none, a file, or open-meteo (free for non-commercial use only)."
     )
+    model_options: Annotated[dict[ModelName, dict[str, Any]], AfterValidator(_model_options)] = (
+        Field({}, description='Options of a model, such as { arima = { refit = "daily" } }.')
+    )
+    guard: bool = Field(True, description="Whether the naive forecast replaces an absurd one.")
     workers: int = Field(0, ge=0, le=256, description="Processes that fit models; 0 is one a core.")
+    dask_scheduler: str = Field(
+        "", description="A Dask cluster to fit on, such as tcp://127.0.0.1:8786."
+    )
+    webhook_url: str = Field("", repr=False, description="Where alerts are posted, as JSON.")
     api_url: str = Field("", description="Stands in for EIA's API, which needs EIA_API_KEY set.")
     weather_url: str = Field("", description="Stands in for Open-Meteo's previous-runs API.")
     placements: dict[Annotated[str, AfterValidator(_not_a_total)], RegionName] = Field(

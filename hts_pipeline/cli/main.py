@@ -13,7 +13,17 @@ import typer
 from hts_pipeline.errors import HtsError
 
 _PANELS = {
-    "US electricity demand": ("demo", "run", "backfill", "ui", "status", "show", "sql"),
+    "US electricity demand": (
+        "demo",
+        "run",
+        "backfill",
+        "ui",
+        "status",
+        "show",
+        "report",
+        "sql",
+        "study",
+    ),
     "Your own hierarchy": ("reconcile", "forecast", "allocate", "condition"),
 }
 

@@ -11,7 +11,7 @@ _ABSURD_FACTOR = 3.0
 
 
 def guarded(
-    forecast: Floats | None, recent: Panel, horizon: int
+    forecast: Floats | None, recent: Panel, horizon: int, keep_absurd: bool = False
 ) -> tuple[Floats, list[str | None]]:
     """The forecast to use, and for each series why it fell back, if it did. None means failed."""
     naive = SeasonalNaive().forecast(recent, horizon)
@@ -22,6 +22,8 @@ def guarded(
     plausible = (forecast.max(axis=1) <= lately.max(axis=(1, 2)) * _ABSURD_FACTOR) & (
         forecast.min(axis=1) >= lately.min(axis=(1, 2)) / _ABSURD_FACTOR
     )
+    if keep_absurd:
+        plausible = finite
     reasons = [
         None if is_plausible else "absurd" if is_finite else "non_finite"
         for is_finite, is_plausible in zip(finite, plausible, strict=True)

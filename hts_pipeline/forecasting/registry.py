@@ -1,7 +1,7 @@
 """The models by name. Each is imported only when it is used."""
 
 from pkgutil import resolve_name
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 if TYPE_CHECKING:
     from hts_pipeline.forecasting.model import Model
@@ -17,10 +17,17 @@ class Entry(NamedTuple):
 MODELS = {
     "ensemble": Entry("ensemble:Ensemble", uses_covariates=True),
     "chronos": Entry("chronos:Chronos", extra="chronos"),
+    "structural": Entry("structural:Structural", uses_covariates=True),
+    "arima": Entry("arima:Arima"),
     "ets": Entry("ets:Ets"),
     "seasonal_naive": Entry("seasonal_naive:SeasonalNaive"),
 }
 
 
-def load_model(name: str) -> "Model":
-    return resolve_name(f"{__package__}.{MODELS[name].path}")()
+def model_class(name: str) -> Any:
+    """A frozen dataclass, whose fields are the model's options."""
+    return resolve_name(f"{__package__}.{MODELS[name].path}")
+
+
+def load_model(name: str, **options: Any) -> "Model":
+    return model_class(name)(**options)

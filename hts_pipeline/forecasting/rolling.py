@@ -43,10 +43,12 @@ def rolling_forecasts(
     horizon: int,
     cache: Path | None = None,
     workers: int = 1,
+    guard: bool = True,
 ) -> Iterator[OriginForecast]:
     """One forecast for each day, in no fixed order. The panel lists parents before children.
 
-    Days that share a fit form one task, and tasks run on `workers` processes.
+    Days that share a fit form one task, and tasks run on `workers` processes. Without `guard`,
+    the naive forecast only replaces one that has no finite value to show.
     """
     sharing: defaultdict[tuple[date, tuple[Series, ...]], list[date]] = defaultdict(list)
     for day in sorted(days):
@@ -63,6 +65,7 @@ def rolling_forecasts(
             served,
             horizon,
             cache,
+            guard,
         )
         for (fitted_on, members), served in sharing.items()
     )
@@ -82,7 +85,13 @@ def _days_read(model: Model, panel: Panel, served: list[date]) -> Panel:
 
 
 def _forecast_days(
-    model: Model, panel: Panel, fitted_on: date, days: list[date], horizon: int, cache: Path | None
+    model: Model,
+    panel: Panel,
+    fitted_on: date,
+    days: list[date],
+    horizon: int,
+    cache: Path | None,
+    guard: bool,
 ) -> list[OriginForecast]:
     distinct, rows = without_duplicates(panel)
     forecasts = []
@@ -93,7 +102,7 @@ def _forecast_days(
         for day in days:
             recent = filled(distinct.window(day, model.context_days))
             forecast = _attempt(partial(_forecast, forecaster, recent, horizon), day)
-            values, reasons = guarded(forecast, recent, horizon)
+            values, reasons = guarded(forecast, recent, horizon, keep_absurd=not guard)
             forecasts.append(
                 OriginForecast(day, panel.ids, values[rows], [reasons[r] for r in rows])
             )

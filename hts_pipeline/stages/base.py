@@ -82,7 +82,9 @@ def _model_blocks(run: Run, name: str, panel: Panel, days: Set[date]) -> Iterato
         panel = replace(panel, covariates=covariates)
     node_of = {series_id: node for node, series_id in enumerate(panel.ids)}
     model, horizon = run.models[name], run.settings.horizon
-    for issued in rolling_forecasts(model, panel, days, horizon, run.home.fits, run.workers):
+    for issued in rolling_forecasts(
+        model, panel, days, horizon, run.home.fits, run.workers, run.settings.guard
+    ):
         nodes = np.array([node_of[series_id] for series_id in issued.ids])
         yield Block(
             issued.day,

@@ -63,7 +63,8 @@ class Run:
     def models(self) -> dict[str, Model]:
         """The models to fit, most trusted first."""
         named = {*self.settings.models, *(level.model for level in self.settings.levels.values())}
-        return {name: load_model(name) for name in MODELS if name in named}
+        options = self.settings.model_options
+        return {name: load_model(name, **options.get(name, {})) for name in MODELS if name in named}
 
     @cached_property
     def level_models(self) -> dict[str, str]:
@@ -127,11 +128,16 @@ class Run:
         if model is None:
             return digest(settings.methods, *map(self.settings_key, self.model_names), release="")
         weather = (settings.weather, sorted(settings.levels.items()))
+        names = self.level_models.values() if model == PER_LEVEL else [model]
+        # Defaults add nothing, so a new option does not outdate the forecasts that are stored.
+        changed: list[object] = [o for name in names if (o := settings.model_options.get(name))]
         return digest(
             self.level_models if model == PER_LEVEL else model,
             settings.horizon,
             sorted(settings.placements.items()),
             weather if self.takes_weather(model) else None,
+            *changed,
+            *([] if settings.guard else ["unguarded"]),
             release="",
         )
 
