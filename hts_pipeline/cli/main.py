@@ -7,12 +7,14 @@ import logging
 import sys
 from importlib import import_module
 from pathlib import Path
+from typing import Any
 
 import typer
+from typer.core import TyperGroup
 
 from hts_pipeline.errors import HtsError
 
-_PANELS = {
+_SECTIONS = {
     "US electricity demand": (
         "demo",
         "run",
@@ -27,12 +29,26 @@ _PANELS = {
     "Your own hierarchy": ("reconcile", "forecast", "allocate", "condition"),
 }
 
+
+class _Commands(TyperGroup):
+    def format_commands(self, ctx: Any, formatter: Any) -> None:
+        for title, names in _SECTIONS.items():
+            rows = [
+                (n, self.commands[n].get_short_help_str(200)) for n in names if n in self.commands
+            ]
+            with formatter.section(title):
+                formatter.write_dl(rows)
+
+
 app = typer.Typer(
+    cls=_Commands,
     help="Hierarchical forecasts that add up. Start with `hts demo`.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
-    rich_markup_mode="markdown",
+    # Plain help: loading Rich's formatter would triple the time that it takes.
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["--help", "-h"], "max_content_width": 100},
 )
 
 
@@ -41,10 +57,10 @@ def _root() -> None:
     pass
 
 
-for panel, names in _PANELS.items():
+for names in _SECTIONS.values():
     for name in names:
         if Path(__file__).with_name(f"{name}.py").exists():
-            app.command(name, rich_help_panel=panel)(import_module(f"{__package__}.{name}").command)
+            app.command(name)(import_module(f"{__package__}.{name}").command)
 
 
 def main() -> None:

@@ -18,8 +18,8 @@ MODELS = {
     "ensemble": Entry("ensemble:Ensemble", uses_covariates=True),
     "chronos": Entry("chronos:Chronos", extra="chronos"),
     "structural": Entry("structural:Structural", uses_covariates=True),
-    "arima": Entry("arima:Arima"),
     "ets": Entry("ets:Ets"),
+    "arima": Entry("arima:Arima"),
     "seasonal_naive": Entry("seasonal_naive:SeasonalNaive"),
 }
 
