@@ -43,6 +43,12 @@ def relative(ours: str = "mae", naive: str = "naive_mae") -> pl.Expr:
     return ours_total / naive_total
 
 
+def on_every_day(rows: pl.LazyFrame) -> pl.LazyFrame:
+    """The models and methods that miss no day. Scores over different days cannot be ranked."""
+    days_scored = pl.col("day").n_unique()
+    return rows.filter(days_scored.over("model", "method") == days_scored)
+
+
 def leaderboard(store: Store, days: DayRange) -> pl.DataFrame:
     """Relative MAE on lead day 1 for each model and method, under what was published."""
     rows = store.scan(FORECAST_METRICS, days)
@@ -54,13 +60,11 @@ def leaderboard(store: Store, days: DayRange) -> pl.DataFrame:
     def published(rows: pl.LazyFrame, label: str) -> pl.LazyFrame:
         return rows.with_columns(model=pl.lit("published"), method=pl.lit(label))
 
-    days_scored = pl.col("day").n_unique()
     entries = pl.concat(
         [
             published(first.filter("is_published"), "lead day 1"),
             published(tomorrow.drop_nulls("mae"), "tomorrow"),
-            # Scores over different days cannot be ranked.
-            first.filter(days_scored.over("model", "method") == days_scored),
+            on_every_day(first),
         ]
     ).with_columns(foresight=_FORESIGHT.any().over("model", "method"))
     board = (
