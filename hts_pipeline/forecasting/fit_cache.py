@@ -1,43 +1,51 @@
-"""Fitted models on disk: a disposable cache, keyed by everything that went into the fit."""
+"""Fitted models on disk: a disposable cache, keyed by everything that went into the fit.
 
-from functools import cache
+Only the process that hands out the work touches it, since workers may be on other machines.
+"""
+
+import gzip
+import shutil
+import zlib
 from hashlib import sha256
-from importlib.metadata import version
 from pathlib import Path
 
-from joblib import Memory
-
-from hts_pipeline.forecasting.model import Forecaster, Model
+from hts_pipeline.forecasting.code_version import code_version
+from hts_pipeline.forecasting.model import Model
 from hts_pipeline.forecasting.panel import Panel
 
-_MOST_BYTES = "500M"
+_MOST_BYTES = 500 * 2**20
 
 
-def cached_fit(model: Model, history: Panel, horizon: int, folder: Path | None) -> Forecaster:
-    """`model.fit`, remembered in `folder`. An entry that cannot be read is fitted again."""
-    remembered = Memory(folder, verbose=0).cache(_fit, ignore=["model", "history"])
-    return remembered(model, history, horizon, _key(model, history))
+def entry(folder: Path, model: Model, history: Panel, horizon: int) -> Path:
+    """The file for this fit. Arrays count by value, whatever they were cut from."""
+    described = (model, horizon, history.series, history.days, list(history.covariates))
+    hasher = sha256(repr((code_version(), described)).encode())
+    for values in (history.values, history.trust, *history.covariates.values()):
+        hasher.update(values.tobytes())
+    return folder / f"{hasher.hexdigest()}.gz"
+
+
+def load(file: Path) -> bytes | None:
+    """The pickled fit, unless it is absent or damaged."""
+    try:
+        fit = gzip.decompress(file.read_bytes())
+        file.touch()
+    except (OSError, EOFError, zlib.error):
+        return None
+    return fit or None
+
+
+def save(file: Path, fit: bytes) -> None:
+    file.parent.mkdir(parents=True, exist_ok=True)
+    # Weights hardly compress. The format is for its checksum, which also exposes a cut-off write.
+    file.write_bytes(gzip.compress(fit, compresslevel=0))
 
 
 def trim(folder: Path) -> None:
-    """Forget the fits that were used longest ago."""
-    Memory(folder, verbose=0).reduce_size(bytes_limit=_MOST_BYTES)
-
-
-def _fit(model: Model, history: Panel, horizon: int, key: str) -> Forecaster:
-    return model.fit(history, horizon)
-
-
-def _key(model: Model, history: Panel) -> str:
-    """By value. joblib's own hash also sees strides, which depend on what a panel was cut from."""
-    described = (_code_version(), model, history.series, history.days, list(history.covariates))
-    hasher = sha256(repr(described).encode())
-    for values in (history.values, history.trust, *history.covariates.values()):
-        hasher.update(values.tobytes())
-    return hasher.hexdigest()
-
-
-@cache
-def _code_version() -> str:
-    sources = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.rglob("*.py")))
-    return f"{sha256(sources).hexdigest()} {version('scikit-learn')}"
+    """Forget the fits that were used longest ago, and those in an earlier release's layout."""
+    shutil.rmtree(folder / "joblib", ignore_errors=True)
+    total = 0
+    for file in sorted(folder.glob("*.gz"), key=lambda file: -file.stat().st_mtime):
+        total += file.stat().st_size
+        if total > _MOST_BYTES:
+            file.unlink()

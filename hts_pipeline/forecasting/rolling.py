@@ -1,29 +1,29 @@
 """Forecasts from many origins. A model is only ever handed days up to its origin."""
 
 import logging
+import pickle
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from datetime import date
 from functools import partial
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
-from joblib import Parallel, delayed
 from threadpoolctl import threadpool_limits
 
 from hts_pipeline.arrays import Floats
 from hts_pipeline.errors import HtsError
+from hts_pipeline.forecasting import fit_cache
 from hts_pipeline.forecasting.filling import filled
-from hts_pipeline.forecasting.fit_cache import cached_fit
 from hts_pipeline.forecasting.guard import guarded
-from hts_pipeline.forecasting.model import Forecaster, Model
+from hts_pipeline.forecasting.model import Model
 from hts_pipeline.forecasting.panel import Panel, Series
 from hts_pipeline.forecasting.refits import first_day_read, refit_day
+from hts_pipeline.forecasting.workers import completed
 
 logger = logging.getLogger(__name__)
-T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -36,19 +36,77 @@ class OriginForecast:
     fallbacks: list[str | None]
 
 
+@dataclass(frozen=True)
+class _Outcome:
+    forecasts: list[OriginForecast]
+    failures: list[str]
+    new_fit: bytes | None
+    cache_file: Path | None
+
+
+@dataclass(frozen=True)
+class _Task:
+    """The days that share a fit. It holds all that it reads, so it can run on any machine."""
+
+    model: Model
+    panel: Panel
+    fitted_on: date
+    days: list[date]
+    horizon: int
+    guard: bool
+    fit: bytes | None = None
+    cache_file: Path | None = None
+
+    def using(self, cache: Path) -> "_Task":
+        """With the cached fit in place of the training days, or else the file to keep it in."""
+        history = self.panel.window(self.fitted_on, self.model.training_days)
+        file = fit_cache.entry(cache, self.model, history, self.horizon)
+        if fit := fit_cache.load(file):
+            length = (self.days[-1] - self.days[0]).days + self.model.context_days
+            return replace(self, fit=fit, panel=self.panel.window(self.days[-1], length))
+        return replace(self, cache_file=file)
+
+    def __call__(self) -> _Outcome:
+        distinct, rows = without_duplicates(self.panel)
+        forecasts = []
+        failures: list[str] = []
+        forecaster = pickle.loads(self.fit) if self.fit else None
+        # One thread everywhere: the number of threads changes how sums are rounded.
+        with threadpool_limits(1):
+            if not self.fit:
+                history = filled(distinct.window(self.fitted_on, self.model.training_days))
+                with _noting_failure(failures, self.fitted_on):
+                    forecaster = self.model.fit(history, self.horizon)
+            for day in self.days:
+                recent = filled(distinct.window(day, self.model.context_days))
+                forecast = None
+                if forecaster is not None:
+                    with _noting_failure(failures, day):
+                        forecast = forecaster.forecast(recent, self.horizon)
+                values, reasons = guarded(
+                    forecast, recent, self.horizon, keep_absurd=not self.guard
+                )
+                forecasts.append(
+                    OriginForecast(day, self.panel.ids, values[rows], [reasons[r] for r in rows])
+                )
+        new_fit = pickle.dumps(forecaster) if self.cache_file and forecaster is not None else None
+        return _Outcome(forecasts, failures, new_fit, self.cache_file)
+
+
 def rolling_forecasts(
     model: Model,
     panel: Panel,
     days: Iterable[date],
     horizon: int,
     cache: Path | None = None,
-    workers: int = 1,
+    workers: int | str = 1,
     guard: bool = True,
 ) -> Iterator[OriginForecast]:
     """One forecast for each day, in no fixed order. The panel lists parents before children.
 
-    Days that share a fit form one task, and tasks run on `workers` processes. Without `guard`,
-    the naive forecast only replaces one that has no finite value to show.
+    Days that share a fit form one task. `workers` is a number of processes to run the tasks, or
+    the address of a Dask scheduler. Without `guard`, the naive forecast only replaces one that has
+    no finite value to show.
     """
     sharing: defaultdict[tuple[date, tuple[Series, ...]], list[date]] = defaultdict(list)
     for day in sorted(days):
@@ -56,22 +114,23 @@ def rolling_forecasts(
         members = tuple(panel.series[row] for row in np.flatnonzero(exists))
         fitted_on = refit_day(model, day, partial(_days_held, panel, model.training_days))
         sharing[fitted_on, members].append(day)
+    if not sharing:
+        return
+    if len(sharing) == 1 and isinstance(workers, int):
+        workers = 1
 
-    tasks = (
-        delayed(_forecast_days)(
-            model,
-            _days_read(model, panel, served).select(members),
-            fitted_on,
-            served,
-            horizon,
-            cache,
-            guard,
-        )
-        for (fitted_on, members), served in sharing.items()
-    )
-    parallel = Parallel(n_jobs=workers if len(sharing) > 1 else 1, return_as="generator_unordered")
-    for forecasts in parallel(tasks):
-        yield from forecasts
+    def tasks() -> Iterator[_Task]:
+        for (fitted_on, members), served in sharing.items():
+            read = _days_read(model, panel, served).select(members)
+            task = _Task(model, read, fitted_on, served, horizon, guard)
+            yield task.using(cache) if cache else task
+
+    for outcome in completed(tasks(), workers):
+        if outcome.cache_file and outcome.new_fit:
+            fit_cache.save(outcome.cache_file, outcome.new_fit)
+        for failure in outcome.failures:
+            logger.warning(failure)
+        yield from outcome.forecasts
 
 
 def _days_held(panel: Panel, length: int, last_day: date) -> int:
@@ -84,43 +143,15 @@ def _days_read(model: Model, panel: Panel, served: list[date]) -> Panel:
     return panel.window(served[-1], (served[-1] - first_day_read(model, served[0])).days + 1)
 
 
-def _forecast_days(
-    model: Model,
-    panel: Panel,
-    fitted_on: date,
-    days: list[date],
-    horizon: int,
-    cache: Path | None,
-    guard: bool,
-) -> list[OriginForecast]:
-    distinct, rows = without_duplicates(panel)
-    forecasts = []
-    # One thread everywhere: the number of threads changes how sums are rounded.
-    with threadpool_limits(1):
-        history = filled(distinct.window(fitted_on, model.training_days))
-        forecaster = _attempt(partial(cached_fit, model, history, horizon, cache), fitted_on)
-        for day in days:
-            recent = filled(distinct.window(day, model.context_days))
-            forecast = _attempt(partial(_forecast, forecaster, recent, horizon), day)
-            values, reasons = guarded(forecast, recent, horizon, keep_absurd=not guard)
-            forecasts.append(
-                OriginForecast(day, panel.ids, values[rows], [reasons[r] for r in rows])
-            )
-    return forecasts
-
-
-def _forecast(forecaster: Forecaster | None, recent: Panel, horizon: int) -> Floats | None:
-    return None if forecaster is None else forecaster.forecast(recent, horizon)
-
-
-def _attempt(step: Callable[[], T], day: date) -> T | None:
+@contextmanager
+def _noting_failure(failures: list[str], day: date) -> Iterator[None]:
+    """Failures travel with the result, because a worker's log does not reach the run's."""
     try:
-        return step()
+        yield
     except (HtsError, OSError, MemoryError):
         raise
     except Exception as error:
-        logger.warning("A model failed on %s, so the naive forecast stands in: %r", day, error)
-        return None
+        failures.append(f"A model failed on {day}, so the naive forecast stands in: {error!r}")
 
 
 def without_duplicates(panel: Panel) -> tuple[Panel, list[int]]:

@@ -128,7 +128,7 @@ def test_cached_fits_are_keyed_by_their_data_and_survive_corruption(tmp_path):
         cached = from_day(Ets(), data, day, cache=tmp_path)
         np.testing.assert_array_equal(cached.values, from_day(Ets(), data, day).values)
     from_day(Ets(), panel, day - DAY, cache=tmp_path)  # The same fit, cut from a shorter panel.
-    files = list(tmp_path.rglob("output.pkl"))
+    files = list(tmp_path.glob("*.gz"))
     assert len(files) == 2
     for file in files:
         file.write_bytes(b"broken")
