@@ -8,9 +8,13 @@ Singles = NDArray[np.float32]
 
 def side_by_side(*parts: NDArray) -> Singles:
     """Columns joined along the last axis; the other axes are broadcast."""
-    rows = np.broadcast_shapes(*(part.shape[:-1] for part in parts))
-    whole = [np.broadcast_to(part, (*rows, part.shape[-1])) for part in parts]
-    return np.concatenate(whole, axis=-1, dtype=np.float32)
+    rows = np.broadcast_shapes(*{part.shape[:-1] for part in parts})
+    joined = np.empty((*rows, sum(part.shape[-1] for part in parts)), np.float32)
+    start = 0
+    for part in parts:
+        joined[..., start : start + part.shape[-1]] = part
+        start += part.shape[-1]
+    return joined
 
 
 def blocks(hourly: Singles, hours: int) -> Singles:

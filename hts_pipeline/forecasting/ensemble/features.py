@@ -8,7 +8,6 @@ from collections.abc import Iterator
 from functools import cached_property
 
 import numpy as np
-from sklearn.metrics.pairwise import cosine_similarity
 
 from hts_pipeline.arrays import Ints
 from hts_pipeline.forecasting.ensemble.calendar import COMMON_OCCASIONS
@@ -47,8 +46,10 @@ class Features:
 
     def elsewhere(self) -> Iterator[Singles]:
         """For each series' own ridge: the news from every region and from its neighbours."""
-        regions = self._news[self.regions] * 0.25
-        return (side_by_side(*regions, *self._news[rows] * 0.18) for rows in self.neighbours)
+        news = self._news.swapaxes(0, 1)
+        regions = news[:, self.regions].reshape(len(news), -1) * 0.25
+        for rows in self.neighbours:
+            yield side_by_side(regions, news[:, rows].reshape(len(news), -1) * 0.18)
 
     def at_origin(self) -> Singles:
         """For the networks: what all lead days share."""
@@ -161,6 +162,9 @@ def find_regions(panel: Panel) -> Ints:
 
 def find_neighbours(origins: Origins) -> Ints:
     """For each series, those whose changes come with its own or a day before. Weather travels."""
+    # Imported here because it takes longer than a day's forecast, which does without it.
+    from sklearn.metrics.pairwise import cosine_similarity
+
     change = np.clip(blocks(origins.change * origins.trust, 6), -4, 4)
     whole = change.reshape(len(change), -1)
     kinship = cosine_similarity(whole) + cosine_similarity(

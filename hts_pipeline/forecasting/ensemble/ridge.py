@@ -7,9 +7,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
-from sklearn.linear_model import ridge_regression
+from scipy import linalg
 
-from hts_pipeline.arrays import Ints
+from hts_pipeline.arrays import Bools, Ints
 from hts_pipeline.forecasting.ensemble.columns import Singles, side_by_side
 
 FOLDS = 4
@@ -101,13 +101,36 @@ def _fit(
     mended = first + np.clip(errors, -_OUTLIER * sizes, _OUTLIER * sizes)
 
     held_out = np.empty_like(targets)
-    for out in folds_of(days) == np.arange(FOLDS)[:, None]:
-        coefficients = solve_ridge(design, mended, weights * ~out[:, None], penalty)
+    folds = folds_of(days) == np.arange(FOLDS)[:, None]
+    *without_fold, whole = _solve_folds(design, mended, weights, folds, penalty)
+    for out, coefficients in zip(folds, without_fold, strict=True):
         held_out[..., out, :] = design[..., out, :] @ coefficients
     # A fit is scaled down if the held-out days bear out less than half of it.
     borne_out = np.sum(weights * held_out * mended) / (np.sum(weights * held_out**2) + 1e-6)
     share = np.clip(borne_out * 2, 0, 1)
-    return Ridge(centre, share * solve_ridge(design, mended, weights, penalty)), share * held_out
+    return Ridge(centre, share * whole), share * held_out
+
+
+def _solve_folds(
+    design: Singles, targets: Singles, weights: Singles, folds: Bools, penalty: float
+) -> list[Singles]:
+    """The coefficients without each fold in turn, and last with all of them."""
+    left_out = [*folds, np.zeros_like(folds[0])]
+    if weights.size < design.shape[-1]:
+        return [solve_ridge(design, targets, weights * ~out[:, None], penalty) for out in left_out]
+    # With more rows than columns, the products are most of the work, and the folds share them.
+    grams, moments = [], []
+    for fold in folds:
+        rows, outcomes = _weighted(design, targets, weights * fold[:, None])
+        grams.append(rows.T @ rows)
+        moments.append(rows.T @ outcomes)
+    gram, moment = sum(grams), sum(moments)
+    gram[np.diag_indices(len(gram))] += penalty
+    systems = [
+        *((gram - g, moment - m) for g, m in zip(grams, moments, strict=True)),
+        (gram, moment),
+    ]
+    return [linalg.solve(a, b, assume_a="pos", check_finite=False) for a, b in systems]
 
 
 def _seasonal_weights(days: int) -> Singles:
@@ -125,12 +148,18 @@ def _design(features: Singles, centre: Singles) -> Singles:
 
 def solve_ridge(design: Singles, targets: Singles, weights: Singles, penalty: float) -> Singles:
     """The coefficients. Arrays are (..., columns), and `weights` has one column."""
-    used = weights[..., 0] > 0
-    if not used.any():
+    # Imported here because it takes longer than a day's forecast, which does without it.
+    from sklearn.linear_model import ridge_regression
+
+    if not weights.any():
         return np.zeros((design.shape[-1], targets.shape[-1]), np.float32)
+    rows, outcomes = _weighted(design, targets, weights)
+    return ridge_regression(rows, outcomes, penalty, solver="cholesky", check_input=False).T
+
+
+def _weighted(design: Singles, targets: Singles, weights: Singles) -> tuple[Singles, Singles]:
+    used = weights[..., 0] > 0
     roots = np.sqrt(weights[used])
     rows = design[used]
     rows *= roots
-    return ridge_regression(
-        rows, targets[used] * roots, penalty, solver="cholesky", check_input=False
-    ).T
+    return rows, targets[used] * roots
