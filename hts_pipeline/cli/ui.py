@@ -1,8 +1,5 @@
 """`hts ui`."""
 
-import os
-import socket
-import sys
 from typing import Annotated
 
 import typer
@@ -12,6 +9,9 @@ from hts_pipeline.cli import pipeline_options as options
 
 def command(
     port: Annotated[int, typer.Option(min=1, max=65535, help="The port to listen on.")] = 3000,
+    report_port: Annotated[
+        int, typer.Option(min=0, max=65535, help="The report's port; 0 is any free one.")
+    ] = 0,
     host: Annotated[
         str, typer.Option(help="The address to listen on. The UI has no login.")
     ] = "127.0.0.1",
@@ -21,35 +21,11 @@ def command(
 
     Example: `hts ui --port 3001`
     """
-    from hts_pipeline.console import say
     from hts_pipeline.errors import InputError
-    from hts_pipeline.home import HOME_VARIABLE, Home
-    from hts_pipeline.orchestration.instance import open_instance
-    from hts_pipeline.settings import load_settings
+    from hts_pipeline.home import Home
+    from hts_pipeline.orchestration.serve import serve
 
-    where = Home.at(home)
-    load_settings(where)  # A mistake in them is reported here rather than in the first run.
-    try:
-        socket.create_server((host, port)).close()
-    except OSError as error:
-        raise InputError(f"Cannot listen on {host}:{port}: {error}. Try another --port.") from None
-    with open_instance(where):
-        say(
-            f"Dagster's UI for {where.folder} is starting on http://{host}:{port}. Ctrl-C stops it."
-        )
-    arguments = ["dev", "-m", "hts_pipeline.definitions", "-h", host, "-p", str(port)]
-    os.chdir(where.dagster)
-    os.execve(
-        sys.executable,
-        [
-            sys.executable,
-            "-W",
-            "ignore:Function `dev_command`",
-            "-m",
-            "dagster",
-            *arguments,
-            "--log-level",
-            "warning",
-        ],
-        os.environ | {HOME_VARIABLE: str(where.folder), "DAGSTER_HOME": str(where.dagster)},
-    )
+    # As from an unset variable in a script. To a socket it would mean every address.
+    if not host.strip():
+        raise InputError("--host is empty.")
+    serve(Home.at(home), host, port, report_port)
