@@ -111,6 +111,12 @@ class Settings(BaseModel):
     dask_scheduler: str = Field(
         "", description="A Dask cluster to fit on, such as tcp://127.0.0.1:8786."
     )
+    postgres_url: str = Field(
+        "",
+        repr=False,
+        description="Keeps Dagster's run history in PostgreSQL, such as "
+        "postgresql://hts@127.0.0.1/hts.",
+    )
     webhook_url: str = Field("", repr=False, description="Where alerts are posted, as JSON.")
     api_url: str = Field("", description="Stands in for EIA's API, which needs EIA_API_KEY set.")
     weather_url: str = Field("", description="Stands in for Open-Meteo's previous-runs API.")

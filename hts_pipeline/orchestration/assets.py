@@ -7,6 +7,7 @@ import dagster as dg
 
 from hts_pipeline.orchestration.checks import check_results, check_specs
 from hts_pipeline.orchestration.partitions import DAILY, days_of
+from hts_pipeline.orchestration.report_link import report_link
 from hts_pipeline.orchestration.resources import HomeResource
 from hts_pipeline.settings import is_simulated
 from hts_pipeline.stages.pipeline import STAGES, Stage
@@ -32,7 +33,7 @@ def _spec(table: Table, reads: Sequence[Table]) -> dg.AssetSpec:
         table.name,
         deps=[upstream.name for upstream in reads],
         description=table.description,
-        metadata={"dagster/column_schema": dg.TableSchema(columns)},
+        metadata={"dagster/column_schema": dg.TableSchema(columns), **report_link()},
         group_name="electricity_demand",
         kinds={"deltalake"},
         # Even the list of nodes: one unpartitioned asset would split a backfill into three runs.
