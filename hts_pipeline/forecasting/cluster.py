@@ -4,12 +4,12 @@ import pickle
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError
-from contextlib import suppress
 from itertools import islice
+from queue import Empty, SimpleQueue
 from typing import Any, TypeVar
 
 import dask
-from distributed import Client, Future, KilledWorker, wait
+from distributed import Client, Future, KilledWorker
 from distributed.versions import VersionMismatchWarning
 
 from hts_pipeline.errors import HtsError, InputError
@@ -31,20 +31,24 @@ _CONFIG = {
 def completed_on_cluster(tasks: Iterable[Callable[[], T]], address: str) -> Iterator[T]:
     unsent = iter(tasks)
     running: set[Future] = set()
+    ended: SimpleQueue[Future] = SimpleQueue()
     perform = _performer()
     with dask.config.set(_CONFIG), _connect(address) as client:
         while True:
             # A few spare tasks keep workers busy, without the scheduler holding all the history.
             room = _threads(client, address) + 2 - len(running)
             for task in islice(unsent, max(room, 0)):
-                running.add(client.submit(perform, pickle.dumps(task), pure=False))
+                future = client.submit(perform, pickle.dumps(task), pure=False)
+                future.add_done_callback(ended.put)
+                running.add(future)
             if not running:
                 return
-            with suppress(TimeoutError, CancelledError):
-                wait(running, _POLL_SECONDS, return_when="FIRST_COMPLETED")
-            for future in [future for future in running if future.done()]:
-                running.remove(future)
-                yield _result(future, address)
+            try:
+                future = ended.get(timeout=_POLL_SECONDS)
+            except Empty:
+                continue
+            running.remove(future)
+            yield _result(future, address)
 
 
 def _connect(address: str) -> Client:

@@ -67,7 +67,7 @@ def last_run(home: Home) -> str:
 def _merged(home: Home, own: dict[str, Any]) -> dict[str, Any]:
     config = _read(Path(__file__).with_name(_CONFIG))
     config["storage"] = {"sqlite": {"base_dir": str(home.dagster)}}
-    if url := getattr(load_settings(home), "postgres_url", ""):
+    if url := load_settings(home).postgres_url:
         if _RIVALS["storage"] & own.keys():
             raise InputError(
                 f"postgres_url is set, and {home.dagster / _CONFIG} names a storage too. Keep one."
