@@ -20,6 +20,7 @@ if TYPE_CHECKING:
         condition,
     )
     from hts_pipeline.errors import HtsError, InputError
+    from hts_pipeline.forecasting.structural import Form, Posterior, fit_structural
     from hts_pipeline.hierarchy import (
         CrossTemporal,
         Hierarchy,
@@ -44,6 +45,7 @@ _EXPORTS = {
         "Conditioned ConflictError NegativeBinomial Normal Pmf Poisson Samples condition"
     ),
     "errors": "HtsError InputError",
+    "forecasting.structural": "Form Posterior fit_structural",
     "hierarchy": (
         "CrossTemporal Hierarchy from_calendar from_constraints from_edges from_factors from_keys "
         "from_summing_matrix"

@@ -56,6 +56,11 @@ class Home:
         return self.folder / "dagster"
 
     @property
+    def notes(self) -> Path:
+        """Small JSON files: open alerts, the schedule's plan and the last run."""
+        return self.folder / "notes"
+
+    @property
     def report(self) -> Path:
         return self.folder / "report.html"
 

@@ -1,5 +1,6 @@
 """A home's settings, kept in its `settings.toml`. The CLI, the UI and the schedule all use them."""
 
+import shutil
 import textwrap
 from collections.abc import Collection
 from dataclasses import fields
@@ -50,6 +51,12 @@ def _not_a_total(code: str) -> str:
     if code == NATION or code in REGIONS:
         raise ValueError(f"{code} is a total, not an authority")
     return code
+
+
+def _web_address(url: str) -> str:
+    if url and not url.strip().lower().startswith(("http://", "https://")):
+        raise ValueError("must start with http:// or https://")
+    return url
 
 
 def _model_options(by_model: dict[str, dict[str, Any]]) -> dict[str, dict[str, Any]]:
@@ -117,7 +124,9 @@ class Settings(BaseModel):
         description="Keeps Dagster's run history in PostgreSQL, such as "
         "postgresql://hts@127.0.0.1/hts.",
     )
-    webhook_url: str = Field("", repr=False, description="Where alerts are posted, as JSON.")
+    webhook_url: Annotated[str, AfterValidator(_web_address)] = Field(
+        "", repr=False, description="Where alerts are posted, as JSON."
+    )
     api_url: str = Field("", description="Stands in for EIA's API, which needs EIA_API_KEY set.")
     weather_url: str = Field("", description="Stands in for Open-Meteo's previous-runs API.")
     placements: dict[Annotated[str, AfterValidator(_not_a_total)], RegionName] = Field(
@@ -150,6 +159,11 @@ def is_simulated(home: Home) -> bool:
     return _document(home).unwrap().get("simulated") is True
 
 
+def webhook_url(home: Home) -> str:
+    """Read on its own, so that a mistake in another setting can still raise an alert."""
+    return str(_document(home).unwrap().get("webhook_url", "")).strip()
+
+
 def remember(home: Home, **values: Any) -> None:
     """Write these settings to the file, keeping the rest of it and its comments."""
     document = _document(home)
@@ -158,6 +172,10 @@ def remember(home: Home, **values: Any) -> None:
     document.update(values)
     home.folder.mkdir(parents=True, exist_ok=True)
     draft = home.settings_file.with_suffix(".draft")
+    # Some settings are secrets, so a new file is private.
+    draft.touch(0o600)
+    if home.settings_file.exists():
+        shutil.copymode(home.settings_file, draft)
     draft.write_text(tomlkit.dumps(document), "utf-8")
     draft.replace(home.settings_file)
 
