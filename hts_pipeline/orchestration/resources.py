@@ -9,6 +9,7 @@ from pydantic import Field, PrivateAttr
 
 from hts_pipeline.days import DayRange
 from hts_pipeline.home import Home
+from hts_pipeline.orchestration.liveness import alive
 from hts_pipeline.settings import Settings, load_settings
 from hts_pipeline.stages.pipeline import Pipeline
 
@@ -37,7 +38,7 @@ class HomeResource(dg.ConfigurableResource):
 
     @contextmanager
     def yield_for_execution(self, context: dg.InitResourceContext) -> Iterator[Self]:
-        with self.home.locked():
+        with alive(context), self.home.locked():
             self._pipeline = None
             yield self
 
