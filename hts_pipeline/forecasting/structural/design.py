@@ -1,0 +1,172 @@
+"""The regressors of the structural model, in blocks that each share a prior scale."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.signal import lfilter
+
+from hts_pipeline.arrays import Floats
+from hts_pipeline.forecasting.structural.form import Form
+from hts_pipeline.forecasting.structural.inputs import YEAR, Inputs
+
+LEVEL, NOISE = "level", "noise"
+COMPONENTS = (LEVEL, "daily", "weekly", "yearly", "seasonal", "day_type", "holidays", NOISE)
+_MONDAY, _FRIDAY, _SATURDAY, _SUNDAY = 0, 4, 5, 6
+_DAY_TYPE_HARMONICS = 6
+_YEARLY_SHAPE_HARMONICS = (2, 4)  # Of the year, and of the day whose shape it changes.
+_MOST_HARMONICS = 26
+_FEWEST_FOR_CURVES, _FEWEST_DISTINCT = 60, 10
+
+Block = tuple[str, Floats]
+"""A component's name, and (terms, periods) regressors."""
+
+
+@dataclass(frozen=True)
+class Curve:
+    """A covariate's scaling, and its knots in scaled units. None makes it a straight line."""
+
+    centre: float
+    spread: float
+    knots: Floats | None
+
+    @classmethod
+    def of(cls, values: Floats, bends: int) -> "Curve":
+        values = values[np.isfinite(values)]
+        centre, spread = float(np.median(values)), float(values.std()) or 1.0
+        low, high = (np.quantile(values, (0.01, 0.99)) - centre) / spread
+        if len(values) < _FEWEST_FOR_CURVES or len(np.unique(values)) < _FEWEST_DISTINCT:
+            return cls(centre, spread, None)
+        return cls(centre, spread, np.linspace(low, high, bends + 2) if high > low else None)
+
+    def terms(self, scaled: Floats) -> Floats:
+        """A quadratic spline with straight tails. Each term past the first is a change of slope."""
+        if self.knots is None:
+            return scaled[None]
+        if len(self.knots) == 2:
+            return np.array([scaled, scaled**2])
+        width, knots = self.knots[1] - self.knots[0], self.knots[1:-1, None]
+        # Bends open away from the centre, so that the prior is as wide on both sides.
+        past = np.where(knots < 0, -1, 1) * (scaled - knots) + width / 2
+        inside = np.clip(past, 0, width)
+        return np.vstack([scaled, inside * (past - inside / 2) / width])
+
+
+@dataclass(frozen=True)
+class Design:
+    """A form applied to one history.
+
+    Attributes:
+        days: A period's length in days; NaN for numbered periods.
+        per_day: The periods in a day, and at least 1.
+        cycles: Each cycle's length on the clock, and its harmonics.
+    """
+
+    form: Form
+    days: float
+    per_day: int
+    cycles: Mapping[str, tuple[float, int]]
+    curves: Mapping[str, Curve]
+
+    @classmethod
+    def of(cls, form: Form, inputs: Inputs, dated: bool, season: int | None) -> "Design":
+        step = float(np.median(np.diff(inputs.clock)))
+        span = inputs.clock[-1] - inputs.clock[0] + step
+        wanted = {"seasonal": (season * step, _MOST_HARMONICS, 2.0)} if season else {}
+        if dated:
+            wanted = {
+                "daily": (1, form.daily_harmonics, 2),
+                "weekly": (7, form.weekly_harmonics, 1.5),
+                # One year cannot tell a yearly cycle from the level, but shows the day's shapes.
+                "yearly": (YEAR, form.yearly_harmonics, 0.99 if step < 1 else 1.9),
+            }
+        cycles = {
+            name: (length, harmonics)
+            for name, (length, most, repeats) in wanted.items()
+            if span >= repeats * length and (harmonics := min(most, int(length / step / 2 + 0.05)))
+        }
+        per_day = np.median(np.unique(np.floor(inputs.clock), return_counts=True)[1])
+        curves = {name: Curve.of(x, form.bends) for name, x in inputs.covariates.items()}
+        return cls(form, step if dated else np.nan, int(per_day) if dated else 1, cycles, curves)
+
+    @property
+    def level_step(self) -> int:
+        """The periods between the random walk's steps."""
+        return max(round(self.per_day * self.form.level_hours / 24), 1)
+
+    @property
+    def noise_lags(self) -> tuple[tuple[int, ...], ...]:
+        """The lags of each factor of the noise's autoregression."""
+        recent = range(1, self.form.noise_lags + 1)
+        if self.per_day == 1:
+            return (tuple(recent[:1]),) if recent else ()
+        daily = range(self.per_day, self.per_day * self.form.noise_days + 1, self.per_day)
+        return tuple(tuple(lags) for lags in (recent, daily) if lags)
+
+    def blocks(self, inputs: Inputs) -> Iterator[Block]:
+        clock = inputs.clock
+        waves = {name: _waves(clock / length, k) for name, (length, k) in self.cycles.items()}
+        yield from waves.items()
+        daily = waves.get("daily", np.empty((0, len(clock))))
+        if "yearly" in waves and len(daily) and self.form.day_types:
+            of_year, of_day = _YEARLY_SHAPE_HARMONICS
+            yield "yearly", _products(waves["yearly"][: 2 * of_year], daily[: 2 * of_day])
+        if self.form.day_types and "weekly" in waves:
+            yield from _day_types(inputs, daily)
+        elif len(inputs.holidays):
+            yield "holidays", inputs.holidays
+        for name in self.curves:
+            yield from self.responses(name, inputs.covariates[name], daily)
+
+    def responses(self, name: str, values: Floats, daily: Floats) -> Iterator[Block]:
+        curve = self.curves[name]
+        scaled = (_bridged(values, curve.centre) - curve.centre) / curve.spread
+        for hours in (0, *self._memories(curve)):
+            kept = 0.5 ** (24 * self.days / hours) if hours else 0
+            terms = curve.terms(scaled[0] + lfilter([1 - kept], [1, -kept], scaled - scaled[0]))
+            yield name, terms
+            if len(by_hour := daily[: 2 * self.form.response_harmonics]):
+                yield name, _products(terms, by_hour)
+
+    def held_response(self, name: str, values: Floats) -> Floats:
+        """(terms, values): the covariate's regressors had it stayed at each value, over a day."""
+        curve = self.curves[name]
+        terms = curve.terms((values - curve.centre) / curve.spread)
+        waves = 2 * min(self.form.response_harmonics, self.cycles.get("daily", (1, 0))[1])
+        one = np.vstack([terms, np.zeros((len(terms) * waves, len(values)))])
+        return np.tile(one, (1 + len(self._memories(curve)), 1))
+
+    def _memories(self, curve: Curve) -> list[float]:
+        remembered = () if curve.knots is None else self.form.memories_hours
+        return [hours for hours in remembered if hours >= 24 * self.days]
+
+
+def _waves(phase: Floats, harmonics: int) -> Floats:
+    """Sines and cosines by harmonic. Higher ones are smaller, and so shrunk more."""
+    turns = np.cumprod(np.broadcast_to(np.exp(2j * np.pi * phase), (harmonics, len(phase))), axis=0)
+    turns /= np.arange(1, harmonics + 1)[:, None]
+    return np.stack([turns.imag, turns.real], axis=1).reshape(-1, len(phase))
+
+
+def _products(left: Floats, right: Floats) -> Floats:
+    return (left[:, None] * right).reshape(-1, left.shape[1])
+
+
+def _day_types(inputs: Inputs, daily: Floats) -> Iterator[Block]:
+    weekday = (np.floor(inputs.clock) + 3) % 7
+    if len(inputs.holidays):
+        weekday[inputs.holidays[0] > 0] = _SUNDAY
+    shape = np.vstack([np.ones(len(weekday)), daily[: 2 * _DAY_TYPE_HARMONICS]])
+    yield "day_type", shape * (weekday >= _SATURDAY)
+    yield "day_type", shape * (weekday == _SUNDAY)
+    yield "day_type", _products(weekday == [[_MONDAY], [_FRIDAY]], shape[:7])
+    if len(inputs.holidays):
+        yield "day_type", _products(inputs.holidays, shape[:5])
+
+
+def _bridged(values: Floats, otherwise: float) -> Floats:
+    """Straight lines across gaps, so that moving averages can run through them."""
+    known = np.flatnonzero(np.isfinite(values))
+    if not known.size:
+        return np.full(len(values), otherwise)
+    return np.interp(np.arange(len(values)), known, values[known])

@@ -1,0 +1,65 @@
+"""Which terms the structural model has."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from hts_pipeline.errors import InputError
+
+FormName = Literal["rich", "plain"]
+
+
+@dataclass(frozen=True)
+class Form:
+    """The model's terms. Those that the data's frequency or length cannot show are left out.
+
+    Attributes:
+        daily_harmonics, weekly_harmonics, yearly_harmonics: The most Fourier pairs in each cycle.
+        day_types: Whether Mondays, Fridays, Saturdays, Sundays and holidays have shapes of their
+            own.
+        bends: The knots of each covariate's spline. With none, its response is quadratic.
+        memories_hours: The half-lives of the moving averages that each covariate also enters by.
+        response_harmonics: The Fourier pairs by which a response varies through the day.
+        level_hours: The time between the random walk's steps; at least one period.
+        noise_lags: How many of its last values the noise depends on.
+        noise_days: How many days back it also depends on the same time of day.
+        logs: Whether components multiply, for a series that stays clear of zero.
+    """
+
+    daily_harmonics: int = 11
+    weekly_harmonics: int = 3
+    yearly_harmonics: int = 6
+    day_types: bool = True
+    bends: int = 6
+    memories_hours: tuple[float, ...] = (3, 24)
+    response_harmonics: int = 1
+    level_hours: float = 24
+    noise_lags: int = 2
+    noise_days: int = 1
+    logs: bool = True
+
+    def __post_init__(self) -> None:
+        for name, value in vars(self).items():
+            if any(hours <= 0 for hours in value) if isinstance(value, tuple) else value < 0:
+                raise InputError(f"The form's {name} cannot be {value}.")
+
+    @staticmethod
+    def named(name: str) -> "Form":
+        if name not in _FORMS:
+            raise InputError(f"Unknown form {name!r}; choose from {', '.join(_FORMS)}.")
+        return _FORMS[name]
+
+
+_FORMS = {
+    "rich": Form(),
+    "plain": Form(
+        daily_harmonics=4,
+        day_types=False,
+        bends=0,
+        memories_hours=(),
+        response_harmonics=0,
+        level_hours=0,
+        noise_lags=0,
+        noise_days=0,
+        logs=False,
+    ),
+}
