@@ -7,7 +7,6 @@ Each series' spread is then stretched to the widths that have lately kept its co
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.ndimage import uniform_filter1d
 
 from hts_pipeline.arrays import Floats
 from hts_pipeline.hierarchy import Hierarchy
@@ -30,7 +29,7 @@ _GAINS = np.array([0.08, 0.08, 0.13], dtype=np.float32)
 def path_errors(
     hierarchy: Hierarchy, forecasts: Floats, outcomes: Floats, scored: Floats
 ) -> Floats:
-    """(nodes, horizon, paths) errors that add up, for the newest forecast.
+    """(leaves, horizon, paths) errors for the newest forecast, whose sums suit the totals too.
 
     All three are (nodes, origins, horizon) over consecutive days, NaN where unknown. `forecasts`
     is positive. `outcomes` includes imputed values, and `scored` leaves them out.
@@ -78,8 +77,8 @@ def _expected_sizes(misses: Singles) -> Singles:
     the last few days compare with them."""
     learnt = _as_learnt(misses)
     known = ~np.isnan(learnt)
-    sums = uniform_filter1d(np.where(known, learnt, 0), 3, mode="nearest")
-    counts = uniform_filter1d(known.astype(np.float32), 3, mode="nearest")
+    sums = _with_neighbours(np.where(known, learnt, 0))
+    counts = _with_neighbours(known.astype(np.float32))
 
     first = slice(start := int(known.any(axis=(1, 2, 3)).argmax()), start + _PRIOR_DAYS)
     seen = counts[first].sum(axis=0)
@@ -92,6 +91,13 @@ def _expected_sizes(misses: Singles) -> Singles:
     fast = _smoothed(daily[0], daily[1], daily[2], _FAST_HALF_LIFE, prior_weight=0.5)
     usual = _smoothed(daily[0], daily[1], daily[2], _SLOW_HALF_LIFE, prior_weight=0.5)
     return slow * (fast / usual) ** _FAST_POWER
+
+
+def _with_neighbours(hourly: Singles) -> Singles:
+    """The mean of each hour and the two beside it. A day's first and last hours count twice."""
+    padded = np.eye(24, dtype=np.float32)[np.clip(np.arange(-1, 25), 0, 23)]
+    averaging = (padded[:-2] + padded[1:-1] + padded[2:]).T / 3
+    return (hourly.reshape(-1, 24) @ averaging).reshape(hourly.shape)
 
 
 def _smoothed(
@@ -126,12 +132,12 @@ def _calibrated_widths(scaled_misses: Singles) -> Singles:
 
 
 def _stretched(hierarchy: Hierarchy, errors: Singles, unit: Singles, widths: Singles) -> Singles:
-    """(nodes, paths, horizon) errors that add up, with each node's spread close to its widths.
+    """The leaves' (leaves, paths, horizon) errors, with each node's spread close to its widths.
 
     Leaves are stretched first. Each total, lowest first, then shares out among its leaves the
     little that it still needs.
     """
-    summing = hierarchy.summing.toarray().astype(np.float32)
+    summing = hierarchy.aggregation.toarray().astype(np.float32)
     rows = slice(hierarchy.n_uppers, None)
     leaves = _to_widths(errors[rows], unit[rows], widths[rows])
     for level in reversed(list(hierarchy.levels.values())[:-1]):
@@ -139,7 +145,7 @@ def _stretched(hierarchy: Hierarchy, errors: Singles, unit: Singles, widths: Sin
         needed = _to_widths(totals, unit[level], widths[level]) - totals
         shares = needed / np.tensordot(summing[level], unit[rows], 1)
         leaves += unit[rows] * np.tensordot(summing[level].T, shares, 1)
-    return np.tensordot(summing, leaves, 1)
+    return leaves
 
 
 def _to_widths(errors: Singles, unit: Singles, widths: Singles) -> Singles:

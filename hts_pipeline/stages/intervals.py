@@ -1,26 +1,27 @@
 """Sample paths around a published forecast, and the quantiles, peaks and energy read off them."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import replace
+from itertools import accumulate
 
 import numpy as np
 import polars as pl
 
 from hts_pipeline.arrays import Floats
-from hts_pipeline.days import HOUR, end_of
 from hts_pipeline.evaluation import metrics
 from hts_pipeline.evaluation.alignment import by_origin, naive_by_origin
 from hts_pipeline.forecasting.filling import filled
 from hts_pipeline.forecasting.local_days import whole_local_days
 from hts_pipeline.forecasting.panel import Panel
 from hts_pipeline.forecasting.paths import LEAST_ORIGINS, path_errors
-from hts_pipeline.reconciliation import fit
-from hts_pipeline.reconciliation.bootstrap import sample_paths
 from hts_pipeline.stages.blocks import Block, series_rows
 from hts_pipeline.stages.layout import scored
 from hts_pipeline.stages.run import Run
 from hts_pipeline.stages.trees import Tree
 from hts_pipeline.warehouse.tables import PUBLISHED_DAILY, QUANTILES
+
+DailyFigures = dict[str, np.ndarray]
 
 _LEAST_SHARE_OF_DAY = 0.1
 
@@ -45,48 +46,67 @@ def paths_around(
     errors = path_errors(
         tree.hierarchy, np.maximum(earlier, floor), outcomes, by_origin(scored(recent), horizon)
     )
-    np.maximum(errors, -forecast[..., None], out=errors)
-    return sample_paths(fit(tree.hierarchy, "bottom_up"), forecast, errors, errors.shape[2]), basis
+    leaves = errors + forecast[tree.hierarchy.n_uppers :, :, None]
+    return tree.hierarchy.aggregate(np.maximum(leaves, 0, out=leaves)), basis
 
 
 def hourly_quantiles(paths: Floats) -> dict[str, Floats]:
     return _quantiles(paths, "{}_mw")
 
 
-def daily_rows(run: Run, block: Block, paths: Floats) -> pl.DataFrame:
-    """The block's rows of `published_daily`."""
+def daily_figures(run: Run, block: Block, paths: Floats) -> DailyFigures:
+    """A value for each of the block's nodes and whole local days. `row` is the node's place."""
     rows_on_clock = defaultdict(list)
     for row, node in enumerate(block.nodes):
         rows_on_clock[run.series[node].time_zone].append(row)
-    rows, local_days, peaks, energies, totals, likely_leads, chances = [], [], [], [], [], [], []
+    parts = []
     for time_zone, same in rows_on_clock.items():
         for local_day, leads in whole_local_days(block.day, time_zone, paths.shape[1]).items():
             hours = paths[same, leads]
             peak = hours.max(axis=1)
             chance = (hours == peak[:, None]).mean(axis=2)
-            rows += same
-            local_days += [local_day] * len(same)
-            peaks.append(peak)
-            energies.append(hours.sum(axis=1))
-            totals.append(block.columns["forecast_mw"][same, leads].sum(axis=1))
-            likely_leads.append(leads.start + 1 + chance.argmax(axis=1))
-            chances.append(chance.max(axis=1))
-    if not rows:
+            parts.append(
+                {
+                    "row": np.array(same),
+                    "local_day": np.full(len(same), np.datetime64(local_day)),
+                    "peak_lead": leads.start + 1 + chance.argmax(axis=1),
+                    "peak_hour_probability": chance.max(axis=1),
+                    "energy_mwh": block.columns["forecast_mw"][same, leads].sum(axis=1),
+                    "peaks": peak,
+                    "energies": hours.sum(axis=1),
+                }
+            )
+    if not parts:
+        return {}
+    figures = _joined(parts)
+    peaks, energies = figures.pop("peaks"), figures.pop("energies")
+    return figures | _quantiles(peaks, "peak_{}_mw") | _quantiles(energies, "energy_{}_mwh")
+
+
+def daily_rows(run: Run, blocks: Sequence[Block], figures: Sequence[DailyFigures]) -> pl.DataFrame:
+    """The blocks' rows of `published_daily`."""
+    starts = accumulate((len(block.nodes) for block in blocks), initial=0)
+    parts = [
+        part | {"row": part["row"] + start}
+        for part, start in zip(figures, starts, strict=False)
+        if part
+    ]
+    if not parts:
         return pl.DataFrame(schema=PUBLISHED_DAILY.schema)
-    peak_quantiles = _quantiles(np.concatenate(peaks), "peak_{}_mw")
-    figures = pl.DataFrame(
-        {
-            "local_day": local_days,
-            "peak_mw": peak_quantiles["peak_q50_mw"],
-            "peak_hour": [end_of(block.day) + int(n) * HOUR for n in np.concatenate(likely_leads)],
-            "peak_hour_probability": np.concatenate(chances),
-            "energy_mwh": np.concatenate(totals),
-            **peak_quantiles,
-            **_quantiles(np.concatenate(energies), "energy_{}_mwh"),
-        }
+    rows = pl.DataFrame(_joined(parts))
+    heads = series_rows(run, PUBLISHED_DAILY, [replace(b, variant=(), labels={}) for b in blocks])
+    return (
+        heads[rows["row"]]
+        .hstack(rows)
+        .with_columns(
+            peak_mw="peak_q50_mw", peak_hour=pl.col("origin") + pl.duration(hours="peak_lead")
+        )
+        .select(PUBLISHED_DAILY.schema.names())
     )
-    heads = series_rows(run, PUBLISHED_DAILY, [replace(block, variant=(), labels={})])
-    return heads[rows].hstack(figures).select(PUBLISHED_DAILY.schema.names())
+
+
+def _joined(parts: Sequence[DailyFigures]) -> DailyFigures:
+    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
 
 
 def _quantiles(paths: Floats, template: str) -> dict[str, Floats]:

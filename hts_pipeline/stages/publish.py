@@ -5,7 +5,6 @@ from collections.abc import Mapping, Sequence, Set
 from datetime import date
 
 import numpy as np
-import polars as pl
 from joblib import Parallel, delayed
 from threadpoolctl import threadpool_limits
 
@@ -19,7 +18,13 @@ from hts_pipeline.reconciliation import fit
 from hts_pipeline.stages import record
 from hts_pipeline.stages.blocks import Block, rows_of
 from hts_pipeline.stages.calendar import in_batches
-from hts_pipeline.stages.intervals import daily_rows, hourly_quantiles, paths_around
+from hts_pipeline.stages.intervals import (
+    DailyFigures,
+    daily_figures,
+    daily_rows,
+    hourly_quantiles,
+    paths_around,
+)
 from hts_pipeline.stages.keys import DayKeys, digest
 from hts_pipeline.stages.layout import Forecasts, Variant, read_demand, read_forecasts, scored
 from hts_pipeline.stages.run import PER_LEVEL, Run
@@ -51,11 +56,11 @@ def publish(run: Run, requested: Set[date]) -> None:
                     delayed(publisher.issue)(day, due[day], day in live or day in newly_live)
                     for day in month
                 )
-            hourly = rows_of(run, PUBLISHED_FORECASTS, [block for block, _ in issued])
+            blocks, figures = zip(*issued, strict=True)
             nothing_kept: dict[date, list[Variant]] = {day: [] for day in month}
             # The hourly table goes last: a day counts as published once it is there.
-            daily = pl.concat(rows for _, rows in issued)
-            record.commit(run, PUBLISHED_DAILY, daily, nothing_kept)
+            record.commit(run, PUBLISHED_DAILY, daily_rows(run, blocks, figures), nothing_kept)
+            hourly = rows_of(run, PUBLISHED_FORECASTS, blocks)
             record.commit(run, PUBLISHED_FORECASTS, hourly, nothing_kept)
             run.progress.advance(len(month))
 
@@ -112,8 +117,8 @@ class _Publisher:
             ]
         )
 
-    def issue(self, day: date, key: int, is_live: bool) -> tuple[Block, pl.DataFrame]:
-        """The origin's hourly forecast, and its rows for `published_daily`."""
+    def issue(self, day: date, key: int, is_live: bool) -> tuple[Block, DailyFigures]:
+        """The origin's hourly forecast, and its figures for `published_daily`."""
         run, stop = self._run, (day - self._days.first).days + 1
         names = ["/".join(candidate) for candidate in self._candidates]
         choice = selection.choose(self._losses[:, :stop], names, day)
@@ -135,7 +140,7 @@ class _Publisher:
             chosen.weather_drawn_on(stop - length, stop)[tree.nodes],
             {"selection_reason": choice.reason, "interval_basis": basis, IS_LIVE: is_live},
         )
-        return block, daily_rows(run, block, paths)
+        return block, daily_figures(run, block, paths)
 
 
 def _non_negative(tree: Tree, forecast: Floats, recent: Panel) -> Floats:

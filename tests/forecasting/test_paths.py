@@ -21,12 +21,11 @@ def world(days, spread):
 def errors_at(values, day, horizon=24):
     known = by_origin(values[:, max(day - LOOKBACK_DAYS, 0) : day + 1], horizon)
     forecasts = TREE.aggregate(np.full((4, 1), 100.0))[..., None] * np.ones(known.shape)
-    return path_errors(TREE, forecasts, known, known)
+    return TREE.aggregate(path_errors(TREE, forecasts, known, known))
 
 
-def test_errors_add_up_and_keep_their_dependence():
+def test_errors_keep_their_dependence():
     errors = errors_at(world(120, np.ones(120)), 119, horizon=30)
-    np.testing.assert_allclose(errors[0], errors[3:].sum(axis=0), atol=1e-4)
     between_series = np.corrcoef(errors[3:].reshape(4, -1))
     assert between_series[0, 1] == pytest.approx(2 / 3, abs=0.1)
     assert between_series[2, 3] == pytest.approx(1 / 2, abs=0.1)
