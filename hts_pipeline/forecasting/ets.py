@@ -17,6 +17,7 @@ all series and candidate weights are filtered at once.
 from dataclasses import dataclass
 from datetime import date
 from itertools import product
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
@@ -24,6 +25,10 @@ from hts_pipeline.arrays import Floats
 from hts_pipeline.forecasting.panel import Panel
 from hts_pipeline.forecasting.refits import last_month_end
 
+if TYPE_CHECKING:
+    from statsforecast.models import AutoETS
+
+STOCK_DAYS = 28
 _WEEK = 7
 _CANDIDATES = np.array(
     list(product((0.0, 0.01, 0.04), (0.15, 0.3, 0.5, 0.75), (0.0, 0.05), (0.8, 0.9, 0.95)))
@@ -32,13 +37,23 @@ _CANDIDATES = np.array(
 
 @dataclass(frozen=True)
 class Ets:
+    """`stock` swaps in statsforecast's untuned AutoETS, which reads at most `STOCK_DAYS`."""
+
     training_days: int = 119
     context_days: int = 56
+    refit: Literal["monthly", "daily"] = "monthly"
+    stock: bool = False
 
     def refit_day(self, day: date) -> date:
-        return last_month_end(day)
+        return day if self.refit == "daily" else last_month_end(day)
 
-    def fit(self, history: Panel, horizon: int) -> "FittedEts":
+    def fit(self, history: Panel, horizon: int) -> "FittedEts | FittedStockEts":
+        if self.stock:
+            # Imported here because it takes seconds.
+            from statsforecast.models import AutoETS
+
+            windows = history.values[:, -STOCK_DAYS:]
+            return FittedStockEts(tuple(AutoETS(24).fit(days.ravel()) for days in windows))
         logs = np.log(history.values)
         state = _State(logs, _CANDIDATES[:, None, :])
         loss = np.zeros(state.level.shape)
@@ -63,6 +78,15 @@ class FittedEts:
         for day in range(logs.shape[1]):
             state.observe(logs[:, day])
         return np.exp(state.predict(horizon)[..., 0].T)
+
+
+@dataclass(frozen=True)
+class FittedStockEts:
+    models: tuple["AutoETS", ...]
+
+    def forecast(self, recent: Panel, horizon: int) -> Floats:
+        pairs = zip(self.models, recent.values[:, -STOCK_DAYS:], strict=True)
+        return np.array([model.forward(days.ravel(), horizon)["mean"] for model, days in pairs])
 
 
 class _State:
