@@ -7,7 +7,7 @@ weather, so a day of 53 series is one observation and not 53. Periods may depend
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import fft, stats
+from scipy import fft, special
 
 from hts_pipeline.arrays import Floats
 
@@ -54,10 +54,8 @@ def rank(losses: Floats) -> Ranking:
     inflation = max(_long_run_variance(ranks)[0].sum() / variance, 1.0) if variance else 1.0
     error = np.sqrt(spread * inflation / periods)
     friedman = np.square((mean_ranks - mean_ranks.mean()) / error).sum()
-    widest = stats.studentized_range.isf(SIGNIFICANCE_LEVEL, candidates, np.inf)
-    return Ranking(
-        mean_ranks, float(widest * error), float(stats.chi2.sf(friedman, candidates - 1))
-    )
+    p_value = float(special.chdtrc(candidates - 1, friedman))
+    return Ranking(mean_ranks, float(_widest_range(candidates) * error), p_value)
 
 
 def diebold_mariano(losses: Floats, reference: Floats) -> Floats:
@@ -73,7 +71,7 @@ def diebold_mariano(losses: Floats, reference: Floats) -> Floats:
     error = np.sqrt(variance / periods)
     with np.errstate(divide="ignore", invalid="ignore"):
         statistic = np.nan_to_num(np.abs(differences.mean(axis=-1)) / error)
-    return 2 * stats.t.sf(statistic, freedom)
+    return 2 * special.stdtr(freedom, -statistic)
 
 
 def holm(p_values: Floats) -> Floats:
@@ -100,3 +98,15 @@ def _long_run_variance(values: Floats) -> tuple[Floats, int]:
     terms = int(0.4 * values.shape[-1] ** (2 / 3))
     slowest = fft.dct(values, norm="ortho")[..., 1 : terms + 1]
     return np.square(slowest).mean(axis=-1), terms
+
+
+def _widest_range(count: int) -> float:
+    """The range that so many standard normals exceed with a chance of `SIGNIFICANCE_LEVEL`.
+
+    scipy.stats has it too, but importing that would double the time that a report takes.
+    """
+    lowest, widths = np.linspace(-8, 8, 161), np.linspace(2.5, 8, 551)
+    within = special.ndtr(lowest + widths[:, None]) - special.ndtr(lowest)
+    density = np.exp(-np.square(lowest) / 2) / np.sqrt(2 * np.pi)
+    chances = count * np.trapezoid(density * within ** (count - 1), lowest)
+    return float(np.interp(1 - SIGNIFICANCE_LEVEL, chances, widths))
