@@ -1,6 +1,6 @@
 """A year's `hts backfill` beside the plain recipe, in one run.
 
-    python benchmarks/pipeline_speed.py --home HOME --year 2023 [--models ets,seasonal_naive]
+    python -m benchmarks.pipeline_speed --home HOME --year 2023 [--models ets,seasonal_naive]
 
 The recipe refits StatsForecast's AutoETS on 28 days for all 67 series at each of 365 origins, then
 reconciles with hierarchicalforecast. A sample of it is timed in CPU seconds, scaled up, and granted
@@ -8,75 +8,90 @@ perfect use of every core. The backfill is timed on the wall clock, from start-u
 whatever the home already holds.
 """
 
-import subprocess
-import sys
-from contextlib import suppress
+import warnings
+from collections.abc import Mapping
 from datetime import date
 from pathlib import Path
-from time import perf_counter, process_time, sleep
+from time import process_time
 
 import numpy as np
-import psutil
 import typer
 from joblib import cpu_count
 from threadpoolctl import threadpool_limits
 
+from benchmarks import measure
+from benchmarks.suite import Timing
+from hts_pipeline.arrays import Floats
 from hts_pipeline.days import DayRange
+from hts_pipeline.hierarchy import Hierarchy
 from hts_pipeline.home import Home
 from hts_pipeline.settings import load_settings
 from hts_pipeline.stages.layout import read_demand
 from hts_pipeline.stages.run import Run
 from hts_pipeline.stages.trees import tree_of
 
-WINDOW_DAYS, HORIZON = 28, 72
+WINDOW_DAYS = 28
 
 
-def timed(arguments: list[str]) -> tuple[float, float]:
-    """Wall seconds, and the peak GiB of the command and its workers together."""
-    started, peak = perf_counter(), 0
-    process = psutil.Popen(
-        [sys.executable, "-m", "hts_pipeline", *arguments], stdout=subprocess.DEVNULL
-    )
-    while process.poll() is None:
-        with suppress(psutil.Error):
-            peak = max(peak, sum(p.memory_info().rss for p in [process, *process.children(True)]))
-        sleep(0.2)
-    if process.returncode:
-        raise typer.Exit(process.returncode)
-    return perf_counter() - started, peak / 2**30
+def calendar_year(year: int) -> DayRange:
+    return DayRange(date(year, 1, 1), date(year, 12, 31))
 
 
-def recipe_cpu_seconds(run: Run, fits: int) -> tuple[float, float]:
-    """For one origin: all the fits, and the reconciliation."""
-    from hierarchicalforecast.methods import BottomUp, MinTrace
-    from statsforecast.models import AutoETS
+def recipe_timing(home: Home, days: DayRange, fits: Mapping[str, int] | None = None) -> Timing:
+    """The recipe on a home's demand. `fits` is how many to time of `ets` and of `arima`."""
+    run = Run(home, load_settings(home), days)
+    demand = read_demand(run, days.with_lookback(WINDOW_DAYS - 1)).values
+    tree = tree_of(run, demand[:, -1])
+    values, horizon = demand[tree.nodes], run.settings.horizon
+    an_origin = 0.0
+    with threadpool_limits(1), warnings.catch_warnings(action="ignore"):
+        for model, count in (fits or {"ets": len(values)}).items():
+            an_origin += len(values) * _fit_seconds(model, _windows(values, count), horizon)
+            an_origin += _reconciling_seconds(tree.hierarchy, values, horizon)
+    return Timing(an_origin * len(days) / cpu_count(), an_origin * len(days))
 
-    demand = read_demand(run, run.days)
-    tree = tree_of(run, demand.values[:, -1])
-    values = demand.values[tree.nodes]
+
+def race(command: list[str], home: Home, days: DayRange, fits: Mapping[str, int]) -> None:
+    """Time a command that fills the home, then the recipe on the same days, and print both."""
+    ours = measure.run(command)
+    recipe = recipe_timing(home, days, fits)
+    print(f"hts: {ours.wall_s:.0f} s, {ours.cpu_s:.0f} CPU s, peak {ours.peak_mib / 1024:.2f} GiB")
+    print(f"plain recipe: {recipe.cpu_s / 3600:.1f} CPU hours")
+    print(f"  on {cpu_count()} cores, {recipe.wall_s / ours.wall_s:.1f} times as long")
+
+
+def _windows(values: Floats, count: int) -> list[Floats]:
+    """Training windows from random origins, of series drawn as evenly as the count allows."""
     random = np.random.default_rng(0)
-    windows = [
-        values[node, start : start + WINDOW_DAYS].ravel()
-        for node, start in zip(
-            random.choice(len(values), fits, replace=fits > len(values)),
-            random.integers(len(run.days) - WINDOW_DAYS, size=fits),
-            strict=True,
-        )
-    ]
-    AutoETS(24).forecast(windows[0], HORIZON)
+    windows = []
+    for node in np.resize(random.permutation(len(values)), count):
+        days = values[node][~np.isnan(values[node]).any(axis=1)]
+        start = random.integers(max(len(days) - WINDOW_DAYS, 0) + 1)
+        windows.append(days[start : start + WINDOW_DAYS].ravel())
+    return windows
+
+
+def _fit_seconds(name: str, windows: list[Floats], horizon: int) -> float:
+    from statsforecast.models import AutoARIMA, AutoETS
+
+    model = {"ets": AutoETS(24), "arima": AutoARIMA(season_length=24, approximation=True)}[name]
     started = process_time()
     for window in windows:
-        AutoETS(24).forecast(window, HORIZON, fitted=True)
-    fitting = (process_time() - started) / fits * len(values)
+        model.forecast(window, horizon, fitted=True)
+    return (process_time() - started) / len(windows)
+
+
+def _reconciling_seconds(hierarchy: Hierarchy, values: Floats, horizon: int) -> float:
+    from hierarchicalforecast.methods import BottomUp, MinTrace
 
     history = values[:, -WINDOW_DAYS:].reshape(len(values), -1)
-    inputs = {"S": tree.hierarchy.summing.toarray(), "y_hat": history[:, -HORIZON:]}
+    inputs = {"S": hierarchy.summing.toarray(), "y_hat": history[:, -horizon:]}
     past = {"y_insample": history[:, 1:], "y_hat_insample": history[:, :-1]}
     started = process_time()
     BottomUp().fit_predict(**inputs)
     for method in ("wls_var", "mint_shrink"):
         MinTrace(method).fit_predict(**inputs, **past)
-    return fitting, process_time() - started
+    return process_time() - started
 
 
 def main(
@@ -86,18 +101,11 @@ def main(
     models: str | None = None,
     fits: int = typer.Option(67, help="How many of the recipe's fits to time."),
 ) -> None:
-    days = DayRange(date(year, 1, 1), date(year, 12, 31))
-    options = ["--home", str(home), "--source", str(data / "eia930")]
+    days = calendar_year(year)
+    options = ["--home", home, "--source", data / "eia930"]
     options += ["--models", models] if models else []
-    ours, peak = timed(["backfill", "--start", str(days.first), "--end", str(days.last), *options])
-
-    run = Run(Home.at(home), load_settings(Home.at(home)), days)
-    with threadpool_limits(1):
-        fitting, reconciling = recipe_cpu_seconds(run, fits)
-    recipe = (fitting + reconciling) * len(days) / cpu_count()
-    print(f"hts backfill: {ours:.0f} s, peak {peak:.2f} GiB")
-    print(f"plain recipe: {fitting:.1f} + {reconciling:.2f} CPU s an origin")
-    print(f"  {recipe:,.0f} s on {cpu_count()} cores: {recipe / ours:.1f} times as long")
+    command = measure.hts("backfill", "--start", days.first, "--end", days.last, *options)
+    race(command, Home.at(home), days, {"ets": fits})
 
 
 if __name__ == "__main__":

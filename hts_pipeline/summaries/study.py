@@ -80,6 +80,17 @@ def comparison(
     )
 
 
+def study_table(store: Store, days: DayRange) -> pl.DataFrame:
+    """Each model's methods compared, on every lead day that was scored."""
+    furthest = store.scan(FORECAST_METRICS, days).select(pl.col("lead_day").max()).collect().item()
+    return pl.concat(
+        comparison(store, days, lead_day, within_model=True).insert_column(
+            0, pl.lit(lead_day).alias("lead_day")
+        )
+        for lead_day in range(1, (furthest or 1) + 1)
+    )
+
+
 def failures(store: Store, days: DayRange) -> pl.DataFrame:
     """How many forecasts of one series from one origin each model lost, for each reason."""
     return (
