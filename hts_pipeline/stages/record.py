@@ -19,7 +19,12 @@ from hts_pipeline.stages.layout import LEAD, Variant, variant_columns
 from hts_pipeline.stages.run import Run
 from hts_pipeline.warehouse.store import Store
 from hts_pipeline.warehouse.table import INPUT_KEY, IS_LIVE, PARTITION_DAY, SETTINGS_KEY, Table
-from hts_pipeline.warehouse.tables import FORECAST_METRICS, PUBLISHED_DAILY, PUBLISHED_FORECASTS
+from hts_pipeline.warehouse.tables import (
+    FORECAST_METRICS,
+    PUBLISHED_DAILY,
+    PUBLISHED_FORECASTS,
+    SUPERSEDED,
+)
 
 
 @dataclass(frozen=True)
@@ -124,12 +129,28 @@ def commit(run: Run, table: Table, rows: pl.DataFrame, kept: dict[date, list[Var
         orient="row",
     )
     if run.reissue:
-        originals = _rows_of(run, table, live_days(run.store, DayRange.spanning(days)) & set(days))
-        _set_aside(run, table, originals.join(keeping, on=names, how="anti"))
+        # A row that comes out the same is from this reissue's own interrupted attempt.
+        originals = rows_on_record(run, table, days).join(keeping, on=names, how="anti")
+        same = [*names, INPUT_KEY]
+        set_aside(run, table, originals.join(rows.select(same).unique(), on=same, how="anti"))
     if not keeping.is_empty():
         old = _rows_of(run, table, days).join(keeping, on=names, how="semi")
         rows = old.vstack(rows.select(old.columns).join(old, on=table.key, how="anti"))
     run.store.replace_days(table, rows, days)
+
+
+def rows_on_record(run: Run, table: Table, days: Collection[date]) -> pl.DataFrame:
+    """The table's rows for those of the days that the schedule published."""
+    return _rows_of(run, table, live_days(run.store, DayRange.spanning(days)) & set(days))
+
+
+def set_aside(run: Run, table: Table, originals: pl.DataFrame) -> None:
+    """Copy rows to the table's twin before they are replaced. The first copy of a row stands."""
+    twin = SUPERSEDED[table.name]
+    if days := set(originals[PARTITION_DAY].unique()):
+        rows = _rows_of(run, twin, days).vstack(originals)
+        run.store.replace_days(twin, rows.unique(twin.key, keep="first"), days)
+        run.store.tidy(twin)
 
 
 def _rows_of(run: Run, table: Table, days: Collection[date]) -> pl.DataFrame:
@@ -137,9 +158,3 @@ def _rows_of(run: Run, table: Table, days: Collection[date]) -> pl.DataFrame:
         return pl.DataFrame(schema=table.schema)
     rows = run.store.scan(table, DayRange.spanning(days))
     return rows.filter(pl.col(PARTITION_DAY).is_in(list(days))).collect()
-
-
-def _set_aside(run: Run, table: Table, originals: pl.DataFrame) -> None:
-    days = set(originals[PARTITION_DAY].unique())
-    rows = _rows_of(run, table.superseded, days).vstack(originals)
-    run.store.replace_days(table.superseded, rows.unique(table.superseded.key), days)

@@ -6,17 +6,17 @@ from datetime import date
 
 import polars as pl
 
-from hts_pipeline.days import describe
+from hts_pipeline.days import DayRange, describe
 from hts_pipeline.errors import InputError, SourceError
 from hts_pipeline.settings import NO_WEATHER, OPEN_METEO
 from hts_pipeline.sources.weather import read_weather
+from hts_pipeline.stages import record
 from hts_pipeline.stages.calendar import in_batches
 from hts_pipeline.stages.keys import content_keys, keyed, with_day
 from hts_pipeline.stages.layout import LEAD
-from hts_pipeline.stages.record import replaceable_days
 from hts_pipeline.stages.run import Run
 from hts_pipeline.warehouse.table import PARTITION_DAY
-from hts_pipeline.warehouse.tables import DEMAND_RAW, WEATHER
+from hts_pipeline.warehouse.tables import DEMAND_RAW, PUBLISHED_FORECASTS, WEATHER
 
 logger = logging.getLogger(__name__)
 
@@ -48,7 +48,7 @@ def store_weather(run: Run, requested: Set[date]) -> None:
     if run.settings.weather == OPEN_METEO:
         days -= _fetched_days(run) - requested
     # What a live forecast saw is part of its record.
-    days -= held.keys() - replaceable_days(run, days)
+    days -= held.keys() - record.replaceable_days(run, days)
     # Newest first: if the service throttles us, today's weather matters most.
     for batch in reversed(in_batches(days, months=12)):
         try:
@@ -59,7 +59,16 @@ def store_weather(run: Run, requested: Set[date]) -> None:
             return
         keys = content_keys(rows)
         stale = [day for day in batch if keys.get(day) != held.get(day)]
+        if run.reissue and stale:
+            _keep_originals(run, stale)
         run.store.replace_days(WEATHER, keyed(rows, keys, stale), stale)
+
+
+def _keep_originals(run: Run, days: Collection[date]) -> None:
+    published = run.store.scan(PUBLISHED_FORECASTS, DayRange.spanning(days))
+    issued = published.select("origin", "issued_at").unique().collect()
+    originals = record.rows_on_record(run, WEATHER, days).join(issued, on="origin")
+    record.set_aside(run, WEATHER, originals)
 
 
 def _read(run: Run, days: Collection[date]) -> pl.DataFrame:

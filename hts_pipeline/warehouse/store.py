@@ -1,109 +1,146 @@
 """The Delta tables of one home. Each write is one atomic commit, and readers never block."""
 
-from collections import Counter
-from collections.abc import Collection, Sequence
+import re
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
 from datetime import date
 from pathlib import Path
 
 import polars as pl
 from deltalake import DeltaTable, write_deltalake
+from deltalake.exceptions import DeltaError
 
 from hts_pipeline.days import DayRange, ranges_of
-from hts_pipeline.errors import HtsError
+from hts_pipeline.warehouse import upkeep
+from hts_pipeline.warehouse.layout import MONTH, Files, files_by_month, month_of, newest_commit
 from hts_pipeline.warehouse.table import INPUT_KEY, PARTITION_DAY, Table
+from hts_pipeline.warehouse.version import check_format, stamp_format
 
-FORMAT_VERSION = 1
-_MONTH = "partition_month"
-# A replaced file outlives any query that could still be reading it.
-_GRACE_HOURS = 24
-_MOST_FILES_A_MONTH = 8
+_DECORATION = re.compile(r"\x1b\[\d+m|↳")
+
+
+@dataclass(frozen=True)
+class _Version:
+    """A table as of one commit: its files by month."""
+
+    commit: str
+    months: dict[int, Files]
 
 
 class Store:
-    """Writers must hold the home's lock."""
+    """Writers must hold the home's lock. `before_write` is told the table and days of a commit."""
 
     def __init__(self, folder: Path) -> None:
+        check_format(folder)
+        self.before_write: Callable[[Table, Collection[date]], None] = lambda table, days: None
         self._folder = folder
-        self._version_file = folder / "format_version"
-        stored = self._version_file.read_text().strip() if self._version_file.exists() else ""
-        if stored not in ("", str(FORMAT_VERSION)):
-            raise HtsError(
-                f"The tables in {folder} have format {stored}, but this release reads format "
-                f"{FORMAT_VERSION}. Upgrade hts_pipeline."
-            )
+        self._versions: dict[str, _Version] = {}
+        # A file never changes, so a month's keys are read once for as long as it has the same ones.
+        self._keys: dict[Files, dict[date, int]] = {}
 
     def files(self, table: Table, days: DayRange | None = None) -> list[str]:
         """The Parquet files of the table's current version that may hold those days."""
-        delta = self._open(table)
-        if delta is None:
-            return []
-        return delta.file_uris(file_pruning_predicate=_predicate([days]) if days else None)
+        return [file for files in self._months(table, days).values() for file in files]
 
     def scan(self, table: Table, days: DayRange | None = None) -> pl.LazyFrame:
         files = self.files(table, days)
         if not files:
             return pl.LazyFrame(schema=table.schema)
-        rows = pl.scan_parquet(files, glob=False, hive_partitioning=False)
+        rows = _scan(files)
         return (
             rows.filter(pl.col(PARTITION_DAY).is_between(days.first, days.last)) if days else rows
         )
 
     def keys(self, table: Table, days: DayRange | None = None) -> dict[date, int]:
         """The days held, each with the key of its inputs."""
-        held = self.scan(table, days).group_by(PARTITION_DAY).agg(pl.col(INPUT_KEY).max())
-        return dict(held.collect().iter_rows())
+        months = self._months(table, days)
+        if unread := {month: files for month, files in months.items() if files not in self._keys}:
+            rows = _scan([file for files in unread.values() for file in files])
+            found = rows.group_by(PARTITION_DAY).agg(pl.col(INPUT_KEY).max()).collect()
+            self._keys |= {files: {} for files in unread.values()}
+            for day, key in found.sort(PARTITION_DAY).iter_rows():
+                self._keys[unread[month_of(day)]][day] = key
+        return {
+            day: key
+            for files in months.values()
+            for day, key in self._keys[files].items()
+            if days is None or day in days
+        }
 
     def replace_days(self, table: Table, rows: pl.DataFrame, days: Collection[date]) -> None:
         """Make `rows` the whole content of those days."""
-        if not days or (rows.is_empty() and self._open(table) is None):
+        if not days or (rows.is_empty() and not self.files(table)):
             return
-        rows = self._checked(table, rows)
-        write_deltalake(
-            self._folder / table.name,
-            rows.with_columns(_month_of(pl.col(PARTITION_DAY)).alias(_MONTH)),
-            mode="overwrite",
-            partition_by=_MONTH,
-            predicate=_predicate(ranges_of(days)),
-        )
+        day = pl.col(PARTITION_DAY)
+        with self._writing(table, rows, days) as checked:
+            write_deltalake(
+                self._folder / table.name,
+                checked.with_columns((day.dt.year() * 100 + day.dt.month()).alias(MONTH)),
+                mode="overwrite",
+                partition_by=MONTH,
+                predicate=_predicate(ranges_of(days)),
+            )
 
     def replace_all(self, table: Table, rows: pl.DataFrame) -> None:
         """Replace a table that has no days."""
-        write_deltalake(self._folder / table.name, self._checked(table, rows), mode="overwrite")
+        with self._writing(table, rows, ()) as checked:
+            write_deltalake(self._folder / table.name, checked, mode="overwrite")
 
     def tidy(self, table: Table) -> None:
-        """Merge each month's small files, and delete the ones replaced long enough ago."""
-        delta = self._open(table)
-        if delta is None:
-            return
-        months = Counter(Path(file).parent.name.partition("=")[2] for file in delta.file_uris())
-        crowded = [month for month, files in months.items() if files > _MOST_FILES_A_MONTH]
-        if crowded:
-            delta.optimize.compact([(_MONTH, "in", crowded)])
-        delta.vacuum(_GRACE_HOURS, dry_run=False, enforce_retention_duration=False, full=True)
-
-    def _open(self, table: Table) -> DeltaTable | None:
+        """Keep the table small and quick to open. No row changes, and no reader is disturbed."""
         path = self._folder / table.name
-        return DeltaTable(path) if any(path.glob("_delta_log/*.json")) else None
+        if newest_commit(path):
+            with _in_one_line(f"tidy {path}"):
+                upkeep.tidy(path)
 
-    def _checked(self, table: Table, rows: pl.DataFrame) -> pl.DataFrame:
+    def _months(self, table: Table, days: DayRange | None) -> dict[int, Files]:
+        path = self._folder / table.name
+        if not (commit := newest_commit(path)):
+            return {}
+        version = self._versions.get(table.name)
+        if version is None or version.commit != commit:
+            with _in_one_line(f"read {path}"):
+                version = _Version(commit, files_by_month(DeltaTable(path)))
+            self._versions[table.name] = version
+        return {
+            month: files
+            for month, files in version.months.items()
+            if days is None or month_of(days.first) <= month <= month_of(days.last)
+        }
+
+    @contextmanager
+    def _writing(
+        self, table: Table, rows: pl.DataFrame, days: Collection[date]
+    ) -> Iterator[pl.DataFrame]:
         # Imported here because pandera is slow to load, and readers have no use for it.
         from hts_pipeline.warehouse.validation import validate
 
         rows = rows.select(table.schema.names())
         validate(table, rows)
-        if not self._version_file.exists():
-            self._folder.mkdir(parents=True, exist_ok=True)
-            self._version_file.write_text(f"{FORMAT_VERSION}\n")
-        return rows
+        with _in_one_line(f"write {self._folder / table.name}"):
+            stamp_format(self._folder)
+            self.before_write(table, days)
+            yield rows
 
 
-def _month_of(day: pl.Expr) -> pl.Expr:
-    return day.dt.year() * 100 + day.dt.month()
+def _scan(files: list[str]) -> pl.LazyFrame:
+    return pl.scan_parquet(files, glob=False, hive_partitioning=False)
+
+
+@contextmanager
+def _in_one_line(action: str) -> Iterator[None]:
+    """deltalake reports a full disk under either type, in colour and over several lines."""
+    try:
+        yield
+    except (DeltaError, OSError) as error:
+        cause = " ".join(_DECORATION.sub("", str(error)).split())
+        raise OSError(f"Could not {action}: {cause}") from None
 
 
 def _predicate(ranges: Sequence[DayRange]) -> str:
     return " or ".join(
-        f"({_MONTH} >= {days.first:%Y%m} and {_MONTH} <= {days.last:%Y%m} and "
+        f"({MONTH} >= {month_of(days.first)} and {MONTH} <= {month_of(days.last)} and "
         f"{PARTITION_DAY} >= '{days.first}' and {PARTITION_DAY} <= '{days.last}')"
         for days in ranges
     )

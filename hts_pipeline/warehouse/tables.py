@@ -1,5 +1,6 @@
 """Every table: its grain, columns and rules."""
 
+from dataclasses import replace
 from itertools import pairwise
 
 import polars as pl
@@ -272,6 +273,12 @@ FORECAST_METRICS = Table(
 )
 
 FORECAST_TABLES = (BASE_FORECASTS, RECONCILED_FORECASTS, PUBLISHED_FORECASTS, PUBLISHED_DAILY)
+_SEEN = Column("issued_at", STAMP, "When the forecast that saw the row was published.")
+# Where a table's rows are kept when a reissue replaces them, by its name.
+SUPERSEDED = {
+    table.name: table.superseded
+    for table in (*FORECAST_TABLES, replace(WEATHER, columns=(*WEATHER.columns, _SEEN)))
+}
 TABLES = (
     DEMAND_RAW,
     WEATHER,
@@ -280,5 +287,5 @@ TABLES = (
     HIERARCHY_DEMAND,
     *FORECAST_TABLES,
     FORECAST_METRICS,
-    *(table.superseded for table in FORECAST_TABLES),
+    *SUPERSEDED.values(),
 )

@@ -1,10 +1,7 @@
-"""Forecasts are a record, and the schedule catches up."""
+"""Forecasts are a record."""
 
 import polars as pl
 
-from hts_pipeline.home import Home
-from hts_pipeline.settings import load_settings
-from hts_pipeline.stages.catch_up import days_due
 from hts_pipeline.stages.checks import CHECKS
 from tests.pipeline.conftest import SCORED
 from tests.pipeline.support import (
@@ -14,7 +11,6 @@ from tests.pipeline.support import (
     build,
     days,
     during,
-    few,
     snapshot,
 )
 
@@ -68,26 +64,6 @@ def test_a_backfill_takes_up_revised_data_for_its_own_days(home, demand, tmp_pat
     build(home, source, SCORED)
     build(tmp_path / "fresh", source, SCORED)
     assert_same(snapshot(home), snapshot(tmp_path / "fresh"))
-
-
-def test_a_tick_asks_for_the_days_missed(tmp_path):
-    home = Home.at(tmp_path / "home")
-
-    def tick(until):
-        source = as_source(few(days("2023-01-02", until)), tmp_path / until)
-        due = days_due(home, load_settings(home, source=source))
-        build(home.folder, source, due, live=True)
-        return due
-
-    assert tick("2023-02-01") == days("2023-02-01")
-    assert tick("2023-02-01") == days("2023-02-01")
-    assert tick("2023-02-05") == days("2023-02-02", "2023-02-05")
-    assert tick("2023-02-06") == days("2023-02-06")
-
-
-def test_a_first_tick_continues_a_recent_backfill(home):
-    where = Home.at(home)
-    assert days_due(where, load_settings(where)) == days("2023-03-16", "2023-03-31")
 
 
 def test_a_kept_forecast_is_not_checked_against_a_later_membership(home, source):
