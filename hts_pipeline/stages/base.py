@@ -1,7 +1,8 @@
 """`base_forecasts`: every model's forecast of every node."""
 
 import logging
-from collections.abc import Iterator, Set
+from collections import Counter, deque
+from collections.abc import Iterator, Sequence, Set
 from dataclasses import replace
 from datetime import date
 
@@ -15,13 +16,19 @@ from hts_pipeline.forecasting.rolling import rolling_forecasts
 from hts_pipeline.stages import record
 from hts_pipeline.stages.blocks import Block, rows_of
 from hts_pipeline.stages.calendar import forecastable, in_batches
+from hts_pipeline.stages.choices import PER_LEVEL
 from hts_pipeline.stages.covariates import read_covariates
 from hts_pipeline.stages.keys import DayKeys, digest
 from hts_pipeline.stages.layout import Variant, read_demand
-from hts_pipeline.stages.run import PER_LEVEL, Run
+from hts_pipeline.stages.run import Run
 from hts_pipeline.warehouse.tables import BASE_FORECASTS, HIERARCHY_DEMAND, WEATHER
 
 logger = logging.getLogger(__name__)
+
+# CPU seconds for one origin, fits included. They order the models and start the progress bar off.
+_ROUGH_SECONDS = {"seasonal_naive": 0.005, "ets": 0.02, "chronos": 14.0}
+
+_Due = dict[date, dict[Variant, int]]
 
 
 def forecast(run: Run, requested: Set[date]) -> None:
@@ -48,31 +55,57 @@ def forecast(run: Run, requested: Set[date]) -> None:
             "intervals and scores draw on them.",
             describe(plan.kept_from_other_settings),
         )
-    run.progress.expect(sum(map(len, plan.due.values())))
+    # The dearest model goes last, so that its work is committed as it comes in.
+    models = sorted(run.models, key=_rough_seconds)
+    for name in models:
+        steps = len(_days_of(run, name, plan.due))
+        run.progress.expect(steps, name, _rough_seconds(name) / run.workers)
     for batch in in_batches(plan.due, months=48):
-        blocks = _forecast_days(run, {day: plan.due[day] for day in batch})
-        for month in in_batches(batch, months=1):
-            rows = rows_of(run, BASE_FORECASTS, [block for block in blocks if block.day in month])
+        due = {day: plan.due[day] for day in batch}
+        for month, blocks in _months(run, models, due):
+            rows = rows_of(run, BASE_FORECASTS, blocks)
             record.commit(run, BASE_FORECASTS, rows, {day: plan.kept[day] for day in month})
     fit_cache.trim(run.home.fits)
 
 
-def _forecast_days(run: Run, due: dict[date, dict[Variant, int]]) -> list[Block]:
+def _rough_seconds(model: str) -> float:
+    return _ROUGH_SECONDS.get(model, 0.5)
+
+
+def _days_of(run: Run, model: str, due: _Due) -> set[date]:
+    """The days that need a model's forecast, for itself or as some level's."""
+    variants = {(model,), *([(PER_LEVEL,)] if model in run.level_models.values() else [])}
+    return {day for day in due if variants & due[day].keys()}
+
+
+def _months(run: Run, models: Sequence[str], due: _Due) -> Iterator[tuple[list[date], list[Block]]]:
+    """Each month's days and forecasts, oldest first, as soon as every model has made them."""
     panel = read_demand(run, DayRange(run.first_day_read(min(due)), max(due)))
-    combined = [day for day in due if (PER_LEVEL,) in due[day]]
-    blocks = {}
-    for name in run.models:
-        days = {day for day in due if (name,) in due[day]}
-        if name in run.level_models.values():
-            days.update(combined)
-        for block in _model_blocks(run, name, panel, days):
-            blocks[block.day, block.variant] = block
-            run.progress.advance(1)
-    for day in combined:
-        blocks[day, (PER_LEVEL,)] = _per_level(run, day, blocks)
-    return [
-        replace(blocks[day, variant], key=key) for day in due for variant, key in due[day].items()
-    ]
+    days_of = {name: _days_of(run, name, due) for name in models}
+    awaited = Counter(day for days in days_of.values() for day in days)
+    months = deque(in_batches(due, months=1))
+    made: dict[tuple[date, Variant], Block] = {}
+
+    def ready() -> Iterator[tuple[list[date], list[Block]]]:
+        while months and not any(awaited[day] for day in months[0]):
+            month = months.popleft()
+            yield month, [block for day in month for block in _blocks_of(run, day, due, made)]
+
+    for name in models:
+        for block in _model_blocks(run, name, panel, days_of[name]):
+            made[block.day, block.variant] = block
+            awaited[block.day] -= 1
+            run.progress.advance(1, name)
+            yield from ready()
+    yield from ready()
+
+
+def _blocks_of(
+    run: Run, day: date, due: _Due, made: dict[tuple[date, Variant], Block]
+) -> Iterator[Block]:
+    for variant, key in due[day].items():
+        block = _per_level(run, day, made) if variant == (PER_LEVEL,) else made[day, variant]
+        yield replace(block, key=key)
 
 
 def _model_blocks(run: Run, name: str, panel: Panel, days: Set[date]) -> Iterator[Block]:
@@ -82,8 +115,9 @@ def _model_blocks(run: Run, name: str, panel: Panel, days: Set[date]) -> Iterato
         panel = replace(panel, covariates=covariates)
     node_of = {series_id: node for node, series_id in enumerate(panel.ids)}
     model, horizon = run.models[name], run.settings.horizon
+    workers = run.settings.dask_scheduler or run.workers
     for issued in rolling_forecasts(
-        model, panel, days, horizon, run.home.fits, run.workers, run.settings.guard
+        model, panel, days, horizon, run.home.fits, workers, run.settings.guard
     ):
         nodes = np.array([node_of[series_id] for series_id in issued.ids])
         yield Block(
