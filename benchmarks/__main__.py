@@ -49,7 +49,7 @@ def main(
         area.mkdir(parents=True, exist_ok=True)
         parts = {"usual": ("ours", 1)}
         parts |= {"large": ("ours", GROWTH)} if case.grows and large else {}
-        parts |= {"peer": ("peer", 1)} if case.peer and peers else {}
+        parts |= {"peer": ("peer", case.peer_scale)} if case.peer and peers else {}
         # Ratios come from one run, so all of a case's earlier figures go.
         results[label] = {}
         for part, (side, scale) in parts.items():
@@ -75,11 +75,13 @@ def _row(
 ) -> tuple[float, str]:
     """A case's gap, and its line of the table."""
     growth = large.wall_s / usual.wall_s if large else 0
-    lead = peer.wall_s / usual.wall_s if peer else 0
+    raced = usual if case.peer_scale == 1 else large
+    lead = peer.wall_s / raced.wall_s if peer and raced else 0
     slowness = usual.wall_s / case.target_s if case.target_s else 0
     gap = max(growth / GROWTH, lead and PEER_GOAL / lead, slowness)
     figures = (growth, peer.wall_s if peer else 0, lead, gap)
-    cells = [label, case.size, *_cells(usual), *_cells(large), *map(_figure, figures)]
+    size = case.size + ("" if case.peer_scale == 1 else "; the peer at 10×")
+    cells = [label, size, *_cells(usual), *_cells(large), *map(_figure, figures)]
     return gap, f"| {' | '.join(cells)} |"
 
 

@@ -1,6 +1,6 @@
 """Times conditioning beside bayesreconpy 0.4.1, each run in a process of its own on one thread.
 
-python benchmarks/conditioning.py mixcond tdcond extreme temporal store stores
+python -m benchmarks.conditioning mixcond tdcond extreme temporal store stores
 
 Both sides return equally many joint draws of every node. We also return pmfs, moments and
 quantiles, and the peer returns pmfs where it can. Our draws stay compact, unless a race widens them
@@ -9,7 +9,6 @@ means from the reference, in its standard deviations.
 """
 
 import resource
-import sys
 import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
@@ -23,8 +22,6 @@ import numpy as np
 import polars as pl
 import typer
 from threadpoolctl import threadpool_limits
-
-sys.path.insert(0, str(Path(__file__).parents[1]))
 
 from benchmarks import conditioning_cases as cases
 from hts_pipeline.arrays import Floats

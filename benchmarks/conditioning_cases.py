@@ -71,13 +71,13 @@ def m5(data: Path, stores: int = 1) -> Case:
     )
 
 
-def slow_item(samples: int = 20_000) -> Case:
+def slow_item(samples: int = 20_000, days: int = 28) -> Case:
     """Simulated samples of an item that sells about 0.4 a day, over 1, 7, 14 and 28 days."""
-    hierarchy = from_factors(28, [1, 7, 14, 28]).hierarchy
+    hierarchy = from_factors(days, [1, 7, 14, 28]).hierarchy
     random = np.random.default_rng(0)
-    days = hierarchy.sizes[:, None]
-    mean, size = days * np.where(days == 1, 0.4, 0.33), days * 0.8
-    values = random.negative_binomial(size, size / (size + mean), (len(days), samples))
+    spans = hierarchy.sizes[:, None]
+    mean, size = spans * np.where(spans == 1, 0.4, 0.33), spans * 0.8
+    values = random.negative_binomial(size, size / (size + mean), (len(spans), samples))
     return Case(dict(zip(hierarchy.ids, map(Samples, values), strict=True)), hierarchy)
 
 

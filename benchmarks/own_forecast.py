@@ -1,25 +1,19 @@
-"""Held-out accuracy, coverage and time of `forecast`, beside the plain Nixtla recipe.
+"""Held-out accuracy and coverage of `forecast`, beside the plain Nixtla recipe.
 
 The recipe is StatsForecast's AutoETS at every node, then hierarchicalforecast's `mint_shrink` with
-Gaussian intervals. Both sides get every core and the same bottom-level rows, and are timed from
-frame to frame with their libraries already imported. Each window is held out in turn.
+Gaussian intervals. Both sides get every core and the same bottom-level rows, and each window is
+held out in turn. `python -m benchmarks --only forecast/` times them.
 
     python benchmarks/own_forecast.py [--data ../shared] [--only quarterly] [--windows 3]
 """
 
 import argparse
-import time
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
 import polars as pl
-from hierarchicalforecast.core import HierarchicalReconciliation
-from hierarchicalforecast.methods import MinTrace
-from hierarchicalforecast.utils import aggregate
-from statsforecast import StatsForecast
-from statsforecast.models import AutoETS
 
 from hts_pipeline.autoforecast import forecast
 from hts_pipeline.autoforecast.request import QUANTILES
@@ -71,6 +65,12 @@ def ours(case: Case, history: pl.DataFrame) -> pl.DataFrame:
 
 
 def recipe(case: Case, history: pl.DataFrame) -> pl.DataFrame:
+    from hierarchicalforecast.core import HierarchicalReconciliation
+    from hierarchicalforecast.methods import MinTrace
+    from hierarchicalforecast.utils import aggregate
+    from statsforecast import StatsForecast
+    from statsforecast.models import AutoETS
+
     spec = [["top", *keys] for keys in case.groupings]
     nodes, summing, tags = aggregate(history.with_columns(top=pl.lit("all")), spec)
     engine = StatsForecast([AutoETS(case.season)], freq=case.step, n_jobs=-1)
@@ -136,14 +136,11 @@ def tourism(case: Case, windows: int) -> None:
     for window in range(1, windows + 1):
         history = case.data.filter(pl.col("ds") < times[-window * case.horizon])
         for side, run in sides.items():
-            started = time.perf_counter()
-            forecasts = run(case, history)
-            seconds = time.perf_counter() - started
-            scores.append(score(case, forecasts).with_columns(side=pl.lit(side), seconds=seconds))
+            scores.append(score(case, run(case, history)).with_columns(side=pl.lit(side)))
             rmsse, held = scores[-1]["rmsse", "in_94"].mean().row(0)
             print(f"  window {window}, {side}: RMSSE {rmsse:.3f}, {held:.0%} in the 94% interval")
     table = pl.concat(scores)
-    print(table.drop("seconds").group_by("level", "side", maintain_order=True).mean())
+    print(table.group_by("level", "side", maintain_order=True).mean())
     print(table.drop("level").group_by("side", maintain_order=True).mean())
 
 

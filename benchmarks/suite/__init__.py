@@ -42,13 +42,15 @@ class Case:
     """The usual size in words, with what grows tenfold first."""
     ours: Prepare
     peer: Prepare | None = None
-    """The same work by another tool, at the usual size."""
+    """The same work by another tool."""
     grows: bool = True
     """Whether it also runs at ten times the size."""
     repeats: int = 1
     """The fastest counts. A run of over two seconds is not repeated."""
     target_s: float | None = None
     """The longest that the usual size should take."""
+    peer_scale: Literal[1, 10] = 1
+    """The size at which the peer runs and is compared."""
 
 
 def cases() -> Iterator[tuple[str, Case]]:
