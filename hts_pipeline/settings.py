@@ -17,6 +17,7 @@ from hts_pipeline.forecasting.model import MAX_HORIZON, MIN_HISTORY_DAYS
 from hts_pipeline.forecasting.registry import MODELS, model_class
 from hts_pipeline.grid.regions import NATION, REGIONS
 from hts_pipeline.home import Home
+from hts_pipeline.warehouse.version import check_format
 
 EIA = "eia"
 OPEN_METEO = "open-meteo"
@@ -141,6 +142,7 @@ class Settings(BaseModel):
 
 def load_settings(home: Home, **overrides: Any) -> Settings:
     """The home's settings, under one run's overrides. An override of None is no override."""
+    check_format(home.tables)  # A newer release's settings would only be reported as unknown.
     stored = _document(home).unwrap()
     given = {name: value for name, value in overrides.items() if value is not None}
     # A path in the file is relative to the home; one on the command line, to where it was typed.

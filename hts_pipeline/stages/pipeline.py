@@ -6,6 +6,7 @@ from datetime import date
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING
 
+from hts_pipeline.stages.recovery import Recovery
 from hts_pipeline.warehouse import tables as t
 from hts_pipeline.warehouse.table import Table
 
@@ -74,14 +75,20 @@ class Pipeline:
     def __init__(self, run: "Run") -> None:
         self.run = run
         self._built: set[str] = set()
+        self._recovery = Recovery(run)
 
     def build(self, stage: Stage, refresh: bool = True) -> None:
         for upstream in STAGES:
             needed = any(table is written for table in stage.reads for written in upstream.writes)
             if needed and upstream.name not in self._built:
                 self.build(upstream, refresh=False)
+        if not self._built:
+            self._recovery.begin(STAGES)
+        refresh = refresh or self._recovery.has_forecast
         with self.run.progress.of(stage.activity):
             stage.load()(self.run, set(self.run.days) if refresh else set())
             for table in stage.writes:
                 self.run.store.tidy(table)
         self._built.add(stage.name)
+        if stage is STAGES[-1]:
+            self._recovery.end()

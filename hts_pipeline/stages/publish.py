@@ -18,6 +18,7 @@ from hts_pipeline.reconciliation import fit
 from hts_pipeline.stages import record
 from hts_pipeline.stages.blocks import Block, rows_of
 from hts_pipeline.stages.calendar import in_batches
+from hts_pipeline.stages.choices import PER_LEVEL
 from hts_pipeline.stages.intervals import (
     DailyFigures,
     daily_figures,
@@ -27,7 +28,7 @@ from hts_pipeline.stages.intervals import (
 )
 from hts_pipeline.stages.keys import DayKeys, digest
 from hts_pipeline.stages.layout import Forecasts, Variant, read_demand, read_forecasts, scored
-from hts_pipeline.stages.run import PER_LEVEL, Run
+from hts_pipeline.stages.run import Run
 from hts_pipeline.stages.trees import Tree, tree_of
 from hts_pipeline.warehouse.table import IS_LIVE
 from hts_pipeline.warehouse.tables import (

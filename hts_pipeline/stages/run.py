@@ -16,18 +16,16 @@ from hts_pipeline.forecasting.model import Model
 from hts_pipeline.forecasting.panel import Series
 from hts_pipeline.forecasting.paths import LOOKBACK_DAYS as PATH_DAYS
 from hts_pipeline.forecasting.refits import first_day_read
-from hts_pipeline.forecasting.registry import MODELS, load_model
+from hts_pipeline.forecasting.registry import load_model
 from hts_pipeline.grid.nodes import hierarchy_nodes
-from hts_pipeline.grid.regions import LEVELS
 from hts_pipeline.home import Home
-from hts_pipeline.settings import NO_WEATHER, Settings
-from hts_pipeline.stages.keys import digest
+from hts_pipeline.settings import Settings
+from hts_pipeline.stages import choices
 from hts_pipeline.stages.progress import Progress
 from hts_pipeline.warehouse.store import Store
 
 # The days of past errors behind each lead day's reconciliation weights.
 WEIGHT_DAYS = 56
-PER_LEVEL = "per_level"
 
 
 @dataclass(frozen=True)
@@ -62,23 +60,16 @@ class Run:
     @cached_property
     def models(self) -> dict[str, Model]:
         """The models to fit, most trusted first."""
-        named = {*self.settings.models, *(level.model for level in self.settings.levels.values())}
-        options = self.settings.model_options
-        return {name: load_model(name, **options.get(name, {})) for name in MODELS if name in named}
+        names, options = choices.fitted_models(self.settings), self.settings.model_options
+        return {name: load_model(name, **options.get(name, {})) for name in names}
 
     @cached_property
     def level_models(self) -> dict[str, str]:
-        """Each level's model, if the settings choose one for any level."""
-        chosen: dict[str, str] = {
-            name: level.model for name, level in self.settings.levels.items() if level.model
-        }
-        default = next(name for name in self.models if name in self.settings.models)
-        return {level: chosen.get(level, default) for level in LEVELS} if chosen else {}
+        return choices.level_models(self.settings)
 
     @property
     def model_names(self) -> list[str]:
-        """The values of the `model` column, most trusted first."""
-        return [*([PER_LEVEL] if self.level_models else []), *self.models]
+        return choices.model_names(self.settings)
 
     @property
     def workers(self) -> int:
@@ -118,28 +109,10 @@ class Run:
         return self.history_days.with_lookback(CLEANING_DAYS)
 
     def takes_weather(self, model: str) -> bool:
-        models = self.level_models.values() if model == PER_LEVEL else [model]
-        uses = any(MODELS[name].uses_covariates for name in models)
-        return uses and self.settings.weather != NO_WEATHER
+        return choices.takes_weather(self.settings, model)
 
     def settings_key(self, model: str | None) -> int:
-        """A digest of the settings behind a model's forecasts, or with None the published ones."""
-        settings = self.settings
-        if model is None:
-            return digest(settings.methods, *map(self.settings_key, self.model_names), release="")
-        weather = (settings.weather, sorted(settings.levels.items()))
-        names = self.level_models.values() if model == PER_LEVEL else [model]
-        # Defaults add nothing, so a new option does not outdate the forecasts that are stored.
-        changed: list[object] = [o for name in names if (o := settings.model_options.get(name))]
-        return digest(
-            self.level_models if model == PER_LEVEL else model,
-            settings.horizon,
-            sorted(settings.placements.items()),
-            weather if self.takes_weather(model) else None,
-            *changed,
-            *([] if settings.guard else ["unguarded"]),
-            release="",
-        )
+        return choices.settings_key(self.settings, model)
 
     def first_day_read(self, day: date) -> date:
         """The oldest day of demand on which any model's forecast from `day` depends."""
