@@ -14,25 +14,22 @@ def command(
     """Fetch, catch up, forecast from the newest complete day, and print tomorrow's peaks.
 
     This is one tick of the daily schedule. On an empty home it also fetches the history it needs.
+    It is safe to repeat, from cron for instance, and posts trouble to the `webhook_url` setting.
 
     Example: `hts run > peaks.csv`
     """
     from hts_pipeline.cli.pipeline_output import emit_labelled
     from hts_pipeline.console import say
     from hts_pipeline.home import Home
-    from hts_pipeline.orchestration.launch import launch
-    from hts_pipeline.settings import load_settings
-    from hts_pipeline.stages.catch_up import days_due
+    from hts_pipeline.orchestration.tick import tick
     from hts_pipeline.summaries.latest import tomorrows_peaks
     from hts_pipeline.warehouse.store import Store
 
     where = Home.at(home)
-    overrides = options.overrides(source, models, methods, horizon, weather)
-    days = days_due(where, load_settings(where, **overrides))
-    launch(where, days, live=True, **overrides)
-    peaks = tomorrows_peaks(Store(where.tables), days.last)
+    newest = tick(where, **options.overrides(source, models, methods, horizon, weather))
+    peaks = tomorrows_peaks(Store(where.tables), newest)
     if peaks.is_empty():
         say("This forecast ends before tomorrow does, so it has no peaks. See `hts show US48`.")
     else:
-        say(f"\nPeaks with 80% intervals, forecast from the end of {days.last} UTC.")
+        say(f"\nPeaks with 80% intervals, forecast from the end of {newest} UTC.")
     emit_labelled(where, peaks)

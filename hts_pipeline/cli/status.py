@@ -1,28 +1,48 @@
 """`hts status`."""
 
+from typing import Annotated
+
+import typer
+
 from hts_pipeline.cli import pipeline_options as options
 
 
-def command(home: options.Home = None) -> None:
-    """Days held, gaps, freshness, series in trouble, and the last run.
+def command(
+    test_alert: Annotated[
+        bool, typer.Option("--test-alert", help="Only post a trial message to `webhook_url`.")
+    ] = False,
+    home: options.Home = None,
+) -> None:
+    """Days held, gaps, freshness, series in trouble, open alerts, and the last run.
+
+    It exits with 1 when the forecast is stale or there is none, so a monitor can call it.
 
     Example: `hts status --home ~/.hts/demo`
     """
     import polars as pl
 
-    from hts_pipeline.cli.output import emit
+    from hts_pipeline.cli.output import emit, say
+    from hts_pipeline.errors import HtsError, InputError
     from hts_pipeline.home import Home
-    from hts_pipeline.orchestration.instance import last_run
     from hts_pipeline.settings import load_settings
+    from hts_pipeline.stages.freshness import Freshness
+    from hts_pipeline.summaries.latest import newest_origin_day
     from hts_pipeline.summaries.status import status_lines
     from hts_pipeline.warehouse.store import Store
 
     where = Home.at(home).existing()
     settings = load_settings(where)
-    lines = [
-        ("home", str(where.folder)),
-        ("source", f"{settings.source} (simulated)" if settings.simulated else settings.source),
-        *status_lines(Store(where.tables)),
-        ("last run", last_run(where)),
-    ]
+    if test_alert:
+        from hts_pipeline.orchestration.alerts import send
+
+        if not settings.webhook_url:
+            raise InputError(f"webhook_url is not set in {where.settings_file}.")
+        send(where, ["TEST: alerts will arrive here."])
+        say("The webhook took the message.")
+        return
+
+    store = Store(where.tables)
+    lines = list(status_lines(where, settings, store))
     emit(pl.DataFrame(lines, schema=["item", "status"], orient="row"))
+    if (freshness := Freshness(newest_origin_day(store))).is_stale:
+        raise HtsError(f"The forecast is {freshness}.")

@@ -1,18 +1,22 @@
-"""The one job, and its schedule."""
+"""The job that forecasts, and the one that finds out which days it should run on."""
 
+from datetime import UTC, datetime
 from typing import Any
 
 import dagster as dg
 
-from hts_pipeline.home import Home
-from hts_pipeline.orchestration.partitions import range_tags
-from hts_pipeline.settings import load_settings
+from hts_pipeline.orchestration import alerts
+from hts_pipeline.orchestration.report_link import report_link
+from hts_pipeline.orchestration.resources import HomeResource
+from hts_pipeline.stages.freshness import last_due_time
+from hts_pipeline.stages.notes import Plan
 
 JOB_NAME = "forecast_demand"
 
 forecast_demand = dg.define_asset_job(
     JOB_NAME,
     description="Ingest, clean, forecast, reconcile, publish and score a range of days in one run.",
+    metadata=report_link(),
 )
 
 
@@ -23,17 +27,28 @@ def run_config(**home: Any) -> dict[str, Any]:
     return {"resources": {"home": {"config": given}}, "loggers": {"console": {}}}
 
 
-@dg.schedule(
-    job=forecast_demand,
-    # EIA's files have been seen to change between 14:39 and 15:42 UTC.
-    cron_schedule="15 16 * * *",
-    execution_timezone="UTC",
-    description="Catches up to EIA's newest complete day, and takes in its revisions.",
-)
-def daily_forecast() -> dg.RunRequest:
-    # Imported here so that loading the definitions stays quick.
-    from hts_pipeline.stages.catch_up import days_due
+def is_live(run: dg.DagsterRun) -> bool:
+    """Whether the schedule or `hts run` launched this forecast run."""
+    config: Any = run.run_config
+    return bool(config.get("resources", {}).get("home", {}).get("config", {}).get("live"))
 
-    home = Home.at()
-    days = days_due(home, load_settings(home))
-    return dg.RunRequest(tags=range_tags(days), run_config=run_config(live=True))
+
+@dg.op(description="Fetches EIA's newest file, and notes the days to forecast.")
+def plan_forecasts(context: dg.OpExecutionContext, home: HomeResource) -> None:
+    # Imported here so that loading the definitions stays quick.
+    from hts_pipeline.stages.catch_up import ranges_due
+
+    ranges = ranges_due(home.home, home.settings())
+    alerts.update(home.home, alerts.SOURCE, None)
+    last = Plan.read(home.home)
+    # With no new day, one run a day is enough to take in revisions.
+    if last and last.is_done_since(last_due_time()) and ranges == [last.newest]:
+        context.log.info("Nothing new: the source's newest complete day is still %s.", last.newest)
+    else:
+        Plan(made_at=datetime.now(UTC), ranges=ranges).write(home.home)
+        context.log.info("To forecast: %s.", ", ".join(map(str, ranges)))
+
+
+@dg.job(description="Looks for new days at the source. `launch_forecasts` then runs them.")
+def check_source() -> None:
+    plan_forecasts()

@@ -43,8 +43,13 @@ class EiaSource:
         # A half-year and its two neighbours.
         self._load = lru_cache(maxsize=3)(self._files.load)
 
+    @property
+    def address(self) -> str:
+        """The location for messages, without any password in it."""
+        return self._files.address
+
     def __repr__(self) -> str:
-        return f"EiaSource({self._files.address!r})"
+        return f"EiaSource({self.address!r})"
 
     def read(self, days: Collection[date]) -> pl.DataFrame:
         """The rows of those of `days` that are published; the other days are left out.

@@ -11,8 +11,11 @@ import polars as pl
 from hts_pipeline.days import DayRange
 from hts_pipeline.grid.authorities import reference
 from hts_pipeline.grid.regions import NATION
+from hts_pipeline.stages import drift
 from hts_pipeline.stages.calendar import in_batches
+from hts_pipeline.stages.freshness import STALE_HOURS, Freshness
 from hts_pipeline.warehouse import tables as t
+from hts_pipeline.warehouse.store import Store
 from hts_pipeline.warehouse.table import PARTITION_DAY, Table
 
 if TYPE_CHECKING:
@@ -20,6 +23,7 @@ if TYPE_CHECKING:
 
 MOST_IMPUTED_SHARE = 0.05
 MOST_RELATIVE_GAP = 1e-9
+FRESHNESS = "freshness"
 
 
 @dataclass(frozen=True)
@@ -138,6 +142,29 @@ def _weather_present(run: "Run") -> Finding:
     return _finding(summary, missing[PARTITION_DAY])
 
 
+def freshness_of(store: Store, table: Table) -> Finding:
+    freshness = Freshness(max(store.keys(table)))
+    return _finding(f"{table.name} is {freshness}.", freshness.overdue)
+
+
+def _freshness(table: Table, run: "Run") -> Finding:
+    if not run.live:
+        return _finding("A backfill is not judged on its age.", [])
+    return freshness_of(run.store, table)
+
+
+def _accuracy_drift(run: "Run") -> Finding:
+    weeks = drift.weekly_accuracy(run.store, run.days)
+    if weeks.is_empty():
+        return _finding("There are too few scores yet to tell what is usual.", [])
+    worst = weeks.sort("ratio").row(-1, named=True)
+    return _finding(
+        f"In the week to {worst['day']}, relative MAE was {worst['recent']:.2f}, "
+        f"{worst['ratio']:.2f} times the usual {worst['usual']:.2f}.",
+        weeks.filter(pl.col("ratio") > drift.MOST_RATIO)["day"],
+    )
+
+
 CHECKS = (
     Check(t.DEMAND_RAW, "known_codes", "Every code has a place in the hierarchy.", _known_codes),
     Check(t.HIERARCHY_DEMAND, "completeness", "Every member has every hour.", _completeness),
@@ -149,6 +176,21 @@ CHECKS = (
     ),
     Check(t.BASE_FORECASTS, "no_fallbacks", "No model failed or went astray.", _fallbacks),
     Check(t.PUBLISHED_FORECASTS, "weather", "Weather was there if asked for.", _weather_present),
+    Check(
+        t.FORECAST_METRICS,
+        "accuracy_drift",
+        f"A week's relative MAE is at most {drift.MOST_RATIO} times the past year's median.",
+        _accuracy_drift,
+    ),
+    *(
+        Check(
+            table,
+            FRESHNESS,
+            f"On the schedule, the newest day ended under {STALE_HOURS} hours ago.",
+            partial(_freshness, table),
+        )
+        for table in (t.DEMAND_RAW, t.PUBLISHED_FORECASTS)
+    ),
     *(
         Check(
             table,

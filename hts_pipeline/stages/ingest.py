@@ -47,7 +47,8 @@ def ingest(run: Run, requested: Set[date]) -> None:
     revisable = set(run.days.with_lookback(REVISION_DAYS))
     rows = with_day(source.read(revisable if requested else revisable - held.keys()))
     published = set(rows[PARTITION_DAY].unique())
-    _check_days(run, published if requested else published | held.keys(), held.keys())
+    available = published if requested else published | held.keys()
+    _check_days(run, source.address, available, held.keys())
     history = with_day(source.read(set(run.raw_days) - revisable - held.keys()))
 
     remember(run.home, source=run.settings.source, simulated=simulated)
@@ -75,12 +76,11 @@ def _check_kind_of_data(run: Run, is_empty: bool) -> bool:
     return simulated
 
 
-def _check_days(run: Run, published: Set[date], held: Collection[date]) -> None:
-    # The schedule steps over a hole in EIA's record; a person who asks for one is told.
-    wanted = [run.days.last] if run.live else list(run.days)
+def _check_days(run: Run, address: str, published: Set[date], held: Collection[date]) -> None:
+    wanted = list(run.days)
     if absent := [day for day in wanted if day not in published]:
         raise NotPublishedError(
-            f"The source {run.settings.source} has no complete data for {describe(absent)}."
+            f"The source {address} has no complete data for {describe(absent)}."
         )
     known = {*published, *held}
     if too_early := set(wanted) - set(forecastable(wanted, known)):

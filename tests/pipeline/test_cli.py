@@ -38,7 +38,10 @@ def test_run_uses_the_remembered_source_and_prints_tomorrows_peaks(home):
     stored = """select peak_mw from published_daily
         where series_id = 'US48' and local_day = '2023-04-02' and origin = '2023-04-01'"""
     assert peaks.row(0, named=True)["peak_mw"] == sql(home, stored).item()
-    status = dict(printed(hts("status", "--home", home)).rows())
+    result = hts("status", "--home", home)
+    assert result.returncode == 1
+    assert result.stderr.startswith("Error: The forecast is stale: the newest day, 2023-03-31,")
+    status = dict(pl.read_csv(result.stdout.encode()).rows())
     assert status["forecast_metrics"] == "27 days, 2023-03-05 to 2023-03-31; no gaps"
     assert status["freshness"].startswith("stale")
     assert status["last run"].startswith("success")

@@ -6,12 +6,10 @@ import pytest
 from hts_pipeline.definitions import defs
 from hts_pipeline.home import Home
 from hts_pipeline.orchestration.instance import open_instance
-from hts_pipeline.orchestration.jobs import JOB_NAME, daily_forecast, run_config
+from hts_pipeline.orchestration.jobs import JOB_NAME, run_config
 from hts_pipeline.orchestration.launch import launch
-from hts_pipeline.orchestration.partitions import DAILY, range_tags
+from hts_pipeline.orchestration.partitions import DAILY
 from hts_pipeline.settings import remember
-from hts_pipeline.stages.record import live_days
-from hts_pipeline.warehouse.store import Store
 from tests.pipeline.support import QUICK, assert_same, days, snapshot, sql
 
 SPAN = days("2023-03-10", "2023-03-12")
@@ -64,18 +62,6 @@ def test_one_asset_alone_fills_in_what_it_needs(empty, built):
     assert len(result.get_asset_materialization_events()) == 1
     day = days("2023-03-12")
     assert_same(snapshot(empty.folder, day), snapshot(built, day), ["published_daily"])
-
-
-def test_the_schedule_issues_live_forecasts_up_to_the_newest_day(home, monkeypatch):
-    where = Home.at(home)
-    remember(where, **QUICK)
-    monkeypatch.setenv("HTS_HOME", str(home))
-    context = dg.build_schedule_context(repository_def=defs.get_repository_def())
-    (request,) = daily_forecast.evaluate_tick(context).run_requests
-    missed = days("2023-03-16", "2023-03-31")
-    assert request.tags.items() >= range_tags(missed).items()
-    assert execute(run_config=request.run_config, tags=request.tags).success
-    assert live_days(Store(where.tables)) == set(missed)
 
 
 def test_launchpad_config_overrides_the_settings_for_one_run(empty):

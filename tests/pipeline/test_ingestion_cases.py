@@ -204,15 +204,6 @@ def test_a_source_with_fewer_authorities_deletes_nothing(home, demand, tmp_path)
     assert_same(before, snapshot(home, SCORED))
 
 
-def test_the_schedule_steps_over_a_long_hole(tmp_path):
-    demand = few(days("2023-05-10", "2023-07-10")).filter(~during(days("2023-06-01", "2023-06-20")))
-    build(tmp_path, as_source(demand, tmp_path / "s"), days("2023-06-01", "2023-07-10"), live=True)
-    assert (
-        sql(tmp_path, "select min(day)::text from forecast_metrics where day > '2023-06-04'").item()
-        == "2023-07-05"
-    )
-
-
 def test_the_longest_horizon_on_the_shortest_broken_history(tmp_path):
     demand = few(days("2023-04-01", "2023-04-15")).filter(~during(days("2023-04-08")))
     build(tmp_path, as_source(demand, tmp_path / "s"), days("2023-04-15"), horizon=168)

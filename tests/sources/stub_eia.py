@@ -88,6 +88,7 @@ class StubEia:
     """Serves `files` and `rows`.
 
     `file_faults` and `api_faults` hold replies, or functions of the request, that go out first.
+    While `outage` is a status, every request gets it.
     With `missing_is_web_page`, an unknown file gets HTML and status 200, as at EIA.
     """
 
@@ -95,6 +96,7 @@ class StubEia:
         self.files, self.rows = {}, []
         self.file_faults, self.api_faults = deque(), deque()
         self.missing_is_web_page = False
+        self.outage = None
         self.files_url = server.url_for("/sixMonthFiles")
         self.api_url = server.url_for("/v2/electricity/rto/region-data/data/")
         self.file_log, self.api_log = [], []
@@ -113,7 +115,9 @@ class StubEia:
 
     def _file(self, request):
         name = request.path.rsplit("/", 1)[1]
-        if name not in self.files:
+        if self.outage:
+            reply = Response(WEB_PAGE, self.outage)
+        elif name not in self.files:
             reply = Response(WEB_PAGE, 200 if self.missing_is_web_page else 404)
         elif self.file_faults:
             reply = _next_fault(self.file_faults, request)
@@ -127,6 +131,8 @@ class StubEia:
     def _api(self, request):
         query = request.args
         self.api_log.append(query)
+        if self.outage:
+            return Response(WEB_PAGE, self.outage)
         if self.api_faults:
             return _next_fault(self.api_faults, request)
         if query.get("api_key") != KEY:
