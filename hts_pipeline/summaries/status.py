@@ -53,7 +53,7 @@ def _holdings(store: Store) -> Iterator[tuple[str, str]]:
         yield "freshness", str(Freshness(max(published)))
     if cleaned := store.keys(DEMAND_CLEAN):
         week = DayRange(max(cleaned), max(cleaned)).with_lookback(_TROUBLE_DAYS - 1)
-        yield "series in trouble", "; ".join(_troubles(store, week)) or f"none in {week}"
+        yield "series in trouble", "; ".join(troubles(store, week)) or f"none in {week}"
 
 
 def _lags(store: Store) -> Iterator[str]:
@@ -65,7 +65,7 @@ def _lags(store: Store) -> Iterator[str]:
             yield f"{name} ends on {end}, behind {upstream} on {ahead}"
 
 
-def _troubles(store: Store, days: DayRange) -> Iterator[str]:
+def troubles(store: Store, days: DayRange) -> Iterator[str]:
     imputed = (
         store.scan(DEMAND_CLEAN, days)
         .group_by("series_id")
