@@ -1,10 +1,12 @@
 """Runs the job in this process, recorded in the home's Dagster instance."""
 
 import logging
+from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any
 
 import dagster as dg
+from sqlalchemy.exc import DBAPIError
 
 from hts_pipeline.days import DAY, DayRange
 from hts_pipeline.definitions import defs
@@ -12,7 +14,9 @@ from hts_pipeline.errors import HtsError, InputError
 from hts_pipeline.home import Home
 from hts_pipeline.orchestration.instance import open_instance
 from hts_pipeline.orchestration.jobs import JOB_NAME, run_config
+from hts_pipeline.orchestration.last_run import note_last_run
 from hts_pipeline.orchestration.partitions import FIRST_FORECASTABLE_DAY, range_tags
+from hts_pipeline.warehouse.version import check_format
 
 logger = logging.getLogger(__name__)
 
@@ -29,15 +33,24 @@ def launch(home: Home, days: DayRange, **options: Any) -> None:
         )
     if days.last > yesterday:
         raise InputError(f"{days.last} has not ended yet; the newest possible day is {yesterday}.")
+    check_format(home.tables)
     try:
         with open_instance(home) as instance:
-            result = defs.resolve_job_def(JOB_NAME).execute_in_process(
-                run_config(folder=str(home.folder), **options),
-                instance=instance,
-                tags=range_tags(days),
-            )
-    except dg.DagsterExecutionInterruptedError:
+            try:
+                result = defs.resolve_job_def(JOB_NAME).execute_in_process(
+                    run_config(folder=str(home.folder), **options),
+                    instance=instance,
+                    tags=range_tags(days),
+                )
+            finally:
+                # On a full disk, this must not hide what stopped the run.
+                with suppress(OSError, DBAPIError):
+                    note_last_run(home, instance)
+    except (dg.DagsterExecutionInterruptedError, KeyboardInterrupt):
         raise HtsError("Interrupted. What was committed is kept; run again to go on.") from None
+    except DBAPIError as error:
+        cause = " ".join(str(error.orig).split())
+        raise HtsError(f"Could not record the run in {home.dagster}: {cause}") from None
     except dg.DagsterError as error:
         raise HtsError(" ".join(str(error.__cause__ or error).split())) from error
     for check in result.get_asset_check_evaluations():

@@ -5,10 +5,11 @@ import hashlib
 import json
 from contextlib import suppress
 from pathlib import Path
-from typing import Protocol
+from typing import Annotated, Protocol
 
 import polars as pl
 from filelock import FileLock
+from pydantic import StringConstraints, TypeAdapter, ValidationError
 
 from hts_pipeline.errors import InputError
 from hts_pipeline.sources.balance import HalfYear, read_balance
@@ -20,6 +21,8 @@ EIA_FILES_URL = "https://www.eia.gov/electricity/gridmonitor/sixMonthFiles"
 _DAYS_UNTIL_DUE = 14
 _GZIP_MAGIC = b"\x1f\x8b"
 _CONDITIONS = {"ETag": "If-None-Match", "Last-Modified": "If-Modified-Since"}
+_PRINTABLE = Annotated[str, StringConstraints(pattern=r"^[!-~]([ -~]*[!-~])?$")]
+_HEADERS = TypeAdapter(dict[_PRINTABLE, _PRINTABLE])
 
 
 class BalanceFiles(Protocol):
@@ -89,8 +92,8 @@ class Downloads:
     def _refresh(self, half: HalfYear, cached: pl.DataFrame | None) -> pl.DataFrame | None:
         headers = {}
         if cached is not None:
-            with suppress(OSError, ValueError):
-                headers = json.loads(self._conditions(half).read_bytes())
+            with suppress(OSError, ValidationError):
+                headers = _HEADERS.validate_json(self._conditions(half).read_bytes())
         is_eia = self.address == EIA_FILES_URL
         reply = self._service.get(half.file_name, headers=headers)
         if reply.status == 404 and not is_eia:

@@ -1,6 +1,7 @@
 """Users' SQL over a snapshot of the tables."""
 
 import glob
+import re
 
 import duckdb
 import polars as pl
@@ -9,6 +10,9 @@ from hts_pipeline.errors import InputError
 from hts_pipeline.warehouse.sql import connect
 from hts_pipeline.warehouse.store import Store
 from hts_pipeline.warehouse.tables import TABLES
+
+_DATED = re.compile(r"\b(DATE\b|TIMESTAMP)")
+_BEYOND_THE_CALENDAR = r"infinity|\(BC\)|\d{5}-\d\d-\d\d"
 
 
 def query(store: Store, sql: str) -> pl.DataFrame:
@@ -24,17 +28,45 @@ def query(store: Store, sql: str) -> pl.DataFrame:
             rows.select(*(column.name for column in table.visible)).create_view(table.name)
         try:
             result = connection.sql(sql)
-            return pl.DataFrame() if result is None else _as_frame(result)
+            return pl.DataFrame() if result is None else _as_frame(connection, result)
         except duckdb.Error as error:
             raise InputError(" ".join(str(error).split("\n\nLINE")[0].split())) from None
 
 
-def _as_frame(result: duckdb.DuckDBPyRelation) -> pl.DataFrame:
-    """Polars has no type for an interval, such as `hour_ending - origin`, so those become text."""
+def _as_frame(
+    connection: duckdb.DuckDBPyConnection, result: duckdb.DuckDBPyRelation
+) -> pl.DataFrame:
     columns = (
-        f"#{position}{'::text' if 'INTERVAL' in str(dtype) else ''} as c{position}"
+        f"#{position}{_cast(str(dtype))} as c{position}"
         for position, dtype in enumerate(result.types, 1)
     )
     rows = result.project(", ".join(columns)).pl()
+    for name, dtype in zip(rows.columns, result.types, strict=True):
+        if _DATED.search(str(dtype)):
+            rows = rows.with_columns(_printable(connection, rows[name]))
     rows.columns = result.limit(0).project("columns(*)::text").pl().columns
     return rows
+
+
+def _cast(dtype: str) -> str:
+    """Polars has no type for an interval, such as `hour_ending - origin`, or a stamp in seconds."""
+    if "INTERVAL" in dtype:
+        return "::text"
+    return "::timestamp" if dtype == "TIMESTAMP_S" else ""
+
+
+def _printable(connection: duckdb.DuckDBPyConnection, column: pl.Series) -> pl.Series:
+    """A column with a date outside the years 1 to 9999, such as infinity, becomes text too."""
+    values = connection.from_arrow(column.to_frame("value").to_arrow())
+    extremes = (
+        values
+        if column.dtype.is_nested()
+        else values.aggregate("[min(value), max(value)] as value")
+    )
+    if (
+        extremes.filter(f"regexp_matches(value::text, '{_BEYOND_THE_CALENDAR}')")
+        .limit(1)
+        .fetchall()
+    ):
+        return values.project("value::text").pl().to_series().alias(column.name)
+    return column
