@@ -20,6 +20,7 @@ run_monitoring:
   start_timeout_seconds: 600
   free_slots_after_run_end_seconds: 30
 retention:
+  schedule:
+    purge_after_days: 90
   sensor:
-    purge_after_days:
-      skipped: 1
+    purge_after_days: {skipped: 2, failure: 30, success: 90}

@@ -1,6 +1,7 @@
 """Ends the runs whose process has died. Dagster would show them as running for ever.
 
-A run holds a lock while it lives, which the system frees after `kill -9` or a power cut.
+While a run lives it holds a lock, which the system frees after `kill -9` or a power cut, and keeps
+a marker beside it, which only the run removes.
 """
 
 import time
@@ -12,7 +13,7 @@ import dagster as dg
 from filelock import FileLock, Timeout
 
 # A run is on record as started for a moment before it takes its lock, and after it frees it.
-SILENT_SECONDS = 20
+SILENT_SECONDS = 60
 _STATUS = dg.DagsterRunStatus
 
 
@@ -20,24 +21,30 @@ _STATUS = dg.DagsterRunStatus
 def alive(context: dg.InitResourceContext) -> Iterator[None]:
     """Mark the run as living."""
     assert context.instance and context.run
-    file = _lock_file(context.instance, context.run)
-    try:
-        with FileLock(file):
+    lock, marker = _files(context.instance, context.run)
+    with FileLock(lock):
+        try:
+            marker.touch()
             yield
-    finally:
-        file.unlink(missing_ok=True)
+        finally:
+            marker.unlink(missing_ok=True)
+            lock.unlink(missing_ok=True)
 
 
 def end_dead_runs(instance: dg.DagsterInstance, ui_is_down: bool = False) -> None:
     """With `ui_is_down`, the runs that it launched get no time to show a sign of life."""
     unfinished = dg.RunsFilter(statuses=[_STATUS.STARTING, _STATUS.STARTED, _STATUS.CANCELING])
     for run in instance.get_runs(unfinished):
-        if _is_locked(instance, run):
+        lock, marker = _files(instance, run)
+        was_marked = marker.exists()
+        if was_marked and _is_held(lock):
             continue
+        was_killed = was_marked and marker.exists()
         went_with_ui = ui_is_down and run.remote_job_origin is not None
-        if went_with_ui or (run.status != _STATUS.STARTING and _is_silent(instance, run)):
+        if was_killed or went_with_ui or _is_silent(instance, run):
             _end(instance, run)
-            _lock_file(instance, run).unlink(missing_ok=True)
+            marker.unlink(missing_ok=True)
+            lock.unlink(missing_ok=True)
 
 
 def _end(instance: dg.DagsterInstance, run: dg.DagsterRun) -> None:
@@ -50,21 +57,21 @@ def _end(instance: dg.DagsterInstance, run: dg.DagsterRun) -> None:
         instance.report_run_failed(latest, message)
 
 
-def _lock_file(instance: dg.DagsterInstance, run: dg.DagsterRun) -> Path:
-    return Path(instance.root_directory, "living", f"{run.run_id}.lock")
+def _files(instance: dg.DagsterInstance, run: dg.DagsterRun) -> tuple[Path, Path]:
+    marker = Path(instance.root_directory, "living", run.run_id)
+    return marker.with_suffix(".lock"), marker
 
 
-def _is_locked(instance: dg.DagsterInstance, run: dg.DagsterRun) -> bool:
-    file = _lock_file(instance, run)
-    if not file.exists():
-        return False
+def _is_held(lock: Path) -> bool:
     try:
-        with FileLock(file, blocking=False):
+        with FileLock(lock, blocking=False):
             return False
     except Timeout:
         return True
 
 
 def _is_silent(instance: dg.DagsterInstance, run: dg.DagsterRun) -> bool:
+    if run.status == _STATUS.STARTING:  # Dagster's own monitor gives it longer.
+        return False
     newest = instance.get_records_for_run(run.run_id, limit=1, ascending=False).records
     return all(time.time() - record.timestamp >= SILENT_SECONDS for record in newest)
