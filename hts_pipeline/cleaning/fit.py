@@ -17,6 +17,9 @@ from hts_pipeline.cleaning.regression import (
 
 _YEAR = 52 * WEEK
 _STRAY_LOG_RATIO = np.log(6)
+_LEAST_HOURS = 48
+# More than the US has authorities. Beyond it, the regressions' cost would grow with the cube.
+_MOST_CANDIDATES = 64
 
 
 class Fit:
@@ -56,11 +59,13 @@ class Fit:
             hours = hours[-20 * WEEK :]
         is_other = np.array([other != name for other in self._reporting], bool)
         columns = np.flatnonzero(is_other & (self._is_sound[hours].sum(axis=0) >= 0.8 * len(hours)))
+        if len(columns) > _MOST_CANDIDATES and len(hours) >= _LEAST_HOURS:
+            columns = self._most_alike(name, hours[-4 * WEEK :], columns)
         candidates = [self._reporting[column] for column in columns]
         prior = self._neighbour_weights(name, candidates)
         target, slots = self._logs[name][hours], self._slots[hours]
-        anomalies = self._anomalies[hours][:, columns]
-        if len(hours) < 48:
+        anomalies = self._anomalies[np.ix_(hours, columns)]
+        if len(hours) < _LEAST_HOURS:
             # A newcomer follows its neighbours, at its own level.
             shape = prior @ np.reshape([self.typical[other] for other in candidates], (-1, SLOTS))
             level = np.median(target - anomalies @ prior - shape[slots]) if len(hours) else 0
@@ -71,6 +76,13 @@ class Fit:
                 target, anomalies, slots, prior, _relevance(ages, is_long_gap), is_long_gap
             )
         return regression, [candidates[column] for column in regression.donors]
+
+    def _most_alike(self, name: str, hours: Integers, columns: Integers) -> Integers:
+        """The donors whose anomalies have the highest correlation with the authority's."""
+        own = self._logs[name][hours] - self.typical[name][self._slots[hours]]
+        theirs = self._anomalies[hours]
+        likeness = (own - own.mean()) @ theirs / (theirs.std(axis=0) + 1e-9)
+        return np.sort(columns[np.argsort(-likeness[columns], kind="stable")[:_MOST_CANDIDATES]])
 
     def _neighbour_weights(self, name: str, donors: list[str]) -> Floats:
         """Equal weights on the authority's region, or on everyone if it is alone there."""

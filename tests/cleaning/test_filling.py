@@ -1,9 +1,11 @@
 from datetime import UTC, date, datetime
 
+import numpy as np
 import polars as pl
 import pytest
 
 from hts_pipeline.cleaning.demand import clean_demand
+from hts_pipeline.cleaning.fit import Fit
 from hts_pipeline.days import DayRange
 from hts_pipeline.grid.authorities import demand_authorities
 from tests.cleaning.simulated import FIRST, alter, at, clean, day, scale, simulate
@@ -87,3 +89,11 @@ def test_the_swap_of_april_2026_neither_overlaps_nor_fills_the_retired():
     assert stamps["SWPW"].min() == datetime(2026, 4, 1, 7, tzinfo=UTC)
     assert stamps["BHBA"].min() == datetime(2026, 4, 1, 9, tzinfo=UTC)
     assert not cleaned["is_imputed"].any()
+
+
+def test_among_hundreds_of_donors_the_one_that_moves_alike_is_found():
+    rng = np.random.default_rng(0)
+    logs = {f"A{number}": rng.normal(5, 0.1, 1000) for number in range(300)}
+    logs["A0"] = logs["A250"] + rng.normal(1, 0.01, 1000)
+    regression, donors = Fit(logs, np.arange(1000), dict.fromkeys(logs, "NW")).regression("A0")
+    assert dict(zip(donors, regression.weights, strict=True))["A250"] == pytest.approx(1, abs=0.1)

@@ -7,14 +7,14 @@ import numpy as np
 from hts_pipeline.days import DayRange
 from hts_pipeline.forecasting.ensemble.calendar import calendar
 from hts_pipeline.forecasting.ensemble.columns import trailing_mean
-from hts_pipeline.forecasting.ensemble.perceptron import Perceptron, train
-from hts_pipeline.forecasting.ensemble.ridge import fit_ridges
+from hts_pipeline.forecasting.ensemble.perceptron import Inputs, Perceptron, train
+from hts_pipeline.forecasting.ensemble.ridge import _solve_folds, fit_ridges, folds_of, solve_ridge
 
 
 def test_gradients_equal_finite_differences():
     rng = np.random.default_rng(0)
-    network = Perceptron([rng.normal(size=shape) for shape in [(4, 5), (6, 4), (5, 2)]])
-    inputs, weights = rng.normal(size=(9, 3)), rng.random((9, 2))
+    network = Perceptron([rng.normal(size=shape) for shape in [(3 + 4 + 1, 5), (6, 4), (5, 2)]])
+    inputs, weights = Inputs(rng.normal(size=(9, 3)), rng.integers(4, size=9)), rng.random((9, 2))
     targets = network.predict(inputs) + rng.choice([-1, 1], (9, 2))
 
     def loss():
@@ -34,11 +34,16 @@ def test_the_network_finds_the_median_of_the_weighted_targets():
     def batch():
         inputs, weights = rng.normal(size=(128, 1)), rng.random((128, 1)) < 0.5
         targets = np.where(weights, np.abs(inputs) + rng.exponential(size=(128, 1)), 50)
-        return inputs.astype("f4"), targets.astype("f4"), weights.astype("f4")
+        return (
+            Inputs(inputs.astype("f4"), np.zeros(128, int)),
+            targets.astype("f4"),
+            weights.astype("f4"),
+        )
 
-    network = train((batch() for _ in range(600)), 600, (1, 1), 0.1, rng)
+    network = train((batch() for _ in range(600)), 600, (2, 1), 0.1, rng)
     inputs = np.float32([[-1], [0.5], [1]])
-    np.testing.assert_allclose(network.predict(inputs), np.abs(inputs) + np.log(2), atol=0.12)
+    found = network.predict(Inputs(inputs, np.zeros(3, int)))
+    np.testing.assert_allclose(found, np.abs(inputs) + np.log(2), atol=0.12)
 
 
 def test_held_out_forecasts_have_not_seen_their_own_noise():
@@ -72,3 +77,12 @@ def test_the_calendar_of_2021():
     assert dates(found.occasions[:, 2]) == "11-26 12-23 12-27 12-28 12-29 12-30"
     assert dates(np.diff(found.utc_offset[0, :, 0], prepend=-5)) == "03-14 11-07"
     assert (found.utc_offset[1] == -7).all()
+
+
+def test_folds_that_share_their_products_equal_separate_fits():
+    rng = np.random.default_rng(0)
+    design, targets = rng.normal(size=(2, 200, 12)), rng.normal(size=(2, 200, 3))
+    weights, folds = rng.random((2, 200, 1)), folds_of(200) == np.arange(4)[:, None]
+    separate = [solve_ridge(design, targets, weights * ~out[:, None], 5.0) for out in folds]
+    separate.append(solve_ridge(design, targets, weights, 5.0))
+    np.testing.assert_allclose(_solve_folds(design, targets, weights, folds, 5.0), separate)

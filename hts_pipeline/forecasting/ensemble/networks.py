@@ -14,7 +14,7 @@ from hts_pipeline.forecasting.ensemble.columns import Singles, side_by_side
 from hts_pipeline.forecasting.ensemble.covariates import any_known, network_columns
 from hts_pipeline.forecasting.ensemble.features import Features
 from hts_pipeline.forecasting.ensemble.linear import rule_of_thumb
-from hts_pipeline.forecasting.ensemble.perceptron import Batch, Perceptron, train
+from hts_pipeline.forecasting.ensemble.perceptron import Batch, Inputs, Perceptron, train
 from hts_pipeline.forecasting.ensemble.response import Effects
 
 
@@ -71,7 +71,6 @@ class _Task:
         self, features: Features, start: Singles, effects: Sequence[Effects], *extras: Singles
     ) -> None:
         self.start, self._origins, self._effects = start, features.origins, effects
-        self._identity = 4 * np.eye(start.shape[1], dtype=np.float32)
         self._at_origin = _limited(features.at_origin(), *extras)
         self._at_lead = np.concatenate(
             [
@@ -102,14 +101,14 @@ class _Task:
             for rows in np.resize(rng.permutation(pool), (steps, _BATCH)):
                 yield self._inputs(rows), targets[rows], weights[rows]
 
-        shape = self._inputs(usable[:0]).shape[1], 24
+        shape = self._inputs(usable[:0]).features.shape[1] + self.start.shape[1], 24
         return [train(batches(), steps, shape, recipe.decay, rng) for _ in range(recipe.networks)]
 
-    def _inputs(self, rows: Ints) -> Singles:
+    def _inputs(self, rows: Ints) -> Inputs:
         """Put together on demand, so that what the lead days share is stored once."""
         shared = rows % len(self._at_origin)
-        series = self._identity[shared // self._origins.count]
-        return np.hstack([self._at_origin[shared], self._at_lead[rows], series])
+        features = np.hstack([self._at_origin[shared], self._at_lead[rows]])
+        return Inputs(features, shared // self._origins.count)
 
 
 def _rivals_task(features: Features, lead_days: int, effects: Sequence[Effects]) -> _Task:

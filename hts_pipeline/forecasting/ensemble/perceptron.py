@@ -3,9 +3,12 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
 
+from hts_pipeline.arrays import Ints
 from hts_pipeline.forecasting.ensemble.columns import Singles
 
 _HIDDEN = (192, 192)
@@ -14,39 +17,60 @@ _SHARPNESS = 10
 _WARM_UP = 0.05
 _MOMENTUM, _MEMORY = 0.9, 0.99
 
-Batch = tuple[Singles, Singles, Singles]
+_FLAG = 4.0
+
+
+class Inputs(NamedTuple):
+    """Rows of features, each with the number of its series."""
+
+    features: Singles
+    series: Ints
+
+
+Batch = tuple[Inputs, Singles, Singles]
 
 
 @dataclass(frozen=True)
 class Perceptron:
-    """Each layer is a matrix whose last row is the bias."""
+    """Each layer is a matrix whose last row is the bias.
+
+    After its features' rows, the first has one for each series. It stands for a flag among the
+    inputs, and is looked up so that the work does not grow with the number of series.
+    """
 
     layers: list[Singles]
 
-    def predict(self, inputs: Singles) -> Singles:
+    def predict(self, inputs: Inputs) -> Singles:
         return self.activations(inputs)[-1]
 
-    def activations(self, inputs: Singles) -> list[Singles]:
-        values = [inputs]
+    def activations(self, inputs: Inputs) -> list[Singles]:
+        values = [inputs.features]
         for layer in self.layers:
-            value = values[-1] @ layer[:-1]
+            width = values[-1].shape[1]
+            value = values[-1] @ layer[:width]
             value += layer[-1]
+            if layer is self.layers[0]:
+                value += _FLAG * layer[width + inputs.series]
             if layer is not self.layers[-1]:
                 np.maximum(value, 0, out=value)
             values.append(value)
         return values
 
-    def gradients(self, inputs: Singles, targets: Singles, weights: Singles) -> list[Singles]:
+    def gradients(self, inputs: Inputs, targets: Singles, weights: Singles) -> list[Singles]:
         """Of the summed, weighted absolute error, with its corner rounded off."""
         *values, outputs = self.activations(inputs)
         slope = np.clip((outputs - targets) * _SHARPNESS, -1, 1) * weights
         gradients = [np.empty_like(layer) for layer in self.layers]
         for depth in reversed(range(len(self.layers))):
-            np.matmul(values[depth].T, slope, out=gradients[depth][:-1])
+            width = values[depth].shape[1]
+            np.matmul(values[depth].T, slope, out=gradients[depth][:width])
             gradients[depth][-1] = slope.sum(axis=0)
             if depth:
                 slope = slope @ self.layers[depth][:-1].T
                 slope *= values[depth] > 0
+        by_series, rows = gradients[0][width:-1], len(slope)
+        flags = (np.full(rows, _FLAG, slope.dtype), inputs.series, np.arange(rows + 1))
+        by_series[:] = sparse.csc_array(flags, shape=(len(by_series), rows)) @ slope
         return gradients
 
 
@@ -59,7 +83,7 @@ def train(
 ) -> Perceptron:
     """AdamW over (inputs, targets, weights) batches, from a network that outputs zero.
 
-    `shape` is the number of inputs and of outputs; `decay` is the weight decay.
+    `shape` is the number of features plus series, and of outputs; `decay` is the weight decay.
     """
     layers = [
         np.zeros((rows + 1, columns), np.float32)
