@@ -25,6 +25,7 @@ def command(home: options.Home = None) -> None:
     from hts_pipeline.settings import is_simulated
     from hts_pipeline.sources.sample import simulate, write_eia_files
     from hts_pipeline.stages.ingest import SIMULATED_MARKER
+    from hts_pipeline.summaries.report import write_report
 
     where = Home.at(home)
     named = home is not None or os.environ.get(HOME_VARIABLE)
@@ -48,3 +49,4 @@ def command(home: options.Home = None) -> None:
         f"  hts ui {at}   # the pipeline in Dagster\n"
         f"  hts run{real}   # real data from EIA"
     )
+    say(f"\nOpen the report in a browser: {write_report(where).as_uri()}")

@@ -9,7 +9,7 @@ import polars as pl
 from hts_pipeline.days import DAY, DayRange
 from hts_pipeline.errors import HtsError, InputError
 from hts_pipeline.warehouse.store import Store
-from hts_pipeline.warehouse.table import Table
+from hts_pipeline.warehouse.table import PARTITION_DAY, Table
 from hts_pipeline.warehouse.tables import (
     HIERARCHY_NODES,
     PUBLISHED_DAILY,
@@ -18,10 +18,15 @@ from hts_pipeline.warehouse.tables import (
 )
 
 
-def newest_origin_day(store: Store) -> date:
-    if not (days := store.keys(PUBLISHED_FORECASTS)):
-        raise HtsError("This home has no forecast yet. Run `hts run`, or name another --home.")
-    return max(days)
+def newest_origin_day(store: Store, until: date | None = None) -> date:
+    days = store.scan(PUBLISHED_FORECASTS).select(PARTITION_DAY)
+    if until is not None:
+        days = days.filter(pl.col(PARTITION_DAY) <= until)
+    if newest := days.max().collect().item():
+        return newest
+    if until is not None:
+        raise InputError(f"This home has no forecast from {until} or before. See `hts status`.")
+    raise HtsError("This home has no forecast yet. Run `hts run`, or name another --home.")
 
 
 def hourly_forecast(store: Store, series: str, day: date) -> pl.DataFrame:
@@ -56,20 +61,25 @@ def tomorrows_peaks(store: Store, day: date) -> pl.DataFrame:
         .join(_of_day(store, PUBLISHED_DAILY, day), on="series_id", maintain_order="left")
         .filter(pl.col("local_day") == day + 2 * DAY)
     )
-    local_hours = [
-        f"{hour.astimezone(ZoneInfo(time_zone)):%H:%M %Z}"
-        for hour, time_zone in rows.select("peak_hour", "time_zone").iter_rows()
-    ]
     return rows.select(
         "series_id",
         "local_day",
         "peak_mw",
         "peak_q10_mw",
         "peak_q90_mw",
-        pl.Series("hour_ending", local_hours, pl.String),
+        local_peak_hours(rows),
         "energy_mwh",
         "weather",
     )
+
+
+def local_peak_hours(rows: pl.DataFrame) -> pl.Series:
+    """Each row's `peak_hour` on the clock of its `time_zone`, such as 18:00 EDT."""
+    hours = [
+        f"{hour.astimezone(ZoneInfo(time_zone)):%H:%M %Z}"
+        for hour, time_zone in rows.select("peak_hour", "time_zone").iter_rows()
+    ]
+    return pl.Series("hour_ending", hours, pl.String)
 
 
 def _of_day(store: Store, table: Table, day: date) -> pl.DataFrame:

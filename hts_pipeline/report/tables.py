@@ -1,0 +1,69 @@
+"""The parts of a page that are text: headline figures and tables. All of it is shown as typed."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from math import isfinite
+
+ABSENT = "–"
+
+
+@dataclass(frozen=True)
+class Tile:
+    label: str
+    value: str
+    unit: str = ""
+    detail: str = ""
+
+
+@dataclass(frozen=True)
+class Column:
+    title: str
+    is_number: bool = True
+    on_phones: bool = True
+
+
+@dataclass(frozen=True)
+class Cell:
+    """`bar` and `whisker` (low, middle, high) are shares of the cell's width."""
+
+    text: str = ""
+    note: str = ""
+    badge: str = ""
+    bar: float | None = None
+    whisker: tuple[float, float, float] | None = None
+    series: int | None = None
+    """The series whose chart a click opens."""
+
+
+@dataclass(frozen=True)
+class Table:
+    columns: Sequence[Column]
+    rows: Sequence[Sequence[Cell]]
+    note: str = ""
+
+
+def amount(value: float | None) -> str:
+    """At least three significant digits, and every whole one that is worth reading."""
+    if value is None or not isfinite(value):
+        return ABSENT
+    text = f"{value:,.0f}" if value == 0 or 99.95 <= abs(value) < 1e15 else f"{value:#.3g}"
+    return text.replace("-", "−")
+
+
+def score(value: float | None) -> str:
+    return f"{value:.3f}" if value is not None and abs(value) < 100 else amount(value)
+
+
+def percent(share: float | None, signed: bool = False) -> str:
+    if share is None or not isfinite(share):
+        return ABSENT
+    text = f"{abs(share):,.1%}"
+    return text if not signed or text == "0.0%" else f"{'−' if share < 0 else '+'}{text}"
+
+
+def change(now: float, before: float) -> str:
+    return percent(now / before - 1, signed=True) if before > 0 else ABSENT
+
+
+def counted(count: int, one: str, many: str = "") -> str:
+    return f"{count:,} {one if count == 1 else many or one + 's'}"
