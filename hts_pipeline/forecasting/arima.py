@@ -54,6 +54,17 @@ class Equation:
     ar: Floats
     ma: Floats
 
+    @classmethod
+    def of(cls, fitted: dict[str, Any]) -> "Equation":
+        """From the `model_` of a statsforecast ARIMA that has no constant."""
+        phi, theta, delta = (fitted["model"][name] for name in ("phi", "theta", "delta"))
+        ma = np.trim_zeros(np.r_[1, theta])
+        # The search checks the roots of longer polynomials only. Past 1, errors would grow without
+        # bound, and the reciprocal describes the same process.
+        if len(ma) == 2 and abs(ma[1]) > 1:
+            ma[1] = 1 / ma[1]
+        return cls(np.convolve(np.r_[1, -phi], np.r_[1, -delta]), ma)
+
     def forecast(self, values: Floats, horizon: int) -> Floats:
         """Errors before the first value count as zero, which is forgotten within weeks."""
         errors = lfilter([1], self.ma, np.convolve(values, self.ar, "valid"))
@@ -79,9 +90,7 @@ def _search(values: Floats) -> Equation:
         # With nothing to estimate, AutoARIMA would hold on to a constant until the next fit.
         return Equation(np.r_[1.0, np.zeros(23), -1.0], np.ones(1))
     with warnings.catch_warnings(action="ignore"):  # Most searches try orders that do not converge.
-        found = AutoARIMA(**SEARCH).fit(values).model_["model"]
-    ar = np.convolve(np.r_[1, -found["phi"]], np.r_[1, -found["delta"]])
-    return Equation(ar, np.r_[1, found["theta"]])
+        return Equation.of(AutoARIMA(**SEARCH).fit(values).model_)
 
 
 def _beyond(past: Floats, polynomial: Floats, horizon: int) -> Floats:

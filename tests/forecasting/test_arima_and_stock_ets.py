@@ -41,6 +41,15 @@ def test_arima_rolls_forward_as_statsforecasts_kalman_filter_does(seed, noise):
     )
 
 
+def test_a_moving_average_term_past_one_does_not_blow_up():
+    """The search returns such fits for real demand, as it did for CPLE in July 2022."""
+    values = one_series(56).values.ravel()
+    coefficients = {"ar1": 0.9, "ma1": 1.016, "sar1": -0.4}
+    theirs = ARIMA((1, 0, 1), 24, (1, 1, 0), fixed=coefficients, method="ML").fit(values)
+    ours = Equation.of(theirs.model_).forecast(values, 24)
+    np.testing.assert_allclose(ours, theirs.predict(24)["mean"], rtol=1e-5)
+
+
 @pytest.mark.parametrize("horizon", [1, 24, 100])
 def test_an_equation_continues_its_process_without_new_errors(horizon):
     ar = np.convolve(np.convolve([1, -0.5, 0.2], [1, -1]), np.r_[1, np.zeros(23), -1])
