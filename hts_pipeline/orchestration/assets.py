@@ -1,5 +1,6 @@
 """One asset for each table, built by its stage."""
 
+import logging
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
@@ -17,6 +18,8 @@ from hts_pipeline.warehouse.tables import FORECAST_METRICS
 
 if TYPE_CHECKING:
     from hts_pipeline.stages.run import Run
+
+logger = logging.getLogger(__name__)
 
 
 def _spec(table: Table, reads: Sequence[Table]) -> dg.AssetSpec:
@@ -58,6 +61,7 @@ def _daily_assets(stage: Stage) -> dg.AssetsDefinition:
             pipeline.build(stage)
         if dg.AssetKey(FORECAST_METRICS.name) in context.selected_asset_keys:
             _plot_headlines(context, pipeline.run)
+            _refresh_report(pipeline.run)
         simulated = {"data": "simulated"} if is_simulated(home.home) else {}
         for key in context.selected_asset_keys:
             yield dg.MaterializeResult(asset_key=key, metadata=simulated)
@@ -69,6 +73,18 @@ def _daily_assets(stage: Stage) -> dg.AssetsDefinition:
 def _plot_headlines(context: dg.AssetExecutionContext, run: "Run") -> None:
     for day, headlines in daily_headlines(run.store, run.days).items():
         context.add_asset_metadata(headlines, FORECAST_METRICS.name, partition_key=day.isoformat())
+
+
+def _refresh_report(run: "Run") -> None:
+    # Imported here so that loading the definitions stays quick.
+    from hts_pipeline.summaries.report import write_report
+
+    try:
+        with run.progress.of("Writing the report"):
+            write_report(run.home)
+    except Exception as error:
+        # The forecast is published by now, and must reach its users even without its page.
+        logger.warning("The report was not refreshed: %s", error)
 
 
 ASSETS = [_daily_assets(stage) for stage in STAGES]
