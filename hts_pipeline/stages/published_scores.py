@@ -32,6 +32,8 @@ INCOMPARABLE = ("AVA", "FPC", "GVL", "LGEE", "PSEI", "SEC", "SPA", "TEPC")
 _OPERATOR_LEAD_DAYS = 2
 # An operator's value this many times off is a reporting fault, not a forecast.
 _FAULT_FACTOR = 3.0
+# One that has missed by this share for weeks is forecasting some other load.
+_OTHER_LOAD_MISS = 0.2
 
 
 def published_scores(run: Run, demand: Panel, horizon: int) -> dict[str, Floats]:
@@ -92,9 +94,13 @@ def _operator_scores(
     history = read_demand(run, days)
     sound = (stated < history.values * _FAULT_FACTOR) & (stated > history.values / _FAULT_FACTOR)
     sound[run.nodes["series_id"].is_in(INCOMPARABLE).to_numpy()] = False
-    aligned = in_step(np.where(sound, stated, np.nan), scored(history))[:, OFFSET_DAYS:]
+    stated, actual = np.where(sound, stated, np.nan), scored(history)
+    aligned = in_step(stated, actual)
+    aligned[metrics.trailing_mean(np.abs(stated / actual - 1), OFFSET_DAYS) > _OTHER_LOAD_MISS] = (
+        np.nan
+    )
 
-    theirs = outcomes - by_origin(aligned, errors.shape[2])
+    theirs = outcomes - by_origin(aligned[:, OFFSET_DAYS:], errors.shape[2])
     theirs[..., 24 * _OPERATOR_LEAD_DAYS :] = np.nan
     unmatched = np.isnan(theirs + errors)
     theirs, ours = (by_lead_day(np.where(unmatched, np.nan, side)) for side in (theirs, errors))

@@ -8,7 +8,7 @@ from polars.testing import assert_frame_equal
 from hts_pipeline.reconciliation import METHODS
 from hts_pipeline.stages.checks import CHECKS
 from tests.pipeline.conftest import SCORED
-from tests.pipeline.support import altered, as_source, build, days, few, sql
+from tests.pipeline.support import FEW, altered, as_source, build, days, few, sql
 
 ACTUALS = """
     actuals as (select * from hierarchy_demand where imputed_share < 0.1),
@@ -124,6 +124,18 @@ def test_an_operator_an_hour_out_of_step_is_put_back(tmp_path):
     np.testing.assert_allclose(rows["operator_mae"], 100)
     whole = rows.filter(pl.col("operator_hours") == pl.col("hours"))
     np.testing.assert_allclose(whole["mae_on_operator_hours"], whole["mae"])
+
+
+def test_an_operator_that_forecasts_other_load_is_not_compared(demand, tmp_path):
+    doubled = altered(
+        demand,
+        pl.col("series_id") == "BANC",
+        pl.col("operator_forecast_mw") * 2,
+        "operator_forecast_mw",
+    )
+    build(tmp_path / "home", as_source(doubled, tmp_path / "source"), days("2023-03-05"))
+    rows = sql(tmp_path / "home", "from forecast_metrics where operator_mae is not null")
+    assert set(rows["series_id"]) == set(FEW) - {"BANC"}
 
 
 def test_operators_forecasts_are_never_an_input(built, demand, tmp_path):
