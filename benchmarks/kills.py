@@ -2,8 +2,8 @@
 
     python -m benchmarks.kills [--data ../shared] [--rounds 30] [--seed 0]
 
-Each round starts from an empty home. The rounds take turns over start-up, the eight stages and the
-shutdown, and SIGKILL falls at a random share of the time that the phase took in an undisturbed run.
+Each round starts from an empty home. The rounds take turns over start-up, each stage, the report
+and shutdown. SIGKILL falls at a random share of the time that the phase took in an undisturbed run.
 Only the command's own process is killed, so its workers have to notice.
 """
 
