@@ -32,6 +32,7 @@ from hts_pipeline.days import DAY, HOUR, DayRange
 from hts_pipeline.home import HOME_VARIABLE, Home
 from hts_pipeline.orchestration.instance import open_instance
 from hts_pipeline.settings import remember
+from hts_pipeline.sources import web
 from hts_pipeline.sources.balance import KEY as HOUR_KEY
 from hts_pipeline.sources.balance import HalfYear
 from hts_pipeline.stages.notes import Alerts
@@ -47,6 +48,8 @@ from tests.sources.stub_eia import KEY, StubEia, cut_short, eia_files, json_repl
 FIRST_DAY = date(2023, 6, 1)
 HISTORY_DAYS = 335
 MOST_GROWTH_RATIO = 1.25
+# The limit on fitted models, and room for the downloads.
+MOST_CACHE_MB = 550
 MB = 1e6
 
 Verdict = tuple[bool, str]
@@ -71,13 +74,14 @@ def replay(home: Home, scenario: Scenario, server: HTTPServer) -> Seen:
     now, served, tidy = due_time(scenario.days.first), None, upkeep.tidy
 
     def measured_tidy(table: Path) -> None:
-        before = sum(_sizes(table).values())
+        before = _sizes(table).total()
         tidy(table)
-        seen.vacuumed[now.date()] += max(before - sum(_sizes(table).values()), 0)
+        seen.vacuumed[now.date()] += max(before - _sizes(table).total(), 0)
 
     with (
         time_machine.travel(now) as clock,
         patch.multiple(upkeep, GRACE_HOURS=0, tidy=measured_tidy),
+        patch.object(web, "FIRST_WAIT_SECONDS", 0),
         open_instance(home) as instance,
     ):
         daemon = Daemon(instance)
@@ -145,8 +149,11 @@ def _published_mae(store: Store, days: DayRange) -> dict[tuple[date, str], float
 
 
 def _sizes(folder: Path) -> Counter[str]:
+    """Without SQLite's write-ahead files, which go when their process ends."""
     sizes: Counter[str] = Counter()
-    for file in filter(Path.is_file, folder.rglob("*")):
+    for file in folder.rglob("*"):
+        if file.name.endswith(("-wal", "-shm")) or not file.is_file():
+            continue
         parts = file.relative_to(folder).parts
         sizes["Delta logs" if "_delta_log" in parts else parts[0]] += file.stat().st_size
     return sizes
@@ -220,8 +227,11 @@ def verdicts_on_alerts(home: Home, scenario: Scenario, seen: Seen) -> Iterator[V
     yield not leaks, f"{leaks} logs, notes or messages hold the key or the webhook's address"
 
 
-def verdict_on_disk(seen: Seen) -> Verdict:
-    """Growth is linear if the second half of the days adds no more than the first did."""
+def verdicts_on_disk(seen: Seen) -> Iterator[Verdict]:
+    """Growth is linear if the second half of the days adds little more than the first did.
+
+    The cache is shown, but judged apart: it grows by a step at each refit, up to a limit.
+    """
     days = sorted(seen.sizes)
     marks = days[0], days[len(days) // 2], days[-1]
     rates = {
@@ -235,13 +245,15 @@ def verdict_on_disk(seen: Seen) -> Verdict:
         size = seen.sizes[days[-1]][part] / MB
         print(f"  {part}: {size:.1f} MB, growing {early:.2f} then {late:.2f} MB a day")
     replaced = list(seen.vacuumed.values())[1:]
-    print(f"  replaced files that the grace would hold: up to {max(replaced) / MB:.0f} MB a day")
-    early, late = np.sum(list(rates.values()), axis=0)
-    totals = [sum(seen.sizes[day].values()) for day in days]
+    print(f"  replaced files that the grace would hold: up to {max(replaced) / MB:.1f} MB a day")
+    early, late = np.sum([rate for part, rate in rates.items() if part != "cache"], axis=0)
+    totals = [seen.sizes[day].total() - seen.sizes[day]["cache"] for day in days]
     fit = np.corrcoef([day.toordinal() for day in days], totals)[0, 1] ** 2
-    return (
+    cache = max(sizes["cache"] for sizes in seen.sizes.values()) / MB
+    yield cache <= MOST_CACHE_MB, f"the cache reached {cache:.0f} MB"
+    yield (
         late <= MOST_GROWTH_RATIO * early,
-        f"the home grew {early:.2f} then {late:.2f} MB a day; a line fits with R² {fit:.3f}",
+        f"the rest grew {early:.2f} then {late:.2f} MB a day; a line fits with R² {fit:.3f}",
     )
 
 
@@ -266,7 +278,7 @@ def main(
     verdicts = [
         *verdicts_on_tables(where, scenario, seen),
         *verdicts_on_alerts(where, scenario, seen),
-        verdict_on_disk(seen),
+        *verdicts_on_disk(seen),
     ]
     for passed, finding in verdicts:
         print("pass" if passed else "FAIL", finding)

@@ -1,5 +1,6 @@
 """The sensors that tell the operator. Both are on from the start."""
 
+import re
 from datetime import UTC, datetime
 from typing import Any
 
@@ -11,6 +12,8 @@ from hts_pipeline.orchestration import alerts
 from hts_pipeline.orchestration.checks import freshness_evaluations, review_freshness
 from hts_pipeline.orchestration.jobs import check_source, is_live
 from hts_pipeline.stages.keys import digest
+
+_OWN_CLASS = re.compile(r"^hts_pipeline\.[\w.]+: ")
 
 
 @dg.run_failure_sensor(
@@ -41,7 +44,8 @@ def _cause(context: dg.RunFailureSensorContext) -> str:
     details: Any = event.event_specific_data
     if not (details and details.error):
         return event.message or "No cause was recorded."
-    return (details.error.cause or details.error).message.strip()
+    # Our own messages name their cause without the help of their class.
+    return _OWN_CLASS.sub("", (details.error.cause or details.error).message)
 
 
 @dg.sensor(
