@@ -15,6 +15,7 @@ COMPONENTS = (LEVEL, "daily", "weekly", "yearly", "seasonal", "day_type", "holid
 _MONDAY, _FRIDAY, _SATURDAY, _SUNDAY = 0, 4, 5, 6
 _DAY_TYPE_HARMONICS = 6
 _YEARLY_SHAPE_HARMONICS = (2, 4)  # Of the year, and of the day whose shape it changes.
+_NOISE_HARMONICS = 2
 _MOST_HARMONICS = 26
 _FEWEST_FOR_CURVES, _FEWEST_DISTINCT = 60, 10
 
@@ -38,6 +39,9 @@ class Curve:
         if len(values) < _FEWEST_FOR_CURVES or len(np.unique(values)) < _FEWEST_DISTINCT:
             return cls(centre, spread, None)
         return cls(centre, spread, np.linspace(low, high, bends + 2) if high > low else None)
+
+    def scaled(self, values: Floats) -> Floats:
+        return (values - self.centre) / self.spread
 
     def terms(self, scaled: Floats) -> Floats:
         """A quadratic spline with straight tails. Each term past the first is a change of slope."""
@@ -90,9 +94,13 @@ class Design:
         return cls(form, step if dated else np.nan, int(per_day) if dated else 1, cycles, curves)
 
     @property
+    def logs(self) -> bool:
+        return self.per_day == 1 if self.form.logs is None else self.form.logs
+
+    @property
     def level_step(self) -> int:
         """The periods between the random walk's steps."""
-        return max(round(self.per_day * self.form.level_hours / 24), 1)
+        return max(round(self.per_day * self.form.level_hours / 24), 1) if self.per_day > 1 else 1
 
     @property
     def noise_lags(self) -> tuple[tuple[int, ...], ...]:
@@ -103,7 +111,10 @@ class Design:
         daily = range(self.per_day, self.per_day * self.form.noise_days + 1, self.per_day)
         return tuple(tuple(lags) for lags in (recent, daily) if lags)
 
-    def blocks(self, inputs: Inputs) -> Iterator[Block]:
+    def blocks(self, inputs: Inputs) -> list[Block]:
+        return [(name, terms) for name, terms in self._blocks(inputs) if len(terms)]
+
+    def _blocks(self, inputs: Inputs) -> Iterator[Block]:
         clock = inputs.clock
         waves = {name: _waves(clock / length, k) for name, (length, k) in self.cycles.items()}
         yield from waves.items()
@@ -111,34 +122,75 @@ class Design:
         if "yearly" in waves and len(daily) and self.form.day_types:
             of_year, of_day = _YEARLY_SHAPE_HARMONICS
             yield "yearly", _products(waves["yearly"][: 2 * of_year], daily[: 2 * of_day])
-        if self.form.day_types and "weekly" in waves:
-            yield from _day_types(inputs, daily)
-        elif len(inputs.holidays):
+        weekday = (np.floor(clock) + 3) % 7
+        weekday[inputs.holidays[:1].any(axis=0)] = _SUNDAY
+        if self._has_day_types:
+            yield from _day_types(weekday, inputs.holidays, daily)
+        else:
             yield "holidays", inputs.holidays
-        for name in self.curves:
-            yield from self.responses(name, inputs.covariates[name], daily)
-
-    def responses(self, name: str, values: Floats, daily: Floats) -> Iterator[Block]:
-        curve = self.curves[name]
-        scaled = (_bridged(values, curve.centre) - curve.centre) / curve.spread
-        for hours in (0, *self._memories(curve)):
-            kept = 0.5 ** (24 * self.days / hours) if hours else 0
-            terms = curve.terms(scaled[0] + lfilter([1 - kept], [1, -kept], scaled - scaled[0]))
-            yield name, terms
-            if len(by_hour := daily[: 2 * self.form.response_harmonics]):
-                yield name, _products(terms, by_hour)
+        weekend = (weekday >= _SATURDAY) - 2 / 7
+        for name, curve in self.curves.items():
+            versions = self._versions(curve, inputs.covariates[name])
+            yield from ((name, terms) for terms in self._response(curve, versions, daily, weekend))
 
     def held_response(self, name: str, values: Floats) -> Floats:
-        """(terms, values): the covariate's regressors had it stayed at each value, over a day."""
+        """(terms, values): the covariate's regressors had it stayed at each value, over a week."""
         curve = self.curves[name]
-        terms = curve.terms((values - curve.centre) / curve.spread)
-        waves = 2 * min(self.form.response_harmonics, self.cycles.get("daily", (1, 0))[1])
-        one = np.vstack([terms, np.zeros((len(terms) * waves, len(values)))])
-        return np.tile(one, (1 + len(self._memories(curve)), 1))
+        held = [curve.scaled(values)] * len(self._versions(curve, values))
+        daily = np.zeros((2 * self.cycles.get("daily", (1, 0))[1], len(values)))
+        return np.vstack(list(self._response(curve, held, daily, np.zeros(len(values)))))
 
-    def _memories(self, curve: Curve) -> list[float]:
-        remembered = () if curve.knots is None else self.form.memories_hours
-        return [hours for hours in remembered if hours >= 24 * self.days]
+    def noise_terms(self, inputs: Inputs) -> Floats:
+        """(periods, terms), on which the log of the noise's scale is regressed."""
+        terms = [np.empty((0, len(inputs)))]
+        if self.form.varying_noise:
+            if "daily" in self.cycles:
+                terms.append(_waves(inputs.clock, min(self.cycles["daily"][1], _NOISE_HARMONICS)))
+            for name, curve in self.curves.items():
+                if curve.knots is not None:
+                    smooth = self._versions(curve, inputs.covariates[name])[self._sharp - 1]
+                    smooth = np.clip(smooth, curve.knots[0], curve.knots[-1])
+                    terms.append(np.array([smooth, np.hypot(smooth, 0.5)]))
+        return np.vstack(terms).T
+
+    @property
+    def _has_day_types(self) -> bool:
+        return self.form.day_types and "weekly" in self.cycles
+
+    @property
+    def _sharp(self) -> int:
+        """How many versions of a covariate keep its timing: itself, and any centred average."""
+        return 2 if self.form.blur_hours and self.per_day > 1 else 1
+
+    def _versions(self, curve: Curve, values: Floats) -> list[Floats]:
+        """The scaled covariate, its centred average, and then its trailing ones."""
+        scaled, hours = curve.scaled(_bridged(values, curve.centre)), 24 * self.days
+        if curve.knots is None:
+            return [scaled]
+        versions = [scaled]
+        if self._sharp == 2:
+            # The last day is repeated, so that the last hours have something ahead of them.
+            half_life = self.form.blur_hours / hours
+            forward = _trailing(np.append(scaled, scaled[-self.per_day :]), half_life)
+            versions.append(_trailing(forward[::-1], half_life)[::-1][: len(scaled)])
+        memories = [memory / hours for memory in self.form.memories_hours if memory >= hours]
+        return versions + [_trailing(scaled, half_life) for half_life in memories]
+
+    def _response(
+        self, curve: Curve, versions: list[Floats], daily: Floats, weekend: Floats
+    ) -> Iterator[Floats]:
+        for number, version in enumerate(versions):
+            terms = curve.terms(version)
+            yield from (terms[:1], terms[1:])
+            if number < self._sharp:
+                yield _products(terms, daily[: 2 * self.form.response_harmonics])
+            if number == self._sharp - 1 and self._has_day_types:
+                yield terms * weekend
+
+
+def _trailing(values: Floats, half_life: float) -> Floats:
+    kept = 0.5 ** (1 / half_life)
+    return values[0] + lfilter([1 - kept], [1, -kept], values - values[0])
 
 
 def _waves(phase: Floats, harmonics: int) -> Floats:
@@ -152,16 +204,12 @@ def _products(left: Floats, right: Floats) -> Floats:
     return (left[:, None] * right).reshape(-1, left.shape[1])
 
 
-def _day_types(inputs: Inputs, daily: Floats) -> Iterator[Block]:
-    weekday = (np.floor(inputs.clock) + 3) % 7
-    if len(inputs.holidays):
-        weekday[inputs.holidays[0] > 0] = _SUNDAY
+def _day_types(weekday: Floats, holidays: Floats, daily: Floats) -> Iterator[Block]:
     shape = np.vstack([np.ones(len(weekday)), daily[: 2 * _DAY_TYPE_HARMONICS]])
     yield "day_type", shape * (weekday >= _SATURDAY)
     yield "day_type", shape * (weekday == _SUNDAY)
     yield "day_type", _products(weekday == [[_MONDAY], [_FRIDAY]], shape[:7])
-    if len(inputs.holidays):
-        yield "day_type", _products(inputs.holidays, shape[:5])
+    yield "day_type", _products(holidays, shape[:5])
 
 
 def _bridged(values: Floats, otherwise: float) -> Floats:

@@ -11,7 +11,13 @@ from hts_pipeline.errors import InputError
 from hts_pipeline.forecasting.structural.banded import Walk, lines_between, noise_filter
 from hts_pipeline.forecasting.structural.design import Design
 from hts_pipeline.forecasting.structural.inputs import Inputs
-from hts_pipeline.forecasting.structural.sampler import Sweep, polynomial_of, sweeps, usable_rows
+from hts_pipeline.forecasting.structural.sampler import (
+    LEAST_WARM_UP,
+    Sweep,
+    polynomial_of,
+    sweeps,
+    usable_rows,
+)
 
 FEWEST_VALUES = 8
 # Logs would make too much of values under this share of the median.
@@ -95,6 +101,7 @@ class Chain:
     """The component of each term."""
     centres: Floats
     """Each term's mean, taken out so that the level is the series' usual value."""
+    noise_centres: Floats
     sweeps: tuple[Sweep, ...]
 
     def regressors(self, inputs: Inputs) -> Floats:
@@ -128,19 +135,25 @@ def run_chain(
             f"earlier values that their noise depends on, and the model needs {needed}."
         )
     values = np.where(known, values, np.nan)
-    scaling = Scaling.of(values, design.form.logs)
+    scaling = Scaling.of(values, design.logs)
     regressors, names, blocks = _stacked(design, inputs)
     centres = known @ regressors / known.sum()
     regressors -= centres
-    y, warm_up = scaling.scaled(values), max(count // 4, 3)
+    noise_terms = design.noise_terms(inputs)
+    noise_centres = known @ noise_terms / known.sum()
+    noise_terms -= noise_centres
+    y, warm_up = scaling.scaled(values), max(count // 4, LEAST_WARM_UP)
     each = -(-draws // (count - warm_up))
-    chain = sweeps(y, regressors, blocks, design.level_step, design.noise_lags, each, random)
-    return Chain(design, scaling, y, inputs, names, centres, tuple(islice(chain, warm_up, count)))
+    chain = sweeps(
+        y, regressors, blocks, noise_terms, design.level_step, design.noise_lags, each, random
+    )
+    kept = tuple(islice(chain, warm_up, count))
+    return Chain(design, scaling, y, inputs, names, centres, noise_centres, kept)
 
 
 def _stacked(design: Design, inputs: Inputs) -> tuple[Floats, np.ndarray, np.ndarray]:
     """(periods, terms) regressors, and each term's component and block."""
-    blocks = list(design.blocks(inputs))
+    blocks = design.blocks(inputs)
     numbers = np.repeat(np.arange(len(blocks)), [len(terms) for _, terms in blocks]).astype(int)
     regressors = np.vstack([np.empty((0, len(inputs))), *(terms for _, terms in blocks)]).T
     return np.ascontiguousarray(regressors), np.array([n for n, _ in blocks], str)[numbers], numbers

@@ -17,12 +17,15 @@ class Form:
         day_types: Whether Mondays, Fridays, Saturdays, Sundays and holidays have shapes of their
             own.
         bends: The knots of each covariate's spline. With none, its response is quadratic.
-        memories_hours: The half-lives of the moving averages that each covariate also enters by.
+        blur_hours: The half-life of a centred average that each covariate also enters by.
+        memories_hours: Those of its trailing averages.
         response_harmonics: The Fourier pairs by which a response varies through the day.
-        level_hours: The time between the random walk's steps; at least one period.
+        level_hours: The time between the random walk's steps, for periods shorter than a day.
         noise_lags: How many of its last values the noise depends on.
         noise_days: How many days back it also depends on the same time of day.
-        logs: Whether components multiply, for a series that stays clear of zero.
+        varying_noise: Whether the noise's scale follows the time of day and the covariates.
+        logs: Whether components multiply, for a series that stays clear of zero. With None they
+            do, unless periods are shorter than a day.
     """
 
     daily_harmonics: int = 11
@@ -30,16 +33,18 @@ class Form:
     yearly_harmonics: int = 6
     day_types: bool = True
     bends: int = 6
+    blur_hours: float = 3
     memories_hours: tuple[float, ...] = (3, 24)
     response_harmonics: int = 1
-    level_hours: float = 24
+    level_hours: float = 72
     noise_lags: int = 2
     noise_days: int = 1
-    logs: bool = True
+    varying_noise: bool = True
+    logs: bool | None = None
 
     def __post_init__(self) -> None:
         for name, value in vars(self).items():
-            if any(hours <= 0 for hours in value) if isinstance(value, tuple) else value < 0:
+            if min(value, default=1) <= 0 if isinstance(value, tuple) else (value or 0) < 0:
                 raise InputError(f"The form's {name} cannot be {value}.")
 
     @staticmethod
@@ -55,11 +60,13 @@ _FORMS = {
         daily_harmonics=4,
         day_types=False,
         bends=0,
+        blur_hours=0,
         memories_hours=(),
         response_harmonics=0,
         level_hours=0,
         noise_lags=0,
         noise_days=0,
+        varying_noise=False,
         logs=False,
     ),
 }

@@ -88,10 +88,7 @@ class FittedStructural:
         for row, estimates in enumerate(zip(self.informed, self.alone, strict=True)):
             inputs, values = _inputs(recent, row, horizon, self.country), recent.values[row].ravel()
             for estimate in estimates:
-                if (
-                    estimate is None
-                    or estimate.design.curves.keys() - inputs.covariates.keys()
-                ):
+                if estimate is None or estimate.design.curves.keys() - inputs.covariates.keys():
                     continue
                 due = np.isnan(forecasts[row])
                 for name in estimate.design.curves:

@@ -128,7 +128,7 @@ def fit_structural(
     holidays: Container[date] | None = None,
     form: Form | str = "rich",
     season: int | None = None,
-    sweeps: int = 100,
+    sweeps: int = 80,
     draws: int = 1000,
     seed: int = 0,
 ) -> Posterior:
