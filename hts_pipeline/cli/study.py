@@ -1,5 +1,6 @@
 """`hts study`."""
 
+import sys
 from datetime import date
 from typing import Annotated
 
@@ -11,7 +12,7 @@ from hts_pipeline.days import DayRange
 from hts_pipeline.errors import InputError
 
 _LEGEND = """\
-Scores are averaged over a level's series; mae and rmse are in MW.
+Lead day 1, averaged over a level's series; mae and rmse are in MW. Pipe the output for more.
 rank is the mean daily rank among a model's methods; among_best is Nemenyi's test at 5%.
 vs_base is the change in MASE from the unreconciled forecast.
 p_base and p_naive are Diebold-Mariano tests against that forecast and against seasonal naive."""
@@ -60,8 +61,11 @@ def command(
     store = Store(where.tables)
     for model, reason, count in failures(store, days).iter_rows():
         say(f"{model} gave no number {count:,} times ({reason}), and is scored there as naive.")
-    say(f"\n{_LEGEND}")
-    emit_labelled(where, study_table(store, days), out)
+    table = study_table(store, days)
+    if sys.stdout.isatty() and not out:
+        table = table.filter(lead_day=1).drop("lead_day", "relative_mae", "critical_difference")
+        say(f"\n{_LEGEND}")
+    emit_labelled(where, table, out)
 
 
 def _within(year: int, text: str, option: str) -> date:

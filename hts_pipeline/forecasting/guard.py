@@ -20,7 +20,7 @@ def guarded(
     if forecast is None:
         return naive, ["failed"] * len(naive)
     lately = recent.values[:, -MIN_HISTORY_DAYS:]
-    finite = np.isfinite(forecast).all(axis=1)
+    finite = np.isfinite(np.abs(forecast).max(axis=1))
     plausible = (forecast.max(axis=1) <= lately.max(axis=(1, 2)) * _ABSURD_FACTOR) & (
         forecast.min(axis=1) >= lately.min(axis=(1, 2)) / _ABSURD_FACTOR
     )

@@ -55,12 +55,12 @@ def comparison(
     no_tests = pl.DataFrame(schema=dict.fromkeys(_KEY, pl.String) | _TESTS)
     tests = pl.concat([no_tests, *map(_tested, families)])
     base_mase = pl.col("mase").filter(pl.col("method") == BASE).first().over("level", "model")
+    # Rounded so that the same forecast, reached by other arithmetic, shows no change.
+    change = (pl.col("mase") / base_mase).round(9) - 1
     return (
         scores.join(extremes, on=_KEY)
         .join(tests.lazy(), on=_KEY, how="left")
-        .with_columns(
-            vs_base=pl.when(pl.col("method") != BASE).then(pl.col("mase") / base_mase - 1)
-        )
+        .with_columns(vs_base=pl.when(pl.col("method") != BASE).then(change))
         .sort(
             pl.col("level").cast(pl.Enum(LEVELS)),
             *["model"] * within_model,
