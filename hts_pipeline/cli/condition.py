@@ -81,10 +81,9 @@ def command(
 
     `hts condition samples.parquet --hierarchy edges.csv --draws-out draws.parquet`
     """
-    from hts_pipeline.cli.inputs import read_hierarchy, read_series
+    from hts_pipeline.cli.inputs import read_covariance, read_hierarchy, read_series
     from hts_pipeline.cli.output import check_out, emit, say
     from hts_pipeline.conditioning.api import LEVELS, condition
-    from hts_pipeline.files import NUMBER, TEXT, read_table
     from hts_pipeline.hierarchy.grids import Columns
 
     targets = [path for path in (out, pmfs_out, draws_out) if path]
@@ -103,7 +102,7 @@ def command(
         [_read(path, columns, time_format) for path in distributions],
         read_hierarchy(hierarchy, parent_col, child_col),
         method and method.strip().lower(),
-        covariance=covariance and read_table(covariance, {id_col: TEXT}, others=NUMBER),
+        covariance=covariance and read_covariance(covariance, id_col),
         residuals=residuals and read_series(residuals, columns, time_format),
         keep_sd=keep_sd,
         dof=dof,

@@ -69,6 +69,10 @@ def read_bounds(path: Path, columns: Columns, time_format: str | None) -> pl.Dat
     return read_table(path, kinds, optional=list(kinds)[1:], time_format=time_format)
 
 
+def read_covariance(path: Path, id_col: str) -> pl.DataFrame:
+    return read_table(path, {id_col: TEXT}, others=NUMBER, row_labels=id_col)
+
+
 def split_names(names: str) -> list[str]:
     return [name.strip().lower() for name in names.split(",") if name.strip()]
 

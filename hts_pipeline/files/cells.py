@@ -35,27 +35,34 @@ def name_key(name: str) -> str:
     return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
 
 
-def choose_columns(
-    header: Sequence[str],
-    wanted: Collection[str],
-    optional: Collection[str],
-    keep_others: bool,
-    source: str,
-) -> dict[str, int]:
-    """Map each column to read, under the caller's spelling, to its position in `header`."""
-    spelling = {name_key(name): name for name in wanted}
-    chosen: dict[str, int] = {}
-    for position, name in enumerate(header):
-        key = name_key(name)
-        if key in spelling or (keep_others and key):
-            name = name if name in wanted else spelling.get(key, name.strip())
-            if name in chosen:
-                raise InputError(f"{source} has two columns named {name!r}. Rename or remove one.")
-            chosen[name] = position
-    if missing := [name for name in wanted if name not in chosen and name not in optional]:
-        found = ", ".join(repr(name.strip()[:40]) for name in header[:12])
-        raise InputError(
-            f"{source} has no column {', '.join(map(repr, missing))}. "
-            f"Its columns are {found}{', ...' if len(header) > 12 else ''}."
-        )
-    return chosen
+@dataclass(frozen=True)
+class Wanted:
+    """The columns to read; `read_table` describes the fields."""
+
+    names: Collection[str]
+    optional: Collection[str] = ()
+    keep_others: bool = False
+    row_labels: str | None = None
+
+    def find(self, header: Sequence[str], source: str) -> dict[str, int]:
+        """Map each column to read, under the caller's spelling, to its position in `header`."""
+        spelling = {name_key(name): name for name in self.names}
+        chosen: dict[str, int] = {}
+        for position, name in enumerate(header):
+            key = name_key(name)
+            if key in spelling or (self.keep_others and key):
+                name = name if name in self.names else spelling.get(key, name.strip())
+                if name in chosen:
+                    raise InputError(
+                        f"{source} has two columns named {name!r}. Rename or remove one."
+                    )
+                chosen[name] = position
+        if self.row_labels and header and not header[0].strip():
+            chosen.setdefault(self.row_labels, 0)
+        if missing := [n for n in self.names if n not in chosen and n not in self.optional]:
+            found = ", ".join(repr(name.strip()[:40]) for name in header[:12])
+            raise InputError(
+                f"{source} has no column {', '.join(map(repr, missing))}. "
+                f"Its columns are {found}{', ...' if len(header) > 12 else ''}."
+            )
+        return chosen

@@ -10,31 +10,30 @@ import pyarrow as pa
 from pyarrow import csv as arrow_csv
 
 from hts_pipeline.errors import InputError
-from hts_pipeline.files.cells import Cells, choose_columns, name_key
+from hts_pipeline.files.cells import Cells, Wanted, name_key
 
 _SEPARATORS = ",;\t|"
 _HEADER_WITHIN_LINES = 50
 _BLOCK_BYTES = 1 << 22  # Also the longest row.
 
 
-def split(
-    data: bytes, source: str, wanted: Collection[str], optional: Collection[str], keep_others: bool
-) -> Cells:
+def split(data: bytes, source: str, wanted: Wanted) -> Cells:
     """The chosen columns as trimmed text, without the rows that are empty in all of them."""
     try:
-        header_line, separator, header = _find_header(data, wanted)
+        header_line, separator, header = _find_header(data, wanted.names)
     except UnicodeDecodeError:
         raise _not_utf8(source) from None
     except csv.Error as error:
         raise InputError(f"{source} is not a CSV or Parquet file: {error}.") from None
     if not any(header):
         raise InputError(f"{source} is empty.")
-    chosen = choose_columns(header, wanted, optional, keep_others, source)
+    chosen = wanted.find(header, source)
     frame, lines = _read_rows(data, source, header_line, separator, len(header), chosen)
-    frame = frame.select(_trimmed(pl.all()))
+    frame = pl.DataFrame(map(_trimmed, frame))
     filled = frame.select(pl.any_horizontal(pl.all().is_not_null())).to_series()
     if filled[-1]:
         raise InputError(f"{source}, line {lines[-1]}: a quote never closes. Is the file cut off?")
+    frame, lines, filled = frame[:-1], lines[:-1], filled[:-1]
     return Cells(frame.filter(filled), source, lines.filter(filled), "line", separator)
 
 
@@ -89,7 +88,10 @@ def _read_rows(
                 invalid_row_handler=on_other_width,
             ),
             arrow_csv.ConvertOptions(
-                include_columns=list(names), column_types=dict.fromkeys(names, pa.string())
+                include_columns=list(names),
+                column_types=dict.fromkeys(names, pa.string()),
+                null_values=[""],
+                strings_can_be_null=True,
             ),
         )
     except pa.ArrowInvalid as error:
@@ -99,15 +101,18 @@ def _read_rows(
             raise _not_utf8(source) from None
         raise InputError(f"{source} has a quote that never closes, or a row over 4 MiB.") from None
     lines = pl.int_range(table.num_rows + len(skipped), eager=True) + header_line + 1
-    return pl.DataFrame(table).rename(names), lines.filter(~lines.is_in(skipped))
+    return pl.DataFrame(pl.from_arrow(table, rechunk=False)).rename(names), lines.filter(
+        ~lines.is_in(skipped)
+    )
 
 
-def _trimmed(cells: pl.Expr) -> pl.Expr:
+def _trimmed(cells: pl.Series) -> pl.Series:
+    if cells.str.strip_chars().str.len_bytes().equals(cells.str.len_bytes()):
+        return cells
     # After ", " the parser takes a field's quotes for part of its text.
     padded_quotes = cells.str.starts_with(' "') & cells.str.ends_with('"')
-    text = pl.when(padded_quotes).then(cells.str.strip_chars(' "')).otherwise(cells)
-    text = text.str.strip_chars()
-    return pl.when(text != "").then(text).name.keep()
+    text = cells.str.strip_chars(' "').zip_with(padded_quotes, cells)
+    return text.str.strip_chars().replace("", None)
 
 
 def _ragged(source: str, row: arrow_csv.InvalidRow, separator: str) -> InputError:

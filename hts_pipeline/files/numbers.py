@@ -31,7 +31,7 @@ def holds_numbers(column: pl.Series) -> bool:
     """Whether any cell of a column that nobody named is a number."""
     if column.dtype != pl.String:
         return column.dtype.is_numeric()
-    return bool(column.str.contains(_LIKE_A_NUMBER).any())
+    return any(part.str.contains(_LIKE_A_NUMBER).any() for part in (column.head(), column))
 
 
 def _parse_texts(

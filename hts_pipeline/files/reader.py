@@ -1,6 +1,7 @@
 """Read a file, or take a frame, and return the caller's columns in the caller's kinds."""
 
 import gzip
+import re
 import zlib
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
@@ -11,7 +12,7 @@ import polars as pl
 
 from hts_pipeline.errors import InputError
 from hts_pipeline.files import delimited
-from hts_pipeline.files.cells import Cells, choose_columns
+from hts_pipeline.files.cells import Cells, Wanted
 from hts_pipeline.files.numbers import holds_numbers, parse_numbers
 from hts_pipeline.files.times import Clock, Offsets, parse_times
 
@@ -22,6 +23,7 @@ NUMBER: Kind = "number"
 
 MAX_BYTES = 2 << 30
 MAX_PARQUET_ROWS = 100_000_000
+_PANDAS_INDEX = r"^__index_level_\d+__$"
 
 
 def read_table(
@@ -32,6 +34,7 @@ def read_table(
     may_be_empty: Collection[str] = (),
     others: Kind | None = None,
     keep_text: bool = False,
+    row_labels: str | None = None,
     time_format: str | None = None,
     time_zone: str | None = None,
     offsets: Offsets = "utc",
@@ -50,6 +53,8 @@ def read_table(
         others: The kind of every other named column, or None to ignore them. With NUMBER, a
             column without a single number is left out, and `notify` is told.
         keep_text: Keep such a column as text instead, empty cells included.
+        row_labels: The one of `columns` that may be the unnamed labels of the rows instead, as
+            pandas and R save them.
         time_format: The strftime format to try first. It settles whether the day comes first.
         time_zone: The zone to put times in, if they have a zone or offsets from UTC.
         offsets: What becomes of times with offsets if there is no `time_zone`; see `Clock`.
@@ -57,10 +62,9 @@ def read_table(
     """
     source, clock = str(path), Clock(time_format, time_zone, offsets)
     data = _load(Path(path))
-    if data.startswith(b"PAR1"):
-        cells = _parquet_cells(data, source, columns, optional, others is not None)
-    else:
-        cells = delimited.split(data, source, columns, optional, others is not None)
+    split = _parquet_cells if data.startswith(b"PAR1") else delimited.split
+    cells = split(data, source, Wanted(columns, optional, others is not None, row_labels))
+    del data  # As large as the table.
     if cells.frame.is_empty() and not allow_no_rows:
         raise InputError(f"{source} has a header but no rows.")
     kinds = {name: columns.get(name) or others for name in cells.frame.columns}
@@ -86,8 +90,7 @@ def conform(
     offsets: Offsets = "utc",
 ) -> pl.DataFrame:
     """The `columns` of a frame in memory, found, converted and checked as those of a file are."""
-    chosen = choose_columns(frame.columns, columns, (), False, source)
-    cells = _frame_cells(frame.lazy(), chosen, source)
+    cells = _frame_cells(frame.lazy(), Wanted(columns).find(frame.columns, source), source)
     return _convert(cells, columns, may_be_empty, Clock(time_format, time_zone, offsets), None)
 
 
@@ -109,18 +112,16 @@ def _load(path: Path) -> bytes:
     return data
 
 
-def _parquet_cells(
-    data: bytes, source: str, wanted: Collection[str], optional: Collection[str], keep_others: bool
-) -> Cells:
+def _parquet_cells(data: bytes, source: str, wanted: Wanted) -> Cells:
     try:
         scan = pl.scan_parquet(data)
         if scan.select(pl.len()).collect().item() > MAX_PARQUET_ROWS:
             raise InputError(f"{source} is over the limit of {MAX_PARQUET_ROWS:,} rows.")
         # pandas saves an unnamed index as a column, which would pass for values.
-        scan = scan.select(pl.exclude(r"^__index_level_\d+__$"))
-        header = scan.collect_schema().names()
-        chosen = choose_columns(header, wanted, optional, keep_others, source)
-        return _frame_cells(scan, chosen, source)
+        index = pl.selectors.matches(_PANDAS_INDEX)
+        scan = scan.select(index, ~index)
+        header = [re.sub(_PANDAS_INDEX, "", name) for name in scan.collect_schema()]
+        return _frame_cells(scan, wanted.find(header, source), source)
     except (pl.exceptions.PolarsError, OSError):
         raise InputError(f"{source} is a damaged or cut-off Parquet file.") from None
 
@@ -160,11 +161,11 @@ def _convert(
 
 def _text(cells: Cells, name: str) -> pl.Series:
     column = cells.frame[name]
-    text = column.cast(pl.String).str.strip_chars()
+    given = column.cast(pl.String)
+    spellings = given.unique()
+    text = spellings.str.strip_chars()
     if column.dtype.is_float():  # pandas turns whole-number ids into floats beside a missing one.
         text = text.str.strip_suffix(".0")
-    if text.str.starts_with("'").any():  # The mark that keeps a spreadsheet from running a cell.
-        text = text.str.replace(r"^'([=+\-@])", "$1")
-    if (text.str.len_bytes() != text.str.len_chars()).any():
-        text = text.str.normalize("NFC")
-    return text.replace("", None)
+    # The mark keeps a spreadsheet from running a cell.
+    text = text.str.replace(r"^'([=+\-@])", "$1").str.normalize("NFC").replace("", None)
+    return given if text.equals(spellings) else given.replace(spellings, text)

@@ -196,3 +196,13 @@ def test_a_header_may_begin_with_a_blank(read):
     assert read(",T,A\n0,1,-1\n", {}, others=NUMBER).to_dicts() == [{"T": 1, "A": -1}]
     with pytest.raises(InputError, match=r"no column 'id'\. Its columns are '', 'T', 'A'"):
         read(",T,A\nT,1,1\nA,1,2\n", {"id": TEXT}, others=NUMBER)
+
+
+@pytest.mark.parametrize("suffix", ["csv", "parquet"])
+def test_pandas_row_labels_serve_as_a_column_only_if_asked(tmp_path, suffix):
+    frame = pl.DataFrame({"a": [1.0, 0.5], "b": [0.5, 2.0]}).to_pandas().set_axis(["a", "b"])
+    path = tmp_path / f"covariance.{suffix}"
+    getattr(frame, f"to_{suffix}")(path)
+    table = read_table(path, {"id": TEXT}, others=NUMBER, row_labels="id")
+    assert table["id", "a", "b"].rows() == [("a", 1.0, 0.5), ("b", 0.5, 2.0)]
+    assert read_table(path, {}, others=NUMBER).columns == ["a", "b"]
