@@ -32,6 +32,7 @@ def command(
     grain: Annotated[str | None, Option(help="To split in time: the totals' grain.")] = None,
     to: Annotated[str | None, Option(help="To split in time: the finer grain.")] = None,
     week_start: options.WeekStart = None,
+    closed: options.Closed = None,
     out: options.Out = None,
     id_col: options.IdColumn = "unique_id",
     time_col: options.TimeColumn = "ds",
@@ -83,7 +84,9 @@ def command(
             result = allocate(amounts, read_hierarchy(hierarchy, parent_col, child_col), **common)
         else:
             assert grain is not None and to is not None
-            result = allocate_in_time(amounts, grain, to, week_start=week_start, **common)
+            result = allocate_in_time(
+                amounts, grain, to, week_start=week_start, closed=closed or (), notify=say, **common
+            )
     if actual_col in amounts and actual_col not in result:
         say(f"Leaving out {actual_col}: it holds the actual values")
     emit(result, out)

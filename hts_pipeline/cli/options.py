@@ -1,5 +1,6 @@
 """Options that the commands on users' own tables share."""
 
+from datetime import datetime
 from pathlib import Path
 from typing import Annotated
 
@@ -11,6 +12,10 @@ Edges = Annotated[Path | None, Option(help="Edges, in the columns parent and chi
 Whole = Annotated[bool, Option("--round", help="Round to whole units that keep every total.")]
 Window = Annotated[int | None, Option(help="Use only this many of the latest past times.")]
 WeekStart = Annotated[str | None, Option(help="The day on which weeks begin, if not Monday.")]
+Closed = Annotated[
+    list[datetime] | None,
+    Option(formats=["%Y-%m-%d"], help="Across grains: a holiday without rows. May be repeated."),
+]
 Out = Annotated[Path | None, Option(help="Write to this .csv or .parquet file.")]
 IdColumn = Annotated[str, Option(help="The series' ids.", rich_help_panel=_NAMES)]
 TimeColumn = Annotated[str, Option(help="Dates, times or period numbers.", rich_help_panel=_NAMES)]

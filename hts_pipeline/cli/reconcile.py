@@ -50,6 +50,7 @@ def command(
         Option(help="In place of edges: a column an id, and a row of weights that sum to zero."),
     ] = None,
     week_start: options.WeekStart = None,
+    closed: options.Closed = None,
     out: options.Out = None,
     id_col: options.IdColumn = "unique_id",
     time_col: options.TimeColumn = "ds",
@@ -75,12 +76,13 @@ def command(
     from hts_pipeline.cli.inputs import (
         plain_warnings,
         read_bounds,
+        read_covariance,
         read_hierarchy,
         read_series,
         split_names,
     )
     from hts_pipeline.cli.output import check_out, emit, say
-    from hts_pipeline.files import NUMBER, TEXT, read_table
+    from hts_pipeline.files import NUMBER, read_table
     from hts_pipeline.hierarchy import from_constraints
     from hts_pipeline.hierarchy.grids import Columns
     from hts_pipeline.reconciliation.frames import reconcile
@@ -120,7 +122,13 @@ def command(
             if not all(name for name, _ in pairs):
                 raise InputError("Across grains, write a pin as ID@GRAIN, such as Total@year")
             result = reconcile_grains(
-                base, structure, one, pin=pairs, week_start=week_start, **common
+                base,
+                structure,
+                one,
+                pin=pairs,
+                week_start=week_start,
+                closed=closed or (),
+                **common,
             )
         elif structure is None:
             raise InputError("Give the edges with --hierarchy")
@@ -129,7 +137,7 @@ def command(
                 base,
                 structure,
                 names if len(names) > 1 else one,
-                covariance=covariance and read_table(covariance, {id_col: TEXT}, others=NUMBER),
+                covariance=covariance and read_covariance(covariance, id_col),
                 bounds=bounds and read_bounds(bounds, columns, time_format),
                 pin=pin or [],
                 **common,

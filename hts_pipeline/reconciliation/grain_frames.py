@@ -1,6 +1,7 @@
 """Reconcile a table of forecasts at several time grains, across series too if they add up."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
+from datetime import date
 from typing import Any
 
 import numpy as np
@@ -10,10 +11,16 @@ from hts_pipeline.errors import InputError
 from hts_pipeline.hierarchy import CrossTemporal, Hierarchy
 from hts_pipeline.hierarchy.grids import NIXTLA, Columns, Grid
 from hts_pipeline.hierarchy.inputs import as_hierarchy, series_of
+from hts_pipeline.hierarchy.opening import Opening
 from hts_pipeline.hierarchy.tables import Frame, as_text, to_polars, with_values
 from hts_pipeline.reconciliation.cross_temporal import fit_grains
 from hts_pipeline.reconciliation.frames import forecast_columns, moved_interval
-from hts_pipeline.reconciliation.grain_times import elapsed_parts, periods_of, stamped_at_last_step
+from hts_pipeline.reconciliation.grain_times import (
+    elapsed_parts,
+    opening_of,
+    periods_of,
+    stamped_at_last_step,
+)
 from hts_pipeline.reconciliation.method import Need
 from hts_pipeline.reconciliation.past import Past, Record, check_window
 from hts_pipeline.reconciliation.registry import get_method, methods_without
@@ -33,6 +40,7 @@ def reconcile_grains(
     history: Frame | None = None,
     factors: Mapping[str, int] | None = None,
     week_start: str | None = None,
+    closed: Collection[date] = (),
     nonnegative: bool = False,
     pin: Iterable[tuple[str, str]] = (),
     whole: bool = False,
@@ -45,13 +53,15 @@ def reconcile_grains(
 
     Args:
         forecasts: As for `reconcile`, with a column `grain`. The finest grain's times are
-            consecutive, and every whole period within them has a forecast.
+            consecutive, but for weekdays or hours that they always skip. Every whole period within
+            them has a forecast.
         method: By default `wls_var` given residuals, and otherwise `wls_struct`.
         residuals: With a column `grain` too. Those of a grain serve all its periods.
         history: Actual values at the finest grain, for periods already under way.
         factors: Each grain's number of steps, in place of the calendar. A period's time is then
             that of its first step.
         week_start: The day on which weeks begin. Without it they must be stamped on Mondays.
+        closed: Dates without steps, such as holidays among business days.
         pin: (id, grain) pairs that keep their base forecasts.
     """
     table = to_polars(forecasts, "forecasts", [columns.grain, columns.time])
@@ -83,9 +93,12 @@ def reconcile_grains(
     by_fold = numbered.partition_by(columns.cutoff) if columns.cutoff in table else [numbered]
     results: dict[str, np.ndarray] = {}
     records: dict[tuple[str, str], Record] = {}
-    for fold in by_fold:
-        grids = _grids(fold, series, "forecasts", columns)
-        periods = periods_of(grids, factors, week_start)
+    folds = [_grids(fold, series, "forecasts", columns) for fold in by_fold]
+    spacing = factors or opening_of(folds, errors, actuals, week_start, closed)
+    if isinstance(spacing, Opening) and spacing.description:
+        notify(f"Taken as closed: {spacing.description}")
+    for grids in folds:
+        periods = periods_of(grids, spacing, week_start)
         structure = CrossTemporal(series, periods)
         finest = grids[periods.grains[-1]]
         cutoff = None if finest.cutoffs is None else finest.cutoffs[:1]
@@ -102,8 +115,8 @@ def reconcile_grains(
                 known[grain] = next(records[model, grain].known_at(cutoff, window))
             base = {grain: grid.complete(model) for grain, grid in grids.items()}
             elapsed = dict.fromkeys(grids, np.zeros(1))
-            if factors is None:
-                elapsed |= elapsed_parts(periods, actuals, model, models, week_start)
+            if isinstance(spacing, Opening):
+                elapsed |= elapsed_parts(periods, actuals, model, models, spacing)
             remaining = {grain: base[grain] - elapsed[grain] for grain in grids}
             reconciler = fit_grains(structure, method, residuals=known, middle_level=middle_level)
             values: Mapping[str, np.ndarray] = reconciler.apply(

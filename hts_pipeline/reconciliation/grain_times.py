@@ -1,7 +1,8 @@
 """Line up the times of tables at several grains."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from datetime import date
 
 import numpy as np
 import polars as pl
@@ -12,6 +13,7 @@ from hts_pipeline.hierarchy import Periods, from_calendar, from_factors
 from hts_pipeline.hierarchy.calendar import Grain, parse_grains
 from hts_pipeline.hierarchy.grids import Grid, on_one_clock
 from hts_pipeline.hierarchy.naming import first_few
+from hts_pipeline.hierarchy.opening import Opening
 from hts_pipeline.reconciliation.past import (
     Record,
     actual_column,
@@ -45,18 +47,42 @@ def stamped_at_last_step(
     return grid.at(stamps.dt.offset_by(f"{int(span)}us"))
 
 
+def opening_of(
+    folds: Sequence[Mapping[str, Grid]],
+    residuals: Mapping[str, Grid],
+    history: Grid | None,
+    week_start: str | None,
+    closed: Iterable[date],
+) -> Opening:
+    """The steps of the finest grain that are open. One with a past is never taken for closed."""
+    finest = parse_grains(list(folds[0]), week_start)[-1]
+    if any(parse_grains(list(grids), week_start)[-1] != finest for grids in folds):
+        raise InputError(f"Every fold needs the same finest grain; the first has {finest.name}")
+    steps = finest.floor(pl.concat(times_of(grids[finest.name]) for grids in folds))
+    pasts = (grid.times for grid in (residuals.get(finest.name), history) if grid is not None)
+    seen = [finest.floor(own) for own in pasts if own is not None and own.dtype == steps.dtype]
+    return Opening.seen_in(finest, pl.concat([steps, *seen]), closed)
+
+
 def periods_of(
-    grids: Mapping[str, Grid], factors: Mapping[str, int] | None, week_start: str | None
+    grids: Mapping[str, Grid], spacing: Opening | Mapping[str, int], week_start: str | None
 ) -> Periods:
-    """The periods of the finest forecasts, which must be just those of the other forecasts."""
+    """The periods of the finest forecasts, which must be just those of the other forecasts.
+
+    They follow the calendar's open steps, or have a fixed number of steps for each grain.
+    """
     times = {grain: times_of(grid) for grain, grid in grids.items()}
-    if factors is None:
+    if isinstance(spacing, Opening):
         grains = parse_grains(list(grids), week_start)
         times = {g.name: g.starts(times[g.name]) for g in grains}
         steps = times[grains[-1].name]
         started = [grain for grain, own in times.items() if (own[:1] < steps[:1]).item()]
-        periods = from_calendar(steps, list(grids), week_start=week_start, keep_started=started)
+        until = spacing.after(steps).item()
+        periods = from_calendar(
+            steps, list(grids), week_start=week_start, keep_started=started, until=until
+        )
     else:
+        factors = spacing
         if factors.keys() != grids.keys() or 1 not in factors.values():
             raise InputError(f"Give a factor, 1 for the finest, for each of {first_few(grids)}")
         steps = times[min(factors, key=factors.__getitem__)]
@@ -75,20 +101,22 @@ def periods_of(
 
 
 def elapsed_parts(
-    periods: Periods, history: Grid | None, model: str, models: list[str], week_start: str | None
+    periods: Periods, history: Grid | None, model: str, models: list[str], opening: Opening
 ) -> dict[str, Floats]:
     """For each grain whose first period is under way, (series, periods) of what has happened."""
-    finest = Grain.named(periods.grains[-1], week_start)
+    finest = opening.grain
     first = periods.starts[finest.name][:1]
     elapsed = {}
     for grain, starts in periods.starts.items():
         if not (starts[:1] < first).all() or starts.is_empty():
             continue
+        steps, _ = opening.between(starts[:1], first)
+        if steps.is_empty():
+            continue
         problem = f"The {grain} of {starts[0]} began before the first {finest.name} forecast"
         if history is None:
             raise InputError(f"{problem}; give the history since, or drop its rows")
         series = history.hierarchy
-        steps, _ = finest.between(starts[:1], first)
         stamped = history.at(finest.starts(times_of(history)))
         values = checked_history(history, actual_column(history, model, models))
         leaves = at_times(Record(stamped, values), steps)[series.n_uppers :]

@@ -1,7 +1,8 @@
 """Split totals down in time, such as years into months or months into days."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
+from datetime import date
 
 import numpy as np
 import polars as pl
@@ -12,6 +13,7 @@ from hts_pipeline.hierarchy.calendar import Grain, seasons
 from hts_pipeline.hierarchy.grids import MAX_CELLS, NIXTLA, Columns, Grid, long_table
 from hts_pipeline.hierarchy.inputs import series_of
 from hts_pipeline.hierarchy.keys import TOTAL
+from hts_pipeline.hierarchy.opening import Opening
 from hts_pipeline.hierarchy.tables import Frame, as_text, like, to_polars
 from hts_pipeline.reconciliation.allocation import ShareRule, amounts, in_order_of
 from hts_pipeline.reconciliation.method import TooLittleEvidenceError
@@ -47,13 +49,16 @@ def allocate_in_time(
     window: int | None = None,
     whole: bool = False,
     week_start: str | None = None,
+    closed: Collection[date] = (),
     columns: Columns = NIXTLA,
+    notify: Callable[[str], None] = lambda message: None,
 ) -> Frame:
     """Each series' totals at `grain`, split into the steps of the finer grain `to`.
 
     The history or forecasts are at the finer grain. From history, a step weighs what steps alike
     in `by` did within the whole periods there: by default the same month or quarter of the year,
-    the same weekday, or the same hour of the week. `allocate` describes the other arguments.
+    the same weekday, or the same hour of the week. Weekdays and hours that they always skip get no
+    step, and nor do the `closed` dates. `allocate` describes the other arguments.
     """
     rule = ShareRule.checked(history, forecasts, by, proportions, window)
     coarse, fine = (Grain.named(name.lower(), week_start) for name in (grain, to))
@@ -83,7 +88,12 @@ def allocate_in_time(
     fine.check_fits(coarse, pl.concat([starts, coarse.next(starts)]))
     if series.n_nodes * len(starts) * (coarse.seconds // fine.seconds) > MAX_CELLS:
         raise InputError(f"The result would be over the limit of {MAX_CELLS:,} values")
-    steps, groups = _steps(starts, coarse, fine)
+    opening = Opening.seen_in(fine, observed, closed)
+    if opening.description:
+        notify(f"Taken as closed: {opening.description}")
+    steps, groups = _steps(starts, coarse, opening)
+    if (shut := np.setdiff1d(np.arange(len(starts)), groups.of)).size:
+        raise InputError(f"The {grain} of {starts[int(shut[0])]} is closed; drop its total")
     source = source.at(observed)
     keep = grid.present[:, groups.of]
 
@@ -92,7 +102,7 @@ def allocate_in_time(
         if forecasts is None:
             past = checked_history(source, actual_column(source, model, grid.value_names))
             known = next(known_slots(source, None, window))
-            weights = _profile(observed[known], past[:, known], steps, coarse, fine, rule)
+            weights = _profile(observed[known], past[:, known], steps, coarse, opening, rule)
             problem = f"The history has no whole {grain} that shows the share of"
         else:
             values = source.values(matching_column(source, model, grid.value_names))
@@ -124,18 +134,23 @@ def _usual_season(coarse: Grain, fine: Grain) -> tuple[str, ...]:
     return ("hour",) if coarse.name == "day" else _USUAL_SEASON[fine.name]
 
 
-def _steps(starts: pl.Series, coarse: Grain, fine: Grain) -> tuple[pl.Series, Groups]:
-    """The fine steps of the periods that begin at `starts`, and the period of each."""
-    steps, period = fine.between(starts, coarse.next(starts))
+def _steps(starts: pl.Series, coarse: Grain, opening: Opening) -> tuple[pl.Series, Groups]:
+    """The open steps of the periods that begin at `starts`, and the period of each."""
+    steps, period = opening.between(starts, coarse.next(starts))
     return steps, Groups(period, len(starts))
 
 
 def _profile(
-    times: pl.Series, past: Floats, steps: pl.Series, coarse: Grain, fine: Grain, rule: ShareRule
+    times: pl.Series,
+    past: Floats,
+    steps: pl.Series,
+    coarse: Grain,
+    opening: Opening,
+    rule: ShareRule,
 ) -> Floats:
     """(series, steps): what steps of the same season weighed, NaN where none was seen."""
     floors = coarse.floor(times)
-    whole_steps, periods = _steps(floors.unique(maintain_order=True), coarse, fine)
+    whole_steps, periods = _steps(floors.unique(maintain_order=True), coarse, opening)
     values = np.full((len(whole_steps), len(past)), np.nan)
     values[whole_steps.search_sorted(times).to_numpy()] = past.T
     usable = ~np.isnan(periods.sums(values))[periods.of]

@@ -15,6 +15,10 @@ FILES = {
     "wrong.csv": "unique_id,ds,y\nT,2023-01-01,9\nA,2023-01-01,1\nB,2023-01-01,3\n",
     "bounds.csv": "unique_id,lower,upper\nA,,4\n",
     "variances.csv": "unique_id,variance\nA,1\nB,1\nT,4\n",
+    "pandas.csv": ",A,B,T\nA,1,0,0\nB,0,1,0\nT,0,0,4\n",
+    "r.csv": '"","T","A","B"\n"T",4,0,0\n"A",0,1,0\n"B",0,0,1\n',
+    "workdays.csv": "unique_id,grain,ds,m\nx,day,2024-03-28,1\nx,day,2024-04-01,2\n"
+    "x,week,2024-04-01,9\nx,day,2024-04-02,3\n",
     "rules.csv": "A,B,T\n1,1,-1\n",
     "renamed.csv": "Shop;Day;m\nB;1;3\nT;1;10,0\nA;1;4\n",
     "total.csv": "ds,m\n2024-01-01,10\n",
@@ -56,6 +60,13 @@ def hts(tmp_path, monkeypatch, capsys):
         (f"{RECONCILE} --method ols --pin T --round", [4, 10, 6]),
         (f"{RECONCILE} --method ols --bounds bounds.csv", [4.5, 8.5, 4]),
         (f"{RECONCILE} --covariance variances.csv", [3.5, 8, 4.5]),
+        (f"{RECONCILE} --covariance pandas.csv", [3.5, 8, 4.5]),
+        (f"{RECONCILE} --covariance r.csv", [3.5, 8, 4.5]),
+        (
+            "reconcile workdays.csv --pin x@week --closed 2024-03-29 "
+            "--closed 2024-04-03 --closed 2024-04-04 --closed 2024-04-05",
+            [1, 4, 9, 5],
+        ),
         ("reconcile base.csv --constraints rules.csv --method ols", [4, 9, 5]),
         (
             "reconcile renamed.csv --hierarchy edges.csv --id-col shop --time-col day",
