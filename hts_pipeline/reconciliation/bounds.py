@@ -16,6 +16,7 @@ from hts_pipeline.errors import InputError
 from hts_pipeline.hierarchy import Hierarchy
 from hts_pipeline.reconciliation.covariance import Covariance
 from hts_pipeline.reconciliation.holding import Hold, Holder
+from hts_pipeline.reconciliation.many_bounds import settle_together
 from hts_pipeline.reconciliation.projection import Projection
 
 # Relative to each node's variance. The later ones serve when the first makes no headway.
@@ -26,6 +27,7 @@ _PATIENCE = 5
 _MAX_PIVOTS = 2000
 _POLISHES = 6
 _TINY = 1e-300
+_MANY_NODES = 1_000
 
 
 class ContradictionError(InputError):
@@ -47,6 +49,13 @@ def project_within(
     """The nearest (nodes, columns) that add up and stay within the bounds."""
     values = hierarchy.aggregate(projection(base)[hierarchy.n_uppers :])
     outside = (values < bounds.lower) | (values > bounds.upper)
+    if (
+        outside.any()
+        and hierarchy.n_nodes > _MANY_NODES
+        and not _binds_uppers(hierarchy, bounds.lower, bounds.upper)
+    ):
+        values, settled = settle_together(projection, values, bounds.lower, bounds.upper)
+        outside[:, settled] = False
     if outside.any():
         holder = Holder(projection, sparse.eye_array(hierarchy.n_nodes, format="csr"))
         holder.expect(np.flatnonzero(outside.any(axis=1)))

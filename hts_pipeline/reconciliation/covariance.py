@@ -127,19 +127,19 @@ def shrinkage_intensity(unit: Floats) -> float:
 def _moments(hierarchy: Hierarchy, residuals: Floats) -> tuple[Floats, Ints, Floats]:
     """The residuals with zeros in the gaps and no empty times; each row's count and mean square."""
     filled = residuals if residuals.strides[1] == residuals.itemsize else residuals.copy()
-    counts = np.full(len(filled), filled.shape[1])
-    squares = np.einsum("ij,ij->i", filled, filled)
-    if np.isnan(squares).any():
-        missing = np.isnan(filled)
-        counts -= np.count_nonzero(missing, axis=1)
-        filled = filled.compress(~missing.all(axis=0), axis=1)
-        filled[np.isnan(filled)] = 0
-        squares = np.einsum("ij,ij->i", filled, filled)
+    series, times = filled.shape
+    counts = np.full(series, times)
+    if (gaps := np.flatnonzero(np.isnan(filled))).size:
+        filled = filled.copy()
+        filled.ravel()[gaps] = 0
+        counts -= np.bincount(gaps // times, minlength=series)
+        if not (seen := np.bincount(gaps % times, minlength=times) < series).all():
+            filled = filled.compress(seen, axis=1)
     if (short := np.flatnonzero(counts < MIN_RESIDUALS)).size:
         raise TooLittleEvidenceError(
             f"Fewer than {MIN_RESIDUALS} residuals for {hierarchy.name(short)}"
         )
-    return filled, counts, squares / counts
+    return filled, counts, np.einsum("ij,ij->i", filled, filled) / counts
 
 
 def _copies(hierarchy: Hierarchy, residuals: Floats) -> tuple[Ints, Ints]:

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable
+from itertools import pairwise
 
 import numpy as np
 from scipy import sparse
@@ -83,6 +84,20 @@ class Projection:
             variances -= np.einsum("ij,ij->i", self._shift(self.solve(units)), self._shift(units))
         return np.maximum(variances, 0)
 
+    def among(self, rows: Ints) -> Callable[[Floats], Floats]:
+        """Multiplies (rows, columns) by those rows and columns of the projected covariance."""
+        diagonal, factor = self.covariance.diagonal[rows, None], self.covariance.factor[rows]
+        transposed = sparse.csr_array(self._transposed)[rows]
+        constraints, loadings = transposed.T, self._loadings
+
+        def times(columns: Floats) -> Floats:
+            shared = factor.T @ columns
+            pulls = self.solve(constraints @ (diagonal * columns) + loadings @ shared)
+            own = diagonal * (columns - transposed @ pulls)
+            return own + factor @ (shared - loadings.T @ pulls)
+
+        return times
+
     def _shift(self, multipliers: Floats) -> Floats:
         shift = self._transposed @ multipliers
         shift *= self.covariance.diagonal[:, None]
@@ -150,17 +165,21 @@ def check_factor_size(hierarchy: Hierarchy) -> None:
         return
     overlaps = hierarchy.magnitudes @ hierarchy.magnitudes.T
     order = _elimination_order(overlaps)
-    later = sparse.triu(overlaps[order][:, order], k=1, format="csr")
+    later = sparse.triu(overlaps[order][:, order], k=1, format="csr").sorted_indices()
     # Eliminating a constraint links all its later neighbours, and the first of them inherits those.
     inherited: defaultdict[int, list[Ints]] = defaultdict(list)
     entries = 0
-    for row, own in enumerate(np.split(later.indices, later.indptr[1:-1])):
-        linked = np.unique(np.concatenate([own, *inherited.pop(row, [])]))
+    for row, (first, last) in enumerate(pairwise(later.indptr.tolist())):
+        linked = later.indices[first:last]
+        if row in inherited:
+            linked = np.concatenate([linked, *inherited.pop(row)])
+            linked.sort()
+            linked = linked[np.append(True, linked[1:] != linked[:-1])]
         entries += len(linked)
         if entries + len(linked) ** 2 / 2 > MAX_FACTOR_ENTRIES:
             raise InputError(
                 f"These {hierarchy.n_uppers:,} totals cross too much to solve within the limit of "
                 f"{MAX_FACTOR_ENTRIES:,} entries; drop some of the finest groupings"
             )
-        if linked.size:
+        if linked.size > 1:
             inherited[linked[0]].append(linked[1:])

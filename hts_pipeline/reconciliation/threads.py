@@ -5,7 +5,6 @@ on a busy machine, and changes how sums are rounded.
 """
 
 from collections.abc import Callable
-from contextvars import ContextVar
 from functools import cache, wraps
 from typing import ParamSpec, TypeVar
 
@@ -14,20 +13,14 @@ from threadpoolctl import ThreadpoolController
 P = ParamSpec("P")
 T = TypeVar("T")
 
-_limited = ContextVar("limited", default=False)
-
 
 def on_one_thread(function: Callable[P, T]) -> Callable[P, T]:
     @wraps(function)
     def limited(*args: P.args, **kwargs: P.kwargs) -> T:
-        if _limited.get():
+        if all(library.num_threads == 1 for library in _libraries().lib_controllers):
             return function(*args, **kwargs)
-        token = _limited.set(True)
-        try:
-            with _libraries().limit(limits=1):
-                return function(*args, **kwargs)
-        finally:
-            _limited.reset(token)
+        with _libraries().limit(limits=1):
+            return function(*args, **kwargs)
 
     return limited
 

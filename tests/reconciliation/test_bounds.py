@@ -1,11 +1,12 @@
 import numpy as np
+import polars as pl
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import linalg, optimize
 
 import hts_pipeline as hts
-from hts_pipeline.reconciliation import holding
+from hts_pipeline.reconciliation import bounds, holding, many_bounds
 from hts_pipeline.reconciliation.rounding import round_tree
 from tests.reconciliation.support import (
     PAIR,
@@ -30,20 +31,49 @@ def problem(seed, method):
     return rng, reconciler, summing, dense_covariance(method, summing, history - fitted)
 
 
-@pytest.fixture(params=[0, 400], ids=["refactored", "updated"], scope="module")
-def both_routes(request):
+@pytest.fixture(params=["refactored", "updated", "together"], scope="module")
+def every_route(request):
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(holding, "_UPDATE_ROWS", request.param)
+        patch.setattr(holding, "_UPDATE_ROWS", 0 if request.param == "refactored" else 400)
+        patch.setattr(bounds, "_MANY_NODES", 0 if request.param == "together" else 1000)
         yield
 
 
 @given(seed=seeds, method=methods)
-def test_non_negative_equals_lawson_hanson(both_routes, seed, method):
+def test_non_negative_equals_lawson_hanson(every_route, seed, method):
     rng, reconciler, summing, covariance = problem(seed, method)
     base = rng.normal(1, 4, len(summing))
     whiten = np.linalg.inv(linalg.cholesky(covariance, lower=True))
     expected = summing @ optimize.nnls(whiten @ summing, whiten @ base)[0]
     np.testing.assert_allclose(reconciler.apply(base, nonnegative=True), expected, atol=1e-7)
+
+
+@pytest.mark.parametrize("method", ["ols", "wls_var", "mint_shrink"])
+@pytest.mark.parametrize("harsh", [False, True])
+def test_many_bounds_on_leaves_settle_together_as_they_do_apart(monkeypatch, method, harsh):
+    rng = np.random.default_rng(0)
+    keys = pl.DataFrame(np.indices((40, 30)).reshape(2, -1), ["item", "shop"], orient="col")
+    hierarchy = hts.from_keys(keys, "item*shop")
+    residuals = rng.normal(size=(hierarchy.n_nodes, 30)) * rng.lognormal(
+        size=(hierarchy.n_nodes, 1)
+    )
+    reconciler = hts.fit(hierarchy, method, residuals=residuals + rng.normal(size=30))
+    base = hierarchy.sizes[:, None] + rng.normal(0, 1 + 30 * harsh, (hierarchy.n_nodes, 3))
+    upper = np.where(hierarchy.sizes == 1, rng.choice([0, *range(2, 20)], len(base)), np.inf)
+    outcomes = []
+
+    def watched(*arguments):
+        outcomes.append(many_bounds.settle_together(*arguments))
+        return outcomes[-1]
+
+    monkeypatch.setattr(bounds, "settle_together", watched)
+    together = reconciler.apply(base, nonnegative=True, upper=upper)
+    assert harsh or outcomes[0][1].all()
+    alone = reconciler.apply(base[:, 1], nonnegative=True, upper=upper)
+    np.testing.assert_allclose(alone, together[:, 1], atol=1e-10)
+    monkeypatch.setattr(bounds, "_MANY_NODES", 10**6)
+    apart = reconciler.apply(base, nonnegative=True, upper=upper)
+    np.testing.assert_allclose(together, apart, atol=1e-8)
 
 
 def random_bounds(rng, summing, feasible):
@@ -75,7 +105,7 @@ def check_bounded(seed, method, feasible):
 
 
 @given(seed=seeds, method=methods, feasible=st.booleans())
-def test_bounds_reach_the_optimum_or_are_refused(both_routes, seed, method, feasible):
+def test_bounds_reach_the_optimum_or_are_refused(every_route, seed, method, feasible):
     check_bounded(seed, method, feasible)
 
 
@@ -117,7 +147,7 @@ def test_small_cases(method, base, options, expected):
 
 
 @pytest.mark.parametrize("size", [1e-3, 1, 1e3])
-def test_pins_move_series_that_were_never_wrong(both_routes, size):
+def test_pins_move_series_that_were_never_wrong(every_route, size):
     hierarchy = hts.from_edges(RAGGED)
     residuals = np.outer([1, size, 1, 0, 0], [1, -1])
     reconciler = hts.fit(hierarchy, "wls_var", residuals=residuals)
