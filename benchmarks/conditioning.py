@@ -3,8 +3,8 @@
 python -m benchmarks.conditioning mixcond tdcond extreme temporal store stores
 
 Both sides return equally many joint draws of every node. We also return pmfs, moments and
-quantiles, and the peer returns pmfs where it can. Our draws stay compact, unless a race widens them
-to 64 bits. Each side's fastest repeat counts. The error is the root mean square distance of the
+quantiles, and the peer returns pmfs where it can. Every draw of ours is read as int64, a node at a
+time unless a race asks for one array. Each side's fastest repeat counts. The error is the root mean square distance of the
 means from the reference, in its standard deviations.
 """
 
@@ -53,7 +53,9 @@ def ours(case: cases.Case, race: Race) -> Run:
             draws=race.draws,
             particles=particles,
         )
-        draws = result.draws if race.widen else result.compact_draws
+        draws = result.draws
+        for _ in [np.asarray(draws)] if race.widen else draws:
+            pass
         ess = float(result.ess.min())
         if race.method == "mixcond":
             # The draws are a subset of the particles, so this errs on the low side.

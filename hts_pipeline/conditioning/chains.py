@@ -138,7 +138,9 @@ class _Chains:
         """Symmetric steps. Some are differences of a leaf's own draws, which can cross a hole."""
         size, margins = self.values.shape[1], [self.target.leaves[leaf] for leaf in leaves]
         if self.random.random() < 0.2:
-            step = np.subtract(*margins[0].draw(2 * size, self.random).reshape(2, size))
+            step = np.subtract(
+                *margins[0].draw(2 * size, self.random).reshape(2, size), dtype=float
+            )
         else:
             step = self.random.uniform(-3 * scale, 3 * scale, size)
         if any(margin.is_count for margin in margins):

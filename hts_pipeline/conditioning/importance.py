@@ -10,13 +10,14 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from hts_pipeline.arrays import Floats, Ints
+from hts_pipeline.conditioning.choosing import narrowest
 from hts_pipeline.conditioning.target import Block, Target
 
 
 @dataclass(frozen=True)
 class Particles:
-    leaves: Floats
-    """(leaves, particles): equally likely, in random order."""
+    leaves: np.ndarray
+    """(leaves, particles): equally likely, in random order. Counts are as narrow as their sum."""
     ess: float
     hardest: Ints
     """The totals that cost the most of the effective sample size."""
@@ -37,7 +38,10 @@ def importance_sample(target: Target, size: int, random: np.random.Generator) ->
 
     It is zero if some total allows none of the particles.
     """
-    values = np.empty((len(target.leaves), size))
+    largest = sum(margin.largest for margin in target.leaves)
+    values = np.empty(
+        (len(target.leaves), size), narrowest(int(largest)) if largest < np.inf else float
+    )
     for leaf, margin in enumerate(target.leaves):
         values[leaf] = margin.draw(size, random)
     groups: list[_Group] = []
@@ -59,7 +63,9 @@ def importance_sample(target: Target, size: int, random: np.random.Generator) ->
             group.logs += total.log_density(target.aggregation[rows] @ values)
         else:
             rows = np.array([total])
-            group.logs += target.totals[total].log_density(values[under].sum(axis=0))
+            group.logs += target.totals[total].log_density(
+                values[under].sum(axis=0, dtype=values.dtype)
+            )
         if not (after := _kish(group.logs)):
             return Particles(values, 0.0, rows)
         if after / before < least:
@@ -102,12 +108,12 @@ def _kish(logs: Floats) -> float:
     return float(weights.sum() ** 2 / (weights @ weights))
 
 
-def _resample(group: _Group, values: Floats, random: np.random.Generator) -> None:
+def _resample(group: _Group, values: np.ndarray, random: np.random.Generator) -> None:
     """Systematic resampling, shuffled so that groups are paired at random."""
     size = len(group.logs)
     running = np.exp(group.logs - group.logs.max()).cumsum()
     edges = np.minimum(running / running[-1] * size + random.random(), size).astype(np.int64)
-    group.picked = np.arange(size).repeat(np.diff(edges, prepend=0))
+    group.picked = np.bincount(edges, minlength=size)[:size].cumsum()
     random.shuffle(group.picked)
     for leaf in group.leaves:
-        values[leaf] = values[leaf].take(group.picked)
+        values[leaf] = values[leaf].take(group.picked, mode="clip")

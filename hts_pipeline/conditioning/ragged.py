@@ -25,6 +25,6 @@ def frequencies(values: Ints) -> tuple[Ints, Ints]:
     low = values.min()
     if values.max() - low > len(values):
         return np.unique(values, return_counts=True)
-    counts = np.bincount(values - low)
+    counts = np.bincount(values - low if low else values)
     seen = counts.nonzero()[0]
     return seen + low, counts[seen]

@@ -8,9 +8,10 @@ import numpy as np
 import polars as pl
 
 from hts_pipeline.arrays import Floats, Ints
+from hts_pipeline.conditioning.draws import CountDraws
 from hts_pipeline.conditioning.errors import check_limit
 from hts_pipeline.conditioning.forecasts import Layout
-from hts_pipeline.conditioning.tally import MAX_PMF_VALUES, fitting
+from hts_pipeline.conditioning.tally import MAX_PMF_VALUES
 from hts_pipeline.errors import InputError
 from hts_pipeline.hierarchy.tables import Frame
 
@@ -45,14 +46,11 @@ class Conditioned:
     def ids(self) -> tuple[str, ...]:
         return self.layout.hierarchy.ids
 
-    @cached_property
-    def draws(self) -> np.ndarray:
-        """(nodes, slots, draws), as int64 or float64. Each draw adds up."""
+    @property
+    def draws(self) -> np.ndarray | CountDraws:
+        """(nodes, slots, draws), as float64 or, for counts, int64. Each draw adds up."""
         stored = self.compact_draws
-        if stored.dtype.kind == "f":
-            return stored
-        remedy = "ask for fewer, or take parts of compact_draws"
-        return stored.astype(fitting(stored.shape, np.int64, remedy), copy=False)
+        return stored if stored.dtype.kind == "f" else CountDraws(stored)
 
     def summary(self) -> Frame:
         """The id, any time, `mean`, `sd`, the quantiles and `ess`, which is empty if exact."""
@@ -83,7 +81,7 @@ class Conditioned:
         """The draws as a long table: the id, any time, `sample` and `value`."""
         check_limit(self.compact_draws.size, MAX_TABLE_ROWS, "rows of draws", "ask for fewer")
         cells, numbers = np.divmod(np.arange(self.draws.size), max(self.draws.shape[-1], 1))
-        return self._table(cells, {"sample": numbers, "value": self.draws})
+        return self._table(cells, {"sample": numbers, "value": self.draws[...]})
 
     @cached_property
     def _sorted_pmfs(self) -> tuple[Ints, Ints, Floats]:

@@ -23,11 +23,12 @@ def buis(forecasts: Forecasts, request: Request) -> Tally:
     is_count = forecasts.sums_counts
     tally = Tally(forecasts.layout, request, counts=bool(is_count.all()))
     forecasts = centred(forecasts)
+    summing = hierarchy.summing.astype(np.int8)  # So that the sums keep the leaves' type.
     for slot in range(forecasts.layout.slots):
         margins = [Margin.of(forecasts, row, slot) for row in range(top, hierarchy.n_nodes)]
         target = Target.of(forecasts, slot, hierarchy.aggregation, margins)
         leaves, tally.ess[slot] = sample(target, request.particles, tally)
-        tally.add_particles(slot, hierarchy.summing @ leaves, is_count[:, slot])
+        tally.add_particles(slot, summing @ leaves, is_count[:, slot])
     return tally
 
 
@@ -39,9 +40,10 @@ def check_particles(nodes: int, particles: int) -> None:
 def sample(target: Target, size: int, tally: Tally) -> tuple[Floats, float]:
     """Equally likely (leaves, particles) in random order, and their effective number."""
     leaves, ess = _sample(target, size, tally)
-    surprise, rows = target.surprise(leaves[:, :_INSPECTED])
-    if surprise > tally.surprise:
-        tally.surprise, tally.surprising = surprise, target.name(rows)
+    if target.may_have_valleys:
+        surprise, rows = target.surprise(leaves[:, :_INSPECTED])
+        if surprise > tally.surprise:
+            tally.surprise, tally.surprising = surprise, target.name(rows)
     return leaves, ess
 
 

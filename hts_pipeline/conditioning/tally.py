@@ -73,7 +73,7 @@ class Tally:
         pmfs = []
         for row, values in enumerate(particles):
             if is_count[row]:
-                distinct, counts = frequencies(values.astype(np.int64))
+                distinct, counts = frequencies(values.astype(np.int64, copy=False))
                 cells = np.full(len(counts), row * self.layout.slots + slot)
                 pmfs.append((cells, distinct, counts / len(values)))
                 self.make_room(distinct[-1])

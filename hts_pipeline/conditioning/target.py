@@ -2,32 +2,38 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 from scipy import sparse
 
 from hts_pipeline.arrays import Floats, Ints
+from hts_pipeline.conditioning.choosing import narrowest
 from hts_pipeline.conditioning.errors import check_limit
 from hts_pipeline.conditioning.forecasts import Forecasts
 from hts_pipeline.conditioning.splitting import draw
-from hts_pipeline.conditioning.sums import DEEP, Sum
+from hts_pipeline.conditioning.sums import DEEP, SHALLOW, Sum
 
 MAX_CORRELATED = 5_000
 _MAX_TABLE = 5_000
 _LEAST_EIGENVALUE = 1e-9
+
+Density = Callable[[Floats], Floats]
+Draw = Callable[[int, np.random.Generator], np.ndarray]
 
 
 @dataclass(frozen=True)
 class Margin:
     """One node's own forecast."""
 
-    log_density: Callable[[Floats], Floats]
-    draw: Callable[[int, np.random.Generator], Floats]
+    log_density: Density
+    draw: Draw
     variance: float
     is_count: bool
     peak: float
     """The greatest log density."""
+    largest: float = np.inf
+    """The greatest draw of a tabulated count."""
 
     @classmethod
     def of(cls, forecasts: Forecasts, row: int, slot: int) -> "Margin":
@@ -35,7 +41,27 @@ class Margin:
         low, high = forecasts.window(DEEP)[:, row, slot]
         is_count = bool(forecasts.is_count[row, slot])
         if is_count and high - low < _MAX_TABLE and not forecasts.is_normal[row, slot]:
-            return cls.tabulated(low, family.log_density(member, np.arange(low, high + 1)))
+            first, last = forecasts.window(SHALLOW)[:, row, slot]
+
+            @cache
+            def draws() -> Draw:
+                return _drawing(
+                    first, np.exp(family.log_density(member, np.arange(first, last + 1)))
+                )
+
+            @cache
+            def densities() -> Density:
+                return _looking_up(low, family.log_density(member, np.arange(low, high + 1)))
+
+            # Most leaves are only drawn and most totals only weighed, so each table waits.
+            return cls(
+                lambda x: densities()(x),
+                lambda size, random: draws()(size, random),
+                forecasts.moments[1, row, slot],
+                True,
+                forecasts.peaks[row, slot],
+                last,
+            )
         density, sample = partial(family.log_density, member), partial(family.draw, member)
         # Only among counts is a Gaussian held to whole numbers, which may miss its top.
         reaches_top = forecasts.is_normal[row, slot] and not forecasts.has_count_leaves
@@ -44,21 +70,23 @@ class Margin:
 
     @classmethod
     def of_sum(cls, total: Sum) -> "Margin":
+        mass, steps = total.mass[0] / total.mass.sum(), np.arange(total.width)
         with np.errstate(divide="ignore"):
-            return cls.tabulated(total.low, np.log(total.mass[0] / total.mass.sum()))
+            logs = np.log(mass)
+        variance = float(mass @ (steps - mass @ steps) ** 2)
+        density, sample = _looking_up(total.low, logs), _drawing(total.low, mass)
+        return cls(density, sample, variance, True, logs.max(), total.low + total.width)
 
-    @classmethod
-    def tabulated(cls, low: float, logs: Floats) -> "Margin":
-        """From the log probabilities of low, low + 1 and so on."""
-        mass, steps = np.exp(logs), np.arange(len(logs))
-        padded = np.concatenate([[-np.inf], logs, [-np.inf]])
-        return cls(
-            lambda x: padded.take((x - (low - 1)).astype(np.int64), mode="clip"),
-            lambda size, random: draw(mass[None], size, random)[0] + float(low),
-            float(mass @ (steps - mass @ steps) ** 2),
-            True,
-            logs.max(),
-        )
+
+def _looking_up(low: float, logs: Floats) -> Density:
+    """From the log probabilities of low, low + 1 and so on."""
+    padded = np.concatenate([[-np.inf], logs, [-np.inf]])
+    return lambda x: padded.take(x.astype(np.int64, copy=False) - int(low - 1), mode="clip")
+
+
+def _drawing(low: float, mass: Floats) -> Draw:
+    least = narrowest(int(low) + len(mass))(low)
+    return lambda size, random: draw(mass[None], size, random)[0] + least
 
 
 @dataclass(frozen=True)
@@ -89,6 +117,7 @@ class Target:
     """The totals that are independent of all others, by row."""
     blocks: Sequence[Block]
     name: Callable[[Ints], str]
+    may_have_valleys: bool = True
 
     @classmethod
     def of(
@@ -97,7 +126,8 @@ class Target:
         blocks = _blocks(forecasts, slot)
         alone = set(range(aggregation.shape[0])).difference(*(block.rows for block in blocks))
         totals = {row: Margin.of(forecasts, row, slot) for row in sorted(alone)}
-        return cls(aggregation, leaves, totals, blocks, partial(forecasts.layout.name, slot=slot))
+        name = partial(forecasts.layout.name, slot=slot)
+        return cls(aggregation, leaves, totals, blocks, name, forecasts.has_tables)
 
     def surprise(self, leaves: Floats) -> tuple[float, Ints]:
         """How far the worst node's log density lies below its peak, and the totals concerned.

@@ -182,6 +182,30 @@ def test_work_over_the_limits_is_refused():
         condition(forecasts, PAIR, "buis", particles=10**12)
 
 
+def test_draws_of_counts_behave_as_a_wide_array():
+    forecasts = dict(zip(PAIR.ids, map(Poisson, (3000, 1000, 2000)), strict=True))
+    result = condition(forecasts, PAIR, draws=50)
+    draws, wide = result.draws, result.compact_draws.astype(np.int64)
+    assert result.compact_draws.dtype == np.int16
+    for use in (
+        lambda d: d * d - 1000 * d,
+        lambda d: np.asarray(d) ** 2,
+        lambda d: np.einsum("ijk,ijk->i", d, d),
+        lambda d: np.concatenate([d, d]) * 99,
+        lambda d: [row**2 for row in d],
+        lambda d: d.T * 99,
+        lambda d: d.max(axis=2) ** 2,
+        lambda d: np.sum(d, axis=0) ** 2,
+        lambda d: np.mean(d, axis=2),
+        lambda d: np.quantile(d, 0.9, axis=2),
+        lambda d: d[d > 2500],
+        lambda d: (d.shape, d.dtype.str, len(d)).__repr__(),
+    ):
+        np.testing.assert_array_equal(use(draws), use(wide), strict=True)
+    with pytest.raises(TypeError, match="read-only"):
+        draws += 1
+
+
 def test_arithmetic_on_many_draws_does_not_overflow():
     forecasts = {"T": Normal(20_000, 0), "a": Poisson(20_000), "b": Poisson(0)}
     result = condition(forecasts, PAIR, draws=6_000_000)
