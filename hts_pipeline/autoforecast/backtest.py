@@ -14,7 +14,8 @@ FOLDS = 4
 _MOST_ORIGINS, _FEWEST_ORIGINS = 60, 8
 # Large hierarchies get fewer origins and residuals, so that each model keeps about this many.
 _FORECAST_CELLS, _RESIDUAL_CELLS = 10_000_000, 2_000_000
-_LONGEST_WINDOW = 20_000
+LONGEST_WINDOW = 20_000
+SPREAD_SCORES = np.linspace(-3, 3, 17)
 
 
 @dataclass(frozen=True)
@@ -47,7 +48,7 @@ class Plan:
     def window(self) -> int:
         """The periods that a model is fitted on. The shape of a day changes through the year."""
         usual = 8 * self.season if self.frequency.days < 1 else 0
-        return min(max(usual, 3 * self.season, 1000), _LONGEST_WINDOW)
+        return min(max(usual, 3 * self.season, 1000), LONGEST_WINDOW)
 
 
 def make_plan(
@@ -86,6 +87,9 @@ class Run:
     """(horizon,)"""
     residuals: Floats
     """(folds, times): one-step errors just before each fold's first origin; NaN if none."""
+    spread: Floats | None = None
+    """(horizon, `SPREAD_SCORES`): the model's own quantiles at these normal scores, less `future`.
+    NaN for a series whose model has none."""
 
 
 def run_series(
@@ -103,7 +107,7 @@ def run_series(
     for number, origins in enumerate(plan.folds):
         cutoff, is_future = origins[0], origins[0] == len(y)
         steps = plan.horizon if is_future else plan.reach
-        start = max(begins, cutoff - _LONGEST_WINDOW)
+        start = max(begins, cutoff - LONGEST_WINDOW)
         ahead = slice(start, origins[-1] + steps)
         calendar = plan.holidays[:, ahead]
         if len(plan.waves) and cutoff - start >= 700 * plan.season / 7:
@@ -119,7 +123,7 @@ def run_series(
             known = [adjusted[first - start : max(origin - start, 0)] for origin in origins]
             outcome = _try_model(name, fit, known, steps, plan.seasons)
             if outcome is None:
-                paths, fitted = _naive(known, steps)
+                paths, fitted = naive(known, steps)
                 failed |= {name} if is_future else set()
             else:
                 fit, paths, fitted = outcome
@@ -145,7 +149,7 @@ def _try_model(
     if len(known[0]) < LEAST_HISTORY[name]:
         return None
     if np.ptp(known[0]) == 0:
-        return None, *_naive(known, steps)
+        return None, *naive(known, steps)
     try:
         with warnings.catch_warnings(action="ignore"):
             fit = fit or fit_model(name, known[0], seasons)
@@ -159,6 +163,6 @@ def _try_model(
     return fit, paths, np.where(np.isfinite(fitted), fitted, np.nan)
 
 
-def _naive(known: list[Floats], steps: int) -> tuple[list[Floats], Floats]:
+def naive(known: list[Floats], steps: int) -> tuple[list[Floats], Floats]:
     paths = [np.full(steps, history[-1] if len(history) else 0.0) for history in known]
     return paths, np.append(np.nan, known[0])[:-1]

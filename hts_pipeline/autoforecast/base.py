@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import fields
 from hashlib import blake2b
 
 import numpy as np
@@ -10,8 +9,9 @@ from joblib import Parallel, cpu_count, delayed
 from threadpoolctl import threadpool_limits
 
 from hts_pipeline.arrays import Floats
-from hts_pipeline.autoforecast.backtest import Plan, Run, run_series
-from hts_pipeline.autoforecast.models import ENSEMBLE, ensemble_members
+from hts_pipeline.autoforecast.backtest import SPREAD_SCORES, Plan, Run, run_series
+from hts_pipeline.autoforecast.models import ENSEMBLE, STRUCTURAL_FORMS, ensemble_members
+from hts_pipeline.autoforecast.structural import run_structural
 from hts_pipeline.hierarchy import Hierarchy
 
 Progress = Callable[[str, int, int], None]
@@ -52,14 +52,9 @@ def base_forecasts(
             work.setdefault(key, (values[row], covariates[row], names, plan))
             users.setdefault(key, []).append((level, row))
 
-    shapes = (
-        (plan.reach, len(plan.past_origins)),
-        (plan.horizon,),
-        (len(plan.folds), plan.residuals),
-    )
     runs = {
-        candidate: Run(*(np.empty((hierarchy.n_nodes, *shape)) for shape in shapes))
-        for candidate in candidates
+        candidate: _blank_run(hierarchy.n_nodes, plan, models)
+        for candidate, models in candidates.items()
     }
     fallbacks: dict[str, list[int]] = {}
     outcomes = zip(_run_all(list(work.values()), jobs), users.values(), strict=True)
@@ -68,22 +63,45 @@ def base_forecasts(
             for model in failed:
                 fallbacks.setdefault(model, []).append(row)
             for candidate, models in candidates.items():
-                for array in fields(Run):
-                    each = [getattr(by_model[part], array.name) for part in parts(models[level])]
-                    getattr(runs[candidate], array.name)[row] = sum(each) / len(each)
+                for name, array in vars(runs[candidate]).items():
+                    each = [getattr(by_model[part], name) for part in parts(models[level])]
+                    if each[0] is not None:
+                        array[row] = sum(each) / len(each)
         progress(f"Fitting {plan.frequency.name} series", done, len(work))
     return runs, fallbacks
 
 
+def _blank_run(nodes: int, plan: Plan, models: Mapping[str, str]) -> Run:
+    has_spread = any(model in STRUCTURAL_FORMS for model in models.values())
+    return Run(
+        np.empty((nodes, plan.reach, len(plan.past_origins))),
+        np.empty((nodes, plan.horizon)),
+        np.empty((nodes, len(plan.folds), plan.residuals)),
+        np.full((nodes, plan.horizon, len(SPREAD_SCORES)), np.nan) if has_spread else None,
+    )
+
+
+def _run_one(
+    y: Floats, covariates: Floats, names: tuple[str, ...], plan: Plan
+) -> tuple[dict[str, Run], set[str]]:
+    others = tuple(name for name in names if name not in STRUCTURAL_FORMS)
+    runs, failed = run_series(y, covariates, others, plan) if others else ({}, set())
+    for name in STRUCTURAL_FORMS.keys() & names:
+        runs[name], fell_back = run_structural(STRUCTURAL_FORMS[name], y, covariates, plan)
+        failed |= {name} if fell_back else set()
+    return runs, failed
+
+
 def _run_all(work: Sequence[_Job], jobs: int | None) -> Iterator[tuple[dict[str, Run], set[str]]]:
     """Start in this process, and hand the rest to workers once it is clear that they pay."""
-    import statsforecast.models  # noqa: F401 (not to be timed as work)
+    if any(set(names) - STRUCTURAL_FORMS.keys() for _, _, names, _ in work):
+        import statsforecast.models  # noqa: F401 (not to be timed as work)
 
     workers = jobs or cpu_count()
     started = time.perf_counter()
     with threadpool_limits(1):
         for done, job in enumerate(work, start=1):
-            yield run_series(*job)
+            yield _run_one(*job)
             spent, left = time.perf_counter() - started, len(work) - done
             worth_it = spent > _TRIAL_SECONDS and spent / done * left > _WORTH_WORKERS_SECONDS
             if worth_it and min(workers, left) > 1:
@@ -91,4 +109,4 @@ def _run_all(work: Sequence[_Job], jobs: int | None) -> Iterator[tuple[dict[str,
         else:
             return
     pool = Parallel(min(workers, left), return_as="generator")
-    yield from pool(delayed(run_series)(*job) for job in work[done:])
+    yield from pool(delayed(_run_one)(*job) for job in work[done:])

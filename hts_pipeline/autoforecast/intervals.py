@@ -1,10 +1,10 @@
 """Sample paths, from the backtest's errors made fit to stand for the coming ones."""
 
 import numpy as np
-from scipy.special import chdtri
+from scipy.special import chdtri, ndtri
 
 from hts_pipeline.arrays import Floats
-from hts_pipeline.autoforecast.backtest import Run
+from hts_pipeline.autoforecast.backtest import SPREAD_SCORES, Run
 from hts_pipeline.autoforecast.history import History
 from hts_pipeline.autoforecast.selection import Backtest
 
@@ -38,7 +38,10 @@ def error_blocks(backtest: Backtest, run: Run, random: np.random.Generator) -> F
     copies = max(min(_PATHS, _PATH_CELLS // run.future.size) // (2 * len(origins)), 1)
     pairs = copies * len(origins)
     stretch = np.sqrt(freedom / chdtri(freedom, (random.permutation(pairs) + 0.5) / pairs))
-    return np.concatenate([np.tile(errors + b, copies) * stretch for b in (bias, -bias)], axis=2)
+    blocks = np.concatenate([np.tile(errors + b, copies) * stretch for b in (bias, -bias)], axis=2)
+    if run.spread is not None:
+        _take_own_spread(blocks, run.spread)
+    return blocks
 
 
 def paths_around(point: Floats, paths: Floats, history: History) -> Floats:
@@ -50,6 +53,19 @@ def paths_around(point: Floats, paths: Floats, history: History) -> Floats:
             crossing = step.min(axis=1) < 0
             step[crossing] = _cut_at_zero(step[crossing])
     return history.settle(leaves)
+
+
+def _take_own_spread(blocks: Floats, spread: Floats) -> None:
+    """Give each error the model's own quantile of the same rank, where the model has quantiles.
+
+    The ranks keep how errors move together across series and steps, which models that were fitted
+    to one series each cannot know.
+    """
+    count = blocks.shape[2]
+    scores = ndtri(np.arange(1, count + 1) / (count + 1))
+    weights = np.array([np.interp(scores, SPREAD_SCORES, one) for one in np.eye(spread.shape[2])])
+    for row in np.flatnonzero(np.isfinite(spread[:, 0, 0])):
+        np.put_along_axis(blocks[row], blocks[row].argsort(axis=1), spread[row] @ weights, axis=1)
 
 
 def _cut_at_zero(draws: Floats) -> Floats:

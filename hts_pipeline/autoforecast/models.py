@@ -22,7 +22,8 @@ LEAST_HISTORY = {
     "arima": 8,
     "croston": 2,
 }
-NAMES = (*LEAST_HISTORY, ENSEMBLE)
+STRUCTURAL_FORMS = {"structural": "rich", "structural_plain": "plain"}
+NAMES = (*LEAST_HISTORY, *STRUCTURAL_FORMS, ENSEMBLE)
 SLOW = frozenset({"auto_ets", "arima"})
 # statsforecast's seasonal ETS and ARIMA are slow, and choose badly, beyond this many periods.
 _LONGEST_NATIVE_SEASON = 12
@@ -93,7 +94,7 @@ class Stateless:
 
 
 def fit_model(name: str, y: Floats, seasons: tuple[int, ...]) -> Fit:
-    """Fit a model other than the ensemble, with the longest season that `y` can show."""
+    """Fit one of `LEAST_HISTORY`, with the longest season that `y` can show."""
     from statsforecast import models  # Takes seconds, so bad input is refused first.
 
     cycles = 1 if name == BASELINE else 2

@@ -7,11 +7,12 @@ import numpy as np
 import polars as pl
 
 from hts_pipeline.arrays import Floats
-from hts_pipeline.autoforecast.backtest import make_plan
+from hts_pipeline.autoforecast.backtest import Run, make_plan
 from hts_pipeline.autoforecast.base import Progress, base_forecasts
 from hts_pipeline.autoforecast.calendar_terms import annual_waves, holiday_counts
 from hts_pipeline.autoforecast.history import History
 from hts_pipeline.autoforecast.intervals import error_blocks, paths_around
+from hts_pipeline.autoforecast.models import BASELINE
 from hts_pipeline.autoforecast.request import Request
 from hts_pipeline.autoforecast.selection import SCORE, UNRECONCILED, Backtest, compare
 from hts_pipeline.errors import InputError
@@ -42,6 +43,10 @@ class Choice:
     base: Floats
     point: Floats
     errors: Floats
+    backtest: Backtest
+    run: Run
+    baseline: Run | None
+    """The seasonal naive run, if it was a candidate."""
 
     def paths(self, point: Floats, random: np.random.Generator) -> Floats:
         """Coherent paths around `point`, which other grains may have moved from this one's."""
@@ -84,7 +89,10 @@ def choose(history: History, covariates: Floats, horizon: int, session: Session)
     run.future[ended] = run.residuals[ended, -1] = errors[ended] = 0
     reconciler = backtest.reconciler(run, method, fold=-1)
     point = history.settle(reconciler.apply(run.future, nonnegative=history.nonnegative))
-    return Choice(history, comparison, reconciler, run.future, point, errors)
+    baseline = runs.get(BASELINE)
+    return Choice(
+        history, comparison, reconciler, run.future, point, errors, backtest, run, baseline
+    )
 
 
 def _backtest(history: History, horizon: int, place: str | None) -> Backtest:

@@ -87,7 +87,7 @@ class Design:
         cycles = {
             name: (length, harmonics)
             for name, (length, most, repeats) in wanted.items()
-            if span >= repeats * length and (harmonics := min(most, int(length / step / 2 + 0.05)))
+            if span >= repeats * length and (harmonics := min(most, int(length / step / 2 + 0.2)))
         }
         per_day = np.median(np.unique(np.floor(inputs.clock), return_counts=True)[1])
         curves = {name: Curve.of(x, form.bends) for name, x in inputs.covariates.items()}

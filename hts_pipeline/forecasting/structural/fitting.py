@@ -66,8 +66,8 @@ class Estimate:
     def forecast(self, values: Floats, inputs: Inputs) -> tuple[Floats, Floats]:
         """Fitted values, and medians for the periods by which `inputs` outrun `values`.
 
-        `values` has no gaps. Each fitted value has the smoothed level, and the noise that was
-        expected one step before.
+        `values` has no gaps. A fitted value lacks its period's innovation and step of the
+        level, so it is close to the forecast from one period before.
         """
         known, order = len(values), len(self.polynomial) - 1
         effects, start = np.zeros(len(inputs)), 0
@@ -86,7 +86,9 @@ class Estimate:
         innovations = lfilter(self.polynomial, [1.0], residual - level)
         noise = lfilter([1.0], self.polynomial, np.pad(innovations, (0, len(inputs) - known)))
         ahead = level[-1] + (effects + noise)[known:]
-        return self.scaling.restored(scaled - innovations), self.scaling.restored(ahead)
+        fitted = scaled - innovations - np.diff(level, prepend=level[0])
+        fitted[:order] = np.nan
+        return self.scaling.restored(fitted), self.scaling.restored(ahead)
 
 
 @dataclass(frozen=True)

@@ -46,7 +46,7 @@ def paths(chain: Chain, future: Inputs | None, random: np.random.Generator) -> d
 
 
 def _continued(sweep: Sweep, noise: Floats, scales: Floats, random: np.random.Generator) -> Floats:
-    """(periods, draws) noise for the periods by which `scales` outrun it. Its gaps are drawn too."""
+    """(periods, draws) noise for the periods by which `scales` outrun it. Gaps are drawn too."""
     order, known = len(sweep.polynomial) - 1, len(noise)
     shocks = scales[:, None] * random.standard_t(sweep.freedom, (len(scales), noise.shape[1]))
     noise = np.pad(noise, ((order, 0), (0, 0)))
