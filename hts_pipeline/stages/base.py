@@ -1,6 +1,7 @@
 """`base_forecasts`: every model's forecast of every node."""
 
 import logging
+import warnings
 from collections import Counter, deque
 from collections.abc import Iterator, Sequence, Set
 from dataclasses import replace
@@ -24,6 +25,8 @@ from hts_pipeline.stages.run import Run
 from hts_pipeline.warehouse.tables import BASE_FORECASTS, HIERARCHY_DEMAND, WEATHER
 
 logger = logging.getLogger(__name__)
+# When a commit fails, joblib's advice on the tasks left over would only bury the cause.
+warnings.filterwarnings("ignore", r"\d+ tasks .* adjusting the input task iterator")
 
 # CPU seconds for one origin, fits included. They order the models and start the progress bar off.
 _ROUGH_SECONDS = {"seasonal_naive": 0.005, "ets": 0.02, "chronos": 14.0}

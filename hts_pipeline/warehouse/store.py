@@ -18,6 +18,7 @@ from hts_pipeline.warehouse.table import INPUT_KEY, PARTITION_DAY, Table
 from hts_pipeline.warehouse.version import check_format, stamp_format
 
 _DECORATION = re.compile(r"\x1b\[\d+m|↳")
+_SYSTEM_ERROR = re.compile(r"\w[\w /-]*\(os error \d+\)")
 
 
 @dataclass(frozen=True)
@@ -134,7 +135,8 @@ def _in_one_line(action: str) -> Iterator[None]:
     try:
         yield
     except (DeltaError, OSError) as error:
-        cause = " ".join(_DECORATION.sub("", str(error)).split())
+        text = _DECORATION.sub("", str(error))
+        cause = found[0] if (found := _SYSTEM_ERROR.search(text)) else " ".join(text.split())
         raise OSError(f"Could not {action}: {cause}") from None
 
 

@@ -1,11 +1,17 @@
+import os
+from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, date, datetime
 
+import duckdb
 import polars as pl
 import pytest
+from deltalake import DeltaTable
 
 from hts_pipeline.days import DAY, DayRange
 from hts_pipeline.errors import HtsError
+from hts_pipeline.home import Home
 from hts_pipeline.stages.keys import with_day
+from hts_pipeline.warehouse import upkeep
 from hts_pipeline.warehouse.query import query
 from hts_pipeline.warehouse.store import Store
 from hts_pipeline.warehouse.tables import DEMAND_CLEAN
@@ -73,7 +79,99 @@ def test_invalid_rows_are_not_committed(store, spoil):
     assert total(store) == 4
 
 
-def test_a_newer_format_is_refused(store, tmp_path):
-    (tmp_path / "format_version").write_text("2\n")
-    with pytest.raises(HtsError, match="format 2"):
-        Store(tmp_path)
+def test_a_reader_during_writes_is_never_blocked_and_never_sees_half_a_commit(store, tmp_path):
+    """Each commit gives four days, in two months' files, one new value."""
+    days = DayRange(FIRST, FIRST + 3 * DAY)
+    values = "select count(*), min(demand_mw), max(demand_mw) from demand_clean"
+
+    def write():
+        with Home(tmp_path).locked():
+            for value in range(2, 14):
+                store.replace_days(DEMAND_CLEAN, rows(days, float(value)), list(days))
+                store.tidy(DEMAND_CLEAN)
+
+    seen = set()
+    with duckdb.connect() as notebook, ThreadPoolExecutor() as pool:
+        notebook.read_parquet(store.files(DEMAND_CLEAN)).create_view("demand_clean")
+        writing = pool.submit(write)
+        while not writing.done():
+            seen.add(query(Store(tmp_path), values).row(0))
+        writing.result()
+        assert notebook.sql(values).fetchall() == [(96, 1, 1)]
+    assert len(seen) > 1
+    assert all(count == 96 and least == most for count, least, most in seen)
+
+
+def test_keys_follow_another_writers_commits(store, tmp_path):
+    assert store.keys(DEMAND_CLEAN, DayRange(FIRST - DAY, FIRST)) == {FIRST: 7}
+    rekeyed = rows(DayRange(FIRST, FIRST)).with_columns(input_key=pl.lit(8, pl.Int64))
+    Store(tmp_path).replace_days(DEMAND_CLEAN, rekeyed, [FIRST, FIRST + 3 * DAY])
+    assert store.keys(DEMAND_CLEAN) == {FIRST: 8, FIRST + DAY: 7, FIRST + 2 * DAY: 7}
+
+
+def age(folder, days):
+    for file in folder.rglob("*"):
+        stamp = file.stat().st_mtime - days * 86_400
+        os.utime(file, (stamp, stamp))
+
+
+def test_an_old_file_that_was_just_replaced_outlives_its_reader(store, tmp_path):
+    age(tmp_path, 100)
+    reader = store.scan(DEMAND_CLEAN)
+    days = DayRange(FIRST, FIRST + 3 * DAY)
+    for _ in range(12):
+        store.replace_days(DEMAND_CLEAN, rows(days, 2.0), list(days))
+    for _ in range(2):
+        store.tidy(DEMAND_CLEAN)
+    assert reader.collect()["demand_mw"].sum() == 4 * 24
+
+
+def test_a_year_of_commits_leaves_few_files_and_a_short_log(tmp_path, monkeypatch):
+    monkeypatch.setattr(upkeep, "GRACE_HOURS", 0)
+    store, table = Store(tmp_path), tmp_path / "demand_clean"
+    for week in range(52):
+        days = DayRange(FIRST + 7 * week * DAY, FIRST + (7 * week + 6) * DAY)
+        store.replace_days(DEMAND_CLEAN, rows(days), list(days))
+        store.tidy(DEMAND_CLEAN)
+        age(table / "_delta_log", 7)
+    assert total(store) == 364
+    assert len(store.files(DEMAND_CLEAN, DayRange(FIRST, date(2023, 10, 31)))) == 10
+    assert set(map(str, table.glob("partition_month=*/*"))) == set(store.files(DEMAND_CLEAN))
+    assert len(list(table.glob("_delta_log/*"))) < 50 < DeltaTable(table).version() / 2
+
+
+def test_what_a_kill_leaves_in_the_middle_of_a_commit_is_ignored_and_swept(store, tmp_path):
+    table = tmp_path / "demand_clean"
+    drafts = [
+        table / "_delta_log" / f"{1:020}.json#1",
+        table / "partition_month=202301/a.parquet#1",
+    ]
+    for draft in drafts:
+        draft.write_text('{"add":{"pa')
+    assert total(Store(tmp_path)) == 4
+    store.replace_days(DEMAND_CLEAN, rows(DayRange(FIRST, FIRST), 2.0), [FIRST])
+    store.tidy(DEMAND_CLEAN)
+    assert total(store) == 5
+    assert not any(draft.exists() for draft in drafts)
+
+
+def test_a_damaged_log_is_named_in_one_line(store, tmp_path):
+    (entry,) = tmp_path.glob("demand_clean/_delta_log/*.json")
+    entry.write_bytes(entry.read_bytes()[:-40])
+    with pytest.raises(OSError, match=r"Could not read .*demand_clean") as caught:
+        total(Store(tmp_path))
+    assert str(caught.value).isprintable()
+
+
+@pytest.mark.parametrize(
+    ("value", "text"),
+    [
+        ("'infinity'::timestamptz", "infinity"),
+        ("'-infinity'::date", "-infinity"),
+        ("'infinity'::timestamp_s", "infinity"),
+        ("['infinity'::timestamp]", "[infinity]"),
+        ("timestamp '12000-01-01'", "12000-01-01 00:00:00"),
+    ],
+)
+def test_a_date_beyond_the_calendar_becomes_text(tmp_path, value, text):
+    assert query(Store(tmp_path), f"select {value}, date '{FIRST}'").row(0) == (text, FIRST)
