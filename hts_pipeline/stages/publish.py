@@ -19,6 +19,7 @@ from hts_pipeline.stages import record
 from hts_pipeline.stages.blocks import Block, rows_of
 from hts_pipeline.stages.calendar import in_batches
 from hts_pipeline.stages.choices import PER_LEVEL
+from hts_pipeline.stages.consistency import half_published
 from hts_pipeline.stages.intervals import (
     DailyFigures,
     daily_figures,
@@ -77,13 +78,15 @@ def _due(
     settings = run.settings_key(None)
     replaceable = record.replaceable_days(run, requested)
     lookback = run.publishing_lookback
+    torn = half_published(run.store, run.days)
     due = {}
     for day in sorted(run.store.keys(RECONCILED_FORECASTS, run.published_days)):
         forecasts = (reconciled[candidate].ending(day, lookback) for candidate in candidates)
         key = digest(demand.ending(day, lookback), *forecasts)
+        is_unsettled = day in torn or (run.live and day not in live)
         if (
             day not in held
-            or (day in replaceable and (held[day].key != key or (run.live and day not in live)))
+            or (day in replaceable and (held[day].key != key or is_unsettled))
             or (day in warm_up and held[day].settings != settings)
         ):
             due[day] = key
