@@ -6,7 +6,9 @@ from dataclasses import replace
 from datetime import date
 from typing import TYPE_CHECKING
 
+from hts_pipeline.errors import HtsError
 from hts_pipeline.settings import Settings
+from hts_pipeline.stages.checks import CHECKS
 from hts_pipeline.stages.journal import Entry, entries
 from hts_pipeline.warehouse import tables as t
 from hts_pipeline.warehouse.table import Table
@@ -99,6 +101,7 @@ def _completed(run: "Run", entry: Entry, stages: Sequence["Stage"]) -> bool:
         for stage in due:
             with run.progress.of(f"{stage.activity} (earlier run)"):
                 stage.load()(earlier, set(days))
+            _check(earlier, stage)
     except OSError:
         raise
     except Exception as error:
@@ -110,3 +113,11 @@ def _completed(run: "Run", entry: Entry, stages: Sequence["Stage"]) -> bool:
         )
         return False
     return True
+
+
+def _check(run: "Run", stage: "Stage") -> None:
+    """Rows that a check stopped in their own run must not be published by the next."""
+    for check in CHECKS:
+        is_due = check.is_fault and any(check.table is table for table in stage.writes)
+        if is_due and (finding := check.inspect(run)).bad_days:
+            raise HtsError(f"{check.table.name} fails its {check.name} check. {finding.summary}")

@@ -181,6 +181,17 @@ def test_a_repair_that_fails_is_reported_and_holds_up_no_run(home, source, monke
     assert not troubles(home)
 
 
+def test_rows_that_do_not_add_up_are_not_published_by_a_repair(home, source, caplog):
+    assert stopped("published_daily", home, source, LIVE)
+    store = storage.Store(home / "tables")
+    rows = store.scan(t.RECONCILED_FORECASTS, LIVE).collect()
+    spoilt = altered(rows, pl.col("series_id") == "US48", 1.0, "forecast_mw")
+    store.replace_days(t.RECONCILED_FORECASTS, spoilt, list(LIVE))
+    build(home, source, EARLIER)
+    assert "reconciled_forecasts fails its coherence check" in caplog.text
+    assert not store.keys(t.PUBLISHED_FORECASTS, LIVE)
+
+
 def test_the_journal_holds_no_address_and_damage_to_it_is_named(home, source):
     secret = {"webhook_url": "http://127.0.0.1:9/secret"}
     assert stopped("base_forecasts", home, source, LIVE, **secret)
