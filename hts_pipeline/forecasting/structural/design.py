@@ -13,9 +13,8 @@ from hts_pipeline.forecasting.structural.inputs import YEAR, Inputs
 LEVEL, NOISE = "level", "noise"
 COMPONENTS = (LEVEL, "daily", "weekly", "yearly", "seasonal", "day_type", "holidays", NOISE)
 _MONDAY, _FRIDAY, _SATURDAY, _SUNDAY = 0, 4, 5, 6
-_DAY_TYPE_HARMONICS = 6
+_DAY_TYPE_HARMONICS = 9
 _YEARLY_SHAPE_HARMONICS = (2, 4)  # Of the year, and of the day whose shape it changes.
-_NOISE_HARMONICS = 2
 _MOST_HARMONICS = 26
 _FEWEST_FOR_CURVES, _FEWEST_DISTINCT = 60, 10
 
@@ -94,10 +93,6 @@ class Design:
         return cls(form, step if dated else np.nan, int(per_day) if dated else 1, cycles, curves)
 
     @property
-    def logs(self) -> bool:
-        return self.per_day == 1 if self.form.logs is None else self.form.logs
-
-    @property
     def level_step(self) -> int:
         """The periods between the random walk's steps."""
         return max(round(self.per_day * self.form.level_hours / 24), 1) if self.per_day > 1 else 1
@@ -139,19 +134,6 @@ class Design:
         held = [curve.scaled(values)] * len(self._versions(curve, values))
         daily = np.zeros((2 * self.cycles.get("daily", (1, 0))[1], len(values)))
         return np.vstack(list(self._response(curve, held, daily, np.zeros(len(values)))))
-
-    def noise_terms(self, inputs: Inputs) -> Floats:
-        """(periods, terms), on which the log of the noise's scale is regressed."""
-        terms = [np.empty((0, len(inputs)))]
-        if self.form.varying_noise:
-            if "daily" in self.cycles:
-                terms.append(_waves(inputs.clock, min(self.cycles["daily"][1], _NOISE_HARMONICS)))
-            for name, curve in self.curves.items():
-                if curve.knots is not None:
-                    smooth = self._versions(curve, inputs.covariates[name])[self._sharp - 1]
-                    smooth = np.clip(smooth, curve.knots[0], curve.knots[-1])
-                    terms.append(np.array([smooth, np.hypot(smooth, 0.5)]))
-        return np.vstack(terms).T
 
     @property
     def _has_day_types(self) -> bool:

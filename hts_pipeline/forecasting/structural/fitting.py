@@ -103,7 +103,6 @@ class Chain:
     """The component of each term."""
     centres: Floats
     """Each term's mean, taken out so that the level is the series' usual value."""
-    noise_centres: Floats
     sweeps: tuple[Sweep, ...]
 
     def regressors(self, inputs: Inputs) -> Floats:
@@ -137,13 +136,10 @@ def run_chain(
             f"earlier values that their noise depends on, and the model needs {needed}."
         )
     values = np.where(known, values, np.nan)
-    scaling = Scaling.of(values, design.logs)
+    scaling = Scaling.of(values, design.form.logs)
     regressors, names, blocks = _stacked(design, inputs)
     centres = known @ regressors / known.sum()
     regressors -= centres
-    noise_terms = design.noise_terms(inputs)
-    noise_centres = known @ noise_terms / known.sum()
-    noise_terms -= noise_centres
     y, warm_up = scaling.scaled(values), max(count // 4, LEAST_WARM_UP)
     each = -(-draws // (count - warm_up))
     chain = sweeps(

@@ -23,9 +23,7 @@ class Form:
         level_hours: The time between the random walk's steps, for periods shorter than a day.
         noise_lags: How many of its last values the noise depends on.
         noise_days: How many days back it also depends on the same time of day.
-        varying_noise: Whether the noise's scale follows the time of day and the covariates.
-        logs: Whether components multiply, for a series that stays clear of zero. With None they
-            do, unless periods are shorter than a day.
+        logs: Whether components multiply, for a series that stays clear of zero.
     """
 
     daily_harmonics: int = 11
@@ -39,12 +37,11 @@ class Form:
     level_hours: float = 72
     noise_lags: int = 2
     noise_days: int = 1
-    varying_noise: bool = True
-    logs: bool | None = None
+    logs: bool = True
 
     def __post_init__(self) -> None:
         for name, value in vars(self).items():
-            if min(value, default=1) <= 0 if isinstance(value, tuple) else (value or 0) < 0:
+            if min(value, default=1) <= 0 if isinstance(value, tuple) else value < 0:
                 raise InputError(f"The form's {name} cannot be {value}.")
 
     @staticmethod
@@ -66,7 +63,6 @@ _FORMS = {
         level_hours=0,
         noise_lags=0,
         noise_days=0,
-        varying_noise=False,
         logs=False,
     ),
 }

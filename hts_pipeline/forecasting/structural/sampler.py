@@ -12,7 +12,6 @@ The first values, and any whose lags are missing, are conditioned on rather than
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import reduce
-from itertools import count
 
 import numpy as np
 from scipy.linalg import cholesky, solve_triangular
@@ -23,11 +22,9 @@ from hts_pipeline.forecasting.structural.banded import Walk, lines_between, nois
 
 # Priors, for a series scaled to unit variance. Variances are inverse gamma, of shape 1.
 NOISE_PRIOR = 1e-6
-BLOCK_PRIOR = 0.05**2
+BLOCK_PRIOR = 0.08**2
 LOG_RATIO_SD = 1.5  # Of the level's step to the noise's scale: normal around 0.
 LAG_SD = 0.5
-SLOPE_SD = 0.3
-LEAST_WARM_UP = 3
 FREEDOMS = np.geomspace(2.5, 60, 24)  # Equally likely.
 _WIDEST_LOG_RATIO = 7.0
 _LARGEST_ROOT = 0.995
@@ -43,8 +40,6 @@ class Sweep:
     factors: tuple[Floats, ...]
     """The autoregression's coefficients, at each factor's lags."""
     polynomial: Floats
-    slopes: Floats
-    """Of the log of the noise's scale, on its terms."""
     coefficients: Floats
     """(terms, 1 + draws): their conditional mean, then the draws."""
     knots: Floats
@@ -68,7 +63,6 @@ def sweeps(
     y: Floats,
     regressors: Floats,
     blocks: Ints,
-    noise_terms: Floats,
     level_step: int,
     lags: Sequence[Sequence[int]],
     draws: int,
@@ -81,8 +75,7 @@ def sweeps(
     factors = [np.r_[0.7 if at[0] == 1 else 0.2, np.zeros(len(at) - 1)] for at in lags]
     weights, variances = np.ones(len(rows)), np.full(len(sizes), 0.2**2)
     log_ratio, scale, residual = 0.0, 0.1, None
-    terms, slopes = noise_terms[rows], np.zeros(noise_terms.shape[1])
-    for number in count():
+    while True:
         polynomial = polynomial_of(lags, factors)
         whiten = noise_filter(polynomial, rows, np.sqrt(weights), len(y))
         walk = Walk(whiten @ lines)
@@ -94,13 +87,11 @@ def sweeps(
         residual = table @ np.append(-coefficients[:, 1], 1)
         noise = residual - lines @ knots[:, 1]
         innovations = _filtered(polynomial, noise)[rows] / scale
-        freedom = _draw_freedom(innovations * np.exp(-terms @ slopes), random)
-        slopes = _draw_slopes(innovations, terms, slopes, freedom, number < LEAST_WARM_UP, random)
-        scales = scale, scale * np.exp(log_ratio)
-        yield Sweep(*scales, freedom, tuple(factors), polynomial, slopes, coefficients, knots)
+        freedom = _draw_freedom(innovations, random)
+        level_scale = scale * np.exp(log_ratio)
+        yield Sweep(scale, level_scale, freedom, tuple(factors), polynomial, coefficients, knots)
 
-        expected = freedom * np.exp(2 * terms @ slopes)
-        weights = random.chisquare(freedom + 1, len(rows)) / (expected + innovations**2)
+        weights = random.chisquare(freedom + 1, len(rows)) / (freedom + innovations**2)
         for index, at in enumerate(lags):
             others = [factor * (other != index) for other, factor in enumerate(factors)]
             rest = _filtered(polynomial_of(lags, others), noise)
@@ -167,37 +158,6 @@ def _draw_freedom(innovations: Floats, random: np.random.Generator) -> float:
     tails = np.log(1 + innovations**2 / FREEDOMS[:, None]).sum(axis=1)
     density = len(innovations) * constant - (FREEDOMS + 1) / 2 * tails
     return float(FREEDOMS[np.argmax(density + random.gumbel(size=len(FREEDOMS)))])
-
-
-def _draw_slopes(
-    innovations: Floats,
-    terms: Floats,
-    now: Floats,
-    freedom: float,
-    warming_up: bool,
-    random: np.random.Generator,
-) -> Floats:
-    """Metropolis-Hastings, proposing one step of Fisher scoring.
-
-    Far from the mode it would refuse good steps as hard to reverse, so the warm-up takes them all.
-    """
-    information = 2 * freedom / (freedom + 3) * terms.T @ terms + np.eye(len(now)) / SLOPE_SD**2
-    root = np.linalg.cholesky(information)
-
-    def density_and_aim(slopes: Floats) -> tuple[float, Floats]:
-        logs = terms @ slopes
-        excess = (innovations * np.exp(-logs)) ** 2 / freedom
-        density = -logs.sum() - (freedom + 1) / 2 * np.log1p(excess).sum()
-        gradient = ((freedom + 1) * excess / (1 + excess) - 1) @ terms - slopes / SLOPE_SD**2
-        aim = slopes + np.linalg.solve(information, gradient)
-        return density - slopes @ slopes / SLOPE_SD**2 / 2, aim
-
-    before, aim = density_and_aim(now)
-    shock = random.standard_normal(len(now))
-    trial = aim + np.linalg.solve(root.T, shock)
-    after, back = density_and_aim(trial)
-    odds = after - before + (shock @ shock - np.square((now - back) @ root).sum()) / 2
-    return trial if warming_up or odds > -random.exponential() else now
 
 
 def _draw_factor(
