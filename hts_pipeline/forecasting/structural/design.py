@@ -28,19 +28,22 @@ class Curve:
 
     centre: float
     spread: float
+    limits: tuple[float, float]
+    """The range seen, and as much again on each side. Nothing is known of the response past it."""
     knots: Floats | None
 
     @classmethod
     def of(cls, values: Floats, bends: int) -> "Curve":
         values = values[np.isfinite(values)]
         centre, spread = float(np.median(values)), float(values.std()) or 1.0
+        limits = values.min() - np.ptp(values), values.max() + np.ptp(values)
         low, high = (np.quantile(values, (0.01, 0.99)) - centre) / spread
-        if len(values) < _FEWEST_FOR_CURVES or len(np.unique(values)) < _FEWEST_DISTINCT:
-            return cls(centre, spread, None)
-        return cls(centre, spread, np.linspace(low, high, bends + 2) if high > low else None)
+        enough = len(values) >= _FEWEST_FOR_CURVES and len(np.unique(values)) >= _FEWEST_DISTINCT
+        knots = np.linspace(low, high, bends + 2) if enough and high > low else None
+        return cls(centre, spread, limits, knots)
 
     def scaled(self, values: Floats) -> Floats:
-        return (values - self.centre) / self.spread
+        return (np.clip(values, *self.limits) - self.centre) / self.spread
 
     def terms(self, scaled: Floats) -> Floats:
         """A quadratic spline with straight tails. Each term past the first is a change of slope."""

@@ -11,15 +11,10 @@ from hts_pipeline.errors import InputError
 from hts_pipeline.forecasting.structural.banded import Walk, lines_between, noise_filter
 from hts_pipeline.forecasting.structural.design import Design
 from hts_pipeline.forecasting.structural.inputs import Inputs
-from hts_pipeline.forecasting.structural.sampler import (
-    LEAST_WARM_UP,
-    Sweep,
-    polynomial_of,
-    sweeps,
-    usable_rows,
-)
+from hts_pipeline.forecasting.structural.sampler import Sweep, polynomial_of, sweeps, usable_rows
 
 FEWEST_VALUES = 8
+_LEAST_WARM_UP = 3
 # Logs would make too much of values under this share of the median.
 _CLEAR_OF_ZERO = 0.05
 
@@ -140,13 +135,11 @@ def run_chain(
     regressors, names, blocks = _stacked(design, inputs)
     centres = known @ regressors / known.sum()
     regressors -= centres
-    y, warm_up = scaling.scaled(values), max(count // 4, LEAST_WARM_UP)
+    y, warm_up = scaling.scaled(values), max(count // 4, _LEAST_WARM_UP)
     each = -(-draws // (count - warm_up))
-    chain = sweeps(
-        y, regressors, blocks, noise_terms, design.level_step, design.noise_lags, each, random
-    )
+    chain = sweeps(y, regressors, blocks, design.level_step, design.noise_lags, each, random)
     kept = tuple(islice(chain, warm_up, count))
-    return Chain(design, scaling, y, inputs, names, centres, noise_centres, kept)
+    return Chain(design, scaling, y, inputs, names, centres, kept)
 
 
 def _stacked(design: Design, inputs: Inputs) -> tuple[Floats, np.ndarray, np.ndarray]:

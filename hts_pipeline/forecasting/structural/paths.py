@@ -18,7 +18,6 @@ def paths(chain: Chain, future: Inputs | None, random: np.random.Generator) -> d
     known, step = len(chain.y), chain.design.level_step
     inputs = chain.inputs if future is None else chain.inputs.then(future)
     regressors = chain.regressors(inputs)
-    noise_terms = chain.design.noise_terms(inputs) - chain.noise_centres
     shown = regressors if future is None else regressors[known:]
     recent = slice(max(known - _RUN_IN, 0), known)
     coefficients = np.hstack([sweep.coefficients[:, 1:] for sweep in chain.sweeps])
@@ -26,14 +25,13 @@ def paths(chain: Chain, future: Inputs | None, random: np.random.Generator) -> d
     levels, noises = [], []
     for sweep in chain.sweeps:
         level = lines @ sweep.knots[:, 1:]
-        scales = sweep.scale * np.exp(noise_terms @ sweep.slopes)
         if future is None:
-            scales = np.append(np.full(_RUN_IN, sweep.scale), scales)
-            noise = _continued(sweep, np.empty((0, level.shape[1])), scales, random)[_RUN_IN:]
+            noise = _continued(sweep, np.empty((0, level.shape[1])), _RUN_IN + known, random)
+            noise = noise[_RUN_IN:]
         else:
             effects = regressors[recent] @ sweep.coefficients[:, 1:]
             so_far = chain.y[recent, None] - level[recent] - effects
-            noise = _continued(sweep, so_far, scales[recent.start :], random)
+            noise = _continued(sweep, so_far, len(future), random)
             steps = random.normal(0, sweep.level_scale, (-(-len(future) // step), level.shape[1]))
             level = level[-1] + np.repeat(steps / step, step, axis=0)[: len(future)].cumsum(axis=0)
         levels.append(level)
@@ -45,10 +43,10 @@ def paths(chain: Chain, future: Inputs | None, random: np.random.Generator) -> d
     return {LEVEL: np.hstack(levels), **parts, NOISE: np.hstack(noises)}
 
 
-def _continued(sweep: Sweep, noise: Floats, scales: Floats, random: np.random.Generator) -> Floats:
-    """(periods, draws) noise for the periods by which `scales` outrun it. Gaps are drawn too."""
+def _continued(sweep: Sweep, noise: Floats, count: int, random: np.random.Generator) -> Floats:
+    """`count` more periods of (periods, draws) noise. Gaps before them are drawn too."""
     order, known = len(sweep.polynomial) - 1, len(noise)
-    shocks = scales[:, None] * random.standard_t(sweep.freedom, (len(scales), noise.shape[1]))
+    shocks = sweep.scale * random.standard_t(sweep.freedom, (known + count, noise.shape[1]))
     noise = np.pad(noise, ((order, 0), (0, 0)))
     for period in np.flatnonzero(np.isnan(noise[order:, 0])):
         carried = sweep.polynomial[:0:-1] @ noise[period : period + order]
