@@ -5,6 +5,8 @@ nux:
   enabled: false
 python_logs:
   managed_python_loggers: [hts_pipeline]
+  # Otherwise a run launched from the UI prints each of its thousands of events.
+  python_log_level: INFO
 # Capturing output would hide the terminal from progress bars. Messages reach the event log.
 compute_logs:
   module: dagster._core.storage.noop_compute_log_manager

@@ -1,6 +1,5 @@
 """The Dagster instance inside a home, shared by the CLI and the UI."""
 
-from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
@@ -52,18 +51,6 @@ def open_instance(home: Home) -> dg.DagsterInstance:
     return instance
 
 
-def last_run(home: Home) -> str:
-    """The newest run, in a line."""
-    if not home.dagster.exists():
-        return "none"
-    with open_instance(home) as instance:
-        for record in instance.get_run_records(limit=1):
-            at = datetime.fromtimestamp(record.update_timestamp.timestamp(), UTC)
-            run = record.dagster_run
-            return f"{run.status.value.lower()} at {at:%Y-%m-%d %H:%M} UTC, id {run.run_id[:8]}"
-    return "none"
-
-
 def _merged(home: Home, own: dict[str, Any]) -> dict[str, Any]:
     config = _read(Path(__file__).with_name(_CONFIG))
     config["storage"] = {"sqlite": {"base_dir": str(home.dagster)}}
@@ -95,7 +82,7 @@ def _read(file: Path) -> dict[str, Any]:
 
 
 def _write(file: Path, text: str) -> None:
-    """Only a change is written, so that `hts status` works on a full disk."""
+    """Only a change is written, so that the instance still opens on a full disk."""
     if not file.exists() or file.read_bytes() != text.encode():
         draft = file.with_suffix(".draft")
         # It may repeat a password from the user's file.

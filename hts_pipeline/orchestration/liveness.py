@@ -6,7 +6,7 @@ a marker beside it, which only the run removes.
 
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
 
 import dagster as dg
@@ -17,11 +17,17 @@ SILENT_SECONDS = 60
 _STATUS = dg.DagsterRunStatus
 
 
-@contextmanager
-def alive(context: dg.InitResourceContext) -> Iterator[None]:
-    """Mark the run as living."""
+def alive(context: dg.InitResourceContext) -> AbstractContextManager[None]:
+    """Mark the run as living, unless the command that launched it has."""
     assert context.instance and context.run
-    lock, marker = _files(context.instance, context.run)
+    _, marker = _files(context.instance, context.run.run_id)
+    return nullcontext() if marker.exists() else living(context.instance, context.run.run_id)
+
+
+@contextmanager
+def living(instance: dg.DagsterInstance, run_id: str) -> Iterator[None]:
+    """Mark the run as living. It need not be on record yet."""
+    lock, marker = _files(instance, run_id)
     with FileLock(lock):
         try:
             marker.touch()
@@ -33,9 +39,11 @@ def alive(context: dg.InitResourceContext) -> Iterator[None]:
 
 def end_dead_runs(instance: dg.DagsterInstance, ui_is_down: bool = False) -> None:
     """With `ui_is_down`, the runs that it launched get no time to show a sign of life."""
-    unfinished = dg.RunsFilter(statuses=[_STATUS.STARTING, _STATUS.STARTED, _STATUS.CANCELING])
+    unfinished = dg.RunsFilter(
+        statuses=[_STATUS.NOT_STARTED, _STATUS.STARTING, _STATUS.STARTED, _STATUS.CANCELING]
+    )
     for run in instance.get_runs(unfinished):
-        lock, marker = _files(instance, run)
+        lock, marker = _files(instance, run.run_id)
         was_marked = marker.exists()
         if was_marked and _is_held(lock):
             continue
@@ -57,8 +65,8 @@ def _end(instance: dg.DagsterInstance, run: dg.DagsterRun) -> None:
         instance.report_run_failed(latest, message)
 
 
-def _files(instance: dg.DagsterInstance, run: dg.DagsterRun) -> tuple[Path, Path]:
-    marker = Path(instance.root_directory, "living", run.run_id)
+def _files(instance: dg.DagsterInstance, run_id: str) -> tuple[Path, Path]:
+    marker = Path(instance.root_directory, "living", run_id)
     return marker.with_suffix(".lock"), marker
 
 
@@ -71,7 +79,8 @@ def _is_held(lock: Path) -> bool:
 
 
 def _is_silent(instance: dg.DagsterInstance, run: dg.DagsterRun) -> bool:
-    if run.status == _STATUS.STARTING:  # Dagster's own monitor gives it longer.
+    # Dagster's own monitor gives these longer.
+    if run.status in (_STATUS.NOT_STARTED, _STATUS.STARTING):
         return False
     newest = instance.get_records_for_run(run.run_id, limit=1, ascending=False).records
     return all(time.time() - record.timestamp >= SILENT_SECONDS for record in newest)

@@ -14,9 +14,10 @@ def free_port():
 def eventually(condition, seconds=240):
     """The condition's first true value. The limit only keeps a failure from hanging."""
     deadline = time.monotonic() + seconds
+    pause = 0.05
     while not (value := condition()):
         assert time.monotonic() < deadline, "gave up waiting"
-        time.sleep(0.2)
+        time.sleep(pause := min(pause * 1.5, 1))
     return value
 
 

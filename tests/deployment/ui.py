@@ -13,7 +13,12 @@ from tests.deployment.support import eventually, free_port, living
 from tests.pipeline.support import HTS
 
 LOCATION = "hts_pipeline.definitions"
+_AUTOMATIC = {"dagster/schedule_name", "dagster/sensor_name"}
 ENDED = ("SUCCESS", "FAILURE", "CANCELED")
+
+
+def tags_of(run):
+    return {tag["key"]: tag["value"] for tag in run["tags"]}
 
 
 class Ui:
@@ -34,10 +39,9 @@ class Ui:
             return self.ask("{assetNodes {id}}")
 
     def runs(self):
-        """Of the forecasting job, newest first."""
-        query = """query($job: String) {runsOrError(filter: {pipelineName: $job})
-            {... on Runs {results {id status tags {key value}}}}}"""
-        return self.ask(query, job=JOB_NAME)["results"]
+        """Newest first, without those that a tick of the schedule may have launched."""
+        runs = self.ask("{runsOrError {... on Runs {results {id status tags {key value}}}}}")
+        return [run for run in runs["results"] if not _AUTOMATIC & tags_of(run).keys()]
 
     def wait_for(self, run_id, *statuses):
         """The run's status, once it is one of these or the run has ended."""
@@ -99,4 +103,4 @@ def running_ui(home):
         if living([process]):
             process.terminate()
             process.wait(120)
-        print(log.read_text())
+        print(log.read_text()[-5000:])
