@@ -4,6 +4,7 @@ import logging
 from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any
+from uuid import uuid4
 
 import dagster as dg
 from sqlalchemy.exc import DBAPIError
@@ -15,6 +16,7 @@ from hts_pipeline.home import Home
 from hts_pipeline.orchestration.instance import open_instance
 from hts_pipeline.orchestration.jobs import JOB_NAME, run_config
 from hts_pipeline.orchestration.last_run import note_last_run
+from hts_pipeline.orchestration.liveness import living
 from hts_pipeline.orchestration.partitions import FIRST_FORECASTABLE_DAY, range_tags
 from hts_pipeline.warehouse.version import check_format
 
@@ -34,13 +36,15 @@ def launch(home: Home, days: DayRange, **options: Any) -> None:
     if days.last > yesterday:
         raise InputError(f"{days.last} has not ended yet; the newest possible day is {yesterday}.")
     check_format(home.tables)
+    run_id = str(uuid4())
     try:
-        with open_instance(home) as instance:
+        with open_instance(home) as instance, living(instance, run_id):
             try:
                 result = defs.resolve_job_def(JOB_NAME).execute_in_process(
                     run_config(folder=str(home.folder), **options),
                     instance=instance,
                     tags=range_tags(days),
+                    run_id=run_id,
                 )
             finally:
                 # On a full disk, this must not hide what stopped the run.
