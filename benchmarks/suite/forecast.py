@@ -58,6 +58,13 @@ CASES = [
     Case("monthly", "library", "112 series, 120 months", _call("ours"), _call("recipe")),
     Case("monthly", "CLI", "13 series, 120 months", _command(10, False), target_s=2),
     Case("daily with holidays", "CLI", "13 series, 730 days", _command(10, True, "--holidays=US")),
+    Case("structural", "CLI", "4 series, 120 months", _command(1, False, "--models=structural")),
+    Case(
+        "with a report",
+        "CLI",
+        "13 series, 120 months",
+        _command(10, False, "--report={folder}/report.html"),
+    ),
     Case(
         "days, weeks and months",
         "CLI",

@@ -1,7 +1,9 @@
 """Base forecasts of one series from past origins and from the end of its history."""
 
 import warnings
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import cache, partial
 
 import numpy as np
 
@@ -9,6 +11,7 @@ from hts_pipeline.arrays import Floats, Ints
 from hts_pipeline.autoforecast.effects import fit_effect
 from hts_pipeline.autoforecast.frequency import Frequency
 from hts_pipeline.autoforecast.models import LEAST_HISTORY, SLOW, Fit, fit_model
+from hts_pipeline.autoforecast.seasonal import seasonal_profile
 
 FOLDS = 4
 _MOST_ORIGINS, _FEWEST_ORIGINS = 60, 8
@@ -16,6 +19,9 @@ _MOST_ORIGINS, _FEWEST_ORIGINS = 60, 8
 _FORECAST_CELLS, _RESIDUAL_CELLS = 10_000_000, 2_000_000
 LONGEST_WINDOW = 20_000
 SPREAD_SCORES = np.linspace(-3, 3, 17)
+
+_Outcome = tuple[Fit | None, Floats, Floats]
+"""The fit, its (origins, steps) forecasts, and its fitted values before the first origin."""
 
 
 @dataclass(frozen=True)
@@ -116,51 +122,55 @@ def run_series(
             y[start:cutoff], covariates[:, ahead], calendar, plan.frequency, plan.season
         )
         adjusted = effect.remove(y[start : origins[-1]])
+        usual = max(start, cutoff - plan.window)
+        profile_of = cache(partial(seasonal_profile, adjusted[usual - start : cutoff - start]))
         for name in names:
-            fit, first = None, max(start, cutoff - plan.window)
+            fit, first = None, usual
             if name in slow_fits and not is_future and slow_fits[name][1] >= start:
                 fit, first = slow_fits[name]
-            known = [adjusted[first - start : max(origin - start, 0)] for origin in origins]
-            outcome = _try_model(name, fit, known, steps, plan.seasons)
+            known, ends = adjusted[first - start :], np.maximum(origins - first, 0)
+            fitting = partial(fit_model, name, seasons=plan.seasons, profile_of=profile_of)
+            is_long = ends[0] >= LEAST_HISTORY[name]
+            outcome = _try_model(fit or fitting, known, ends, steps) if is_long else None
             if outcome is None:
-                paths, fitted = naive(known, steps)
+                outcome = _as_naive(known, ends, steps)
                 failed |= {name} if is_future else set()
-            else:
-                fit, paths, fitted = outcome
-                if name in SLOW and fit is not None:
-                    slow_fits[name] = fit, first
-            for origin, path in zip(origins, paths, strict=True):
-                forecasts[name].append(
-                    effect.restore(path, origin - start) if origin > start else path
-                )
+            fit, paths, fitted = outcome
+            if name in SLOW and fit is not None:
+                slow_fits[name] = fit, first
+            if (running := origins > start).any():
+                paths[running] = effect.restore(paths[running], origins[running, None] - start)
+            forecasts[name].append(paths)
             errors = (y[first:cutoff] - effect.restore(fitted, first - start))[-plan.residuals :]
             residuals[name][number, plan.residuals - len(errors) :] = errors
     runs = {
-        name: Run(np.column_stack(forecasts[name][:-1]), forecasts[name][-1], residuals[name])
+        name: Run(np.vstack(forecasts[name][:-1]).T, forecasts[name][-1][0], residuals[name])
         for name in names
     }
     return runs, failed
 
 
 def _try_model(
-    name: str, fit: Fit | None, known: list[Floats], steps: int, seasons: tuple[int, ...]
-) -> tuple[Fit | None, list[Floats], Floats] | None:
-    """The fit, a forecast from the end of each of `known`, and fitted values of the first."""
-    if len(known[0]) < LEAST_HISTORY[name]:
-        return None
-    if np.ptp(known[0]) == 0:
-        return None, *naive(known, steps)
+    fit: Fit | Callable[[Floats], Fit], y: Floats, origins: Ints, steps: int
+) -> _Outcome | None:
+    """None if the fit fails, or if a forecast runs away."""
+    if np.ptp(y[: origins[0]]) == 0:
+        return _as_naive(y, origins, steps)
     try:
         with warnings.catch_warnings(action="ignore"):
-            fit = fit or fit_model(name, known[0], seasons)
-            paths = [fit.forecast(history, steps) for history in known]
-            fitted = fit.fitted(known[0])
+            fit = fit if isinstance(fit, Fit) else fit(y[: origins[0]])
+            paths, fitted = fit.run(y, origins, steps)
     except Exception:  # statsforecast raises anything, the bare Exception included.
         return None
-    for history, path in zip(known, paths, strict=True):
-        if not abs(path).max() <= (100 + steps) * abs(history).max():
-            return None
+    largest = np.maximum.accumulate(abs(y))[origins - 1, None]
+    if not (abs(paths) <= (100 + steps) * largest).all():
+        return None
     return fit, paths, np.where(np.isfinite(fitted), fitted, np.nan)
+
+
+def _as_naive(y: Floats, origins: Ints, steps: int) -> _Outcome:
+    paths, fitted = naive([y[:origin] for origin in origins], steps)
+    return None, np.array(paths), fitted
 
 
 def naive(known: list[Floats], steps: int) -> tuple[list[Floats], Floats]:

@@ -5,20 +5,18 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from hashlib import blake2b
 
 import numpy as np
-from joblib import Parallel, cpu_count, delayed
 from threadpoolctl import threadpool_limits
 
 from hts_pipeline.arrays import Floats
 from hts_pipeline.autoforecast.backtest import SPREAD_SCORES, Plan, Run, run_series
 from hts_pipeline.autoforecast.models import ENSEMBLE, STRUCTURAL_FORMS, ensemble_members
-from hts_pipeline.autoforecast.structural import run_structural
 from hts_pipeline.hierarchy import Hierarchy
 
 Progress = Callable[[str, int, int], None]
 """Told a stage's name, the steps done and their total."""
 
-# A worker process spends seconds importing statsforecast, so less work than this stays at home.
-_WORTH_WORKERS_SECONDS = 12.0
+# A worker process spends a second or more on imports, so less work than this stays at home.
+_WORTH_WORKERS_SECONDS = 5.0
 _TRIAL_SECONDS = 0.5
 
 _Job = tuple[Floats, Floats, tuple[str, ...], Plan]
@@ -87,6 +85,8 @@ def _run_one(
     others = tuple(name for name in names if name not in STRUCTURAL_FORMS)
     runs, failed = run_series(y, covariates, others, plan) if others else ({}, set())
     for name in STRUCTURAL_FORMS.keys() & names:
+        from hts_pipeline.autoforecast.structural import run_structural
+
         runs[name], fell_back = run_structural(STRUCTURAL_FORMS[name], y, covariates, plan)
         failed |= {name} if fell_back else set()
     return runs, failed
@@ -94,19 +94,19 @@ def _run_one(
 
 def _run_all(work: Sequence[_Job], jobs: int | None) -> Iterator[tuple[dict[str, Run], set[str]]]:
     """Start in this process, and hand the rest to workers once it is clear that they pay."""
-    if any(set(names) - STRUCTURAL_FORMS.keys() for _, _, names, _ in work):
-        import statsforecast.models  # noqa: F401 (not to be timed as work)
-
-    workers = jobs or cpu_count()
-    started = time.perf_counter()
     with threadpool_limits(1):
+        # The first job pays for its models' imports, so it is not timed.
+        yield _run_one(*work[0])
+        work, started = work[1:], time.perf_counter()
         for done, job in enumerate(work, start=1):
             yield _run_one(*job)
             spent, left = time.perf_counter() - started, len(work) - done
             worth_it = spent > _TRIAL_SECONDS and spent / done * left > _WORTH_WORKERS_SECONDS
-            if worth_it and min(workers, left) > 1:
+            if worth_it and min(jobs or left, left) > 1:
                 break
         else:
             return
-    pool = Parallel(min(workers, left), return_as="generator")
+    from joblib import Parallel, cpu_count, delayed
+
+    pool = Parallel(min(jobs or cpu_count(), left), return_as="generator")
     yield from pool(delayed(_run_one)(*job) for job in work[done:])

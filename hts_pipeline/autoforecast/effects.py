@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.signal import lfilter
+import scipy
 
 from hts_pipeline.arrays import Floats, Ints
 from hts_pipeline.autoforecast.frequency import Frequency
@@ -25,8 +25,8 @@ class Effect:
         values = self.values[: len(y)]
         return y / np.exp(values) if self.multiplies else y - values
 
-    def restore(self, adjusted: Floats, start: int) -> Floats:
-        values = self.values[start : start + len(adjusted)]
+    def restore(self, adjusted: Floats, start: int | Ints) -> Floats:
+        values = self.values[start + np.arange(adjusted.shape[-1])]
         return adjusted * np.exp(values) if self.multiplies else adjusted + values
 
 
@@ -72,7 +72,7 @@ def _curves(x: Floats, n: int, frequency: Frequency) -> Floats:
     versions = [x]
     for hours in _MEMORIES_HOURS if within_day else ():
         kept = 0.5 ** (24 * frequency.days / hours)
-        versions.append(x[0] + lfilter([1 - kept], [1, -kept], x - x[0]))
+        versions.append(x[0] + scipy.signal.lfilter([1 - kept], [1, -kept], x - x[0]))
     terms = np.vstack(
         [np.maximum(v - np.quantile(v[:n], (0, *_BENDS))[:, None], 0) for v in versions]
     )

@@ -1,14 +1,16 @@
 """The models that can be fitted at a node, and which of them suit a frequency."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Protocol, Self
+from functools import partial
+from typing import Protocol
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
-from scipy.signal import lfilter, lfiltic
 
-from hts_pipeline.arrays import Floats
-from hts_pipeline.autoforecast.seasonal import Profile, seasonal_profile
+from hts_pipeline.arrays import Floats, Ints
+from hts_pipeline.autoforecast.seasonal import Profile
+from hts_pipeline.autoforecast.smoothing import Smoothing
 
 ENSEMBLE = "ensemble"
 BASELINE = "seasonal_naive"
@@ -30,12 +32,11 @@ _LONGEST_NATIVE_SEASON = 12
 
 
 class Estimator(Protocol):
-    """The part of statsforecast's interface in use: fit once, then run on a longer history."""
+    """A model fitted on the start of a series."""
 
-    def fit(self, y: Floats) -> Self: ...
-
-    def forward(self, y: Floats, h: int, *, fitted: bool) -> dict[str, Floats]:
-        """`mean`, the next `h` values; if asked, `fitted`, the one-step forecasts of `y`."""
+    def run(self, y: Floats, origins: Ints, steps: int) -> tuple[Floats, Floats]:
+        """(origins, steps) forecasts, each from `y` before its origin; and the one-step forecasts
+        of `y` before the first origin."""
 
 
 @dataclass(frozen=True)
@@ -45,75 +46,95 @@ class Fit:
     estimator: Estimator
     profile: Profile
 
-    def forecast(self, y: Floats, horizon: int) -> Floats:
-        mean = self.estimator.forward(self.profile.remove(y), horizon, fitted=False)["mean"]
-        return self.profile.restore(mean, len(y))
-
-    def fitted(self, y: Floats) -> Floats:
-        fitted = self.estimator.forward(self.profile.remove(y), 1, fitted=True)["fitted"]
-        return self.profile.restore(fitted, 0)
-
-
-class Autoregression:
-    """Ridge regression on the last few values and on those around one cycle ago."""
-
-    def __init__(self, seasons: tuple[int, ...]) -> None:
-        self.lags = sorted({1, 2, 3, *(season + k for season in seasons for k in (-1, 0, 1))})
-
-    def fit(self, y: Floats) -> Self:
-        lags = [lag for lag in self.lags if lag <= len(y) // 4]
-        self.mean = y.mean()
-        rows = sliding_window_view(y - self.mean, lags[-1] + 1)[:, ::-1]
-        gram = rows[:, lags].T @ rows[:, lags]
-        ridge = 1e-4 * gram[0, 0] * np.eye(len(lags))
-        self.polynomial = np.zeros(lags[-1] + 1)
-        self.polynomial[lags] = -np.linalg.solve(gram + ridge, rows[:, lags].T @ rows[:, 0])
-        self.polynomial[0] = 1
-        return self
-
-    def forward(self, y: Floats, h: int, *, fitted: bool) -> dict[str, Floats]:
-        centred = y - self.mean
-        state = lfiltic([1.0], self.polynomial, centred[::-1])
-        result = {"mean": self.mean + lfilter([1.0], self.polynomial, np.zeros(h), zi=state)[0]}
-        if fitted:
-            result["fitted"] = y - lfilter(self.polynomial, [1.0], centred)
-        return result
+    def run(self, y: Floats, origins: Ints, steps: int) -> tuple[Floats, Floats]:
+        paths, fitted = self.estimator.run(self.profile.remove(y), origins, steps)
+        return self.profile.restore(paths, origins[:, None]), self.profile.restore(fitted, 0)
 
 
 @dataclass(frozen=True)
-class Stateless:
-    """Gives `forward` to a statsforecast model that has nothing to keep from a fit."""
+class Repeat:
+    """The value one cycle earlier."""
 
-    model: Any
+    season: int
 
-    def fit(self, y: Floats) -> Self:
-        return self
-
-    def forward(self, y: Floats, h: int, *, fitted: bool) -> dict[str, Floats]:
-        return self.model.forecast(y=y, h=h, fitted=fitted)
+    def run(self, y: Floats, origins: Ints, steps: int) -> tuple[Floats, Floats]:
+        paths = y[origins[:, None] - self.season + np.arange(steps) % self.season]
+        return paths, np.append(np.full(self.season, np.nan), y)[: origins[0]]
 
 
-def fit_model(name: str, y: Floats, seasons: tuple[int, ...]) -> Fit:
-    """Fit one of `LEAST_HISTORY`, with the longest season that `y` can show."""
-    from statsforecast import models  # Takes seconds, so bad input is refused first.
+@dataclass(frozen=True)
+class Autoregression:
+    """Ridge regression on the last few values and on those around one cycle ago."""
 
+    mean: float
+    lags: Ints
+    weights: Floats
+
+    @classmethod
+    def fit(cls, y: Floats, seasons: tuple[int, ...]) -> "Autoregression":
+        lags = np.unique([1, 2, 3, *(season + k for season in seasons for k in (-1, 0, 1))])
+        lags = lags[(lags > 0) & (lags <= len(y) // 4)]
+        rows = sliding_window_view(y - y.mean(), lags[-1] + 1)[:, ::-1]
+        inputs = rows[:, lags]
+        gram = inputs.T @ inputs
+        ridge = 1e-4 * gram[0, 0] * np.eye(len(lags))
+        return cls(y.mean(), lags, np.linalg.solve(gram + ridge, inputs.T @ rows[:, 0]))
+
+    def run(self, y: Floats, origins: Ints, steps: int) -> tuple[Floats, Floats]:
+        longest = self.lags[-1]
+        padded = np.append(np.zeros(longest), y - self.mean)
+        paths = np.empty((longest + steps, len(origins)))
+        paths[:longest] = padded[np.arange(longest)[:, None] + origins]
+        for step in range(longest, len(paths)):
+            paths[step] = self.weights @ paths[step - self.lags]
+        fitted = self.weights @ padded[np.arange(origins[0]) + longest - self.lags[:, None]]
+        return self.mean + paths[longest:].T, self.mean + fitted
+
+
+@dataclass(frozen=True)
+class Stock:
+    """A model of statsforecast, by its method that forecasts from a given history."""
+
+    forward: Callable[..., dict[str, Floats]]
+
+    @classmethod
+    def fit(cls, name: str, y: Floats, season: int) -> "Stock":
+        from statsforecast import models  # Takes seconds, and the default models need none of it.
+
+        if name == "croston":
+            return cls(models.CrostonSBA().forecast)
+        arima = models.AutoARIMA(season_length=season, approximation=True)
+        return cls((arima if name == "arima" else models.AutoETS(season)).fit(y).forward)
+
+    def run(self, y: Floats, origins: Ints, steps: int) -> tuple[Floats, Floats]:
+        each = [self.forward(y=y[:at], h=steps, fitted=at == origins[0]) for at in origins]
+        return np.array([one["mean"] for one in each]), each[0]["fitted"]
+
+
+def fit_model(
+    name: str, y: Floats, seasons: tuple[int, ...], profile_of: Callable[[int], Profile]
+) -> Fit:
+    """Fit one of `LEAST_HISTORY`, with the longest season that `y` can show.
+
+    `profile_of` gives the profile of `y` for a season, which models share.
+    """
     cycles = 1 if name == BASELINE else 2
     season = max((season for season in seasons if cycles * season <= len(y)), default=1)
     native = season if season <= _LONGEST_NATIVE_SEASON else 1
-    # Each estimator, and the season that it handles or ignores by itself.
-    estimators: dict[str, tuple[Estimator, int]] = {
-        "naive": (models.Naive(), season),
-        BASELINE: (models.SeasonalNaive(season), season),
-        "ets": (models.AutoETS(model="AZN"), 1),
-        "theta": (models.Theta(), 1),
-        "autoregression": (Autoregression(seasons), 1),
-        "auto_ets": (models.AutoETS(native), native),
-        "arima": (models.AutoARIMA(season_length=native, approximation=True), native),
-        "croston": (Stateless(models.CrostonSBA()), season),
+    # How each is fitted, and the season that it handles or ignores by itself.
+    estimators: dict[str, tuple[Callable[[Floats], Estimator], int]] = {
+        "naive": (lambda _: Repeat(1), season),
+        BASELINE: (lambda _: Repeat(season), season),
+        "ets": (Smoothing.ets, 1),
+        "theta": (Smoothing.theta, 1),
+        "autoregression": (partial(Autoregression.fit, seasons=seasons), 1),
+        "auto_ets": (partial(Stock.fit, name, season=native), native),
+        "arima": (partial(Stock.fit, name, season=native), native),
+        "croston": (partial(Stock.fit, name, season=1), season),
     }
-    estimator, own_season = estimators[name]
-    profile = seasonal_profile(y, season // own_season)
-    return Fit(estimator.fit(profile.remove(y)), profile)
+    fit, own_season = estimators[name]
+    profile = profile_of(season // own_season)
+    return Fit(fit(profile.remove(y)), profile)
 
 
 def ensemble_members(period_days: float) -> tuple[str, ...]:

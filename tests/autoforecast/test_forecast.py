@@ -130,7 +130,7 @@ def test_absent_rows_of_sales_records_are_zeros():
 
 
 def test_a_failing_model_falls_back_to_naive(monkeypatch):
-    monkeypatch.setattr(backtest, "fit_model", lambda *_: 1 / 0)
+    monkeypatch.setattr(backtest, "fit_model", lambda *_, **__: 1 / 0)
     result = forecast(DATA.filter(shop="a"), 2, models="ets")
     assert result.forecasts["forecast"].to_list() == [DATA["y"][59]] * 2
     assert any("ets failed" in note and "'total'" in note for note in result.notes)
