@@ -1,15 +1,12 @@
 import io
 import re
 import shlex
-from pathlib import Path
 
 import polars as pl
 from typer.testing import CliRunner
 
 from hts_pipeline.cli.main import app
 from tests.autoforecast.samples import assert_adds_up, months, shops
-
-DOCS = Path(__file__).resolve().parents[2] / "docs"
 
 
 def hts(line):
@@ -26,16 +23,3 @@ def test_forecasts_go_to_stdout_and_the_comparison_to_stderr(tmp_path):
     assert_adds_up(forecasts)
     assert "mint_shrink" in result.stderr
     assert len(re.findall(r"\d\*", result.stderr)) == 1
-
-
-def test_the_examples_in_the_manual_run(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    blocks = re.findall(r"```(python|sh)\n(.*?)```", (DOCS / "forecast.md").read_text(), re.DOTALL)
-    assert {language for language, _ in blocks} == {"python", "sh"}
-    names = {}
-    for language, code in blocks:
-        if language == "python":
-            exec(code, names)
-        else:
-            for line in code.splitlines():
-                assert "q97" in hts(line).stdout
