@@ -10,14 +10,17 @@ from hts_pipeline.home import Home
 from hts_pipeline.orchestration import alerts
 from hts_pipeline.orchestration.jobs import check_source, forecast_demand, run_config
 from hts_pipeline.orchestration.last_run import note_last_run
+from hts_pipeline.orchestration.liveness import end_dead_runs
 from hts_pipeline.orchestration.partitions import range_tags
 from hts_pipeline.stages.freshness import DUE_AT, day_due, last_due_time
 from hts_pipeline.stages.notes import Plan
 
 _SCHEDULED = {"hts/scheduled": "true"}
 _PLAN_TAG = "hts/plan"
-_FINISHED = (dg.DagsterRunStatus.SUCCESS, dg.DagsterRunStatus.FAILURE, dg.DagsterRunStatus.CANCELED)
-_UNFINISHED = [status for status in dg.DagsterRunStatus if status not in _FINISHED]
+_STATUS = dg.DagsterRunStatus
+_UNDER_WAY = dg.RunsFilter(
+    tags=_SCHEDULED, statuses=[_STATUS.QUEUED, _STATUS.STARTING, _STATUS.STARTED, _STATUS.CANCELING]
+)
 
 
 @dg.schedule(
@@ -31,7 +34,8 @@ def daily_forecast(context: dg.ScheduleEvaluationContext) -> dg.RunRequest | dg.
     plan = Plan.read(Home.at())
     if plan and plan.is_done_since(last_due_time()) and plan.newest.last >= day_due():
         return dg.SkipReason(f"{plan.newest} is forecast. The next is due at {DUE_AT:%H:%M} UTC.")
-    if context.instance.get_run_records(dg.RunsFilter(tags=_SCHEDULED, statuses=_UNFINISHED), 1):
+    end_dead_runs(context.instance)
+    if context.instance.get_run_records(_UNDER_WAY, limit=1):
         return dg.SkipReason("An earlier tick's run has not ended.")
     return dg.RunRequest(tags=_SCHEDULED, run_config=run_config())
 

@@ -31,15 +31,12 @@ def tick(home: Home, **overrides: Any) -> date:
             ranges = ranges_due(home, load_settings(home, **overrides))
         newest = ranges[-1].last
         with _alerting(home, alerts.FORECAST):
-            _report_a_killed_run(home)
+            _review_the_run_before(home)
             is_new = ranges != [DayRange(newest, newest)] or not _is_issued(home, newest)
             for days in ranges:
                 launch(home, days, live=True, **overrides)
     finally:
-        # Tables that cannot be read have just been reported, and must not hide that error.
-        with suppress(HtsError, OSError):
-            review_freshness(home)
-            alerts.deliver(home)
+        _review_and_deliver(home)
     if not is_new:
         say(
             f"Nothing new: the source's newest complete day is still {newest}, and its forecast "
@@ -66,11 +63,22 @@ def _is_issued(home: Home, day: date) -> bool:
     return bool(live_days(Store(home.tables), DayRange(day, day)))
 
 
-def _report_a_killed_run(home: Home) -> None:
-    """A run that ran out of memory or time could not report its own end."""
+def _review_the_run_before(home: Home) -> None:
+    """One that was killed could not report its own end, and one that hangs will hold this up."""
     with open_instance(home) as instance:
         records = instance.get_run_records(dg.RunsFilter(job_name=JOB_NAME), limit=1)
-    was_killed = any(r.dagster_run.is_failure and is_live(r.dagster_run) for r in records)
-    if was_killed and alerts.FORECAST not in (Alerts.read(home) or Alerts()).open:
-        problem = f"{alerts.FAILURES[alerts.FORECAST]} (the last hts run). Its process was killed."
-        alerts.report(home, alerts.FORECAST, problem)
+    for run in (record.dagster_run for record in records):
+        is_known = alerts.FORECAST in (Alerts.read(home) or Alerts()).open
+        if run.is_failure and is_live(run) and not is_known:
+            failure = alerts.FAILURES[alerts.FORECAST]
+            alerts.report(home, alerts.FORECAST, f"{failure} (the run before). It was killed.")
+        elif not run.is_finished:
+            _review_and_deliver(home)
+
+
+def _review_and_deliver(home: Home) -> None:
+    # Tables that cannot be read fail the run too, and that error is the one to show.
+    with suppress(HtsError, OSError):
+        review_freshness(home)
+    with suppress(OSError):
+        alerts.deliver(home)

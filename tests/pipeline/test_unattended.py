@@ -3,6 +3,7 @@
 import logging
 import shutil
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
 from types import SimpleNamespace
 
@@ -21,6 +22,7 @@ from hts_pipeline.orchestration import webhook
 from hts_pipeline.orchestration.instance import open_instance
 from hts_pipeline.orchestration.jobs import JOB_NAME, run_config
 from hts_pipeline.orchestration.launch import launch
+from hts_pipeline.orchestration.liveness import alive
 from hts_pipeline.orchestration.partitions import DAILY
 from hts_pipeline.orchestration.tick import tick
 from hts_pipeline.settings import remember
@@ -28,6 +30,7 @@ from hts_pipeline.sources import web
 from hts_pipeline.stages import score
 from hts_pipeline.stages.record import live_days
 from hts_pipeline.warehouse.store import Store
+from tests.deployment.support import eventually
 from tests.pipeline.daemon import SECRET, Daemon, StubWebhook
 from tests.pipeline.support import altered, as_source, build, days, during, few, snapshot, sql
 from tests.sources.stub_eia import KEY, StubEia
@@ -173,9 +176,13 @@ def test_an_outage_is_one_alert_and_no_secret_is_shown(site, monkeypatch, caplog
 def test_a_tick_neither_downloads_nor_joins_a_queue(site):
     (request,) = site.daemon.requests()
     assert site.eia.file_log == []
-    site.daemon.instance.create_run_for_job(defs.resolve_job_def("check_source"), tags=request.tags)
+    instance, job = site.daemon.instance, defs.resolve_job_def("check_source")
+    run = instance.create_run_for_job(job, tags=request.tags, status=dg.DagsterRunStatus.STARTED)
     site.clock.shift(HOUR)
-    assert site.daemon.requests() == []
+    with alive(SimpleNamespace(instance=instance, run=run)):
+        assert site.daemon.requests() == []
+    # Its process is gone, so it holds nothing up.
+    assert len(site.daemon.requests()) == 1
 
 
 def test_a_failed_forecast_is_alerted_and_retried_at_the_next_tick(site, monkeypatch):
@@ -252,6 +259,16 @@ def test_hts_run_reports_that_the_last_one_was_killed(site):
     tick(site.home)
     killed, resolved = site.hook.lines
     assert "killed" in killed and resolved == "RESOLVED: forecast run"
+
+
+def test_hts_run_tells_of_staleness_before_it_waits_for_a_hung_run(site):
+    build(site.home.folder, site.eia.files_url, days("2023-02-10"), live=True, **NAIVE)
+    site.clock.move_to(february(13))
+    with ThreadPoolExecutor() as pool, site.home.locked():
+        site.daemon.instance.create_run_for_job(defs.resolve_job_def(JOB_NAME))
+        waiting = pool.submit(tick, site.home)
+        assert "is stale" in eventually(lambda: site.hook.lines, 60)[0]
+        assert not waiting.done()
 
 
 def test_status_reports_lagging_tables_and_other_settings(site):
