@@ -14,7 +14,8 @@ _SCORED = DayRange(date(2025, 7, 1), date(2025, 7, 31))
 def command(home: options.Home = None) -> None:
     """Run the whole pipeline on a simulated sample. It needs no network and no key.
 
-    It uses the home that you name if that holds no real data, and otherwise `demo` inside it.
+    It uses the home that you name if that holds no real data, and otherwise `demo` inside it. It
+    ends with the address of its report.
 
     Example: `hts demo`
     """
@@ -25,7 +26,6 @@ def command(home: options.Home = None) -> None:
     from hts_pipeline.settings import is_simulated
     from hts_pipeline.sources.sample import simulate, write_eia_files
     from hts_pipeline.stages.ingest import SIMULATED_MARKER
-    from hts_pipeline.summaries.report import write_report
 
     where = Home.at(home)
     named = home is not None or os.environ.get(HOME_VARIABLE)
@@ -49,4 +49,4 @@ def command(home: options.Home = None) -> None:
         f"  hts ui {at}   # the pipeline in Dagster\n"
         f"  hts run{real}   # real data from EIA"
     )
-    say(f"\nOpen the report in a browser: {write_report(where).as_uri()}")
+    say(f"\nOpen the report in a browser: {where.report.as_uri()}")

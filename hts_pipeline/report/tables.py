@@ -2,9 +2,10 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from math import isfinite
+from math import isfinite, log10
 
 ABSENT = "–"
+_LARGE = {2: "million", 3: "billion", 4: "trillion"}
 
 
 @dataclass(frozen=True)
@@ -43,10 +44,15 @@ class Table:
 
 
 def amount(value: float | None) -> str:
-    """At least three significant digits, and every whole one that is worth reading."""
+    """At least three significant digits, and no more than can be read at a glance."""
     if value is None or not isfinite(value):
         return ABSENT
-    text = f"{value:,.0f}" if value == 0 or 99.95 <= abs(value) < 1e15 else f"{value:#.3g}"
+    size = abs(value)
+    if 1e7 <= size < 1e15:
+        thousands = int(log10(size)) // 3
+        text = f"{value / 1000**thousands:#.4g} {_LARGE[thousands]}"
+    else:
+        text = f"{value:,.0f}" if size == 0 or 99.95 <= size < 1e7 else f"{value:#.3g}"
     return text.replace("-", "−")
 
 

@@ -11,7 +11,8 @@ const GRID = "#e9edf1";
 const isPhone = matchMedia("(max-width: 640px)").matches;
 
 /** Plotly reads tags and entities in any text that it is given. */
-const literal = (text) => text.replaceAll("&", "&amp;").replaceAll("<", "&lt;").replaceAll(">", "&gt;");
+const literal = (text) =>
+  text.replaceAll("&", "&amp;").replaceAll("<", "&lt;").replaceAll(">", "&gt;");
 const shade = (opacity) => `rgba(0,114,178,${opacity})`;
 
 function line(label, x, y, color, style = {}) {
@@ -23,7 +24,13 @@ function line(label, x, y, color, style = {}) {
 }
 
 /** A thin line that only leads the eye. */
-const guide = (x, y, color) => ({ x, y, mode: "lines", line: { color, width: 1 }, hoverinfo: "skip" });
+const guide = (x, y, color) => ({
+  x,
+  y,
+  mode: "lines",
+  line: { color, width: 1 },
+  hoverinfo: "skip",
+});
 
 /** A filled band. Each unbroken stretch is a shape of its own, so that gaps stay empty. */
 function band(label, x, lower, upper, fillcolor) {
@@ -39,7 +46,15 @@ function band(label, x, lower, upper, fillcolor) {
     }
   }
   const edge = { color: fillcolor, width: x.length === 1 ? 24 : 0 };
-  return { meta: label, ...outline, mode: "lines", line: edge, fill: "toself", fillcolor, hoverinfo: "skip" };
+  return {
+    meta: label,
+    ...outline,
+    mode: "lines",
+    line: edge,
+    fill: "toself",
+    fillcolor,
+    hoverinfo: "skip",
+  };
 }
 
 /** The d3 format that suits values as large as these. */
@@ -50,23 +65,50 @@ function formatOf(values) {
 
 function axis(title, settings = {}) {
   const text = title && { text: literal(title), standoff: 8, font: { size: 12 } };
-  return { title: text, automargin: true, zeroline: false, gridcolor: GRID, ticklabelstandoff: 4, ...settings };
+  return {
+    title: text,
+    automargin: true,
+    zeroline: false,
+    gridcolor: GRID,
+    ticklabelstandoff: 4,
+    ...settings,
+  };
 }
 
 const unitNote = (clock) => (clock ? `${report.unit}, in local time (${clock})` : report.unit);
-const valueAxis = (values) => axis("", { hoverformat: formatOf(values), fixedrange: true, tickformat: values.some((value) => Math.abs(value) >= 1e7) ? "~s" : ",~r" });
+
+function valueAxis(values) {
+  // Plotly's own ticks shorten large numbers, to 20M or 3B.
+  const tickformat = values.some((value) => Math.abs(value) >= 1e7) ? "" : ",~r";
+  return axis("", { hoverformat: formatOf(values), fixedrange: true, tickformat });
+}
 
 function timeAxis(times, settings = {}) {
   const [first] = times;
-  const format = typeof first === "number" ? "d" : first.length > 10 ? "%a %-d %b %Y, %H:%M" : "%-d %b %Y";
+  const format =
+    typeof first === "number" ? "d" : first.length > 10 ? "%a %-d %b %Y, %H:%M" : "%-d %b %Y";
   const type = typeof first === "number" ? "linear" : "date";
-  const ticks = { ticks: "outside", tickcolor: GRID, tickangle: 0, showline: true, linecolor: GRID };
-  return axis("", { type, hoverformat: format, showgrid: false, ...ticks, ...settings });
+  const ticks = {
+    ticks: "outside",
+    tickcolor: GRID,
+    tickangle: 0,
+    showline: true,
+    linecolor: GRID,
+  };
+  return axis("", {
+    type,
+    hoverformat: format,
+    showgrid: false,
+    nticks: isPhone ? 5 : 0,
+    ...ticks,
+    ...settings,
+  });
 }
 
 function swatch({ fillcolor, line, marker, mode }) {
   const sample = element("i", { className: line && !fillcolor ? "line" : "" });
-  if (sample.className) sample.style.borderTop = `3px ${line.dash ? "dotted" : "solid"} ${line.color}`;
+  if (sample.className)
+    sample.style.borderTop = `3px ${line.dash ? "dotted" : "solid"} ${line.color}`;
   else sample.style.background = fillcolor ?? marker.color;
   if (mode === "markers") sample.className = "point";
   return sample;
@@ -74,19 +116,23 @@ function swatch({ fillcolor, line, marker, mode }) {
 
 /** A legend whose entries hide and show the traces of that label in each of `plots`. */
 function fillLegend(legend, plots) {
-  const traces = plots.flatMap((plot) => plot.data).filter((trace) => trace.meta && trace.y.some(hasValue));
-  const entries = [...new Map(traces.map((trace) => [trace.meta, trace]))].map(([label, sample]) => {
-    const toggle = () => {
-      const visible = entry.ariaPressed === "false";
-      entry.ariaPressed = visible;
-      for (const plot of plots) {
-        const same = range(0, plot.data.length).filter((i) => plot.data[i].meta === label);
-        if (same.length) Plotly.restyle(plot, { visible }, same);
-      }
-    };
-    const entry = Object.assign(button(toggle, swatch(sample), label), { ariaPressed: true });
-    return entry;
-  });
+  const traces = plots
+    .flatMap((plot) => plot.data)
+    .filter((trace) => trace.meta && trace.y.some(hasValue));
+  const entries = [...new Map(traces.map((trace) => [trace.meta, trace]))].map(
+    ([label, sample]) => {
+      const toggle = () => {
+        const visible = entry.ariaPressed === "false";
+        entry.ariaPressed = visible;
+        for (const plot of plots) {
+          const same = range(0, plot.data.length).filter((i) => plot.data[i].meta === label);
+          if (same.length) Plotly.restyle(plot, { visible }, same);
+        }
+      };
+      const entry = Object.assign(button(toggle, swatch(sample), label), { ariaPressed: true });
+      return entry;
+    },
+  );
   legend.replaceChildren(...entries);
 }
 
@@ -99,8 +145,15 @@ function draw(id, traces, layout, { title, note = "", legend = true } = {}) {
   figure.querySelector(".note").textContent = note;
   Object.assign(plot, { role: "img", ariaLabel: figure.querySelector("figcaption").innerText });
   const caveat = {
-    text: labels.join(" · "), xref: "paper", yref: "paper", x: 1, y: 1, xanchor: "right",
-    yanchor: "bottom", showarrow: false, font: { size: 11, color: "#8a6100" },
+    text: labels.join(" · "),
+    xref: "paper",
+    yref: "paper",
+    x: 1,
+    y: 1,
+    xanchor: "right",
+    yanchor: "bottom",
+    showarrow: false,
+    font: { size: 11, color: "#8a6100" },
   };
   const shared = {
     font: { family: getComputedStyle(plot).fontFamily, size: 12, color: "#566573" },

@@ -8,7 +8,8 @@ function element(tag, properties = {}, ...children) {
   return made;
 }
 
-const button = (onclick, ...children) => element("button", { type: "button", onclick }, ...children);
+const button = (onclick, ...children) =>
+  element("button", { type: "button", onclick }, ...children);
 
 /** Calls `show` with the position of the chosen tab, now and at each change. */
 function onTab(id, show) {

@@ -16,7 +16,8 @@ const report = JSON.parse(document.getElementById("data").textContent, (_, value
   typeof value?.packed === "string" ? unpack(value) : value,
 );
 
-const range = (start, stop) => Array.from({ length: Math.max(stop - start, 0) }, (_, i) => start + i);
+const range = (start, stop) =>
+  Array.from({ length: Math.max(stop - start, 0) }, (_, i) => start + i);
 const at = (values, positions) => positions.map((position) => values[position] ?? null);
 const hasValue = (value) => value !== null;
 const fullName = ({ name, title }) => (title ? `${name} · ${title}` : name);

@@ -28,7 +28,10 @@ function drawGlance({ steps, lag, lag_name }) {
   const positions = range(...steps).map((step) => fans.origins[newest] + step);
   const x = at(timesOf(0), positions);
   const traces = fan(0, x, (origins) => origins[newest].slice(...steps));
-  const earlier = at(timeline.observed[0], positions.map((position) => position - lag));
+  const earlier = at(
+    timeline.observed[0],
+    positions.map((position) => position - lag),
+  );
   draw(
     "glance-chart",
     [...traces, line(lag_name, x, earlier, GREY, { dash: "dot" })],
@@ -54,35 +57,56 @@ function drawFan(series, chosen) {
   const traces = [
     ...(chosen ? fan(series, at(times, past), lastMade, "Earlier forecasts", 0.7) : []),
     ...fan(series, at(times, ahead), (origins) => origins[chosen]),
-    guide(at(times, [origin - 1, origin]), [observed[past.length - 1], fans.values.forecast[series][chosen][0]], BLUE),
+    guide(
+      at(times, [origin - 1, origin]),
+      [observed[past.length - 1], fans.values.forecast[series][chosen][0]],
+      BLUE,
+    ),
     line("Observed", x, observed, INK, { width: 1.5 }),
     line("Imputed", x, at(timeline.filled[series], whole), VERMILION, { width: 1.5, dash: "dot" }),
   ];
   const divider = {
-    type: "line", x0: times[origin - 1], x1: times[origin - 1], yref: "paper", y0: 0, y1: 1,
+    type: "line",
+    x0: times[origin - 1],
+    x1: times[origin - 1],
+    yref: "paper",
+    y0: 0,
+    y1: 1,
     line: { color: GREY, width: 1, dash: "dash" },
   };
   draw(
     "fan-chart",
     traces,
     { xaxis: timeAxis(x), yaxis: valueAxis(traces.flatMap((trace) => trace.y)), shapes: [divider] },
-    { title: fullName(report.series[series]), note: `${clockNote(series)}. ${fans.captions[chosen]}` },
+    {
+      title: fullName(report.series[series]),
+      note: `${clockNote(series)}. ${fans.captions[chosen]}`,
+    },
   );
 }
 
 function showSeries(series) {
   const link = (other) =>
-    Object.assign(button(() => showSeries(other), report.series[other].name), {
-      title: report.series[other].title,
-      ariaPressed: other === series,
-    });
+    Object.assign(
+      button(() => showSeries(other), report.series[other].name),
+      {
+        title: report.series[other].title,
+        ariaPressed: other === series,
+      },
+    );
   const trail = lineage(series);
   // A series at the bottom offers its siblings.
   const parts = childrenOf(series).length ? childrenOf(series) : childrenOf(trail.at(-2));
   const row = ([level, members]) => {
     const rest = members.length - MOST_PARTS;
     const more = rest > 0 ? [element("small", {}, `and ${rest} more in the list`)] : [];
-    return element("div", {}, element("small", {}, level), ...members.slice(0, MOST_PARTS).map(link), ...more);
+    return element(
+      "div",
+      {},
+      element("small", {}, level),
+      ...members.slice(0, MOST_PARTS).map(link),
+      ...more,
+    );
   };
   byId("trail").replaceChildren(...trail.map(link));
   byId("parts").replaceChildren(...byLevel(parts).map(row));
@@ -99,10 +123,12 @@ function drawMethods({ origin, forecasts }, asErrors) {
   const plots = shown.map((series, place) => {
     const x = at(timesOf(series), positions);
     const observed = at(timeline.observed[series], positions);
-    const error = (value, i) => (hasValue(value) && hasValue(observed[i]) ? value - observed[i] : null);
+    const error = (value, i) =>
+      hasValue(value) && hasValue(observed[i]) ? value - observed[i] : null;
     const drawn = (values) => (asErrors ? values.map(error) : values);
     const lines = methods.map(([method, values], i) => {
-      if (method === "base") return line(method, x, drawn(values[series]), GREY, { width: 3, dash: "dot" });
+      if (method === "base")
+        return line(method, x, drawn(values[series]), GREY, { width: 3, dash: "dot" });
       // Yellow, the last colour, is too faint for a line; further methods are dashed instead.
       const style = { width: 1.5, dash: i > 6 ? "dash" : undefined };
       return line(method, x, drawn(values[series]), PALETTE[(i + 5) % 6], style);
@@ -126,7 +152,8 @@ drawGlance(report.glance);
 const everySeries = range(0, report.series.length);
 listSeries(byId("fan-series"), everySeries);
 byId("fan-origin").value = newest;
-byId("fan-series").onchange = byId("fan-origin").oninput = () => showSeries(Number(byId("fan-series").value));
+byId("fan-series").onchange = byId("fan-origin").oninput = () =>
+  showSeries(Number(byId("fan-series").value));
 for (const link of document.querySelectorAll("a[data-series]")) {
   link.onclick = () => showSeries(Number(link.dataset.series));
 }
@@ -134,7 +161,10 @@ showSeries(0);
 
 if (report.methods.forecasts) {
   const totals = new Set(report.series.flatMap((series) => series.parents));
-  listSeries(byId("method-series"), everySeries.filter((series) => !totals.has(series)));
+  listSeries(
+    byId("method-series"),
+    everySeries.filter((series) => !totals.has(series)),
+  );
   byId("method-series").value = report.methods.series;
   onTab("method-view", (view) => {
     const redraw = () => drawMethods(report.methods, view === 1);

@@ -2,8 +2,13 @@
 
 function drawFlagged({ x, lines, counts, note }) {
   const bars = Object.entries(lines).map(([reason, y], i) => ({
-    type: "bar", meta: reason, x, y, marker: { color: PALETTE[i % PALETTE.length] },
-    customdata: counts, hovertemplate: `%{y:,} of %{customdata:,} ${report.step}s`,
+    type: "bar",
+    meta: reason,
+    x,
+    y,
+    marker: { color: PALETTE[i % PALETTE.length] },
+    customdata: counts,
+    hovertemplate: `%{y:,} of %{customdata:,} ${report.step}s`,
   }));
   const isFew = bars.every(({ y }) => y.every((count) => count < 5));
   const yaxis = axis("", { fixedrange: true, tickformat: ",d", ...(isFew && { dtick: 1 }) });
@@ -18,39 +23,70 @@ function drawEpisode({ clock, times, reported, used, reasons }) {
   const inView = (value) => Math.min(Math.max(value, least - room), most + room);
   const rejected = range(0, times.length).filter((i) => reasons[i] && hasValue(reported[i]));
   const offScale = rejected.some((i) => inView(reported[i]) !== reported[i]);
-  const symbol = (value) => (value > inView(value) ? "triangle-up" : value < inView(value) ? "triangle-down" : "x");
+  const symbol = (value) =>
+    value > inView(value) ? "triangle-up" : value < inView(value) ? "triangle-down" : "x";
   const imputed = used.map((value, i) => (reasons[i] ? value : null));
   draw(
     "episode-chart",
     [
       guide(times, used, BLUE),
-      line("Reported and kept", times, used.map((value, i) => (reasons[i] ? null : value)), INK, { width: 1.5 }),
+      line(
+        "Reported and kept",
+        times,
+        used.map((value, i) => (reasons[i] ? null : value)),
+        INK,
+        { width: 1.5 },
+      ),
       {
-        ...line("Imputed", times, imputed, BLUE), mode: "lines+markers", marker: { color: BLUE, size: 5 },
-        text: reasons, hovertemplate: "%{y} (%{text})",
+        ...line("Imputed", times, imputed, BLUE),
+        mode: "lines+markers",
+        marker: { color: BLUE, size: 5 },
+        text: reasons,
+        hovertemplate: "%{y} (%{text})",
       },
       {
-        meta: "Reported and rejected", mode: "markers", x: at(times, rejected),
-        y: at(reported, rejected).map(inView), customdata: at(reported, rejected),
+        meta: "Reported and rejected",
+        mode: "markers",
+        x: at(times, rejected),
+        y: at(reported, rejected).map(inView),
+        customdata: at(reported, rejected),
         marker: { color: VERMILION, size: 8, symbol: at(reported, rejected).map(symbol) },
         hovertemplate: "%{customdata:,.0f}",
       },
     ],
     { xaxis: timeAxis(times), yaxis: valueAxis(known) },
-    { note: `${unitNote(clock)}.${offScale ? " Triangles mark values that are off the scale." : ""}` },
+    {
+      note: `${unitNote(clock)}.${offScale ? " Triangles mark values that are off the scale." : ""}`,
+    },
   );
 }
 
 function drawResponse({ name, covariate, value, points, curve }) {
   const [grid, lower, fit, upper] = curve ?? [[], [], [], []];
   const clouds = Object.entries(points).map(([label, [x, y]], i) => ({
-    meta: label, mode: "markers", x, y,
-    marker: { color: i ? ORANGE : GREY, symbol: i ? "diamond" : "circle", size: isPhone ? 4 : 6, opacity: 0.6 },
+    meta: label,
+    mode: "markers",
+    x,
+    y,
+    marker: {
+      color: i ? ORANGE : GREY,
+      symbol: i ? "diamond" : "circle",
+      size: isPhone ? 4 : 6,
+      opacity: 0.6,
+    },
   }));
   draw(
     "response-chart",
-    [...clouds, band("94% band", grid, lower, upper, shade(0.25)), line("Fitted response", grid, fit, BLUE, { width: 2.5 })],
-    { xaxis: axis(covariate, { hoverformat: formatOf(grid) }), yaxis: valueAxis(fit), hovermode: "closest" },
+    [
+      ...clouds,
+      band("94% band", grid, lower, upper, shade(0.25)),
+      line("Fitted response", grid, fit, BLUE, { width: 2.5 }),
+    ],
+    {
+      xaxis: axis(covariate, { hoverformat: formatOf(grid) }),
+      yaxis: valueAxis(fit),
+      hovermode: "closest",
+    },
     { title: name, note: curve ? value : `${value}. There is too little to fit a response to.` },
   );
 }

@@ -17,14 +17,26 @@ function drawCoverage(coverage) {
   const stated = Object.keys(coverage[0]?.shares ?? {});
   const x = stated.map((width) => `${width}% interval`);
   const bars = coverage.map(({ name, shares, count }, i) => ({
-    type: "bar", meta: `${name} (${count.toLocaleString("en-US")} ${report.step}s)`, name, x, y: stated.map((width) => 100 * shares[width]),
+    type: "bar",
+    meta: `${name} (${count.toLocaleString("en-US")} ${report.step}s)`,
+    name,
+    x,
+    y: stated.map((width) => 100 * shares[width]),
     marker: { color: BLUES[Math.round((6 * i) / Math.max(coverage.length - 1, 1))] },
-    texttemplate: "%{y:.0f}", textposition: "inside", insidetextanchor: "start", textangle: 0,
+    texttemplate: "%{y:.0f}",
+    textposition: "inside",
+    insidetextanchor: "start",
+    textangle: 0,
     textfont: { color: i < coverage.length / 3 ? "white" : INK },
-    customdata: x.map(() => count), hovertemplate: behind("%{y:.1f}%"),
+    customdata: x.map(() => count),
+    hovertemplate: behind("%{y:.1f}%"),
   }));
   const targets = stated.map((width, i) => ({
-    type: "line", x0: i - 0.45, x1: i + 0.45, y0: Number(width), y1: Number(width),
+    type: "line",
+    x0: i - 0.45,
+    x1: i + 0.45,
+    y0: Number(width),
+    y1: Number(width),
     line: { color: INK, width: 2 },
   }));
   draw(
@@ -33,7 +45,9 @@ function drawCoverage(coverage) {
     {
       xaxis: axis("", { fixedrange: true, showgrid: false }),
       yaxis: axis("", { ticksuffix: "%", range: [0, 101], fixedrange: true }),
-      shapes: targets, bargap: 0.22, bargroupgap: 0.06,
+      shapes: targets,
+      bargap: 0.22,
+      bargroupgap: 0.06,
     },
     { note: "How often each interval held the outcome. The black line is what it promised." },
   );
@@ -43,14 +57,21 @@ function drawRivals({ verdict, series, ours, theirs, counts }) {
   const errors = [...ours, ...theirs].filter((error) => error > 0);
   const ends = [Math.min(...errors) / 1.25, Math.max(...errors) * 1.25];
   const scale = {
-    type: "log", range: ends.map(Math.log10), ticksuffix: "%", fixedrange: true,
+    type: "log",
+    range: ends.map(Math.log10),
+    ticksuffix: "%",
+    fixedrange: true,
     tickvals: [0.1, 0.2, 0.5, 1, 2, 3, 5, 10, 20, 50, 100],
   };
   const points = (label, color, symbol, isIn) => {
     const members = range(0, series.length).filter(isIn);
     return {
-      meta: label, mode: "markers", x: at(theirs, members), y: at(ours, members),
-      text: at(series, members).map(literal), customdata: at(counts, members),
+      meta: label,
+      mode: "markers",
+      x: at(theirs, members),
+      y: at(ours, members),
+      text: at(series, members).map(literal),
+      customdata: at(counts, members),
       marker: { color, symbol, size: 9, opacity: 0.85, line: { color: "white", width: 1 } },
       hovertemplate: `<b>%{text}</b><br>${behind("Ours %{y:.2f}%, theirs %{x:.2f}%<br>")}<extra></extra>`,
     };
@@ -60,9 +81,13 @@ function drawRivals({ verdict, series, ours, theirs, counts }) {
     [
       guide(ends, ends, GREY),
       points("Ours is closer", BLUE, "circle", (i) => ours[i] < theirs[i]),
-      points("The operator’s is closer", ORANGE, "diamond", (i) => ours[i] >= theirs[i]),
+      points("The operator's is closer", ORANGE, "diamond", (i) => ours[i] >= theirs[i]),
     ],
-    { xaxis: axis("The operator’s error, % of demand", scale), yaxis: axis("Our error", scale), hovermode: "closest" },
+    {
+      xaxis: axis("The operator's error, % of demand", scale),
+      yaxis: axis("Our error", scale),
+      hovermode: "closest",
+    },
     { note: verdict },
   );
 }
@@ -71,10 +96,16 @@ if (report.accuracy.levels) {
   onTab("level", (chosen) => {
     const { over_time, by_lead, coverage } = report.accuracy.levels[chosen];
     const wholeSteps = by_lead.x.length < 12 ? { dtick: 1 } : {};
-    const leads = axis(`Lead, in ${report.step}s`, { showgrid: false, showline: true, linecolor: GRID, ...wholeSteps });
+    const leads = axis(`Lead, in ${report.step}s`, {
+      showgrid: false,
+      showline: true,
+      linecolor: GRID,
+      ...wholeSteps,
+    });
     drawErrors("time-chart", over_time, timeAxis(over_time.x));
     drawErrors("lead-chart", by_lead, leads);
     if (byId("coverage-chart")) drawCoverage(coverage);
   });
-  if (byId("rival-chart")) onTab("rival-lead", (chosen) => drawRivals(report.accuracy.rivals[chosen]));
+  if (byId("rival-chart"))
+    onTab("rival-lead", (chosen) => drawRivals(report.accuracy.rivals[chosen]));
 }

@@ -13,7 +13,7 @@ from hts_pipeline.summaries.report.window import RECENT_DAYS, Window, origin_tex
 from hts_pipeline.warehouse.table import PARTITION_DAY
 from hts_pipeline.warehouse.tables import BASE_FORECASTS, RECONCILED_FORECASTS
 
-# These bound the page's size: 14 origins of 72 hours, and 48 models and methods of 72 hours.
+# These bound the page's size, whatever the horizon.
 _FAN_HOURS, _MOST_ORIGINS, _METHOD_HOURS = 1008, 14, 72
 _FAN_LOOKBACK_HOURS = 120
 _FIRST_SHOWN = "BANC"
@@ -40,7 +40,8 @@ def fans(window: Window) -> Fans:
 
     return Fans(
         title="Forecasts against actuals",
-        summary="Go down the hierarchy to any series, or back in time to see how a forecast fared.",
+        summary="Go down the hierarchy to any series, or back in time to see how a forecast fared. "
+        "Times mark the end of each hour.",
         labels=window.labels(window.published["weather"].unique()),
         origins=[_position(window, day) for day in origins[PARTITION_DAY]],
         captions=[

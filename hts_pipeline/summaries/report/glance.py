@@ -8,7 +8,7 @@ import polars as pl
 
 from hts_pipeline.days import DAY, DayRange, describe
 from hts_pipeline.forecasting.local_days import whole_local_days
-from hts_pipeline.grid.regions import NATION, NATIONAL_AREA
+from hts_pipeline.grid.regions import NATION, NATIONAL_AREA, REGIONS
 from hts_pipeline.report.content import Glance
 from hts_pipeline.report.tables import Cell, Column, Table, Tile, change
 from hts_pipeline.summaries.latest import local_peak_hours, tomorrows_peaks
@@ -24,10 +24,10 @@ def glance(window: Window) -> Glance:
     """A horizon that ends before tomorrow does is shown whole instead."""
     peaks, tomorrow = tomorrows_peaks(window.run.store, window.last), window.last + 2 * DAY
     horizon = window.newest["step"].n_unique()
-    if NATION in peaks["series_id"]:
+    if set(peaks["series_id"]) == {NATION, *REGIONS} & set(window.newest["series_id"]):
         day: date | None = tomorrow
         title = "Tomorrow at a glance"
-        summary = f"{tomorrow:%A} {day_text(tomorrow)}, on each region’s own clock."
+        summary = f"{tomorrow:%A} {day_text(tomorrow)}, on each region's own clock."
         earlier = f"{tomorrow:%A} before"
     else:
         day, peaks, earlier = None, _highest_hours(window), "week before"
@@ -139,7 +139,7 @@ def _warnings(window: Window) -> Iterator[str]:
     if reconciled.join(chosen, on=["model", "method"]).head(1).collect().height:
         yield f"Past errors are still too few for {newest['method'][0]}, so bottom_up stands in."
     if (newest["interval_basis"] == "naive").any():
-        yield "The model’s past errors are still few, so intervals use the naive forecast’s."
+        yield "The model's past errors are still few, so intervals use the naive forecast's."
     issued = set(window.published[PARTITION_DAY].unique())
     if gaps := set(DayRange.spanning(issued)) - issued:
         yield f"No forecast was issued for {describe(gaps)}."

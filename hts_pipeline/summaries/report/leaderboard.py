@@ -29,12 +29,12 @@ def leaderboard_table(board: pl.DataFrame, published: pl.DataFrame) -> Table:
         .iter_rows()
     }
     rows = [_row(row, board.height, days_published) for row in board.iter_rows(named=True)]
-    note = "Lead day 1, lowest MASE first; base is unreconciled. "
+    note = "Lead day 1, of those scored on every day, lowest MASE first; base is unreconciled. "
     if board["among_best"].is_null().all():
         return Table(_COLUMNS, rows, note + "There are too few days to test the differences.")
     note += (
         "“Among the best” cannot be told from the best rank at the "
-        f"{SIGNIFICANCE_LEVEL:.0%} level (Nemenyi), as its interval overlaps the best one’s. "
+        f"{SIGNIFICANCE_LEVEL:.0%} level (Nemenyi), as its interval overlaps the best one's. "
         "* marks a significant change in MASE from the base (Diebold-Mariano, Holm-adjusted)."
     )
     return Table(_COLUMNS, rows, note)
@@ -42,7 +42,7 @@ def leaderboard_table(board: pl.DataFrame, published: pl.DataFrame) -> Table:
 
 def _row(row: dict[str, Any], count: int, published: dict[tuple[str, str], int]) -> list[Cell]:
     days = published.get((row["model"], row["method"]))
-    notes = [f"published on {counted(days, 'day')}"] if days else []
+    notes = [f"published {counted(days, 'day')}"] if days else []
     notes += ["perfect foresight"] if row["weather"] else []
     is_significant = row["p_base"] is not None and row["p_base"] < SIGNIFICANCE_LEVEL
     return [

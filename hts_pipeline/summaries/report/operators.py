@@ -8,11 +8,9 @@ import polars as pl
 from hts_pipeline.days import DayRange
 from hts_pipeline.report.content import Rivals
 from hts_pipeline.report.tables import Cell, Column, Table, amount, score
-from hts_pipeline.summaries.report.window import FORESIGHT, Window
+from hts_pipeline.summaries.report.window import FORESIGHT, SIMULATED, Window
 from hts_pipeline.summaries.scores import over_hours
 
-# An operator whose error is this share of demand is forecasting some other load.
-_OTHER_LOAD = 0.5
 _COLUMNS = (
     Column("Authority", is_number=False),
     Column("Our MAE, MW"),
@@ -39,12 +37,15 @@ def operators(window: Window, published: pl.DataFrame, days: DayRange) -> list[R
         .join(sizes, on="series_id")
         .sort("lead_day", "size", descending=True)
     )
-    by_lead_day = scores.with_columns(fair=pl.col("theirs") < _OTHER_LOAD * pl.col("size"))
-    return [_rivals(rows) for rows in by_lead_day.partition_by("lead_day") if rows["fair"].any()]
+    return [_rivals(rows) for rows in scores.partition_by("lead_day")]
 
 
 def operators_note(labels: Collection[str]) -> str:
     foresight = "We saw the weather that happened and they did not, which flatters us at any lead. "
+    if SIMULATED in labels:
+        return (
+            "The simulated operators forecast the truth plus a little noise, which is hard to beat."
+        )
     return foresight * (FORESIGHT in labels) + (
         "Operators forecast during the day before, so lead day 2 is the closer match and lead day "
         "1 flatters us. Their clock offsets are corrected and their gross faults dropped. Those "
@@ -53,9 +54,7 @@ def operators_note(labels: Collection[str]) -> str:
 
 
 def _rivals(rows: pl.DataFrame) -> Rivals:
-    unfair = ", ".join(rows.filter(~pl.col("fair"))["series_id"])
-    left_out = f" Left out for missing by over half of demand: {unfair}." if unfair else ""
-    rows = rows.filter("fair").with_columns(ratio=pl.col("ours") / pl.col("theirs"))
+    rows = rows.with_columns(ratio=pl.col("ours") / pl.col("theirs"))
     lead_day, wins = rows["lead_day"][0], (rows["ours"] < rows["theirs"]).sum()
     cells = [
         [Cell(code), Cell(amount(ours)), Cell(amount(theirs)), Cell(score(ratio)), Cell(f"{n:,}")]
@@ -65,9 +64,9 @@ def _rivals(rows: pl.DataFrame) -> Rivals:
     ]
     return Rivals(
         name=f"Lead day {lead_day}",
-        verdict=f"On lead day {lead_day}, ours is closer for {wins} of {rows.height} authorities, on "
-        f"the same {rows['hours'].sum():,} hours. The median ratio of our error to theirs is "
-        f"{np.median(rows['ratio']):.2f}.{left_out}",
+        verdict=f"On lead day {lead_day}, ours is closer for {wins} of {rows.height} authorities, "
+        f"on the same {rows['hours'].sum():,} hours. The median ratio of our error to theirs is "
+        f"{np.median(rows['ratio']):.2f}.",
         series=rows["series_id"].to_list(),
         ours=(100 * rows["ours"] / rows["size"]).to_numpy(),
         theirs=(100 * rows["theirs"] / rows["size"]).to_numpy(),

@@ -28,7 +28,7 @@ def quality(window: Window) -> Quality | Section:
         return Section(title=_TITLE, summary="The home holds no cleaned demand for these days.")
     days, flagged = DayRange.spanning(rows[PARTITION_DAY].unique()), rows.filter("is_imputed")
     summary = (
-        f"{span_text(days)}: {flagged.height:,} of the authorities’ {rows.height:,} hours "
+        f"{span_text(days)}: {flagged.height:,} of the authorities' {rows.height:,} hours "
         f"({percent(flagged.height / rows.height)}) were missing or failed screening."
     )
     if flagged.is_empty():

@@ -8,6 +8,7 @@ import polars as pl
 from hts_pipeline.arrays import Floats
 from hts_pipeline.errors import InputError
 from hts_pipeline.report.content import Response, Responses, Section
+from hts_pipeline.stages.layout import LEAD
 from hts_pipeline.summaries.report.window import Window, span_text
 from hts_pipeline.warehouse.tables import WEATHER
 
@@ -20,7 +21,7 @@ _SATURDAY = 6
 def weather(window: Window) -> Responses | Section:
     """For the nation and the regions, since each fit takes a share of the page's time."""
     demand = window.demand.window(window.last, min(len(window.run.days), _MOST_DAYS))
-    stored = window.run.store.scan(WEATHER, demand.days).filter(covariate=_TEMPERATURE)
+    stored = window.run.store.scan(WEATHER, demand.days).filter(LEAD <= 0, covariate=_TEMPERATURE)
     newest = stored.select(pl.col("source").top_k_by("origin", 1)).collect()
     if newest.is_empty():
         return Section(
@@ -48,7 +49,7 @@ def weather(window: Window) -> Responses | Section:
     return Responses(
         title=_TITLE,
         summary=f"{span_text(demand.days)}. Each point is a UTC day, at its load-weighted "
-        f"temperature ({kind}). The curve is the structural model’s demand at a steady "
+        f"temperature ({kind}). The curve is the structural model's demand at a steady "
         "temperature, net of the weekday and of slow changes in level.",
         labels=window.labels(),
         responses=responses,
