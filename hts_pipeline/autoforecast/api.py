@@ -18,7 +18,7 @@ from hts_pipeline.autoforecast.grains import (
 )
 from hts_pipeline.autoforecast.history import History, build_history, leaf_covariates
 from hts_pipeline.autoforecast.request import QUANTILES, Names, Request, check_size, split_names
-from hts_pipeline.autoforecast.single_grain import Session, choose
+from hts_pipeline.autoforecast.single_grain import Choice, Session, choose
 from hts_pipeline.errors import InputError
 from hts_pipeline.files import conform, read_table
 from hts_pipeline.hierarchy import Hierarchy
@@ -57,6 +57,7 @@ def forecast(
     time_zone: str | None = None,
     seed: int = 0,
     jobs: int | None = None,
+    report: Path | str | None = None,
     notify: Callable[[str], None] | None = None,
     progress: Progress | None = None,
 ) -> Forecast:
@@ -77,12 +78,19 @@ def forecast(
         time_format: How ambiguous dates are written, such as "%d/%m/%Y".
         time_zone: The zone whose days count, for times that have a zone or offsets from UTC.
         jobs: The most processes to use; all cores by default.
+        report: Where to write an HTML page of charts and scores that opens offline.
         notify: Told each of the result's notes as it arises.
     """
     if isinstance(models, Mapping):
         models = [f"{level}={model}" for level, model in models.items()]
     if seed < 0 or (jobs is not None and jobs < 1):
         raise InputError("The seed cannot be negative, and the jobs must be at least 1.")
+    if report is not None:
+        # Imported here, so that a forecast without a report starts sooner.
+        from hts_pipeline.autoforecast.report import build_report
+        from hts_pipeline.report.html import check_destination, write_page
+
+        check_destination(Path(report))
     request = Request(
         horizon=horizon,
         time=time,
@@ -115,14 +123,17 @@ def forecast(
         given = to_polars(data, "data")
         table = conform(given, request.columns, **reading)
     session = Session(request, np.random.default_rng(seed), jobs, note, progress or _quiet)
-    forecasts, comparison = _run(build_history(table, request, note), session)
+    choice, forecasts, comparison = _run(build_history(table, request, note), session)
+    if report is not None:
+        finest = forecasts.filter(grain=forecasts["grain"][0]) if request.grains else forecasts
+        write_page(build_report(choice, finest, request, notes), Path(report))
     whole_numbers = (key for key in request.keys if given.schema.get(key, pl.String).is_integer())
     forecasts = forecasts.cast({key: given.schema[key] for key in whole_numbers})
     model, method = comparison.filter("chosen").select("model", "method").row(0)
     return Forecast(like(data, forecasts), like(data, comparison), model, method, tuple(notes))
 
 
-def _run(history: History, session: Session) -> tuple[pl.DataFrame, pl.DataFrame]:
+def _run(history: History, session: Session) -> tuple[Choice, pl.DataFrame, pl.DataFrame]:
     request, hierarchy, horizon = session.request, history.hierarchy, session.request.horizon
     calendar = plan_grains(history, request.grains, horizon) if request.grains else None
     if calendar is None and (advice := coarser_grain_advice(history.frequency, horizon)):
@@ -138,7 +149,7 @@ def _run(history: History, session: Session) -> tuple[pl.DataFrame, pl.DataFrame
     times = history.frequency.times(history.periods + horizon)[-horizon:].alias(request.time)
     if calendar is None:
         paths = choice.paths(choice.point, session.random)
-        return _table(hierarchy, times, choice.point, paths), choice.comparison
+        return choice, _table(hierarchy, times, choice.point, paths), choice.comparison
 
     point, comparisons = reconcile_grains(choice, covariates, calendar, session)
     points = calendar.future.aggregate(point)
@@ -148,7 +159,7 @@ def _run(history: History, session: Session) -> tuple[pl.DataFrame, pl.DataFrame
         grain: _table(hierarchy, starts[grain].alias(request.time), points[grain], sums[grain])
         for grain in comparisons
     }
-    return _by_grain(forecasts, len(request.keys)), _by_grain(comparisons, 0)
+    return choice, _by_grain(forecasts, len(request.keys)), _by_grain(comparisons, 0)
 
 
 def _table(hierarchy: Hierarchy, times: pl.Series, point: Floats, paths: Floats) -> pl.DataFrame:

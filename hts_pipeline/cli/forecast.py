@@ -29,7 +29,8 @@ def command(
         str,
         Option(
             help="Models to compare: ensemble, ets, theta, autoregression, auto_ets, arima, "
-            "croston, seasonal_naive, naive. `LEVEL=MODEL` fixes a level's."
+            "structural, structural_plain, croston, seasonal_naive, naive. `LEVEL=MODEL` fixes a "
+            "level's."
         ),
     ] = "",
     methods: Annotated[
@@ -49,6 +50,9 @@ def command(
     seed: Annotated[int, Option(help="Seed of the sample paths.")] = 0,
     jobs: Annotated[int | None, Option(help="Most processes to use; by default all cores.")] = None,
     out: Out = None,
+    report: Annotated[
+        Path | None, Option(metavar="FILE", help="Also write an HTML page of charts and scores.")
+    ] = None,
 ) -> None:
     """Forecast your own history at every level, with intervals, in numbers that add up.
 
@@ -60,6 +64,8 @@ def command(
     `hts forecast sales.csv --horizon 12 --levels store --covariates price,ads:sum --holidays CN`
 
     `hts forecast orders.csv --horizon 90 --grains day,week,month --models total=arima`
+
+    `hts forecast sales.csv --horizon 12 --levels store --out plan.csv --report plan.html`
     """
     from rich.progress import Progress
 
@@ -93,10 +99,13 @@ def command(
             time_zone=time_zone,
             seed=seed,
             jobs=jobs,
+            report=report,
             notify=say,
             progress=progress,
         )
     say(_comparison_text(result.comparison))
+    if report is not None:
+        say(f"Wrote the report to {report}")
     emit(result.forecasts, out)
 
 
