@@ -17,9 +17,9 @@ from hts_pipeline.forecasting.model import MAX_HORIZON, MIN_HISTORY_DAYS
 from hts_pipeline.forecasting.registry import MODELS, model_class
 from hts_pipeline.grid.regions import NATION, REGIONS
 from hts_pipeline.home import Home
+from hts_pipeline.sources.registry import EIA, SOURCES
 from hts_pipeline.warehouse.version import check_format
 
-EIA = "eia"
 OPEN_METEO = "open-meteo"
 NO_WEATHER = "none"
 _MOST_HISTORY_DAYS = 7500
@@ -203,7 +203,7 @@ def _template() -> str:
 
 def _with_absolute_paths(values: dict[str, Any], base: Path) -> dict[str, Any]:
     resolved = dict(values)
-    for name, keywords in (("source", (EIA,)), ("weather", (NO_WEATHER, OPEN_METEO))):
+    for name, keywords in (("source", SOURCES), ("weather", (NO_WEATHER, OPEN_METEO))):
         value = values.get(name)
         if not isinstance(value, str) or "://" in value:
             continue

@@ -1,5 +1,6 @@
 """Hourly demand from EIA-930: the six-month files, then the API for what they lack so far."""
 
+import os
 from collections.abc import Collection, Iterable
 from datetime import date
 from functools import cached_property, lru_cache
@@ -17,14 +18,12 @@ from hts_pipeline.sources.eia_files import EIA_FILES_URL, BalanceFiles, Download
 from hts_pipeline.sources.publication import day_of_row, published_days
 from hts_pipeline.sources.web import progress_bar, today
 
-__all__ = ["EIA_API_URL", "EIA_FILES_URL", "EiaSource"]
-
 _NO_ROWS = DEMAND_SCHEMA.to_frame().with_columns(from_api=False)
 _LATEST_EXPECTED = 7 * DAY
 
 
 class EiaSource:
-    """One look at the source. Make a new object to see what was published since.
+    """A `DemandSource` over EIA's files.
 
     Args:
         location: A folder of EIA's files, plain or gzipped, or a base URL.
@@ -52,11 +51,6 @@ class EiaSource:
         return f"EiaSource({self.address!r})"
 
     def read(self, days: Collection[date]) -> pl.DataFrame:
-        """The rows of those of `days` that are published; the other days are left out.
-
-        Columns are `series_id`, `hour_ending`, `reported_mw`, `operator_forecast_mw` and
-        `from_api`, sorted by the first two.
-        """
         wanted = sorted({day for day in days if FIRST_DAY <= day < today()})
         parts = [self._from_files(half, set(some)) for half, some in groupby(wanted, HalfYear.of)]
         newest_found = max(_days_in(parts), default=date.min)
@@ -70,7 +64,6 @@ class EiaSource:
         return pl.concat([_NO_ROWS, *parts]).sort(KEY)
 
     def newest_day(self) -> date:
-        """The newest published day."""
         newest = self._newest_in_files
         if self._api:
             day = self._files_end + DAY
@@ -173,6 +166,15 @@ class EiaSource:
         """What the files hold from their newest day on, which also shows whom to expect."""
         half = HalfYear.of(self._files_end)
         return self._rows(half, half.next).filter(day_of_row() >= self._files_end)
+
+
+def open_eia(cache: Path, api_url: str) -> EiaSource:
+    return open_mirror(EIA_FILES_URL, cache, api_url or EIA_API_URL)
+
+
+def open_mirror(location: str, cache: Path, api_url: str) -> EiaSource:
+    """A folder or a mirror is never topped up from EIA's own API, unless `api_url` names it."""
+    return EiaSource(location, cache, api_url, os.environ.get("EIA_API_KEY"))
 
 
 def _published(rows: pl.DataFrame, days: set[date]) -> pl.DataFrame:

@@ -8,9 +8,9 @@ from hts_pipeline.days import DAY, DayRange, ranges_of
 from hts_pipeline.home import Home
 from hts_pipeline.settings import Settings
 from hts_pipeline.sources.publication import day_of_row
+from hts_pipeline.sources.registry import open_source
 from hts_pipeline.stages.calendar import RECENT_DAYS, forecastable
 from hts_pipeline.stages.freshness import day_due
-from hts_pipeline.stages.ingest import open_source
 from hts_pipeline.stages.notes import FirstTick
 from hts_pipeline.stages.record import live_days
 from hts_pipeline.warehouse.store import Store
@@ -33,7 +33,10 @@ def ranges_due(home: Home, settings: Settings) -> list[DayRange]:
     """
     first_tick = FirstTick.read(home) or FirstTick(day=day_due())
     first_tick.write(home)
-    source, store = open_source(home, settings), Store(home.tables)
+    source, store = (
+        open_source(settings.source, home.downloads, settings.api_url),
+        Store(home.tables),
+    )
     newest = source.newest_day()
     since = min(first_tick.day, _first_day_owed(store, newest), newest)
     missed = _unfinished(store, DayRange(since, newest)) - {newest}

@@ -1,6 +1,5 @@
 """`demand_raw`: the requested days afresh, and whatever history the home lacks."""
 
-import os
 from collections.abc import Collection, Set
 from datetime import date
 from pathlib import Path
@@ -10,9 +9,8 @@ import polars as pl
 from hts_pipeline.days import DAY, DayRange, describe
 from hts_pipeline.errors import InputError, NotPublishedError
 from hts_pipeline.forecasting.model import MIN_HISTORY_DAYS
-from hts_pipeline.home import Home
-from hts_pipeline.settings import EIA, Settings, is_simulated, remember
-from hts_pipeline.sources.eia import EIA_API_URL, EIA_FILES_URL, EiaSource
+from hts_pipeline.settings import is_simulated, remember
+from hts_pipeline.sources.registry import open_source
 from hts_pipeline.stages.calendar import forecastable, in_batches
 from hts_pipeline.stages.keys import changed, content_keys, keyed, with_day
 from hts_pipeline.stages.run import Run
@@ -25,23 +23,12 @@ REVISION_DAYS = 35
 SIMULATED_MARKER = "SIMULATED.txt"
 
 
-def open_source(home: Home, settings: Settings) -> EiaSource:
-    """A folder or a mirror is never topped up from EIA's own API, unless `api_url` names it."""
-    is_eia = settings.source == EIA
-    return EiaSource(
-        EIA_FILES_URL if is_eia else settings.source,
-        home.downloads,
-        api_url=settings.api_url or (EIA_API_URL if is_eia else None),
-        api_key=os.environ.get("EIA_API_KEY"),
-    )
-
-
 def ingest(run: Run, requested: Set[date]) -> None:
     """Everything that can refuse the run is checked here, before the first write."""
     held = run.store.keys(DEMAND_RAW)
     simulated = _check_kind_of_data(run, is_empty=not held)
     check_weather_file(run)
-    source = open_source(run.home, run.settings)
+    source = open_source(run.settings.source, run.home.downloads, run.settings.api_url)
 
     # The requested days come first, so that a mistake is known before years are downloaded.
     revisable = set(run.days.with_lookback(REVISION_DAYS))

@@ -1,0 +1,44 @@
+"""The sources of demand by name. Each is imported only when it is used."""
+
+from collections.abc import Collection
+from datetime import date
+from pathlib import Path
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING, Protocol
+
+if TYPE_CHECKING:
+    import polars as pl
+
+EIA = "eia"
+# Each is called with the cache's folder and the `api_url` setting, and returns a `DemandSource`.
+SOURCES = {EIA: "eia:open_eia"}
+
+
+class DemandSource(Protocol):
+    """One look at a source. A new object sees what was published since."""
+
+    @property
+    def address(self) -> str:
+        """The place, for messages. It holds no secret."""
+        ...
+
+    def read(self, days: Collection[date]) -> "pl.DataFrame":
+        """The rows of those of `days` that are published; the other days are left out.
+
+        Columns are `series_id`, `hour_ending`, `reported_mw`, `operator_forecast_mw` and
+        `from_api`, sorted by the first two.
+        """
+        ...
+
+    def newest_day(self) -> date:
+        """The newest published day. With none, it raises `NotPublishedError`."""
+        ...
+
+
+def open_source(source: str, cache: Path, api_url: str) -> DemandSource:
+    """Anything but a name is a folder of EIA's files, or their base URL."""
+    if source in SOURCES:
+        return resolve_name(f"{__package__}.{SOURCES[source]}")(cache, api_url)
+    from hts_pipeline.sources.eia import open_mirror
+
+    return open_mirror(source, cache, api_url)
