@@ -12,6 +12,7 @@ from hts_pipeline.errors import InputError
 from hts_pipeline.forecasting.structural.design import COMPONENTS
 from hts_pipeline.forecasting.structural.inputs import Inputs, clock_of
 
+_SHORTEST_MONTH = 28
 _TAKEN = (*COMPONENTS, "total", "lower", "median", "upper")
 
 
@@ -19,9 +20,7 @@ def read_times(times: ArrayLike) -> pl.Series:
     """As microsecond datetimes, dates or whole numbers."""
     try:
         stamps = pl.Series("time", times)
-        if stamps.dtype == pl.String:
-            stamps = stamps.str.to_datetime("%Y-%m-%d" if len(stamps[0]) == 10 else None)
-    except (TypeError, ValueError, pl.exceptions.PolarsError) as error:
+    except (TypeError, ValueError) as error:
         raise InputError(f"The times cannot be read: {str(error).splitlines()[0]}") from None
     if stamps.is_empty() or stamps.has_nulls():
         raise InputError("Every period needs a time, and there must be at least one.")
@@ -37,11 +36,14 @@ def check_steps(history: pl.Series, future: pl.Series) -> None:
     if len(history) < 2:
         raise InputError("The history is too short: it has one period.")
     stamps = pl.concat([history, future])
-    steps = np.diff(clock_of(stamps))
+    clock = clock_of(stamps)
+    steps = np.diff(clock)
     usual = np.median(steps[: len(history) - 1])
-    # Months differ in length, and a naive local clock repeats or skips an hour twice a year.
-    slack = 0.15 * usual if usual > 27 else 1.001 / 24 if stamps.dtype == pl.Datetime else 0
-    odd = (abs(steps - usual) > slack) | (usual <= 0)
+    odd = abs(steps - usual) > (0.15 * usual if usual >= _SHORTEST_MONTH else 1e-9)
+    if stamps.dtype == pl.Datetime:  # Clocks change by an hour, at night.
+        at_night = (24 * clock[:-1] + 1.5) % 24 < 5
+        odd &= ~(np.isclose(24 * abs(steps - usual), 1) & (at_night | (usual > 1.5 / 24)))
+    odd |= (usual <= 0) & (steps <= 0)
     if odd.any():
         at = int(odd.argmax())
         raise InputError(

@@ -52,13 +52,25 @@ class Factor:
         return dtbtrs(self.bands, values, uplo="L", trans="T")[0]
 
 
-class Walk:
-    """What the data say of the knots, given `filtered`, which is √W A B."""
+def filtered(polynomial: Floats, values: Floats) -> Floats:
+    """The polynomial in the lag, applied along the first axis, with zeros before the start."""
+    result = np.zeros_like(values)
+    for lag in np.flatnonzero(polynomial[: len(values)]):
+        result[lag:] += polynomial[lag] * values[: len(values) - lag]
+    return result
 
-    def __init__(self, filtered: sparse.csr_array) -> None:
-        self.filtered, self.gather = filtered, filtered.T
-        self.knots = filtered.shape[1]
-        gram = (self.gather @ filtered).tocoo()
+
+def unfiltered(polynomial: Floats, values: Floats) -> Floats:
+    """The inverse of `filtered`. scipy.signal has both, but takes half a second to import."""
+    return Factor(np.tile(polynomial, (len(values), 1)).T).forward(values)
+
+
+class Walk:
+    """What the data say of the knots, given `whitened`, which is √W A B."""
+
+    def __init__(self, whitened: sparse.csr_array) -> None:
+        self.gather, self.knots = whitened.T, whitened.shape[1]
+        gram = (self.gather @ whitened).tocoo()
         below = gram.row >= gram.col
         offsets = (gram.row - gram.col)[below]
         self._data = np.zeros((offsets.max(initial=1) + 1, self.knots), order="F")

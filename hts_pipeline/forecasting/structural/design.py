@@ -4,9 +4,9 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.signal import lfilter
 
 from hts_pipeline.arrays import Floats
+from hts_pipeline.forecasting.structural.banded import unfiltered
 from hts_pipeline.forecasting.structural.form import Form
 from hts_pipeline.forecasting.structural.inputs import YEAR, Inputs
 
@@ -175,7 +175,7 @@ class Design:
 
 def _trailing(values: Floats, half_life: float) -> Floats:
     kept = 0.5 ** (1 / half_life)
-    return values[0] + lfilter([1 - kept], [1, -kept], values - values[0])
+    return values[0] + (1 - kept) * unfiltered(np.array([1, -kept]), values - values[0])
 
 
 def _waves(phase: Floats, harmonics: int) -> Floats:

@@ -4,11 +4,16 @@ from dataclasses import dataclass
 from itertools import islice
 
 import numpy as np
-from scipy.signal import lfilter
 
 from hts_pipeline.arrays import Floats
 from hts_pipeline.errors import InputError
-from hts_pipeline.forecasting.structural.banded import Walk, lines_between, noise_filter
+from hts_pipeline.forecasting.structural.banded import (
+    Walk,
+    filtered,
+    lines_between,
+    noise_filter,
+    unfiltered,
+)
 from hts_pipeline.forecasting.structural.design import Design
 from hts_pipeline.forecasting.structural.inputs import Inputs
 from hts_pipeline.forecasting.structural.sampler import Sweep, polynomial_of, sweeps, usable_rows
@@ -78,8 +83,8 @@ class Estimate:
         walk = Walk(whiten @ lines)
         factor = walk.factor(self.stiffness)
         level = lines @ factor.backward(factor.forward(walk.gather @ (whiten @ residual)))
-        innovations = lfilter(self.polynomial, [1.0], residual - level)
-        noise = lfilter([1.0], self.polynomial, np.pad(innovations, (0, len(inputs) - known)))
+        innovations = filtered(self.polynomial, residual - level)
+        noise = unfiltered(self.polynomial, np.pad(innovations, (0, len(inputs) - known)))
         ahead = level[-1] + (effects + noise)[known:]
         fitted = scaled - innovations - np.diff(level, prepend=level[0])
         fitted[:order] = np.nan

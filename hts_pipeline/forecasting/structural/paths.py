@@ -1,10 +1,9 @@
 """Posterior predictive paths, one component at a time."""
 
 import numpy as np
-from scipy.signal import lfilter
 
 from hts_pipeline.arrays import Floats
-from hts_pipeline.forecasting.structural.banded import lines_between
+from hts_pipeline.forecasting.structural.banded import filtered, lines_between, unfiltered
 from hts_pipeline.forecasting.structural.design import LEVEL, NOISE
 from hts_pipeline.forecasting.structural.fitting import Chain
 from hts_pipeline.forecasting.structural.inputs import Inputs
@@ -51,6 +50,5 @@ def _continued(sweep: Sweep, noise: Floats, count: int, random: np.random.Genera
     for period in np.flatnonzero(np.isnan(noise[order:, 0])):
         carried = sweep.polynomial[:0:-1] @ noise[period : period + order]
         noise[period + order] = shocks[period] - carried
-    if known:
-        shocks[:known] = lfilter(sweep.polynomial, [1.0], noise[order:], axis=0)
-    return lfilter([1.0], sweep.polynomial, shocks, axis=0)[known:]
+    shocks[:known] = filtered(sweep.polynomial, noise[order:])
+    return unfiltered(sweep.polynomial, shocks)[known:]

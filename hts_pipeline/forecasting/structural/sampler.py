@@ -18,7 +18,7 @@ from scipy.linalg import cholesky, solve_triangular
 from scipy.special import gammaln
 
 from hts_pipeline.arrays import Bools, Floats, Ints
-from hts_pipeline.forecasting.structural.banded import Walk, lines_between, noise_filter
+from hts_pipeline.forecasting.structural.banded import Walk, filtered, lines_between, noise_filter
 
 # Priors, for a series scaled to unit variance. Variances are inverse gamma, of shape 1.
 NOISE_PRIOR = 1e-6
@@ -86,7 +86,7 @@ def sweeps(
         )
         residual = table @ np.append(-coefficients[:, 1], 1)
         noise = residual - lines @ knots[:, 1]
-        innovations = _filtered(polynomial, noise)[rows] / scale
+        innovations = filtered(polynomial, noise)[rows] / scale
         freedom = _draw_freedom(innovations, random)
         level_scale = scale * np.exp(log_ratio)
         yield Sweep(scale, level_scale, freedom, tuple(factors), polynomial, coefficients, knots)
@@ -94,7 +94,7 @@ def sweeps(
         weights = random.chisquare(freedom + 1, len(rows)) / (freedom + innovations**2)
         for index, at in enumerate(lags):
             others = [factor * (other != index) for other, factor in enumerate(factors)]
-            rest = _filtered(polynomial_of(lags, others), noise)
+            rest = filtered(polynomial_of(lags, others), noise)
             drawn = _draw_factor(rest / scale, at, rows, weights, random)
             if abs(np.roots([1, *-drawn])).max() < _LARGEST_ROOT:
                 factors[index] = drawn
@@ -167,7 +167,3 @@ def _draw_factor(
     covariance = np.linalg.inv(weights * earlier @ earlier.T + np.eye(len(lags)) / LAG_SD**2)
     mean = covariance @ (earlier @ (weights * noise[rows]))
     return mean + np.linalg.cholesky(covariance) @ random.standard_normal(len(lags))
-
-
-def _filtered(polynomial: Floats, values: Floats) -> Floats:
-    return np.convolve(values, polynomial)[: len(values)]
