@@ -1,5 +1,6 @@
 """Tasks on a Dask cluster. Each carries all that it needs, so any worker can redo a lost one."""
 
+import gc
 import pickle
 import warnings
 from collections.abc import Callable, Iterable, Iterator
@@ -59,7 +60,10 @@ def _connect(address: str) -> Client:
     except OSError:
         raise HtsError(f"No Dask scheduler answers at {address}.") from None
     except (ValueError, TypeError, RuntimeError) as error:
-        raise InputError(f"Cannot use {address} as a Dask scheduler's address: {error}") from None
+        cause = str(error)
+    # The half-made client closes when it is collected. At exit, that would hang for seconds.
+    gc.collect()
+    raise InputError(f"Cannot use {address} as a Dask scheduler's address: {cause}")
 
 
 def _threads(client: Client, address: str) -> int:
