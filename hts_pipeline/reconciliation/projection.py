@@ -21,7 +21,7 @@ _RIDGE = 1e-13
 _SETTLED = 1e-13
 _TINY = 1e-300
 _MAX_STEPS = 8
-_BLOCK_CELLS = 4_000_000
+_BLOCK_CELLS, _BLOCK_CONSTRAINTS = 4_000_000, 64
 
 
 class Projection:
@@ -76,13 +76,24 @@ class Projection:
 
     def variances(self) -> Floats:
         """The diagonal of the projected covariance, W - W C' (C W C')⁻¹ C W."""
-        variances = self.covariance.variances
-        count = self.constraints.shape[0]
-        width = max(1, _BLOCK_CELLS // len(variances))
+        diagonal, factor = self.covariance.diagonal, self.covariance.factor
+        constraints, transposed = map(sparse.csr_array, (self.constraints, self._transposed))
+        count, own = constraints.shape[0], np.zeros(len(diagonal))
+        # The diagonal of C' (C W C')⁻¹ C. A few constraints at a time touch only a few nodes.
+        width = int(np.clip(_BLOCK_CELLS // len(diagonal), 1, _BLOCK_CONSTRAINTS))
         for first in range(0, count, width):
             units = np.eye(count, min(width, count - first), -first)
-            variances -= np.einsum("ij,ij->i", self._shift(self.solve(units)), self._shift(units))
-        return np.maximum(variances, 0)
+            rows = np.unique(constraints[first : first + width].indices)
+            touched = transposed[rows]
+            own[rows] += np.vecdot(touched @ units, touched @ self.solve(units))
+        lost = diagonal * (diagonal * own)
+        if factor.shape[1]:
+            pulls = self.solve(self._loadings)
+            shared = 2 * diagonal[:, None] * (transposed @ pulls) + factor @ (
+                self._loadings.T @ pulls
+            )
+            lost += (shared * factor).sum(axis=1)
+        return np.maximum(self.covariance.variances - lost, 0)
 
     def among(self, rows: Ints) -> Callable[[Floats], Floats]:
         """Multiplies (rows, columns) by those rows and columns of the projected covariance."""
