@@ -13,6 +13,7 @@ from hts_pipeline.conditioning.errors import check_limit
 from hts_pipeline.conditioning.families import Family, Gaussians, Tables
 from hts_pipeline.errors import InputError
 from hts_pipeline.hierarchy import Hierarchy
+from hts_pipeline.hierarchy.grids import when
 from hts_pipeline.reconciliation import Covariance
 
 MAX_CELLS = 20_000_000
@@ -39,8 +40,7 @@ class Layout:
         return self.hierarchy.n_nodes, self.slots
 
     def name(self, rows: Iterable[int], slot: int) -> str:
-        when = " for ".join(map(str, self.stamps.row(int(slot)))) if self.stamps.width else ""
-        return self.hierarchy.name(rows) + (f" at {when}" if when else "")
+        return self.hierarchy.name(rows) + when(self.stamps, int(slot))
 
     def name_cells(self, cells: Ints) -> str:
         """Those of the cells that share the first one's slot."""

@@ -15,8 +15,8 @@ from hts_pipeline.errors import InputError
 from hts_pipeline.hierarchy import Hierarchy
 from hts_pipeline.hierarchy.grids import Columns, Grid, as_times, on_one_clock
 from hts_pipeline.hierarchy.naming import first_few
-from hts_pipeline.hierarchy.tables import Frame, as_text, is_frame, runs, to_polars
-from hts_pipeline.reconciliation.options import read_covariance
+from hts_pipeline.hierarchy.tables import Frame, as_text, runs, to_polars
+from hts_pipeline.reconciliation.options import covariance_table, read_covariance
 from hts_pipeline.reconciliation.past import reaches_into
 
 NUMBERS = ("mean", "sd", "size", "value", "probability", "sample")
@@ -53,9 +53,7 @@ def from_frames(
 
 def covariance_of(frame: Frame, hierarchy: Hierarchy, columns: Columns) -> Dependence:
     """The nodes that the table lists, and their covariance."""
-    if is_frame(frame) and hasattr(frame, "iloc") and columns.id not in frame.columns:
-        frame = frame.rename_axis(columns.id)
-    table = to_polars(frame, "covariance", [columns.id])
+    table = covariance_table(frame, columns.id)
     rows = np.sort(Grid.of(table.select(columns.id), hierarchy, "covariance", columns).rows)
     needed = np.arange(hierarchy.n_uppers if rows[-1] < hierarchy.n_uppers else hierarchy.n_nodes)
     if (lacking := np.setdiff1d(needed, rows)).size:

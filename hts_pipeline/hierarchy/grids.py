@@ -143,11 +143,15 @@ class Grid:
     def _name(self, cells: Ints) -> str:
         def one(cell: int) -> str:
             row, slot = divmod(int(cell), self.width)
-            when = " for ".join(map(str, self.stamps.row(slot))) if self.stamps.width else ""
-            return repr(self.hierarchy.ids[row]) + (f" at {when}" if when else "")
+            return repr(self.hierarchy.ids[row]) + when(self.stamps, slot)
 
         more = f" and {len(cells) - 3:,} more" if len(cells) > 3 else ""
         return ", ".join(map(one, cells[:3])) + more
+
+
+def when(stamps: pl.DataFrame, slot: int) -> str:
+    """A slot's cutoff and time, to follow a name in a message."""
+    return f" at {' for '.join(map(str, stamps.row(slot)))}" if stamps.width else ""
 
 
 def long_table(

@@ -28,8 +28,10 @@ def settle_together(
     variances = projection.covariance.variances[:, None]
     result, settled = start.copy(), np.zeros(start.shape[1], bool)
     live = np.arange(start.shape[1])
-    values, forces = start, np.zeros(start.shape)
-    side, stalled = np.zeros(start.shape, np.int8), np.zeros(len(live), bool)
+    values: Floats = start
+    forces: Floats = np.zeros(start.shape)
+    side: np.ndarray = np.zeros(start.shape, np.int8)
+    stalled = np.zeros(len(live), bool)
     for _ in range(_MAX_PIVOTS):
         origin, low, high = start[:, live], lower[:, live], upper[:, live]
         slack = _SLACK * (abs(origin) + abs(values - origin).max(axis=0))
@@ -42,7 +44,8 @@ def settle_together(
         settled[live[done]] = True
         if not (going := ~done & ~stalled).any():
             break
-        live, side, forces, values = (a[..., going] for a in (live, wanted, forces, values))
+        live, side = live[going], wanted[:, going]
+        forces, values = forces[:, going], values[:, going]
         rows = np.flatnonzero(side.any(axis=1) | forces.any(axis=1))
         times, held = projection.among(rows), side[rows] != 0
         change = np.where(held, 0, -forces[rows])

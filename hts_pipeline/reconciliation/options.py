@@ -52,15 +52,19 @@ def read_bounds(bounds: BoundsById | Frame, forecasts: Grid) -> list[Floats]:
     return sides
 
 
+def covariance_table(given: Any, id_col: str) -> pl.DataFrame:
+    if not is_frame(given):
+        raise InputError("The covariance must be a frame, so that it is matched by id")
+    if not isinstance(given, pl.DataFrame | pl.LazyFrame) and id_col not in given.columns:
+        given = given.rename_axis(id_col)  # pandas' own cov() keeps the ids in the index.
+    return to_polars(given, "covariance", [id_col])
+
+
 def read_covariance(given: Any, hierarchy: Hierarchy, columns: Columns) -> Covariance:
     """From a frame with the id and either a `variance` column or a column for each id."""
     if isinstance(given, Covariance):
         return checked_covariance(hierarchy, given)
-    if not is_frame(given):
-        raise InputError("The covariance must be a frame, so that it is matched by id")
-    if not isinstance(given, pl.DataFrame | pl.LazyFrame) and columns.id not in given.columns:
-        given = given.rename_axis(columns.id)  # pandas' own cov() keeps the ids in the index.
-    table = to_polars(given, "covariance", [columns.id])
+    table = covariance_table(given, columns.id)
     if table.width == 2 and "variance" in table.columns:
         grid = Grid.of(table, hierarchy, "covariance", columns)
         return Covariance.independent(grid.complete("variance")[:, 0])
