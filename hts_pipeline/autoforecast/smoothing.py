@@ -46,7 +46,7 @@ class Smoothing:
     def theta(cls, y: Floats) -> "Smoothing":
         """No trend of its own, but half the drift of a line (Hyndman and Billah, 2003)."""
         periods = np.arange(len(y)) - (len(y) - 1) / 2
-        return cls._fit(y, periods @ y / (periods @ periods) / 2, len(_FLAT))
+        return cls._fit(y, float(periods @ y / (periods @ periods)) / 2, len(_FLAT))
 
     def run(self, y: Floats, origins: Ints, steps: int) -> tuple[Floats, Floats]:
         line = self.offset + self.drift * np.arange(len(y) + steps)
@@ -111,6 +111,6 @@ def _filters(size: int) -> tuple[Floats, np.ndarray]:
 
 
 @lru_cache(maxsize=1024)
-def _inverse_grams(periods: int) -> Floats:
+def _inverse_grams(periods: int) -> np.ndarray:
     kept = _filters(_rounded_up(periods + 1))[0][..., :periods]
     return np.linalg.pinv(kept @ kept.mT, hermitian=True)

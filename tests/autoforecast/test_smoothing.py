@@ -71,5 +71,7 @@ def test_the_last_cycle_repeats():
 def test_a_profile_averages_a_steady_shape_and_follows_a_changed_one(change, noise):
     shape = np.array([-5.0, 1, 6, -2])
     scales = np.where(np.arange(60) < 48, 1, 1 + change)
-    y = np.outer(scales, shape).ravel() + np.random.default_rng(0).normal(0, noise, 240)
-    np.testing.assert_allclose(seasonal_profile(y, 4).cycle, scales[-1] * shape, atol=0.5)
+    noises = np.random.default_rng(0).normal(0, noise, (50, 240))
+    cycles = [seasonal_profile(np.outer(scales, shape).ravel() + e, 4).cycle for e in noises]
+    # A fixed half-life of four cycles misses by 0.4 and by 1.
+    assert np.sqrt(np.mean(np.square(cycles - scales[-1] * shape))) < 0.3
