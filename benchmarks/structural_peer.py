@@ -1,7 +1,7 @@
 """pymc-forecast on Victoria, for structural.py to run in an environment that has it.
 
 The model is the one that its example describes: an hourly random walk, 4 daily and 3 weekly
-harmonics, quadratic temperature and Student-t noise. Prints times and draws as JSON.
+harmonics, quadratic temperature and Student-t noise. The priors are ours. Prints JSON.
 """
 
 import json
@@ -21,7 +21,8 @@ STEPS = 30_000
 
 def model(covariates: xr.DataArray, data: xr.DataArray | None = None) -> None:
     horizon = Horizon.from_data(covariates, data)
-    drift = innovations(horizon, "drift", pm.Normal.dist(0, pm.LogNormal("drift_sd", -5, 1)))
+    # Standard steps, scaled afterwards: ADVI can diverge on steps that have the scale in them.
+    drift = innovations(horizon, "drift", pm.Normal.dist(0, 1)) * pm.LogNormal("drift_sd", -5, 1)
     weights = pm.Normal("weights", 0, 1, dims="covariate")
     mean = pm.Normal("start", 5, 2) + pt.cumsum(drift) + pt.dot(covariates.values, weights)
     noise = pm.StudentT.dist(pm.Gamma("freedom", 10, 2), mu=0, sigma=pm.HalfNormal("scale", 0.5))

@@ -2,6 +2,7 @@
 
 from collections.abc import Container, Mapping
 from datetime import date
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -16,7 +17,7 @@ _SHORTEST_MONTH = 28
 _TAKEN = (*COMPONENTS, "total", "lower", "median", "upper")
 
 
-def read_times(times: ArrayLike) -> pl.Series:
+def read_times(times: Any) -> pl.Series:
     """As microsecond datetimes, dates or whole numbers."""
     try:
         stamps = pl.Series("time", times)

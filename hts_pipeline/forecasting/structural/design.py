@@ -16,6 +16,7 @@ _MONDAY, _FRIDAY, _SATURDAY, _SUNDAY = 0, 4, 5, 6
 _DAY_TYPE_HARMONICS = 9
 _YEARLY_SHAPE_HARMONICS = (2, 4)  # Of the year, and of the day whose shape it changes.
 _MOST_HARMONICS = 26
+LONGEST_LAG = 288  # A day of five-minute periods. Time and memory grow with it.
 _FEWEST_FOR_CURVES, _FEWEST_DISTINCT = 60, 10
 
 Block = tuple[str, Floats]
@@ -103,10 +104,11 @@ class Design:
     @property
     def noise_lags(self) -> tuple[tuple[int, ...], ...]:
         """The lags of each factor of the noise's autoregression."""
-        recent = range(1, self.form.noise_lags + 1)
+        recent = range(1, min(self.form.noise_lags, LONGEST_LAG) + 1)
         if self.per_day == 1:
             return (tuple(recent[:1]),) if recent else ()
-        daily = range(self.per_day, self.per_day * self.form.noise_days + 1, self.per_day)
+        longest = min(self.per_day * self.form.noise_days, LONGEST_LAG)
+        daily = range(self.per_day, longest + 1, self.per_day)
         return tuple(tuple(lags) for lags in (recent, daily) if lags)
 
     def blocks(self, inputs: Inputs) -> list[Block]:

@@ -128,7 +128,7 @@ def run_chain(
     random: np.random.Generator,
 ) -> Chain:
     """`count` sweeps, of which the first quarter is discarded, for at least `draws` draws."""
-    known = np.isfinite([values, *inputs.covariates.values()]).all(axis=0)
+    known = inputs.known(values)
     usable = len(usable_rows(known, design.noise_lags))
     if usable < (needed := max(FEWEST_VALUES, design.per_day)):
         raise InputError(

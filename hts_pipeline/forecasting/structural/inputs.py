@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from hts_pipeline.arrays import Floats
+from hts_pipeline.arrays import Bools, Floats
 
 YEAR = 365.25
 
@@ -31,6 +31,10 @@ class Inputs:
     def __getitem__(self, span: slice) -> "Inputs":
         covariates = {name: values[span] for name, values in self.covariates.items()}
         return Inputs(self.clock[span], covariates, self.holidays[:, span])
+
+    def known(self, values: Floats) -> Bools:
+        """The periods that have a value and every covariate."""
+        return np.isfinite(sum(self.covariates.values(), values))
 
     def then(self, later: "Inputs") -> "Inputs":
         return Inputs(

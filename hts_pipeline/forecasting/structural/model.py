@@ -4,13 +4,12 @@ from dataclasses import dataclass, replace
 from datetime import date
 from functools import lru_cache
 
-import holidays
 import numpy as np
 import polars as pl
 
 from hts_pipeline.arrays import Floats
 from hts_pipeline.days import DAY, HOUR, DayRange, start_of
-from hts_pipeline.errors import InputError
+from hts_pipeline.forecasting.countries import check_country
 from hts_pipeline.forecasting.model import MIN_HISTORY_DAYS
 from hts_pipeline.forecasting.panel import Panel
 from hts_pipeline.forecasting.refits import last_month_end
@@ -41,12 +40,7 @@ class Structural:
 
     def __post_init__(self) -> None:
         Form.named(self.form)
-        try:
-            holidays.country_holidays(self.country)
-        except NotImplementedError:
-            raise InputError(
-                f"No holidays are known for the country {self.country!r}. Use a code such as US."
-            ) from None
+        check_country(self.country)
 
     def refit_day(self, day: date) -> date:
         return last_month_end(day)
@@ -64,7 +58,7 @@ class Structural:
         return FittedStructural(self.country, tuple(alone), tuple(informed))
 
     def _estimate(self, values: Floats, inputs: Inputs, seed: int) -> Estimate | None:
-        known = np.isfinite([values, *inputs.covariates.values()]).all(axis=0)
+        known = inputs.known(values)
         if known.sum() < _FEWEST_HOURS:
             return None
         held = slice(int(known.argmax()), None)

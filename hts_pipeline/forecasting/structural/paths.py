@@ -4,12 +4,12 @@ import numpy as np
 
 from hts_pipeline.arrays import Floats
 from hts_pipeline.forecasting.structural.banded import filtered, lines_between, unfiltered
-from hts_pipeline.forecasting.structural.design import LEVEL, NOISE
+from hts_pipeline.forecasting.structural.design import LEVEL, LONGEST_LAG, NOISE
 from hts_pipeline.forecasting.structural.fitting import Chain
 from hts_pipeline.forecasting.structural.inputs import Inputs
 from hts_pipeline.forecasting.structural.sampler import Sweep
 
-_RUN_IN = 500  # Periods after which the noise has forgotten how it started.
+_RUN_IN = 2 * LONGEST_LAG  # Periods after which the noise has forgotten how it started.
 
 
 def paths(chain: Chain, future: Inputs | None, random: np.random.Generator) -> dict[str, Floats]:
