@@ -4,13 +4,12 @@ from dataclasses import dataclass
 from datetime import date
 from math import ceil
 
-import holidays
 import numpy as np
 from threadpoolctl import threadpool_limits
 
 from hts_pipeline.arrays import Floats, Ints
 from hts_pipeline.days import DAY
-from hts_pipeline.errors import InputError
+from hts_pipeline.forecasting.countries import check_country
 from hts_pipeline.forecasting.ensemble.covariates import Covariate, any_known, fit_covariates
 from hts_pipeline.forecasting.ensemble.features import Features, find_neighbours, find_regions
 from hts_pipeline.forecasting.ensemble.linear import Linear, fit_linear
@@ -32,12 +31,7 @@ class Ensemble:
     context_days: int = YEAR
 
     def __post_init__(self) -> None:
-        try:
-            holidays.country_holidays(self.country)
-        except NotImplementedError:
-            raise InputError(
-                f"No holidays are known for the country {self.country!r}. Use a code such as US."
-            ) from None
+        check_country(self.country)
 
     def refit_day(self, day: date) -> date:
         """The newest end of a quarter."""
