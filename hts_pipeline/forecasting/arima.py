@@ -2,9 +2,9 @@
 
     ar(B) y = ma(B) error, where B steps back an hour and `ar` includes the differences
 
-Coefficients minimise the conditional sum of squares. Exact maximum likelihood costs six times as
-much and forecasts no better. statsforecast's `forward` is wrong after such a fit, because it never
-runs its filter, so the equation is rolled forward here.
+Coefficients minimise the conditional sum of squares. Exact maximum likelihood costs several times
+as much and forecasts no better. statsforecast's `forward` is wrong after such a fit, because it
+never runs its filter, so the equation is rolled forward here.
 """
 
 import warnings
