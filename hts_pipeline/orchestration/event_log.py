@@ -1,4 +1,4 @@
-"""Keeps Dagster's SQLite event log from waiting on the disk for every event.
+"""Keeps Dagster's event log from waiting on the disk, or on a login, for every event.
 
 A year's backfill logs 6,000 events, each over a connection of its own. SQLite syncs at each commit
 and again when a file's last connection closes, which took longer than the forecasts.
@@ -7,14 +7,25 @@ and again when a file's last connection closes, which took longer than the forec
 import sqlite3
 from functools import lru_cache
 from pathlib import Path
+from typing import Any
 
-from sqlalchemy import Engine, event
+from sqlalchemy import Dialect, Engine, event
 
 
 def defer_syncs() -> None:
-    """A power cut may then lose the log's last entries, but cannot corrupt it or any table."""
+    """A power cut may then lose SQLite's last entries, but cannot corrupt it or any table."""
     if not event.contains(Engine, "connect", _on_connect):
         event.listen(Engine, "connect", _on_connect)
+        event.listen(Engine, "do_connect", _connect)
+
+
+def _connect(dialect: Dialect, _record: object, arguments: Any, options: Any) -> object:
+    if dialect.driver != "psycopg2":
+        return None
+    # Imported here because it needs an extra.
+    from hts_pipeline.orchestration.postgres_connections import connect
+
+    return connect(*arguments, **options)
 
 
 def _on_connect(connection: object, _record: object) -> None:

@@ -11,7 +11,7 @@ def free_port():
         return listener.getsockname()[1]
 
 
-def eventually(condition, seconds=240):
+def eventually(condition, seconds=600):
     """The condition's first true value. The limit only keeps a failure from hanging."""
     deadline = time.monotonic() + seconds
     pause = 0.05

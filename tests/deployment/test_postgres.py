@@ -10,9 +10,11 @@ from tempfile import TemporaryDirectory
 from urllib.parse import quote
 
 import pytest
+from sqlalchemy import NullPool, create_engine
 
 from hts_pipeline.errors import HtsError
 from hts_pipeline.home import Home
+from hts_pipeline.orchestration.event_log import defer_syncs
 from hts_pipeline.orchestration.instance import open_instance
 from hts_pipeline.settings import remember
 from tests.deployment.support import free_port
@@ -98,6 +100,26 @@ def test_the_password_may_come_from_the_environment(port, home, monkeypatch):
     remember(home, postgres_url=f"postgres://hts@127.0.0.1:{port}/template1")
     with open_instance(home) as instance:
         assert instance.get_runs_count() == 0
+
+
+def test_connections_are_reused_unless_the_server_dropped_them(port):
+    defer_syncs()
+    url = f"postgresql+psycopg2://hts:{ESCAPED}@127.0.0.1:{port}/postgres"
+    engine = create_engine(url, poolclass=NullPool)
+
+    def backend(connection):
+        return connection.exec_driver_sql("select pg_backend_pid()").scalar()
+
+    with engine.connect() as connection:
+        first = backend(connection)
+    with engine.connect() as connection:
+        assert backend(connection) == first
+        with engine.connect() as other:
+            second = backend(other)
+        assert second != first
+        connection.exec_driver_sql(f"select pg_terminate_backend({second}, 60000)")
+        with engine.connect() as other:
+            assert backend(other) not in (first, second)
 
 
 @pytest.mark.parametrize(
