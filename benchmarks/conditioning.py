@@ -3,8 +3,8 @@
 python -m benchmarks.conditioning mixcond tdcond extreme temporal store stores
 
 Both sides return equally many joint draws of every node. We also return pmfs, moments and
-quantiles, and the peer returns pmfs where it can. Every draw of ours is read as int64, a node at a
-time unless a race asks for one array. Each side's fastest repeat counts. The error is the root mean square distance of the
+quantiles, and the peer returns pmfs where it can. Every draw of ours is read as int64, a node and slot
+at a time, unless a race asks for one array. Each side's fastest repeat counts. The error is the root mean square distance of the
 means from the reference, in its standard deviations.
 """
 
@@ -54,8 +54,8 @@ def ours(case: cases.Case, race: Race) -> Run:
             particles=particles,
         )
         draws = result.draws
-        for _ in [np.asarray(draws)] if race.widen else draws:
-            pass
+        for part in [...] if race.widen else np.ndindex(draws.shape[:2]):
+            draws[part]
         ess = float(result.ess.min())
         if race.method == "mixcond":
             # The draws are a subset of the particles, so this errs on the low side.
