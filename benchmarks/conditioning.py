@@ -3,9 +3,9 @@
 python -m benchmarks.conditioning mixcond tdcond extreme temporal store stores
 
 Both sides return equally many joint draws of every node. We also return pmfs, moments and
-quantiles, and the peer returns pmfs where it can. Every draw of ours is read as int64, a node and slot
-at a time, unless a race asks for one array. Each side's fastest repeat counts. The error is the root mean square distance of the
-means from the reference, in its standard deviations.
+quantiles, and the peer returns pmfs where it can. Every draw of ours is read as int64, a node and
+slot at a time, unless a race asks for one array. Each side's fastest repeat counts. The error is
+the root mean square distance of the means from the reference, in its standard deviations.
 """
 
 import resource
