@@ -48,7 +48,12 @@ class CountDraws(NDArrayOperatorsMixin):
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_") or not hasattr(np.ndarray, name):
             raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
-        return getattr(self._stored if name in _SAME else self[...], name)
+        if name in _SAME:
+            return getattr(self._stored, name)
+        # Otherwise a method such as `sort` would change a copy, and seem to have worked.
+        wide = self[...]
+        wide.flags.writeable = False
+        return getattr(wide, name)
 
     def __repr__(self) -> str:
         return f"CountDraws({np.array2string(self._stored, prefix='CountDraws(')})"

@@ -204,6 +204,8 @@ def test_draws_of_counts_behave_as_a_wide_array():
         np.testing.assert_array_equal(use(draws), use(wide), strict=True)
     with pytest.raises(TypeError, match="read-only"):
         draws += 1
+    with pytest.raises(ValueError, match="read-only"):
+        draws.sort()
 
 
 def test_arithmetic_on_many_draws_does_not_overflow():
