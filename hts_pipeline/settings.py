@@ -12,6 +12,7 @@ import tomlkit
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
 from tomlkit.exceptions import TOMLKitError
 
+from hts_pipeline.drafts import replacing
 from hts_pipeline.errors import InputError
 from hts_pipeline.forecasting.model import MAX_HORIZON, MIN_HISTORY_DAYS
 from hts_pipeline.forecasting.registry import MODELS, model_class
@@ -173,13 +174,12 @@ def remember(home: Home, **values: Any) -> None:
         return
     document.update(values)
     home.folder.mkdir(parents=True, exist_ok=True)
-    draft = home.settings_file.with_suffix(".draft")
-    # Some settings are secrets, so a new file is private.
-    draft.touch(0o600)
-    if home.settings_file.exists():
-        shutil.copymode(home.settings_file, draft)
-    draft.write_text(tomlkit.dumps(document), "utf-8")
-    draft.replace(home.settings_file)
+    with replacing(home.settings_file) as draft:
+        # Some settings are secrets, so a new file is private.
+        draft.touch(0o600)
+        if home.settings_file.exists():
+            shutil.copymode(home.settings_file, draft)
+        draft.write_text(tomlkit.dumps(document), "utf-8")
 
 
 def _document(home: Home) -> tomlkit.TOMLDocument:

@@ -6,12 +6,12 @@ from dataclasses import is_dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
-from uuid import uuid4
 
 import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from plotly.offline import get_plotlyjs
 
+from hts_pipeline.drafts import replacing
 from hts_pipeline.errors import InputError
 from hts_pipeline.report.content import Report
 from hts_pipeline.report.tables import Table, Tile
@@ -33,12 +33,8 @@ def check_destination(file: Path) -> None:
 def write_page(report: Report, file: Path) -> None:
     """A reader finds the old page or the new one, never part of either."""
     page = _render(report)
-    draft = file.with_name(f".{uuid4().hex}.draft")
-    try:
+    with replacing(file) as draft:
         draft.write_text(page, "utf-8")
-        draft.replace(file)
-    finally:
-        draft.unlink(missing_ok=True)
 
 
 def _render(report: Report) -> str:

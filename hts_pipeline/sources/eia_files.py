@@ -11,6 +11,7 @@ import polars as pl
 from filelock import FileLock
 from pydantic import StringConstraints, TypeAdapter, ValidationError
 
+from hts_pipeline.drafts import replacing
 from hts_pipeline.errors import InputError
 from hts_pipeline.sources.balance import HalfYear, read_balance
 from hts_pipeline.sources.web import Reply, Service, TransientError, today
@@ -115,19 +116,16 @@ class Downloads:
 
     def _store(self, half: HalfYear, reply: Reply) -> pl.DataFrame:
         """Replace the cached copy, but only with a file that reads to its end."""
-        draft = self._cache / f"{half.file_name}.part.gz"
         is_packed = reply.body.startswith(_GZIP_MAGIC)
-        try:
+        with replacing(self._copy(half)) as draft:
             draft.write_bytes(reply.body if is_packed else gzip.compress(reply.body, 1))
-            rows = read_balance(draft, half)
+            try:
+                rows = read_balance(draft, half)
+            except InputError as error:
+                raise TransientError(str(error).replace(str(draft), "the file")) from None
             if rows.is_empty() and _is_due(half):
                 raise TransientError("the file has a header but no rows")
             self._conditions(half).unlink(missing_ok=True)
-            draft.replace(self._copy(half))
-        except InputError as error:
-            raise TransientError(str(error).replace(str(draft), "the file")) from None
-        finally:
-            draft.unlink(missing_ok=True)
         conditions = {
             condition: reply.headers[name]
             for name, condition in _CONDITIONS.items()

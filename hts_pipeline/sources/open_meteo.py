@@ -19,6 +19,7 @@ from filelock import FileLock
 
 from hts_pipeline.arrays import Floats
 from hts_pipeline.days import DAY, DayRange, end_of, ranges_of, start_of
+from hts_pipeline.drafts import replacing
 from hts_pipeline.errors import SourceError
 from hts_pipeline.grid.load_centres import load_centres
 from hts_pipeline.sources.weather_files import TEMPERATURE
@@ -195,6 +196,5 @@ def _load(path: Path) -> Readings:
 def _save(readings: Readings, path: Path) -> None:
     """A reading that is empty throughout may be an outage, so it is asked for again next time."""
     kept = {name: values for name, values in readings.items() if not np.isnan(values).all()}
-    draft = path.with_suffix(".part.npz")
-    np.savez_compressed(draft, allow_pickle=False, **kept)
-    draft.replace(path)
+    with replacing(path) as draft:
+        np.savez_compressed(draft, allow_pickle=False, **kept)

@@ -11,6 +11,7 @@ from typing import Any
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from hts_pipeline.days import DayRange
+from hts_pipeline.drafts import replacing
 from hts_pipeline.errors import HtsError
 from hts_pipeline.home import Home
 from hts_pipeline.stages.keys import digest
@@ -37,10 +38,9 @@ class Entry(BaseModel):
         return _folder(home) / f"{self.days.first}_{self.days.last}_{abs(request):x}.json"
 
     def save(self, home: Home) -> None:
-        draft = _folder(home) / "draft"
-        draft.parent.mkdir(parents=True, exist_ok=True)
-        draft.write_text(self.model_dump_json(indent=2), "utf-8")
-        draft.replace(self.file(home))
+        _folder(home).mkdir(parents=True, exist_ok=True)
+        with replacing(self.file(home)) as draft:
+            draft.write_text(self.model_dump_json(indent=2), "utf-8")
 
 
 def entries(home: Home) -> dict[Path, Entry]:

@@ -3,11 +3,11 @@
 from datetime import date, datetime
 from pathlib import Path
 from typing import ClassVar, Self
-from uuid import uuid4
 
 from pydantic import BaseModel, ValidationError
 
 from hts_pipeline.days import DayRange
+from hts_pipeline.drafts import replacing
 from hts_pipeline.home import Home
 
 
@@ -30,12 +30,8 @@ class Note(BaseModel):
         if self == self.read(home):
             return
         home.notes.mkdir(parents=True, exist_ok=True)
-        draft = home.notes / f"{uuid4().hex}.draft"
-        try:
+        with replacing(self.file(home)) as draft:
             draft.write_text(self.model_dump_json(indent=2), "utf-8")
-            draft.replace(self.file(home))
-        finally:
-            draft.unlink(missing_ok=True)
 
 
 class FirstTick(Note):
