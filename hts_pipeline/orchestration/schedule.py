@@ -52,15 +52,20 @@ def launch_forecasts(context: dg.SensorEvaluationContext) -> dg.RunRequest | dg.
     if plan is None or plan.is_done:
         return dg.SkipReason("No day is waiting.")
     tags = {_PLAN_TAG: f"{plan.made_at:%Y%m%dT%H%M%S.%f}"}
-    records = context.instance.get_run_records(dg.RunsFilter(tags=tags))
-    done = sum(record.dagster_run.is_success for record in records)
-    if done >= len(plan.ranges):
+    # Told apart by their days, since a run that is re-executed from the UI keeps the plan's tag.
+    succeeded = context.instance.get_runs(dg.RunsFilter(tags=tags, statuses=[_STATUS.SUCCESS]))
+    waiting = [
+        days
+        for days in plan.ranges
+        if not any(range_tags(days).items() <= run.tags.items() for run in succeeded)
+    ]
+    if not waiting:
         plan.model_copy(update={"is_done": True}).write(home)
         alerts.update(home, alerts.FORECAST, None)
         return dg.SkipReason(f"{plan.newest} is forecast.")
     # Dagster launches a key once, so after a failure the next tick's plan is the retry.
     return dg.RunRequest(
-        run_key=f"{tags[_PLAN_TAG]} {plan.ranges[done]}",
-        tags=range_tags(plan.ranges[done]) | tags | _SCHEDULED,
+        run_key=f"{tags[_PLAN_TAG]} {waiting[0]}",
+        tags=range_tags(waiting[0]) | tags | _SCHEDULED,
         run_config=run_config(live=True),
     )

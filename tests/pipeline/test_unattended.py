@@ -23,11 +23,13 @@ from hts_pipeline.orchestration.instance import open_instance
 from hts_pipeline.orchestration.jobs import JOB_NAME, run_config
 from hts_pipeline.orchestration.launch import launch
 from hts_pipeline.orchestration.liveness import alive
-from hts_pipeline.orchestration.partitions import DAILY
+from hts_pipeline.orchestration.partitions import DAILY, range_tags
+from hts_pipeline.orchestration.schedule import launch_forecasts
 from hts_pipeline.orchestration.tick import tick
 from hts_pipeline.settings import remember
 from hts_pipeline.sources import web
 from hts_pipeline.stages import score
+from hts_pipeline.stages.notes import Plan
 from hts_pipeline.stages.record import live_days
 from hts_pipeline.warehouse.store import Store
 from tests.deployment.support import eventually
@@ -145,6 +147,19 @@ def test_a_hole_at_the_source_is_not_marked_materialised(site):
     site.clock.move_to(february(13))
     assert outcomes(site.daemon.tick())[JOB_NAME, True] == 2
     assert materialised(site) == [10, 12]
+
+
+def test_a_run_that_is_executed_again_does_not_count_for_the_next_days(site):
+    ranges = [days("2023-02-08"), days("2023-02-10")]
+    Plan(made_at=february(11), ranges=ranges).write(site.home)
+    with dg.build_sensor_context(site.daemon.instance) as context:
+        first = launch_forecasts(context)
+        for _ in ranges:
+            site.daemon.instance.add_run(
+                dg.DagsterRun(JOB_NAME, tags=first.tags, status=dg.DagsterRunStatus.SUCCESS)
+            )
+        assert launch_forecasts(context).tags.items() >= range_tags(ranges[1]).items()
+    assert not Plan.read(site.home).is_done
 
 
 def test_an_outage_is_one_alert_and_no_secret_is_shown(site, monkeypatch, caplog, capfd):
