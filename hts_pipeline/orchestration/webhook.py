@@ -1,22 +1,18 @@
 """Posts a message to a Slack-style incoming webhook. Its URL is a secret."""
 
 import html
-import logging
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
 
 import httpx
 from tenacity import Retrying, retry_if_exception_type, stop_after_attempt
 
 from hts_pipeline.errors import HtsError
+from hts_pipeline.sources.redaction import filtering_http_logs
 
 # All the tries fit well inside the minute that Dagster gives a sensor.
 ATTEMPTS = 3
 WAIT_SECONDS = 1.0
 SILENCE_SECONDS = 4.0
-
-_HTTP_LOGGERS = ("httpx", "httpcore.connection", "httpcore.http11", "httpcore.proxy")
 
 
 class WebhookError(HtsError):
@@ -34,7 +30,8 @@ def post(url: str, text: str) -> None:
         wait=lambda state: WAIT_SECONDS * state.attempt_number,
         reraise=True,
     )
-    with _unlogged():
+    thread = threading.get_ident()
+    with filtering_http_logs(lambda record: record.thread != thread):
         # Slack reads <...> as a link or a mention.
         retrying(_post_once, url, {"text": html.escape(text, quote=False)})
 
@@ -52,20 +49,3 @@ def _post_once(url: str, payload: dict[str, str]) -> None:
         raise _TransientError(message) if is_transient else WebhookError(message)
     # Raised out here, so that the original error, which may quote the URL, is not chained.
     raise _TransientError(f"The webhook_url could not be reached ({kind}).")
-
-
-@contextmanager
-def _unlogged() -> Iterator[None]:
-    """httpx logs each URL, and httpcore each host."""
-    thread = threading.get_ident()
-
-    def from_elsewhere(record: logging.LogRecord) -> bool:
-        return record.thread != thread
-
-    for name in _HTTP_LOGGERS:
-        logging.getLogger(name).addFilter(from_elsewhere)
-    try:
-        yield
-    finally:
-        for name in _HTTP_LOGGERS:
-            logging.getLogger(name).removeFilter(from_elsewhere)

@@ -1,9 +1,25 @@
-"""Keeps the password in a mirror's address out of what is shown."""
+"""Keeps the secrets in addresses out of what is shown and logged."""
 
+import logging
 import re
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 _USER_AND_PASSWORD = re.compile(r"(?<=://)[^/\s]*@")
+_HTTP_LOGGERS = ("httpx", "httpcore.connection", "httpcore.http11", "httpcore.proxy")
 
 
 def without_passwords(text: str) -> str:
     return _USER_AND_PASSWORD.sub("***@", text)
+
+
+@contextmanager
+def filtering_http_logs(keep: Callable[[logging.LogRecord], bool]) -> Iterator[None]:
+    """httpx logs each URL, and httpcore each host and each reply's headers."""
+    for name in _HTTP_LOGGERS:
+        logging.getLogger(name).addFilter(keep)
+    try:
+        yield
+    finally:
+        for name in _HTTP_LOGGERS:
+            logging.getLogger(name).removeFilter(keep)

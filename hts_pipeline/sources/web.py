@@ -3,8 +3,7 @@
 import json
 import logging
 import time
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, date, datetime
 from functools import cached_property
@@ -17,6 +16,7 @@ from tenacity import RetryCallState, Retrying, retry_if_exception_type, stop_aft
 
 from hts_pipeline.console import messages
 from hts_pipeline.errors import InputError, SourceError
+from hts_pipeline.sources.redaction import filtering_http_logs
 
 ATTEMPTS = 4
 FIRST_WAIT_SECONDS = 1.0
@@ -24,7 +24,6 @@ LONGEST_WAIT_SECONDS = 65.0
 SILENCE_SECONDS = 90.0  # EIA's API can take a minute to start a reply.
 TRANSFER_SECONDS = 1800.0
 
-_HTTP_LOGGERS = ("httpx", "httpcore.http11", "httpcore.proxy")
 
 T = TypeVar("T")
 
@@ -105,7 +104,10 @@ class Service:
         if file:
             url = url.copy_with(path=f"{url.path.rstrip('/')}/{file}")
         try:
-            with self._redacting_logs(), self._client.stream("GET", url, headers=headers) as reply:
+            with (
+                filtering_http_logs(self._redact),
+                self._client.stream("GET", url, headers=headers) as reply,
+            ):
                 shown = f"Downloading {file}" if file and reply.is_success else None
                 return Reply(reply.status_code, reply.headers, _receive(reply, shown))
         except httpx.TimeoutException:
@@ -127,21 +129,9 @@ class Service:
             text = text.replace(secret, "***")
         return text
 
-    @contextmanager
-    def _redacting_logs(self) -> Iterator[None]:
-        """httpx logs each URL, and httpcore each reply's headers."""
-
-        def redact(record: logging.LogRecord) -> bool:
-            record.msg, record.args = self._redacted(record.getMessage()), ()
-            return True
-
-        for name in _HTTP_LOGGERS:
-            logging.getLogger(name).addFilter(redact)
-        try:
-            yield
-        finally:
-            for name in _HTTP_LOGGERS:
-                logging.getLogger(name).removeFilter(redact)
+    def _redact(self, record: logging.LogRecord) -> bool:
+        record.msg, record.args = self._redacted(record.getMessage()), ()
+        return True
 
 
 def today() -> date:
