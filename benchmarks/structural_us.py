@@ -10,6 +10,8 @@ from time import process_time
 
 import numpy as np
 import typer
+from hts_pipeline.stages.shapes.covariates import read_covariates
+from hts_pipeline.stages.shapes.layout import read_demand, scored
 
 from hts_pipeline.days import DAY, DayRange
 from hts_pipeline.forecasting.refits import first_day_read
@@ -17,8 +19,6 @@ from hts_pipeline.forecasting.registry import load_model
 from hts_pipeline.forecasting.rolling import rolling_forecasts
 from hts_pipeline.home import Home
 from hts_pipeline.settings import load_settings
-from hts_pipeline.stages.covariates import read_covariates
-from hts_pipeline.stages.layout import read_demand, scored
 from hts_pipeline.stages.run import Run
 
 LEAD_DAYS = 3

@@ -12,6 +12,7 @@ from time import process_time
 import numpy as np
 import polars as pl
 import typer
+from hts_pipeline.stages.shapes.layout import read_demand, read_forecasts, scored
 from joblib import Memory
 
 from hts_pipeline.arrays import Floats
@@ -25,7 +26,6 @@ from hts_pipeline.forecasting.panel import Panel
 from hts_pipeline.forecasting.rolling import rolling_forecasts, without_duplicates
 from hts_pipeline.home import Home
 from hts_pipeline.settings import load_settings
-from hts_pipeline.stages.layout import read_demand, read_forecasts, scored
 from hts_pipeline.stages.run import Run
 from hts_pipeline.warehouse.tables import PUBLISHED_FORECASTS, QUANTILES
 

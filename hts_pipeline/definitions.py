@@ -2,14 +2,14 @@
 
 import dagster as dg
 
-from hts_pipeline.orchestration.assets import ASSETS
-from hts_pipeline.orchestration.event_log import defer_syncs
-from hts_pipeline.orchestration.jobs import check_source, forecast_demand
-from hts_pipeline.orchestration.resources import HomeResource
-from hts_pipeline.orchestration.schedule import daily_forecast, launch_forecasts
-from hts_pipeline.orchestration.sensors import alert_on_failure, watch_freshness
+from hts_pipeline.orchestration.automation.schedule import daily_forecast, launch_forecasts
+from hts_pipeline.orchestration.automation.sensors import alert_on_failure, watch_freshness
+from hts_pipeline.orchestration.graph.assets import ASSETS
+from hts_pipeline.orchestration.graph.jobs import check_source, forecast_demand
+from hts_pipeline.orchestration.graph.resources import HomeResource
+from hts_pipeline.orchestration.history.event_log import speed_up_event_log
 
-defer_syncs()
+speed_up_event_log()
 
 defs = dg.Definitions(
     assets=ASSETS,

@@ -25,7 +25,7 @@ def command(home: options.Home = None) -> None:
     from hts_pipeline.orchestration.launch import launch
     from hts_pipeline.settings import is_simulated
     from hts_pipeline.sources.sample import simulate, write_eia_files
-    from hts_pipeline.stages.ingest import SIMULATED_MARKER
+    from hts_pipeline.stages.steps.ingest import SIMULATED_MARKER
 
     where = Home.at(home)
     named = home is not None or os.environ.get(HOME_VARIABLE)

@@ -21,7 +21,7 @@ def command(
     from hts_pipeline.cli.pipeline_output import emit_labelled
     from hts_pipeline.console import say
     from hts_pipeline.home import Home
-    from hts_pipeline.orchestration.tick import tick
+    from hts_pipeline.orchestration.automation.tick import tick
     from hts_pipeline.summaries.latest import tomorrows_peaks
     from hts_pipeline.warehouse.store import Store
 

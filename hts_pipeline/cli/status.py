@@ -25,7 +25,7 @@ def command(
     from hts_pipeline.errors import HtsError, InputError
     from hts_pipeline.home import Home
     from hts_pipeline.settings import load_settings
-    from hts_pipeline.stages.freshness import Freshness
+    from hts_pipeline.stages.unattended.freshness import Freshness
     from hts_pipeline.summaries.latest import newest_origin_day
     from hts_pipeline.summaries.status import status_lines
     from hts_pipeline.warehouse.store import Store
@@ -33,7 +33,7 @@ def command(
     where = Home.at(home).existing()
     settings = load_settings(where)
     if test_alert:
-        from hts_pipeline.orchestration.alerts import send
+        from hts_pipeline.orchestration.alerting.alerts import send
 
         if not settings.webhook_url:
             raise InputError(f"webhook_url is not set in {where.settings_file}.")

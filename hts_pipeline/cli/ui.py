@@ -23,7 +23,7 @@ def command(
     """
     from hts_pipeline.errors import InputError
     from hts_pipeline.home import Home
-    from hts_pipeline.orchestration.serve import serve
+    from hts_pipeline.orchestration.ui.serve import serve
 
     # As from an unset variable in a script. To a socket it would mean every address.
     if not host.strip():

@@ -13,11 +13,11 @@ from hts_pipeline.days import DAY, DayRange
 from hts_pipeline.definitions import defs
 from hts_pipeline.errors import HtsError, InputError
 from hts_pipeline.home import Home
-from hts_pipeline.orchestration.instance import open_instance
-from hts_pipeline.orchestration.jobs import JOB_NAME, run_config
-from hts_pipeline.orchestration.last_run import note_last_run
-from hts_pipeline.orchestration.liveness import living
-from hts_pipeline.orchestration.partitions import FIRST_FORECASTABLE_DAY, range_tags
+from hts_pipeline.orchestration.graph.jobs import JOB_NAME, run_config
+from hts_pipeline.orchestration.graph.partitions import FIRST_FORECASTABLE_DAY, range_tags
+from hts_pipeline.orchestration.history.instance import open_instance
+from hts_pipeline.orchestration.history.last_run import note_last_run
+from hts_pipeline.orchestration.history.liveness import living
 from hts_pipeline.warehouse.version import check_format
 
 logger = logging.getLogger(__name__)

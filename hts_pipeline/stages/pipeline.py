@@ -6,7 +6,7 @@ from datetime import date
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING
 
-from hts_pipeline.stages.recovery import Recovery
+from hts_pipeline.stages.integrity.recovery import Recovery
 from hts_pipeline.warehouse import tables as t
 from hts_pipeline.warehouse.table import Table
 
@@ -31,7 +31,7 @@ class Stage:
         return self.writes[0].name
 
     def load(self) -> Callable[["Run", Set[date]], None]:
-        return resolve_name(f"{__package__}.{self.function}")
+        return resolve_name(f"{__package__}.steps.{self.function}")
 
 
 STAGES = (

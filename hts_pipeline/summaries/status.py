@@ -9,9 +9,9 @@ from hts_pipeline.days import DayRange, describe
 from hts_pipeline.home import Home
 from hts_pipeline.settings import Settings
 from hts_pipeline.sources.redaction import without_passwords
-from hts_pipeline.stages.consistency import out_of_step, under_other_settings
-from hts_pipeline.stages.freshness import Freshness
-from hts_pipeline.stages.notes import Alerts, LastRun
+from hts_pipeline.stages.integrity.consistency import out_of_step, under_other_settings
+from hts_pipeline.stages.unattended.freshness import Freshness
+from hts_pipeline.stages.unattended.notes import Alerts, LastRun
 from hts_pipeline.warehouse.store import Store
 from hts_pipeline.warehouse.tables import (
     BASE_FORECASTS,

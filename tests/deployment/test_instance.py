@@ -8,13 +8,13 @@ import dagster as dg
 import psutil
 import pytest
 import yaml
+from hts_pipeline.orchestration.history import liveness
+from hts_pipeline.orchestration.history.instance import dagster_home, open_instance
+from hts_pipeline.orchestration.ui.processes import ProcessGroup
+from hts_pipeline.orchestration.ui.serve import serve
 
 from hts_pipeline.errors import HtsError, InputError
 from hts_pipeline.home import Home
-from hts_pipeline.orchestration import liveness
-from hts_pipeline.orchestration.instance import dagster_home, open_instance
-from hts_pipeline.orchestration.processes import ProcessGroup
-from hts_pipeline.orchestration.serve import serve
 from tests.deployment.support import eventually, free_port, living
 
 
@@ -125,7 +125,7 @@ def test_a_crash_is_an_error_and_leaves_no_grandchild(tmp_path):
 
 def test_children_end_when_their_parent_is_killed():
     script = """
-from hts_pipeline.orchestration.processes import ProcessGroup
+from hts_pipeline.orchestration.ui.processes import ProcessGroup
 with ProcessGroup("/", {}) as group:
     group.start("A sleeper", ["sleep", "99"])
     input("started\\n")

@@ -10,12 +10,12 @@ from tempfile import TemporaryDirectory
 from urllib.parse import quote
 
 import pytest
+from hts_pipeline.orchestration.history.event_log import speed_up_event_log
+from hts_pipeline.orchestration.history.instance import open_instance
 from sqlalchemy import NullPool, create_engine
 
 from hts_pipeline.errors import HtsError
 from hts_pipeline.home import Home
-from hts_pipeline.orchestration.event_log import defer_syncs
-from hts_pipeline.orchestration.instance import open_instance
 from hts_pipeline.settings import remember
 from tests.deployment.support import free_port
 from tests.deployment.ui import running_ui
@@ -103,7 +103,7 @@ def test_the_password_may_come_from_the_environment(port, home, monkeypatch):
 
 
 def test_connections_are_reused_unless_the_server_dropped_them(port):
-    defer_syncs()
+    speed_up_event_log()
     url = f"postgresql+psycopg2://hts:{ESCAPED}@127.0.0.1:{port}/postgres"
     engine = create_engine(url, poolclass=NullPool)
 

@@ -1,0 +1,1 @@
+"""The schedule, its sensors, and the same without the daemon."""

@@ -1,0 +1,1 @@
+"""The assets, with their checks, partitions, resource and jobs."""

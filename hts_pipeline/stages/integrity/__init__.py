@@ -1,0 +1,1 @@
+"""What a run may replace, and how the tables stay in step when one is interrupted."""

@@ -1,0 +1,1 @@
+"""Checks on the stored data and on the forecasts' accuracy."""

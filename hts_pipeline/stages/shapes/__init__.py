@@ -1,0 +1,1 @@
+"""Between stored rows and the arrays and hierarchies that the libraries compute on."""

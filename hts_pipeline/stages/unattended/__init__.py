@@ -1,0 +1,1 @@
+"""What the schedule needs to know: the days due, the days missed, and its own notes."""
