@@ -11,10 +11,10 @@ from statistics import median
 
 import polars as pl
 import typer
-from hts_pipeline.stages.quality.drift import MOST_RATIO, weeks_against_usual
 
 from hts_pipeline.days import describe
 from hts_pipeline.home import Home
+from hts_pipeline.stages.quality.drift import MOST_RATIO, weeks_against_usual
 from hts_pipeline.warehouse.store import Store
 from hts_pipeline.warehouse.tables import FORECAST_METRICS
 

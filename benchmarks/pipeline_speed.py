@@ -16,8 +16,6 @@ from time import process_time
 
 import numpy as np
 import typer
-from hts_pipeline.stages.shapes.layout import read_demand
-from hts_pipeline.stages.shapes.trees import tree_of
 from joblib import cpu_count
 from threadpoolctl import threadpool_limits
 
@@ -29,6 +27,8 @@ from hts_pipeline.hierarchy import Hierarchy
 from hts_pipeline.home import Home
 from hts_pipeline.settings import load_settings
 from hts_pipeline.stages.run import Run
+from hts_pipeline.stages.shapes.layout import read_demand
+from hts_pipeline.stages.shapes.trees import tree_of
 
 WINDOW_DAYS = 28
 

@@ -24,19 +24,19 @@ import numpy as np
 import polars as pl
 import time_machine
 import typer
-from hts_pipeline.orchestration.history.instance import open_instance
-from hts_pipeline.stages.integrity.record import live_days
-from hts_pipeline.stages.unattended.notes import Alerts
 from pytest_httpserver import HTTPServer
 
 from benchmarks.soak_scenario import LOOK_FAILED, STALE, Scenario, due_time
 from hts_pipeline.console import messages
 from hts_pipeline.days import DAY, HOUR, DayRange
 from hts_pipeline.home import HOME_VARIABLE, Home
+from hts_pipeline.orchestration.history.instance import open_instance
 from hts_pipeline.settings import remember
 from hts_pipeline.sources import web
 from hts_pipeline.sources.balance import KEY as HOUR_KEY
 from hts_pipeline.sources.balance import HalfYear
+from hts_pipeline.stages.integrity.record import live_days
+from hts_pipeline.stages.unattended.notes import Alerts
 from hts_pipeline.warehouse import tables as t
 from hts_pipeline.warehouse import upkeep
 from hts_pipeline.warehouse.query import query

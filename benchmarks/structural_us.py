@@ -10,8 +10,6 @@ from time import process_time
 
 import numpy as np
 import typer
-from hts_pipeline.stages.shapes.covariates import read_covariates
-from hts_pipeline.stages.shapes.layout import read_demand, scored
 
 from hts_pipeline.days import DAY, DayRange
 from hts_pipeline.forecasting.refits import first_day_read
@@ -20,6 +18,8 @@ from hts_pipeline.forecasting.rolling import rolling_forecasts
 from hts_pipeline.home import Home
 from hts_pipeline.settings import load_settings
 from hts_pipeline.stages.run import Run
+from hts_pipeline.stages.shapes.covariates import read_covariates
+from hts_pipeline.stages.shapes.layout import read_demand, scored
 
 LEAD_DAYS = 3
 

@@ -10,7 +10,6 @@ from pathlib import Path
 
 import numpy as np
 import typer
-from hts_pipeline.stages.shapes.layout import read_demand, read_forecasts, scored
 
 from benchmarks.measure import hts
 from benchmarks.pipeline_speed import calendar_year, race
@@ -22,6 +21,7 @@ from hts_pipeline.grid.regions import LEVELS
 from hts_pipeline.home import Home
 from hts_pipeline.settings import load_settings
 from hts_pipeline.stages.run import Run
+from hts_pipeline.stages.shapes.layout import read_demand, read_forecasts, scored
 from hts_pipeline.warehouse.tables import BASE_FORECASTS
 
 RECIPE_FITS = {"ets": 67, "arima": 30}

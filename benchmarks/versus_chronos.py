@@ -12,7 +12,6 @@ from time import process_time
 import numpy as np
 import polars as pl
 import typer
-from hts_pipeline.stages.shapes.layout import read_demand, read_forecasts, scored
 from joblib import Memory
 
 from hts_pipeline.arrays import Floats
@@ -27,6 +26,7 @@ from hts_pipeline.forecasting.rolling import rolling_forecasts, without_duplicat
 from hts_pipeline.home import Home
 from hts_pipeline.settings import load_settings
 from hts_pipeline.stages.run import Run
+from hts_pipeline.stages.shapes.layout import read_demand, read_forecasts, scored
 from hts_pipeline.warehouse.tables import PUBLISHED_FORECASTS, QUANTILES
 
 HORIZON = 72

@@ -8,13 +8,13 @@ import dagster as dg
 import psutil
 import pytest
 import yaml
+
+from hts_pipeline.errors import HtsError, InputError
+from hts_pipeline.home import Home
 from hts_pipeline.orchestration.history import liveness
 from hts_pipeline.orchestration.history.instance import dagster_home, open_instance
 from hts_pipeline.orchestration.ui.processes import ProcessGroup
 from hts_pipeline.orchestration.ui.serve import serve
-
-from hts_pipeline.errors import HtsError, InputError
-from hts_pipeline.home import Home
 from tests.deployment.support import eventually, free_port, living
 
 

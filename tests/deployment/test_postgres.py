@@ -10,12 +10,12 @@ from tempfile import TemporaryDirectory
 from urllib.parse import quote
 
 import pytest
-from hts_pipeline.orchestration.history.event_log import speed_up_event_log
-from hts_pipeline.orchestration.history.instance import open_instance
 from sqlalchemy import NullPool, create_engine
 
 from hts_pipeline.errors import HtsError
 from hts_pipeline.home import Home
+from hts_pipeline.orchestration.history.event_log import speed_up_event_log
+from hts_pipeline.orchestration.history.instance import open_instance
 from hts_pipeline.settings import remember
 from tests.deployment.support import free_port
 from tests.deployment.ui import running_ui

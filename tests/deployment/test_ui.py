@@ -8,13 +8,13 @@ from urllib.parse import urlsplit
 
 import pytest
 from dagster import DagsterEventType
-from hts_pipeline.orchestration.graph.jobs import JOB_NAME
-from hts_pipeline.orchestration.graph.partitions import range_tags
-from hts_pipeline.orchestration.history.instance import open_instance
 from playwright.sync_api import expect
 
 from hts_pipeline.days import DAY, DayRange
 from hts_pipeline.home import Home
+from hts_pipeline.orchestration.graph.jobs import JOB_NAME
+from hts_pipeline.orchestration.graph.partitions import range_tags
+from hts_pipeline.orchestration.history.instance import open_instance
 from hts_pipeline.settings import remember
 from tests.deployment.support import eventually, free_port
 from tests.deployment.ui import LOCATION, running_ui, tags_of

@@ -5,12 +5,12 @@ from datetime import UTC, datetime
 
 import pytest
 import time_machine
-from hts_pipeline.orchestration.alerting import alerts, webhook
-from hts_pipeline.stages.unattended.notes import Alerts
 
 from hts_pipeline.days import HOUR
 from hts_pipeline.home import Home
+from hts_pipeline.orchestration.alerting import alerts, webhook
 from hts_pipeline.settings import remember
+from hts_pipeline.stages.unattended.notes import Alerts
 from tests.pipeline.daemon import SECRET, StubWebhook
 
 

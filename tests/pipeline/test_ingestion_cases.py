@@ -6,12 +6,12 @@ from datetime import UTC, datetime
 import numpy as np
 import polars as pl
 import pytest
-from hts_pipeline.stages.quality.checks import CHECKS
 
 from hts_pipeline.errors import InputError, NotPublishedError
 from hts_pipeline.home import Home
 from hts_pipeline.orchestration.launch import launch
 from hts_pipeline.settings import remember
+from hts_pipeline.stages.quality.checks import CHECKS
 from tests.pipeline.conftest import SCORED
 from tests.pipeline.support import (
     altered,

@@ -1,9 +1,9 @@
 """Real EIA data, across AEC's retirement and PJM's 2,147,480,000 MW."""
 
 import pytest
-from hts_pipeline.stages.quality.checks import CHECKS
 
 from hts_pipeline.grid.regions import LEVELS
+from hts_pipeline.stages.quality.checks import CHECKS
 from hts_pipeline.summaries.scores import leaderboard
 from tests.pipeline.support import build, days, sql
 

@@ -1,8 +1,8 @@
 """Forecasts are a record."""
 
 import polars as pl
-from hts_pipeline.stages.quality.checks import CHECKS
 
+from hts_pipeline.stages.quality.checks import CHECKS
 from tests.pipeline.conftest import SCORED
 from tests.pipeline.support import (
     altered,

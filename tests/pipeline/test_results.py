@@ -3,10 +3,10 @@
 import numpy as np
 import polars as pl
 import pytest
-from hts_pipeline.stages.quality.checks import CHECKS
 from polars.testing import assert_frame_equal
 
 from hts_pipeline.reconciliation import METHODS
+from hts_pipeline.stages.quality.checks import CHECKS
 from tests.pipeline.conftest import SCORED
 from tests.pipeline.support import FEW, altered, as_source, build, days, few, sql
 

@@ -11,16 +11,6 @@ import dagster as dg
 import polars as pl
 import pytest
 import time_machine
-from hts_pipeline.orchestration.alerting import webhook
-from hts_pipeline.orchestration.automation.schedule import launch_forecasts
-from hts_pipeline.orchestration.automation.tick import tick
-from hts_pipeline.orchestration.graph.jobs import JOB_NAME, run_config
-from hts_pipeline.orchestration.graph.partitions import DAILY, range_tags
-from hts_pipeline.orchestration.history.instance import open_instance
-from hts_pipeline.orchestration.history.liveness import alive
-from hts_pipeline.stages.integrity.record import live_days
-from hts_pipeline.stages.steps import score
-from hts_pipeline.stages.unattended.notes import Plan
 from typer.testing import CliRunner
 
 from hts_pipeline.cli.main import app
@@ -28,9 +18,19 @@ from hts_pipeline.days import HOUR
 from hts_pipeline.definitions import defs
 from hts_pipeline.errors import HtsError, InputError, SourceError
 from hts_pipeline.home import Home
+from hts_pipeline.orchestration.alerting import webhook
+from hts_pipeline.orchestration.automation.schedule import launch_forecasts
+from hts_pipeline.orchestration.automation.tick import tick
+from hts_pipeline.orchestration.graph.jobs import JOB_NAME, run_config
+from hts_pipeline.orchestration.graph.partitions import DAILY, range_tags
+from hts_pipeline.orchestration.history.instance import open_instance
+from hts_pipeline.orchestration.history.liveness import alive
 from hts_pipeline.orchestration.launch import launch
 from hts_pipeline.settings import remember
 from hts_pipeline.sources import web
+from hts_pipeline.stages.integrity.record import live_days
+from hts_pipeline.stages.steps import score
+from hts_pipeline.stages.unattended.notes import Plan
 from hts_pipeline.warehouse.store import Store
 from tests.deployment.support import eventually
 from tests.pipeline.daemon import SECRET, Daemon, StubWebhook
