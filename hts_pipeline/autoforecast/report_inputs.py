@@ -8,8 +8,6 @@ from hts_pipeline.arrays import Floats
 from hts_pipeline.autoforecast.history import History
 from hts_pipeline.autoforecast.report_series import series_name
 from hts_pipeline.autoforecast.request import Request
-from hts_pipeline.errors import InputError
-from hts_pipeline.forecasting.structural import fit_structural
 from hts_pipeline.report.content import (
     Curves,
     Episode,
@@ -19,6 +17,7 @@ from hts_pipeline.report.content import (
     Section,
     Times,
 )
+from hts_pipeline.report.responses import fitted_curves, means
 from hts_pipeline.report.tables import Cell, Column, Table, percent
 
 _MOST_LISTED, _MOST_BARS, _MOST_POINTS, _MOST_COVARIATES = 10, 100, 1000, 12
@@ -66,21 +65,13 @@ def responses(history: History, total: Floats, request: Request) -> Responses | 
         return Section(title="Covariates", summary="This forecast was given no covariates.")
     names = list(request.covariates)[:_MOST_COVARIATES]
     columns = [total, *(_of_total(history, name, request.covariates[name]) for name in names)]
-    times, values = history.frequency.times(history.periods), np.stack(columns)
+    times, values = periods = history.frequency.times(history.periods), np.stack(columns)
     by_day = history.frequency.days < 1
-    if by_day:
-        # Within a day, the daily cycle would hide the response.
-        starts = times.dt.date().is_first_distinct().arg_true().to_numpy()
-        lengths = np.diff(starts, append=len(times))
-        times, values = times.dt.date()[starts], np.add.reduceat(values, starts, axis=1) / lengths
+    # Within a day, the daily cycle would hide the response. Working days need their gaps put in.
+    if times.dtype.is_temporal() and history.frequency.days < 2:
+        times, values = means(times.dt.date(), values, "1d")
     times, values = times.tail(_MOST_POINTS), values[:, -_MOST_POINTS:]
-    # Users' names could clash with those of the fit's own columns.
-    covariates = {f"x{index}": cells for index, cells in enumerate(values[1:])}
-    try:
-        fit = fit_structural(values[0], times, covariates, sweeps=40, draws=400)
-        curves: list[Floats | None] = [fit.response(name).to_numpy().T for name in covariates]
-    except InputError:
-        curves = [None] * len(names)
+    curves = fitted_curves((times, values), periods if by_day else None, sweeps=40)
     point = "Days" if by_day else "Periods"
     value = f"{request.value}, daily mean" if by_day else request.value
     return Responses(

@@ -17,7 +17,7 @@ _DAY_TYPE_HARMONICS = 9
 _YEARLY_SHAPE_HARMONICS = (2, 4)  # Of the year, and of the day whose shape it changes.
 _MOST_HARMONICS = 26
 LONGEST_LAG = 288  # A day of five-minute periods. Time and memory grow with it.
-_FEWEST_FOR_CURVES, _FEWEST_DISTINCT = 60, 10
+FEWEST_FOR_CURVES, _FEWEST_DISTINCT = 60, 10
 
 Block = tuple[str, Floats]
 """A component's name, and (terms, periods) regressors."""
@@ -39,7 +39,7 @@ class Curve:
         centre, spread = float(np.median(values)), float(values.std()) or 1.0
         limits = values.min() - np.ptp(values), values.max() + np.ptp(values)
         low, high = (np.quantile(values, (0.01, 0.99)) - centre) / spread
-        enough = len(values) >= _FEWEST_FOR_CURVES and len(np.unique(values)) >= _FEWEST_DISTINCT
+        enough = len(values) >= FEWEST_FOR_CURVES and len(np.unique(values)) >= _FEWEST_DISTINCT
         knots = np.linspace(low, high, bends + 2) if enough and high > low else None
         return cls(centre, spread, limits, knots)
 

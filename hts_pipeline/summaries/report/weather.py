@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from hts_pipeline.arrays import Floats
-from hts_pipeline.errors import InputError
+from hts_pipeline.days import DayRange, end_of, start_of
 from hts_pipeline.report.content import Response, Responses, Section
 from hts_pipeline.stages.shapes.layout import LEAD
 from hts_pipeline.summaries.report.window import Window, span_text
@@ -35,13 +35,12 @@ def weather(window: Window) -> Responses | Section:
     # The stored weather counts, whatever today's settings are. An origin's own day comes first.
     as_stored = {"weather": newest.item(), "horizon": 0, "levels": {}}
     run = replace(window.run, settings=window.run.settings.model_copy(update=as_stored))
-    temperatures = read_covariates(run, demand)[0][_TEMPERATURE].mean(axis=2)
-    loads = window.observed[:, -len(demand.days) :].mean(axis=2)
-    days = pl.Series(list(demand.days))
+    temperatures = read_covariates(run, demand)[0][_TEMPERATURE]
+    loads = window.observed[:, -len(demand.days) :]
     responses = [
-        _response(f"{code} · {name}", days, temperatures[row], loads[row])
+        _response(f"{code} · {name}", demand.days, np.stack([loads[row], temperatures[row]]))
         for row, (code, name, level) in enumerate(run.nodes["series_id", "name", "level"].rows())
-        if level != "authority" and np.isfinite(temperatures[row] + loads[row]).any()
+        if level != "authority" and np.isfinite(temperatures[row] + loads[row]).all(axis=1).any()
     ]
     if not responses:
         return Section(title=_TITLE, summary="No region has a whole day of demand and temperature.")
@@ -56,14 +55,15 @@ def weather(window: Window) -> Responses | Section:
     )
 
 
-def _response(name: str, days: pl.Series, temperatures: Floats, loads: Floats) -> Response:
-    from hts_pipeline.forecasting.structural import fit_structural
+def _response(name: str, span: DayRange, hourly: Floats) -> Response:
+    """`hourly` is (2, days, 24): demand, and then temperature."""
+    from hts_pipeline.report.responses import fitted_curves
 
-    try:
-        fit = fit_structural(loads, days, {_TEMPERATURE: temperatures}, sweeps=12, draws=400)
-        curve = fit.response(_TEMPERATURE).to_numpy().T
-    except InputError:
-        curve = None
-    weekend, pairs = (days.dt.weekday() >= _SATURDAY).to_numpy(), np.stack([temperatures, loads])
+    days, daily = pl.Series(list(span)), hourly.mean(axis=2)
+    hours = pl.datetime_range(
+        start_of(span.first), end_of(span.last), "1h", closed="left", eager=True
+    )
+    (curve,) = fitted_curves((days, daily), (hours, hourly.reshape(2, -1)), sweeps=12)
+    weekend, pairs = (days.dt.weekday() >= _SATURDAY).to_numpy(), daily[::-1]
     points = {"Weekdays": pairs[:, ~weekend], "Weekends": pairs[:, weekend]}
     return Response(name, "Mean temperature, °C", "Mean demand, MW", points, curve)
