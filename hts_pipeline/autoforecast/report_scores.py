@@ -64,8 +64,9 @@ def accuracy(choice: Choice, times: Times, labels: list[str]) -> Accuracy:
     return Accuracy(
         title="Accuracy",
         summary=f"Cross-validation from {counted(len(origins), 'past origin')}, "
-        f"{counted(plan.reach, 'period')} ahead. The choice and the intervals come from these "
-        "same errors, so the winner's score is a little hopeful and calibration is not shown.",
+        f"{counted(plan.reach, 'period')} ahead. The choice comes from these same errors, so "
+        "the winner's score is a little hopeful. The intervals draw on them too, so calibration "
+        "is not shown.",
         labels=labels,
         levels=levels,
     )

@@ -1,6 +1,7 @@
 """The structural model at one node. It takes covariates and holidays itself, unadjusted."""
 
 from contextlib import suppress
+from dataclasses import replace
 
 import numpy as np
 from scipy.special import ndtr
@@ -17,6 +18,8 @@ from hts_pipeline.forecasting.structural.paths import paths
 # Past origins need means alone, which settle in fewer sweeps than the future's tails.
 _PAST_SWEEPS, _FUTURE_SWEEPS = 12, 60
 _DRAWS, _DRAWN_VALUES = 2000, 2_000_000
+# The share of past errors that may lie outside the posterior's widest interval, of 99.7%.
+_MOST_OUTSIDE = 0.25
 
 
 def run_structural(form: str, y: Floats, covariates: Floats, plan: Plan) -> tuple[Run, bool]:
@@ -55,7 +58,19 @@ def run_structural(form: str, y: Floats, covariates: Floats, plan: Plan) -> tupl
         return Run(np.column_stack(past), future, residuals), True
     drawn = chain.scaling.restored(np.sum([*paths(chain, inputs[len(y) :], random).values()], 0))
     spread = np.quantile(drawn, ndtr(SPREAD_SCORES), axis=1).T - future[:, None]
-    return Run(np.column_stack(past), future, residuals, spread), False
+    run = Run(np.column_stack(past), future, residuals)
+    return (replace(run, spread=spread) if _is_credible(spread, y, run, plan) else run), False
+
+
+def _is_credible(spread: Floats, y: Floats, run: Run, plan: Plan) -> bool:
+    """Whether the posterior is wide enough for the backtest's errors.
+
+    When most values are equal, as in sparse sales, Student-t noise takes all others for outliers
+    and its scale falls to nothing.
+    """
+    errors = y[plan.past_origins + np.arange(plan.reach)[:, None]] - run.past
+    half_widths = np.ptp(spread[: plan.reach], axis=1, keepdims=True) / 2
+    return bool(np.mean(abs(errors) > half_widths) <= _MOST_OUTSIDE)
 
 
 def _forecasts(

@@ -65,3 +65,12 @@ def test_it_can_serve_one_level_and_a_newcomer_falls_back():
     assert_adds_up(result.forecasts)
     assert result.forecasts.drop("area", "shop").drop_nulls().drop_nans().height == 18
     assert any("structural failed or had too little" in note for note in result.notes)
+
+
+@pytest.mark.parametrize("rate", [0.05, 0.1, 0.3])
+def test_intervals_of_sparse_sales_do_not_collapse(rate):
+    y = np.random.default_rng(0).poisson(rate, 228).astype(float)
+    data = pl.DataFrame({"ds": days(228), "y": y})
+    result = forecast(data.head(200), 28, models="structural").forecasts
+    assert data["y"].tail(28).is_between(result["q03"] - 0.01, result["q97"]).mean() > 0.8
+    assert (result["q97"] - result["q03"]).min() > 0.1
