@@ -1,6 +1,7 @@
 """Runs the job in this process, recorded in the home's Dagster instance."""
 
 import logging
+import os
 from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any
@@ -18,9 +19,12 @@ from hts_pipeline.orchestration.graph.partitions import FIRST_FORECASTABLE_DAY, 
 from hts_pipeline.orchestration.history.instance import open_instance
 from hts_pipeline.orchestration.history.last_run import note_last_run
 from hts_pipeline.orchestration.history.liveness import living
+from hts_pipeline.sources.redaction import without_passwords
 from hts_pipeline.warehouse.version import check_format
 
 logger = logging.getLogger(__name__)
+
+_SOURCE_VARIABLE = "HTS_RUN_SOURCE"
 
 
 def launch(home: Home, days: DayRange, **options: Any) -> None:
@@ -36,6 +40,10 @@ def launch(home: Home, days: DayRange, **options: Any) -> None:
     if days.last > yesterday:
         raise InputError(f"{days.last} has not ended yet; the newest possible day is {yesterday}.")
     check_format(home.tables)
+    if (source := options.get("source")) and source != without_passwords(source):
+        # Dagster stores a run's config and shows it in the UI, but only the name of a variable.
+        os.environ[_SOURCE_VARIABLE] = source
+        options["source"] = {"env": _SOURCE_VARIABLE}
     run_id = str(uuid4())
     try:
         with open_instance(home) as instance, living(instance, run_id):

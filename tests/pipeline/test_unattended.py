@@ -286,6 +286,19 @@ def test_hts_run_tells_of_staleness_before_it_waits_for_a_hung_run(site):
         assert not waiting.done()
 
 
+def test_every_scheduled_run_has_a_time_limit(site):
+    assert [run.tags["dagster/max_runtime"] for run in site.daemon.tick()] == ["21600"] * 2
+
+
+def test_a_mirrors_password_stays_out_of_dagsters_records(site):
+    mirror = site.eia.files_url.replace("://", "://reader:pa55word@")
+    launch(site.home, days("2023-02-10"), source=mirror)
+    assert materialised(site) == [10]
+    assert mirror in site.home.settings_file.read_text()
+    stored = [file for file in site.home.dagster.rglob("*.db*") if b"pa55word" in file.read_bytes()]
+    assert stored == []
+
+
 def test_status_reports_lagging_tables_and_other_settings(site):
     assert "tables,in step" in status()[1] and "\nsettings," not in status()[1]
     job = defs.resolve_job_def(JOB_NAME)

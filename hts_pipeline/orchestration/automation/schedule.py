@@ -16,6 +16,8 @@ from hts_pipeline.stages.unattended.freshness import DUE_AT, day_due, last_due_t
 from hts_pipeline.stages.unattended.notes import Plan
 
 _SCHEDULED = {"hts/scheduled": "true"}
+# A run that hangs would hold up every later tick. One that is merely long goes on at the next.
+_TAGS = _SCHEDULED | {"dagster/max_runtime": str(6 * 60 * 60)}
 _PLAN_TAG = "hts/plan"
 _STATUS = dg.DagsterRunStatus
 _UNDER_WAY = dg.RunsFilter(
@@ -37,7 +39,7 @@ def daily_forecast(context: dg.ScheduleEvaluationContext) -> dg.RunRequest | dg.
     end_dead_runs(context.instance)
     if context.instance.get_run_records(_UNDER_WAY, limit=1):
         return dg.SkipReason("An earlier tick's run has not ended.")
-    return dg.RunRequest(tags=_SCHEDULED, run_config=run_config())
+    return dg.RunRequest(tags=_TAGS, run_config=run_config())
 
 
 @dg.sensor(
@@ -66,6 +68,6 @@ def launch_forecasts(context: dg.SensorEvaluationContext) -> dg.RunRequest | dg.
     # Dagster launches a key once, so after a failure the next tick's plan is the retry.
     return dg.RunRequest(
         run_key=f"{tags[_PLAN_TAG]} {waiting[0]}",
-        tags=range_tags(waiting[0]) | tags | _SCHEDULED,
+        tags=range_tags(waiting[0]) | tags | _TAGS,
         run_config=run_config(live=True),
     )
