@@ -4,13 +4,13 @@ Every command module is imported to build the help, so each imports its librarie
 """
 
 import logging
+import re
 import sys
 from importlib import import_module
-from pathlib import Path
 from typing import Any
 
 import typer
-from typer.core import TyperGroup
+from typer.core import TyperCommand, TyperGroup
 
 from hts_pipeline.errors import HtsError
 
@@ -28,14 +28,26 @@ _SECTIONS = {
     ),
     "Your own hierarchy": ("reconcile", "forecast", "allocate", "condition"),
 }
+_EXAMPLE = re.compile(r"^(?:Example: )?`(hts [^`]+)`$", re.MULTILINE)
+
+
+class _Command(TyperCommand):
+    """A docstring's lines that are just `hts ...` are examples, never wrapped, so they paste."""
+
+    def format_help_text(self, ctx: Any, formatter: Any) -> None:
+        text = self.help or ""
+        formatter.write_paragraph()
+        with formatter.indentation():
+            formatter.write_text(_EXAMPLE.sub("", text).strip())
+        with formatter.section("Examples"):
+            for example in _EXAMPLE.findall(text):
+                formatter.write(f"  {example}\n")
 
 
 class _Commands(TyperGroup):
     def format_commands(self, ctx: Any, formatter: Any) -> None:
         for title, names in _SECTIONS.items():
-            rows = [
-                (n, self.commands[n].get_short_help_str(200)) for n in names if n in self.commands
-            ]
+            rows = [(name, self.commands[name].get_short_help_str(200)) for name in names]
             with formatter.section(title):
                 formatter.write_dl(rows)
 
@@ -59,8 +71,7 @@ def _root() -> None:
 
 for names in _SECTIONS.values():
     for name in names:
-        if Path(__file__).with_name(f"{name}.py").exists():
-            app.command(name)(import_module(f"{__package__}.{name}").command)
+        app.command(name, cls=_Command)(import_module(f"{__package__}.{name}").command)
 
 
 def main() -> None:
