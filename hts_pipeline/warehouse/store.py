@@ -53,6 +53,16 @@ class Store:
             rows.filter(pl.col(PARTITION_DAY).is_between(days.first, days.last)) if days else rows
         )
 
+    def newest_day(self, table: Table, until: date = date.max) -> date | None:
+        """The last day held up to `until`. Older months than its own are not opened."""
+        day = pl.col(PARTITION_DAY)
+        for month, files in sorted(self._months(table, None).items(), reverse=True):
+            if month <= month_of(until) and (
+                newest := _scan(list(files)).select(day.filter(day <= until).max()).collect().item()
+            ):
+                return newest
+        return None
+
     def keys(self, table: Table, days: DayRange | None = None) -> dict[date, int]:
         """The days held, each with the key of its inputs."""
         months = self._months(table, days)

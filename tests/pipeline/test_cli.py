@@ -4,15 +4,20 @@ import os
 import shutil
 import signal
 import subprocess
+from datetime import date
 from pathlib import Path
 
 import polars as pl
 import pytest
 
+from hts_pipeline.errors import InputError
 from hts_pipeline.home import Home
 from hts_pipeline.settings import remember
+from hts_pipeline.summaries.latest import find_series
+from hts_pipeline.warehouse.store import Store
+from hts_pipeline.warehouse.tables import DEMAND_RAW
 from tests.pipeline.conftest import SCORED
-from tests.pipeline.support import HTS, assert_same, hts, printed, snapshot, sql
+from tests.pipeline.support import HTS, assert_same, days, hts, printed, snapshot, sql
 
 QUICK = ("--models", "ets,seasonal_naive")
 
@@ -53,6 +58,40 @@ def test_show_is_in_local_time(built):
     assert printed(result).height == 72
 
 
+def test_show_daily_saves_the_stored_peaks_and_warns_that_they_are_old(built, tmp_path):
+    result = hts("show", "caiso", "--daily", "--out", tmp_path / "peaks.csv", "--home", built)
+    assert "stale" in result.stderr
+    saved = pl.read_csv(tmp_path / "peaks.csv", try_parse_dates=True)
+    columns = ["local_day", "peak_mw", "peak_q03_mw", "peak_q90_mw", "energy_mwh"]
+    stored = sql(
+        built,
+        """select * from published_daily
+        where series_id = 'CISO' and origin = '2023-03-16' order by local_day""",
+    )
+    assert saved.height == 2 and saved[columns].equals(stored[columns])
+    hours = (stored["peak_hour"].dt.hour() + 17) % 24
+    assert saved["hour_ending"].to_list() == [f"{hour:02}:00 PDT" for hour in hours]
+
+
+def test_a_series_is_found_by_its_code_or_name(built):
+    store = Store(Home.at(built).tables)
+    names = {" erco": "ERCO", "ERCOT": "ERCO", "texas": "TEX", "reliability council": "ERCO"}
+    assert {name: find_series(store, name)["series_id"] for name in names} == names
+    with pytest.raises(InputError, match="Unknown series ''"):
+        find_series(store, "")
+
+
+def test_the_newest_day_is_found_without_opening_older_months(home):
+    store = Store(Home.at(home).tables)
+    held = list(store.keys(DEMAND_RAW))
+    for until in (date(2023, 2, 10), date(2023, 2, 28), date(2024, 1, 1), date(2020, 1, 1)):
+        expected = max((day for day in held if day <= until), default=None)
+        assert store.newest_day(DEMAND_RAW, until) == expected
+    for file in store.files(DEMAND_RAW, days("2023-01-01", "2023-02-28")):
+        Path(file).unlink()
+    assert store.newest_day(DEMAND_RAW) == max(held)
+
+
 @pytest.mark.parametrize("name", ["out.csv", "out.parquet"])
 def test_sql_writes_files_at_full_precision(home, tmp_path, name):
     text = "select series_id, forecast_mw from published_forecasts order by all"
@@ -87,7 +126,7 @@ RANGE = ("--start", "2023-03-20", "--end", "2023-03-21")
         (("backfill", *RANGE, "--models", "ets,prophet"), "unknown model 'prophet'"),
         (("backfill", *RANGE, "--methods", "magic"), "unknown method 'magic'"),
         (("backfill", *RANGE, "--horizon", "500"), "168"),
-        (("show", "ERCOT"), "Did you mean ERCO"),
+        (("show", "ERCOTT"), "Did you mean ERCO (Electric"),
         (("sql", "select nothing from demand_raw"), "nothing"),
         (("sql", "delete from demand_raw"), "base table"),
     ],
