@@ -61,7 +61,7 @@ def simulate(
     for authority in authorities.iter_rows(named=True):
         code = authority["series_id"]
         demand = _demand(world, code, shapes[authority["time_zone"]])
-        forecast = demand * np.exp(0.025 * world.noise(f"{code} forecast", memory_hours=10))
+        forecast = _operator_forecast(world, code, demand)
         reported = _dirtied(world, code, demand) if dirt else demand
         start = (pl.col("hour_ending") - HOUR).dt.convert_time_zone(
             authority["reporting_time_zone"]
@@ -164,6 +164,12 @@ def _demand(world: _World, code: str, shape: Floats) -> Floats:
     scale = 0.012 * (10_000 / float(centres["load_mw"].sum())) ** 0.15
     drift = world.noise(f"{code} drift", 60) + 0.6 * world.noise(f"{code} jitter", 1)
     return demand * np.exp(scale * drift)
+
+
+def _operator_forecast(world: _World, code: str, demand: Floats) -> Floats:
+    """Real operators' mean errors in 2018 had a median of 4%, and most were from 2% to 7%."""
+    spread = 0.049 * np.exp(0.45 * world.generator(f"{code} operator", 0).standard_normal())
+    return demand * np.exp(spread * world.noise(f"{code} forecast", memory_hours=10))
 
 
 def _dirtied(world: _World, code: str, demand: Floats) -> Floats:

@@ -101,3 +101,10 @@ def test_typical_loads_are_near_the_real_ones(shared):
     sizes = real.group_by("series_id").agg(MW.median()).join(typical_load(), on="series_id")
     shares = sizes.select(pl.col("reported_mw", "load_mw") / pl.col("reported_mw", "load_mw").sum())
     assert (shares["reported_mw"] - shares["load_mw"]).abs().max() < 0.01
+
+
+def test_operators_err_about_as_much_as_real_ones_and_differ_in_skill(clean):
+    error = (pl.col("operator_forecast_mw") / MW - 1).abs().mean()
+    errors = clean.group_by("series_id").agg(error=error)["error"]
+    assert 0.03 < errors.median() < 0.05
+    assert errors.quantile(0.9) > 2 * errors.quantile(0.1)

@@ -44,7 +44,8 @@ def operators_note(labels: Collection[str]) -> str:
     foresight = "We saw the weather that happened and they did not, which flatters us at any lead. "
     if SIMULATED in labels:
         return (
-            "The simulated operators forecast the truth plus a little noise, which is hard to beat."
+            "The simulated operators forecast the truth plus errors the size of real operators'. "
+            "Who wins here says nothing about real data."
         )
     return foresight * (FORESIGHT in labels) + (
         "Operators forecast during the day before, so lead day 2 is the closer match and lead day "
