@@ -15,6 +15,8 @@ from hts_pipeline.console import messages, say
 _SECONDS_BETWEEN_LINES = 60
 # Work that is overdue is not taken for finished.
 _LEAST_SHARE_LEFT = 0.1
+# The first steps pay for starting workers and for a fit that many later steps share.
+_LEAST_SHARE_TIMED = 0.1
 
 
 @dataclass
@@ -41,7 +43,8 @@ class Estimate:
         now, counted = self._clock(), self._kinds[kind]
         counted.done += steps
         counted.spent += now - self._advanced
-        counted.seconds_each = counted.spent / counted.done
+        if counted.seconds_each is None or counted.done >= counted.total * _LEAST_SHARE_TIMED:
+            counted.seconds_each = counted.spent / counted.done
         self._advanced = now
 
     def elapsed(self) -> float:
@@ -70,7 +73,7 @@ class Progress:
         say(f"{activity}: {self._estimate.elapsed():.1f} s")
 
     def expect(self, steps: int, kind: str = "", seconds_each: float | None = None) -> None:
-        """`seconds_each` is a guess, used until a step of that kind has been timed."""
+        """`seconds_each` is a guess, used until a tenth of those steps have been timed."""
         self._estimate.expect(steps, kind, seconds_each)
 
     def advance(self, steps: int, kind: str = "") -> None:

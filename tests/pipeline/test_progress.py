@@ -29,3 +29,12 @@ def test_nothing_is_promised_before_any_cost_is_known():
     estimate = Estimate()
     estimate.expect(10, "", None)
     assert estimate.left() is None
+
+
+def test_a_slow_first_step_is_not_taken_for_the_cost_of_all():
+    now = 0.0
+    estimate = Estimate(lambda: now)
+    estimate.expect(100, "model", 0.5)
+    now += 10
+    estimate.advance(1, "model")
+    assert estimate.left() == pytest.approx(49.5)
