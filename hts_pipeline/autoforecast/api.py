@@ -10,6 +10,7 @@ import polars as pl
 
 from hts_pipeline.arrays import Floats
 from hts_pipeline.autoforecast.base import Progress
+from hts_pipeline.autoforecast.budget import Budget, Total
 from hts_pipeline.autoforecast.grains import (
     coarser_grain_advice,
     plan_grains,
@@ -51,6 +52,7 @@ def forecast(
     models: Names | Mapping[str, str] = (),
     methods: Names = (),
     grains: Names = (),
+    total: Total | None = None,
     season: int | None = None,
     missing: str = "auto",
     time_format: str | None = None,
@@ -73,6 +75,8 @@ def forecast(
         models: The models to compare. LEVEL=MODEL, or a mapping, fixes the model of a level.
         methods: The reconciliation methods to compare.
         grains: Coarser grains, such as "week,month", to forecast too and reconcile with.
+        total: Fixes the grand total: a number for the whole horizon, or a frame or file with the
+            time column and a number for each period.
         season: The length of a cycle in periods, in place of the calendar's.
         missing: What a period without a row means: "zero", "fill" (unknown) or "auto".
         time_format: How ambiguous dates are written, such as "%d/%m/%Y".
@@ -112,18 +116,21 @@ def forecast(
             notify(message)
 
     reading: dict[str, Any] = {
-        "may_be_empty": request.keys,
         "time_format": time_format,
         "time_zone": time_zone,
         "offsets": "local" if request.grains or holidays else "dates",
     }
     if isinstance(data, Path | str):
-        data = given = table = read_table(data, request.columns, **reading)
+        data = given = table = read_table(
+            data, request.columns, may_be_empty=request.keys, **reading
+        )
     else:
         given = to_polars(data, "data")
-        table = conform(given, request.columns, **reading)
+        table = conform(given, request.columns, may_be_empty=request.keys, **reading)
     session = Session(request, np.random.default_rng(seed), jobs, note, progress or _quiet)
-    choice, forecasts, comparison = _run(build_history(table, request, note), session)
+    history = build_history(table, request, note)
+    budget = None if total is None else Budget.read(total, history, request, **reading)
+    choice, forecasts, comparison = _run(history, budget, session)
     if report is not None:
         finest = forecasts.filter(grain=forecasts["grain"][0]) if request.grains else forecasts
         write_page(build_report(choice, finest, request, notes), Path(report))
@@ -133,7 +140,9 @@ def forecast(
     return Forecast(like(data, forecasts), like(data, comparison), model, method, tuple(notes))
 
 
-def _run(history: History, session: Session) -> tuple[Choice, pl.DataFrame, pl.DataFrame]:
+def _run(
+    history: History, budget: Budget | None, session: Session
+) -> tuple[Choice, pl.DataFrame, pl.DataFrame]:
     request, hierarchy, horizon = session.request, history.hierarchy, session.request.horizon
     calendar = plan_grains(history, request.grains, horizon) if request.grains else None
     if calendar is None and (advice := coarser_grain_advice(history.frequency, horizon)):
@@ -147,13 +156,17 @@ def _run(history: History, session: Session) -> tuple[Choice, pl.DataFrame, pl.D
         session.notify("Scores and intervals take the covariates' values as known in advance.")
     choice = choose(history, covariates, horizon, session)
     times = history.frequency.times(history.periods + horizon)[-horizon:].alias(request.time)
+    point = choice.point
+    if calendar is not None:
+        point, comparisons = reconcile_grains(choice, covariates, calendar, session)
+    paths = choice.paths(point, session.random)
+    if budget is not None:
+        point, paths = budget.impose(point, paths, session.notify)
     if calendar is None:
-        paths = choice.paths(choice.point, session.random)
-        return choice, _table(hierarchy, times, choice.point, paths), choice.comparison
+        return choice, _table(hierarchy, times, point, paths), choice.comparison
 
-    point, comparisons = reconcile_grains(choice, covariates, calendar, session)
     points = calendar.future.aggregate(point)
-    sums = sum_periods(calendar.future, choice.paths(point, session.random))
+    sums = sum_periods(calendar.future, paths)
     starts = {**calendar.future.starts, calendar.future.grains[-1]: times}
     forecasts = {
         grain: _table(hierarchy, starts[grain].alias(request.time), points[grain], sums[grain])

@@ -72,8 +72,8 @@ def build_history(table: pl.DataFrame, request: Request, notify: Callable[[str],
     check_size(hierarchy.n_nodes, int(period.max()) + 1, request)
     _refuse_duplicates(hierarchy, leaf, period, times)
     for key in request.keys:
-        _refuse_respellings(table, key, request)
-        _refuse_total_rows(table, key, request)
+        refuse_respellings(table, key, request.keys, request.time)
+        refuse_total_rows(table, key, request.time, request.value)
 
     def spread(column: pl.Series) -> Floats:
         cells = np.full((hierarchy.n_leaves, period.max() + 1), np.nan)
@@ -144,7 +144,7 @@ def _refuse_duplicates(hierarchy: Hierarchy, leaf: Ints, period: Ints, times: pl
         )
 
 
-def _refuse_respellings(table: pl.DataFrame, key: str, request: Request) -> None:
+def refuse_respellings(table: pl.DataFrame, key: str, keys: Sequence[str], time: str) -> None:
     """Labels like NY and ny that never share a period are one series, typed in two ways."""
 
     def plain(labels: pl.Series) -> pl.Series:
@@ -153,23 +153,23 @@ def _refuse_respellings(table: pl.DataFrame, key: str, request: Request) -> None
     labels = table[key].unique().sort()
     if (alike := labels.filter(plain(labels).is_duplicated())).is_empty():
         return
-    merged = table.select(*request.keys, request.time).with_columns(plain(table[key]))
+    merged = table.select(*keys, time).with_columns(plain(table[key]))
     if not merged.is_duplicated().any():
         raise InputError(
             f"Column {key!r} spells a label in several ways: {first_few(alike)}. Use one of them."
         )
 
 
-def _refuse_total_rows(table: pl.DataFrame, key: str, request: Request) -> None:
+def refuse_total_rows(table: pl.DataFrame, key: str, time: str, column: str) -> None:
     """A label that always equals the sum of several others would be counted twice."""
-    value, time = pl.col(request.value), request.time
+    value = pl.col(column)
     sums = table.group_by(key).agg(value.sum()).filter(value != 0).sort(value.abs())
     if sums.height < 3:
         return
     label = sums[key][-1]
     signed = pl.when(pl.col(key).eq_missing(label)).then(value).otherwise(-value)
     by_time = table.group_by(time).agg(signed.sum().abs() <= 1e-3 * value.abs().sum())
-    if by_time[request.value].all():
+    if by_time[column].all():
         raise InputError(
             f"In column {key!r}, {label!r} is the sum of the other labels and would be counted "
             "twice. Remove its rows: totals are added for you."

@@ -15,6 +15,9 @@ def command(
         Path, Argument(help="CSV or Parquet: unique_id (the top, if left out), ds and values.")
     ],
     hierarchy: options.Edges = None,
+    levels: Annotated[
+        str | None, Option(help="In place of edges: key columns, as in `hts forecast`.")
+    ] = None,
     history: Annotated[Path | None, Option(help="Actual values, whose shares are used.")] = None,
     forecasts: Annotated[Path | None, Option(help="Or forecasts, whose shares are used.")] = None,
     by: Annotated[
@@ -47,29 +50,35 @@ def command(
 
     `hts allocate budget.csv --hierarchy edges.csv --history sales.csv --by month`
 
+    `hts allocate budget.csv --levels region/store --time-col date --forecasts plan.csv --round`
+
     `hts allocate budget.csv --hierarchy edges.csv --forecasts cities.csv --round`
 
     `hts allocate budget.csv --grain month --to day --history daily.csv`
     """
     from hts_pipeline.cli.inputs import plain_warnings, read_hierarchy, read_series, split_names
+    from hts_pipeline.cli.keyed import hierarchy_of, read_keyed, with_keys
     from hts_pipeline.cli.output import check_out, emit, say
     from hts_pipeline.hierarchy.grids import Columns
     from hts_pipeline.reconciliation.allocation import allocate
     from hts_pipeline.reconciliation.time_allocation import allocate_in_time
 
     check_out(out)
-    if (grain is None) != (to is None) or (hierarchy is None) == (grain is None):
-        raise InputError("Give either --hierarchy, or --grain and --to")
+    if (grain is None) != (to is None) or sum(map(bool, (hierarchy, levels, grain))) != 1:
+        raise InputError("Give either --hierarchy, or --grain and --to, or --levels")
     columns = Columns(id_col, time_col, cutoff_col, actual_col)
-    read = partial(
-        read_series,
-        columns=columns,
-        time_format=time_format,
-        time_zone=time_zone,
-        offsets="local" if by or grain else "utc",
-        optional=(id_col, time_col),
-    )
-    amounts = read(totals)
+    reading: dict[str, Any] = {
+        "columns": columns,
+        "time_format": time_format,
+        "time_zone": time_zone,
+        "offsets": "local" if by or grain else "utc",
+    }
+    if levels:
+        read = partial(read_keyed, levels=levels, **reading)
+        amounts = read(totals, is_totals=True)
+    else:
+        read = partial(read_series, optional=(id_col, time_col), **reading)
+        amounts = read(totals)
     common: dict[str, Any] = {
         "history": history and read(history),
         "forecasts": forecasts and read(forecasts),
@@ -80,7 +89,13 @@ def command(
         "columns": columns,
     }
     with plain_warnings():
-        if hierarchy is not None:
+        if levels:
+            parts = common["history" if history else "forecasts"]
+            if parts is None:
+                raise InputError("With --levels, give --history or --forecasts")
+            structure = hierarchy_of(parts, levels)
+            result = with_keys(allocate(amounts, structure, **common), structure, id_col)
+        elif hierarchy is not None:
             result = allocate(amounts, read_hierarchy(hierarchy, parent_col, child_col), **common)
         else:
             assert grain is not None and to is not None

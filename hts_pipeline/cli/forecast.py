@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 from hts_pipeline.cli.options import Out, TimeFormat, TimeZone
+from hts_pipeline.errors import InputError
 
 if TYPE_CHECKING:
     import polars as pl
@@ -39,6 +40,14 @@ def command(
     grains: Annotated[
         str, Option(help="Grains to forecast and reconcile, such as day,week,month.")
     ] = "",
+    total: Annotated[
+        str | None,
+        Option(
+            metavar="NUMBER|FILE",
+            help="Fix the grand total: one number for the whole horizon, or a file with the time "
+            "column and a number for each period.",
+        ),
+    ] = None,
     season: Annotated[
         int | None, Option(help="Periods in a cycle, in place of the calendar's.")
     ] = None,
@@ -60,6 +69,8 @@ def command(
     an empty value supply future covariates. In the result, an empty key means "all".
 
     `hts forecast trips.csv --time quarter --value trips --horizon 8 --levels "state/city*purpose"`
+
+    `hts forecast sales.csv --time date --value units --horizon 12 --levels store --total 96000`
 
     `hts forecast sales.csv --horizon 12 --levels store --covariates price,ads:sum --holidays CN`
 
@@ -93,6 +104,7 @@ def command(
             models=models,
             methods=methods,
             grains=grains,
+            total=None if total is None else _number_or_file(total),
             season=season,
             missing=missing,
             time_format=time_format,
@@ -107,6 +119,15 @@ def command(
     if report is not None:
         say(f"Wrote the report to {report}")
     emit(result.forecasts, out)
+
+
+def _number_or_file(total: str) -> float | Path:
+    if Path(total).exists():
+        return Path(total)
+    try:
+        return float(total)
+    except ValueError:
+        raise InputError(f"--total is no file, nor a plain number like 96000: {total}") from None
 
 
 def _comparison_text(comparison: "pl.DataFrame") -> str:

@@ -109,7 +109,8 @@ def _parse(cells: Cells, column: pl.Series, spellings: pl.Series, offsets: Offse
     elif not _reads_better(day_first, month_first):
         refuse(
             (day_first != month_first) & ~parts["day"].str.contains(".", literal=True),
-            "may have the day or the month first. Write it like 2024-01-31, or state its format.",
+            "may have the day or the month first. Write it like 2024-01-31, or give "
+            "--time-format %d/%m/%Y or %m/%d/%Y.",
         )
     days = days.fill_null(day_first)
     refuse(days.is_null(), _NOT_A_TIME)

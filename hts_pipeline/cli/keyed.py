@@ -1,0 +1,61 @@
+"""Tables whose series are named by key columns, as `hts forecast` reads and writes them."""
+
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from hts_pipeline.autoforecast.history import refuse_respellings, refuse_total_rows
+from hts_pipeline.autoforecast.request import QUANTILES
+from hts_pipeline.cli.output import say
+from hts_pipeline.files import NUMBER, TEXT, TIME, read_table
+from hts_pipeline.hierarchy import Hierarchy, from_keys
+from hts_pipeline.hierarchy.grids import Columns
+from hts_pipeline.hierarchy.keys import parse_levels
+
+
+def read_keyed(
+    path: Path, levels: str, columns: Columns, *, is_totals: bool = False, **clock: Any
+) -> pl.DataFrame:
+    """Keys, times and numbers. An empty key means "all", and totals may leave its column out."""
+    keys = parse_levels(levels)[-1]
+    table = read_table(
+        path,
+        dict.fromkeys(keys, TEXT) | {columns.time: TIME, columns.actual: NUMBER},
+        optional=[columns.actual, *(keys if is_totals else ())],
+        may_be_empty=keys,
+        others=NUMBER,
+        notify=say,
+        **clock,
+    )
+    if "forecast" in table:
+        table = table.drop(*QUANTILES, strict=False)
+    table = table.with_columns(pl.lit(None, pl.String).alias(k) for k in keys if k not in table)
+    parts = table.drop_nulls(keys)
+    # At a time or two, one part may equal the sum of the others by chance.
+    values = table.drop(*keys, columns.time).columns if parts[columns.time].n_unique() > 2 else []
+    for key in keys:
+        refuse_respellings(table, key, keys, columns.time)
+        for name in values[:1]:
+            refuse_total_rows(parts, key, columns.time, name)
+    return table
+
+
+def hierarchy_of(table: pl.DataFrame, levels: str) -> Hierarchy:
+    """The structure of a table that may hold totals beside their parts."""
+    *uppers, keys = parse_levels(levels)
+    leaves = nodes = table.select(keys).unique()
+    for level in uppers:
+        summed = [key for key in keys if key not in level]
+        totals = nodes.filter(pl.any_horizontal(pl.col(summed).is_not_null())).with_columns(
+            pl.lit(None, pl.String).alias(key) for key in summed
+        )
+        leaves = leaves.join(totals, on=keys, how="anti", nulls_equal=True)
+    return from_keys(leaves, levels)
+
+
+def with_keys(result: pl.DataFrame, hierarchy: Hierarchy, id_col: str) -> pl.DataFrame:
+    """The result with key columns in place of its ids."""
+    assert hierarchy.keys is not None
+    rows = result[id_col].replace_strict(hierarchy.ids, range(hierarchy.n_nodes))
+    return hierarchy.keys[rows].hstack(result.drop(id_col, *hierarchy.keys.columns, strict=False))
