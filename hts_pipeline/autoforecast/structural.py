@@ -1,7 +1,6 @@
 """The structural model at one node. It takes covariates and holidays itself, unadjusted."""
 
 from contextlib import suppress
-from dataclasses import replace
 
 import numpy as np
 from scipy.special import ndtr
@@ -18,8 +17,6 @@ from hts_pipeline.forecasting.structural.paths import paths
 # Past origins need means alone, which settle in fewer sweeps than the future's tails.
 _PAST_SWEEPS, _FUTURE_SWEEPS = 12, 60
 _DRAWS, _DRAWN_VALUES = 2000, 2_000_000
-# The share of past errors that may lie outside the posterior's widest interval, of 99.7%.
-_MOST_OUTSIDE = 0.25
 
 
 def run_structural(form: str, y: Floats, covariates: Floats, plan: Plan) -> tuple[Run, bool]:
@@ -54,23 +51,20 @@ def run_structural(form: str, y: Floats, covariates: Floats, plan: Plan) -> tupl
         errors = (y[cutoff - len(fitted) : cutoff] - fitted)[-plan.residuals :]
         residuals[number, plan.residuals - len(errors) :] = errors
     *past, future = forecasts
-    if chain is None:
-        return Run(np.column_stack(past), future, residuals), True
+    if chain is None or _mostly_repeats(chain):
+        return Run(np.column_stack(past), future, residuals), chain is None
     drawn = chain.scaling.restored(np.sum([*paths(chain, inputs[len(y) :], random).values()], 0))
     spread = np.quantile(drawn, ndtr(SPREAD_SCORES), axis=1).T - future[:, None]
-    run = Run(np.column_stack(past), future, residuals)
-    return (replace(run, spread=spread) if _is_credible(spread, y, run, plan) else run), False
+    return Run(np.column_stack(past), future, residuals, spread), False
 
 
-def _is_credible(spread: Floats, y: Floats, run: Run, plan: Plan) -> bool:
-    """Whether the posterior is wide enough for the backtest's errors.
+def _mostly_repeats(chain: Chain) -> bool:
+    """As sparse sales do. Student-t noise then takes every other value for an outlier.
 
-    When most values are equal, as in sparse sales, Student-t noise takes all others for outliers
-    and its scale falls to nothing.
+    The posterior has no width and ignores those values, so the level weighs all alike instead, and
+    the intervals come from the backtest's errors.
     """
-    errors = y[plan.past_origins + np.arange(plan.reach)[:, None]] - run.past
-    half_widths = np.ptp(spread[: plan.reach], axis=1, keepdims=True) / 2
-    return bool(np.mean(abs(errors) > half_widths) <= _MOST_OUTSIDE)
+    return bool(np.mean(np.diff(chain.y) == 0) > 0.5)
 
 
 def _forecasts(
@@ -78,5 +72,6 @@ def _forecasts(
 ) -> tuple[list[Floats], Floats]:
     """A forecast from each origin, and the fitted values before the first."""
     estimate, start = chain.estimate(), max(start, origins[0] - window)
-    each = [estimate.forecast(y[start:at], inputs[start : at + steps]) for at in origins]
+    robust = not _mostly_repeats(chain)
+    each = [estimate.forecast(y[start:at], inputs[start : at + steps], robust) for at in origins]
     return [ahead for _, ahead in each], each[0][0]

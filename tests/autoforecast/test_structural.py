@@ -74,3 +74,13 @@ def test_intervals_of_sparse_sales_do_not_collapse(rate):
     result = forecast(data.head(200), 28, models="structural").forecasts
     assert data["y"].tail(28).is_between(result["q03"] - 0.01, result["q97"]).mean() > 0.8
     assert (result["q97"] - result["q03"]).min() > 0.1
+    assert result["forecast"].mean() == pytest.approx(y[:200].mean(), rel=0.5)
+
+
+@pytest.mark.parametrize("ago", [2, 4])
+def test_a_recent_outlier_does_not_move_the_level(ago):
+    random = np.random.default_rng(0)
+    y = random.normal(100, 2, 200) + random.normal(0, 0.5, 200).cumsum()
+    usual, y[-ago] = y[-10:].mean(), 1000
+    result = forecast(pl.DataFrame({"ds": days(200), "y": y}), 7, models="structural").forecasts
+    assert result["forecast"].to_list() == pytest.approx([usual] * 7, rel=0.05)

@@ -20,6 +20,7 @@ from hts_pipeline.forecasting.structural.sampler import Sweep, polynomial_of, sw
 
 FEWEST_VALUES = 8
 _LEAST_WARM_UP = 3
+_MOST_REWEIGHTINGS, _SETTLED = 10, 0.2
 # Logs would make too much of values under this share of the median.
 _CLEAR_OF_ZERO = 0.05
 
@@ -62,12 +63,17 @@ class Estimate:
     coefficients: Floats
     polynomial: Floats
     stiffness: float
+    scale: float
+    freedom: float
 
-    def forecast(self, values: Floats, inputs: Inputs) -> tuple[Floats, Floats]:
+    def forecast(
+        self, values: Floats, inputs: Inputs, robust: bool = False
+    ) -> tuple[Floats, Floats]:
         """Fitted values, and medians for the periods by which `inputs` outrun `values`.
 
         `values` has no gaps. A fitted value lacks its period's innovation and step of the
-        level, so it is close to the forecast from one period before.
+        level, so it is close to the forecast from one period before. If `robust`, the level
+        discounts outliers as the posterior does, which screened values have no need of.
         """
         known, order = len(values), len(self.polynomial) - 1
         effects, start = np.zeros(len(inputs)), 0
@@ -76,19 +82,29 @@ class Estimate:
             start += len(terms)
         scaled = self.scaling.scaled(values)
         residual = scaled - effects[:known]
-        whiten = noise_filter(
-            self.polynomial, np.arange(order, known), np.ones(known - order), known
-        )
-        lines = lines_between(known, self.design.level_step)
-        walk = Walk(whiten @ lines)
-        factor = walk.factor(self.stiffness)
-        level = lines @ factor.backward(factor.forward(walk.gather @ (whiten @ residual)))
-        innovations = filtered(self.polynomial, residual - level)
+        level, innovations = self._level(residual, _MOST_REWEIGHTINGS if robust else 1)
         noise = unfiltered(self.polynomial, np.pad(innovations, (0, len(inputs) - known)))
         ahead = level[-1] + (effects + noise)[known:]
         fitted = scaled - innovations - np.diff(level, prepend=level[0])
         fitted[:order] = np.nan
         return self.scaling.restored(fitted), self.scaling.restored(ahead)
+
+    def _level(self, residual: Floats, rounds: int) -> tuple[Floats, Floats]:
+        """The level and the innovations. Each round past the first discounts outliers further."""
+        known = len(residual)
+        rows = np.arange(len(self.polynomial) - 1, known)
+        lines, roots = lines_between(known, self.design.level_step), np.ones(len(rows))
+        for _ in range(rounds):
+            whiten = noise_filter(self.polynomial, rows, roots, known)
+            walk = Walk(whiten @ lines)
+            factor = walk.factor(self.stiffness)
+            level = lines @ factor.backward(factor.forward(walk.gather @ (whiten @ residual)))
+            innovations = filtered(self.polynomial, residual - level)
+            weights = (self.freedom + 1) / (self.freedom + (innovations[rows] / self.scale) ** 2)
+            used, roots = roots, np.sqrt(weights)
+            if np.allclose(used, roots, rtol=_SETTLED):
+                break
+        return level, innovations
 
 
 @dataclass(frozen=True)
@@ -116,6 +132,8 @@ class Chain:
             np.mean([sweep.coefficients[:, 0] for sweep in self.sweeps], axis=0),
             polynomial_of(self.design.noise_lags, factors),
             float(np.median([(sweep.scale / sweep.level_scale) ** 2 for sweep in self.sweeps])),
+            float(np.median([sweep.scale for sweep in self.sweeps])),
+            float(np.median([sweep.freedom for sweep in self.sweeps])),
         )
 
 
