@@ -60,6 +60,12 @@ def test_the_forecasts_drawn_are_those_stored(page, report, built):
         curve = traces(page, "glance-chart")
         hours = curve["Forecast"]["x"]
         assert (hours[0], hours[-1]) == ("2023-03-17 01:00", "2023-03-18 00:00")
+        # The clocks changed in between, so the same local hours are 167 hours back.
+        friday = "hour_ending > '2023-03-10 05:00' and hour_ending <= '2023-03-11 05:00'"
+        before = local(built, "demand_mw", "hierarchy_demand", f"series_id = 'US48' and {friday}")
+        assert curve["The Friday before"]["y"][:19] == approx(list(before.values())[:19])
+        energy = number(page.locator("#glance .figure").last.inner_text())
+        assert energy == approx(sum(curve["Forecast"]["y"]) / 1000, abs=1)
         assert "BANC 14% imputed" in page.inner_text("#warnings")
 
         page.click("#parts >> text=CAL")

@@ -1,12 +1,14 @@
 """Tomorrow's peaks, and what is amiss in the data behind them."""
 
 from collections.abc import Iterator
-from datetime import date
+from datetime import date, timedelta
+from zoneinfo import ZoneInfo
 
 import numpy as np
 import polars as pl
 
-from hts_pipeline.days import DAY, DayRange, describe
+from hts_pipeline.arrays import Floats
+from hts_pipeline.days import DAY, HOUR, DayRange, describe, end_of
 from hts_pipeline.forecasting.local_days import whole_local_days
 from hts_pipeline.grid.regions import NATION, NATIONAL_AREA, REGIONS
 from hts_pipeline.report.content import Glance
@@ -16,8 +18,6 @@ from hts_pipeline.summaries.report.window import Window, day_text
 from hts_pipeline.summaries.status import troubles
 from hts_pipeline.warehouse.table import PARTITION_DAY
 from hts_pipeline.warehouse.tables import RECONCILED_FORECASTS
-
-_WEEK_HOURS = 168
 
 
 def glance(window: Window) -> Glance:
@@ -37,11 +37,17 @@ def glance(window: Window) -> Glance:
     def steps(time_zone: str) -> slice:
         return whole_local_days(window.last, time_zone, horizon)[day] if day else slice(0, horizon)
 
-    last_week = window.observed[window.shown].reshape(window.nodes.height, -1)[:, -_WEEK_HOURS:]
-    before = [
-        last_week[window.positions[code], steps(window.nodes["time_zone"][window.positions[code]])]
-        for code in peaks["series_id"]
-    ]
+    def lag(time_zone: str) -> int:
+        return _hours_in_week_before(window.last, steps(time_zone), time_zone)
+
+    observed = window.observed[window.shown].reshape(window.nodes.height, -1)
+
+    def week_before(code: str) -> Floats:
+        row = window.positions[code]
+        time_zone = window.nodes["time_zone"][row]
+        return observed[row, -lag(time_zone) :][steps(time_zone)]
+
+    before = [week_before(code) for code in peaks["series_id"]]
     peaks = peaks.with_columns(
         peak_before=np.array([hours.max() for hours in before]),
         energy_before=np.array([hours.sum() for hours in before]),
@@ -55,12 +61,18 @@ def glance(window: Window) -> Glance:
         tiles=_tiles(peaks.filter(is_nation)),
         chart_title="National demand by the hour",
         steps=(national.start, national.stop),
-        lag=_WEEK_HOURS,
+        lag=lag(NATIONAL_AREA.time_zone),
         lag_name=f"The {earlier}",
         table_title="Regional peaks",
         table=_regions(window, peaks.filter(~is_nation), earlier),
         warnings=list(_warnings(window)),
     )
+
+
+def _hours_in_week_before(last: date, steps: slice, time_zone: str) -> int:
+    """Back to the same time on the local clock, from the middle of those steps."""
+    middle = end_of(last) + (steps.start + steps.stop) // 2 * HOUR
+    return (middle - (middle.astimezone(ZoneInfo(time_zone)) - timedelta(weeks=1))) // HOUR
 
 
 def _highest_hours(window: Window) -> pl.DataFrame:
