@@ -47,6 +47,7 @@ def accuracy(choice: Choice, times: Times, labels: list[str]) -> Accuracy:
     forecasts = {name: _as_scored(choice, past).swapaxes(1, 2) for name, past in forecasts.items()}
     origins: Times = np.array(times)[plan.past_origins].tolist()
     every_level = list(backtest.hierarchy.levels.items())
+    alone = backtest.hierarchy.n_nodes == 1
     levels = []
     for level, rows in every_level[:-1][: MOST_LEVELS - 1] + every_level[-1:]:
         errors = Errors.of(actuals, forecasts, rows)
@@ -55,8 +56,10 @@ def accuracy(choice: Choice, times: Times, labels: list[str]) -> Accuracy:
         levels.append(
             LevelScores(
                 level,
-                _tiles(choice.comparison, level, len(rows), count),
-                _leaderboard(choice.comparison, level, count),
+                _tiles(choice.comparison, level, len(rows), count, alone),
+                _models(choice.comparison, count)
+                if alone
+                else _leaderboard(choice.comparison, level, count),
                 errors.over_time(origins, slice(None), 1, f"{measure}, by each forecast's start."),
                 errors.by_lead(ceil(plan.reach / _MOST_LEADS), f"{measure}."),
             )
@@ -76,13 +79,30 @@ def _as_scored(choice: Choice, forecasts: Floats) -> Floats:
     return np.maximum(forecasts, 0) if choice.backtest.nonnegative else forecasts
 
 
-def _tiles(comparison: pl.DataFrame, level: str, series: int, count: int) -> list[Tile]:
+def _tiles(
+    comparison: pl.DataFrame, level: str, series: int, count: int, alone: bool
+) -> list[Tile]:
     chosen, periods = comparison.filter("chosen").row(0, named=True), counted(count, "period")
     return [
-        Tile("Chosen", chosen["model"], "", f"with {chosen['method']}"),
+        Tile("Chosen", chosen["model"], "", "" if alone else f"with {chosen['method']}"),
         Tile("Its RMSSE here", score(chosen[f"{SCORE}_{level}"]), "", f"On {periods}"),
         Tile("Series at this level", f"{series:,}"),
     ]
+
+
+def _models(comparison: pl.DataFrame, count: int) -> Table:
+    """The leaderboard of a single series, which every method leaves as it is."""
+    scored = comparison.filter(pl.col("method") != UNRECONCILED).drop_nulls(SCORE)
+    share = (pl.col(SCORE) / pl.col(SCORE).max()).fill_nan(0)
+    ranked = scored.select("model", "chosen", SCORE, share=share).sort(SCORE, maintain_order=True)
+    rows = [
+        [Cell(model, badge="chosen" * chosen), Cell(score(own), bar=bar), Cell(f"{count:,}")]
+        for model, chosen, own, bar in ranked.unique(
+            "model", keep="first", maintain_order=True
+        ).rows()
+    ]
+    columns = (Column("Model", is_number=False), Column("RMSSE"), Column("Periods"))
+    return Table(columns, rows, "RMSSE is the error over that of repeating the last season.")
 
 
 def _leaderboard(comparison: pl.DataFrame, level: str, count: int) -> Table:

@@ -104,6 +104,9 @@ def test_unusual_single_series(page, tmp_path, times, values, horizon, options):
     with opened(page, file):
         assert traces(page, "fan-chart")["Forecast"]["y"] == approx(expected["forecast"].to_list())
         assert drawn_charts(page)[:2] == ["glance-chart", "fan-chart"]
+        listed = sorted(row[0].split()[0] for row in rows(page, ".leaderboard"))
+        assert listed == ["naive", "seasonal_naive"]
+        assert "bottom_up" not in page.inner_text("#accuracy")
 
 
 def test_thousands_of_series_make_a_small_page(tmp_path):
