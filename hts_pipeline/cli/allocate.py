@@ -1,5 +1,6 @@
 """`hts allocate`: split totals down a hierarchy or down in time."""
 
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
@@ -73,6 +74,7 @@ def command(
         "time_zone": time_zone,
         "offsets": "local" if by or grain else "utc",
     }
+    read: Callable[..., Any]
     if levels:
         read = partial(read_keyed, levels=levels, **reading)
         amounts = read(totals, is_totals=True)
