@@ -1,7 +1,5 @@
 """`hts allocate`: split totals down a hierarchy or down in time."""
 
-from collections.abc import Callable
-from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -74,13 +72,13 @@ def command(
         "time_zone": time_zone,
         "offsets": "local" if by or grain else "utc",
     }
-    read: Callable[..., Any]
-    if levels:
-        read = partial(read_keyed, levels=levels, **reading)
-        amounts = read(totals, is_totals=True)
-    else:
-        read = partial(read_series, optional=(id_col, time_col), **reading)
-        amounts = read(totals)
+
+    def read(path: Path, is_totals: bool = False) -> Any:
+        if levels:
+            return read_keyed(path, levels, is_totals=is_totals, **reading)
+        return read_series(path, optional=(id_col, time_col), **reading)
+
+    amounts = read(totals, is_totals=True)
     common: dict[str, Any] = {
         "history": history and read(history),
         "forecasts": forecasts and read(forecasts),
