@@ -114,6 +114,11 @@ def reading(*arguments: str) -> Prepare:
     return lambda setup: hts(*arguments, "--home", _home(setup))
 
 
+def status(setup: Setup) -> Work:
+    """The archive is years old, so the command ends with 1, for stale."""
+    return ["sh", "-c", '"$@"; test $? = 1', "sh", *hts("status", "--home", _home(setup))]
+
+
 _HELD = "292 days of forecasts held"
 _MONTHLY_ERROR = (
     "select date_trunc('month', day), level, model, method, avg(mase) "
@@ -133,7 +138,7 @@ CASES = [
     Case("run", "CLI", _HELD, daily_run, target_s=30),
     Case("run", "Dagster job", _HELD, daily_job, target_s=30),
     Case("wide backfill", "CLI", "53 authorities, 31 days, from an empty home", many_series),
-    Case("status", "CLI", _HELD, reading("status"), repeats=3, target_s=2),
+    Case("status", "CLI", _HELD, status, repeats=3, target_s=2),
     Case("show", "CLI", _HELD, reading("show", "ERCO"), repeats=3, target_s=2),
     Case("sql", "CLI", _HELD, reading("sql", _MONTHLY_ERROR), repeats=3, target_s=2),
     Case("report", "CLI", _HELD, reading("report"), repeats=3, target_s=5),
