@@ -124,7 +124,7 @@ def _solve_folds(
         rows, outcomes = _weighted(design, targets, weights * fold[:, None])
         grams.append(rows.T @ rows)
         moments.append(rows.T @ outcomes)
-    gram, moment = sum(grams), sum(moments)
+    gram, moment = np.sum(grams, axis=0), np.sum(moments, axis=0)
     gram[np.diag_indices(len(gram))] += penalty
     systems = [
         *((gram - g, moment - m) for g, m in zip(grams, moments, strict=True)),
