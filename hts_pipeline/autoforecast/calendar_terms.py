@@ -30,6 +30,7 @@ def holiday_counts(place: str, frequency: Frequency, count: int) -> Floats:
             subdiv=subdivision or None,
             years=range(first.year, last.year + 1),
             observed=frequency.days <= 1,
+            language="en_US",  # Names group the days, and would otherwise follow the host's locale.
         )
     except NotImplementedError:
         raise InputError(

@@ -141,7 +141,9 @@ class _World:
 
 def _daily_shape(hours: pl.Series, zone: str) -> Floats:
     middle = (hours - HOUR / 2).dt.convert_time_zone(zone)
-    calendar = holidays.country_holidays("US", years=middle.dt.year().unique().to_list())
+    calendar = holidays.country_holidays(
+        "US", years=middle.dt.year().unique().to_list(), language="en_US"
+    )
     closed = [day for day, name in calendar.items() if name.startswith(_DAYS_OFF)]
     rest = middle.dt.weekday().replace_strict({6: 0.85, 7: 1.1}, default=0.0).to_numpy()
     rest = np.where(middle.dt.date().is_in(closed).to_numpy(), 1.15, rest)

@@ -13,7 +13,7 @@ from hts_pipeline.errors import HtsError
 
 _GRACE_SECONDS = 30
 # Its input closes when this process ends, even by `kill -9`. It then ends its process group.
-_KEEPER = "trap '' TERM; read -r _; kill -s TERM 0; sleep 1; kill -s KILL 0"
+_KEEPER = "trap '' TERM; echo; read -r _; kill -s TERM 0; sleep 1; kill -s KILL 0"
 
 
 class ProcessGroup:
@@ -23,7 +23,11 @@ class ProcessGroup:
         self._members: dict[str, subprocess.Popen[bytes]] = {}
 
     def __enter__(self) -> Self:
-        self._keeper = subprocess.Popen(_KEEPER, shell=True, stdin=subprocess.PIPE, process_group=0)
+        self._keeper = subprocess.Popen(
+            _KEEPER, shell=True, stdin=subprocess.PIPE, stdout=subprocess.PIPE, process_group=0
+        )
+        assert self._keeper.stdout
+        self._keeper.stdout.readline()  # Until it has set its trap, a stop would end it too.
         return self
 
     def start(self, name: str, command: Sequence[str]) -> None:
