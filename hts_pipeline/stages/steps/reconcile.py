@@ -1,8 +1,10 @@
 """`reconciled_forecasts`: each model's base forecasts under each method."""
 
 from collections.abc import Iterator, Mapping, Set
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from datetime import date
+from functools import partial
 
 import numpy as np
 from threadpoolctl import threadpool_limits
@@ -58,17 +60,26 @@ def reconcile(run: Run, requested: Set[date]) -> None:
         demand = read_demand(run, read)
         actual = scored(demand)
         base = read_forecasts(run, BASE_FORECASTS, read, run.settings.horizon)
-        for month in in_batches(batch, months=1):
-            blocks: list[Block] = []
-            with threadpool_limits(1):
-                for day in month:
-                    for model in run.model_names:
-                        due = {v: key for v, key in plan.due[day].items() if v[0] == model}
-                        past = _Past(demand.values, actual, base[model,])
-                        blocks += _reconcile_origin(run, day, (day - read.first).days, due, past)
-            rows = rows_of(run, RECONCILED_FORECASTS, blocks)
-            record.commit(run, RECONCILED_FORECASTS, rows, {day: plan.kept[day] for day in month})
-            run.progress.advance(len(month))
+        pasts = {model: _Past(demand.values, actual, base[model,]) for model in run.model_names}
+        months = in_batches(batch, months=1)
+        # The next month is computed while this one is validated and written.
+        with threadpool_limits(1), ThreadPoolExecutor(1) as ahead:
+            made = ahead.map(partial(_reconcile_days, run, plan, read.first, pasts), months)
+            for month, blocks in zip(months, made, strict=True):
+                rows = rows_of(run, RECONCILED_FORECASTS, blocks)
+                record.commit(run, RECONCILED_FORECASTS, rows, {d: plan.kept[d] for d in month})
+                run.progress.advance(len(month))
+
+
+def _reconcile_days(
+    run: Run, plan: record.Plan, first_day: date, pasts: Mapping[str, _Past], days: list[date]
+) -> list[Block]:
+    blocks: list[Block] = []
+    for day in days:
+        for model, past in pasts.items():
+            due = {variant: key for variant, key in plan.due[day].items() if variant[0] == model}
+            blocks += _reconcile_origin(run, day, (day - first_day).days, due, past)
+    return blocks
 
 
 def _reconcile_origin(
