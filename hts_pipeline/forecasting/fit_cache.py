@@ -43,7 +43,7 @@ def save(file: Path, fit: bytes) -> None:
 
 def trim(folder: Path) -> None:
     """Forget the fits that were used longest ago, and those in an earlier release's layout."""
-    shutil.rmtree(folder / "joblib", ignore_errors=True)
+    shutil.rmtree(folder / "hts_pipeline", ignore_errors=True)
     total = 0
     for file in sorted(folder.glob("*.gz"), key=lambda file: -file.stat().st_mtime):
         total += file.stat().st_size
