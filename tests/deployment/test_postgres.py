@@ -5,10 +5,12 @@ import shutil
 import signal
 import subprocess
 import sys
+from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from urllib.parse import quote
 
+import psutil
 import pytest
 from sqlalchemy import NullPool, create_engine
 
@@ -78,7 +80,9 @@ def test_the_cli_and_the_ui_share_their_runs_and_never_show_the_password(port, h
         assert ui.wait_for(ui.launch(days("2023-01-20"))) == "SUCCESS"
         assert [run["status"] for run in ui.runs()] == ["SUCCESS", "SUCCESS"]
         shown = [ui.ask("{instance {info}}")["info"]]
-        shown += [" ".join(process.cmdline()) for process in ui.processes()]
+        for process in ui.processes():
+            with suppress(psutil.NoSuchProcess):  # The run's own is just ending.
+                shown.append(" ".join(process.cmdline()))
         assert ui.stop(signal.SIGINT) == (0, [])
 
     database = psycopg2.connect(url)
