@@ -14,7 +14,7 @@ import typer
 
 from hts_pipeline.days import describe
 from hts_pipeline.home import Home
-from hts_pipeline.stages.quality.drift import MOST_RATIO, weeks_against_usual
+from hts_pipeline.pipeline.drift import MOST_RATIO, weeks_against_usual
 from hts_pipeline.warehouse.store import Store
 from hts_pipeline.warehouse.tables import FORECAST_METRICS
 

@@ -30,7 +30,7 @@ from hts_pipeline.home import Home
 from hts_pipeline.orchestration.history.instance import dagster_home
 from hts_pipeline.settings import remember
 from hts_pipeline.sources.balance import AUTHORITY
-from hts_pipeline.stages.integrity.consistency import out_of_step
+from hts_pipeline.pipeline.consistency import out_of_step
 from hts_pipeline.warehouse.store import Store
 from hts_pipeline.warehouse.tables import TABLES
 

@@ -26,9 +26,9 @@ from hts_pipeline.days import DayRange
 from hts_pipeline.hierarchy import Hierarchy
 from hts_pipeline.home import Home
 from hts_pipeline.settings import load_settings
-from hts_pipeline.stages.run import Run
-from hts_pipeline.stages.shapes.layout import read_demand
-from hts_pipeline.stages.shapes.trees import tree_of
+from hts_pipeline.pipeline.run import Run
+from hts_pipeline.pipeline.arrays import read_demand
+from hts_pipeline.pipeline.shapes.trees import tree_of
 
 WINDOW_DAYS = 28
 

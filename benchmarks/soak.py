@@ -35,8 +35,8 @@ from hts_pipeline.settings import remember
 from hts_pipeline.sources import web
 from hts_pipeline.sources.balance import KEY as HOUR_KEY
 from hts_pipeline.sources.balance import HalfYear
-from hts_pipeline.stages.integrity.record import live_days
-from hts_pipeline.stages.unattended.notes import Alerts
+from hts_pipeline.pipeline.record import live_days
+from hts_pipeline.pipeline.notes import Alerts
 from hts_pipeline.warehouse import tables as t
 from hts_pipeline.warehouse import upkeep
 from hts_pipeline.warehouse.query import query

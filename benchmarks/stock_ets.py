@@ -14,8 +14,8 @@ from statsforecast.models import MSTL, AutoETS
 from hts_pipeline.days import DayRange
 from hts_pipeline.home import Home
 from hts_pipeline.settings import load_settings
-from hts_pipeline.stages.run import Run
-from hts_pipeline.stages.shapes.layout import read_demand, read_forecasts
+from hts_pipeline.pipeline.run import Run
+from hts_pipeline.pipeline.arrays import read_demand, read_forecasts
 from hts_pipeline.warehouse.tables import BASE_FORECASTS
 
 WINDOW_DAYS = 28

@@ -17,9 +17,9 @@ from hts_pipeline.forecasting.registry import load_model
 from hts_pipeline.forecasting.rolling import rolling_forecasts
 from hts_pipeline.home import Home
 from hts_pipeline.settings import load_settings
-from hts_pipeline.stages.run import Run
-from hts_pipeline.stages.shapes.covariates import read_covariates
-from hts_pipeline.stages.shapes.layout import read_demand, scored
+from hts_pipeline.pipeline.run import Run
+from hts_pipeline.pipeline.shapes.covariates import read_covariates
+from hts_pipeline.pipeline.arrays import read_demand, scored
 
 LEAD_DAYS = 3
 

@@ -25,8 +25,8 @@ from hts_pipeline.forecasting.panel import Panel
 from hts_pipeline.forecasting.rolling import rolling_forecasts, without_duplicates
 from hts_pipeline.home import Home
 from hts_pipeline.settings import load_settings
-from hts_pipeline.stages.run import Run
-from hts_pipeline.stages.shapes.layout import read_demand, read_forecasts, scored
+from hts_pipeline.pipeline.run import Run
+from hts_pipeline.pipeline.arrays import read_demand, read_forecasts, scored
 from hts_pipeline.warehouse.tables import PUBLISHED_FORECASTS, QUANTILES
 
 HORIZON = 72

@@ -33,6 +33,7 @@ if TYPE_CHECKING:
     )
     from hts_pipeline.hierarchy.grids import Columns
     from hts_pipeline.hierarchy.history import aggregate, incoherent
+    from hts_pipeline.orchestration.definitions import build_definitions
     from hts_pipeline.reconciliation import METHODS, TooLittleEvidenceError, fit, fit_grains
     from hts_pipeline.reconciliation.allocation import allocate
     from hts_pipeline.reconciliation.frames import reconcile
@@ -52,6 +53,7 @@ _EXPORTS = {
     ),
     "hierarchy.grids": "Columns",
     "hierarchy.history": "aggregate incoherent",
+    "orchestration.definitions": "build_definitions",
     "reconciliation": "METHODS TooLittleEvidenceError fit fit_grains",
     "reconciliation.allocation": "allocate",
     "reconciliation.frames": "reconcile",

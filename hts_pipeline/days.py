@@ -1,6 +1,6 @@
 """Partition days. Day D holds the UTC hours ending D 01:00 to D+1 00:00."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, time, timedelta
 
@@ -59,19 +59,23 @@ class DayRange:
         return str(self.first) if len(self) == 1 else f"{self.first} to {self.last}"
 
 
-def ranges_of(days: Iterable[date]) -> list[DayRange]:
-    """Days grouped into runs of consecutive ones, oldest first."""
+def _next_day(day: date) -> date:
+    return day + DAY
+
+
+def ranges_of(days: Iterable[date], after: Callable[[date], date] = _next_day) -> list[DayRange]:
+    """Days grouped into runs in which each comes `after` the one before, oldest first."""
     runs: list[DayRange] = []
     for day in sorted(set(days)):
-        if runs and runs[-1].last + DAY == day:
+        if runs and after(runs[-1].last) == day:
             runs[-1] = DayRange(runs[-1].first, day)
         else:
             runs.append(DayRange(day, day))
     return runs
 
 
-def describe(days: Iterable[date], most: int = 5) -> str:
+def describe(days: Iterable[date], most: int = 5, after: Callable[[date], date] = _next_day) -> str:
     """Days as a short phrase for a message: `2023-01-01 to 2023-01-05, 2023-02-01`."""
-    runs = ranges_of(days)
+    runs = ranges_of(days, after)
     rest = f" and {len(runs) - most} more ranges" if len(runs) > most else ""
     return ", ".join(map(str, runs[:most])) + rest

@@ -32,7 +32,7 @@ class Home:
     def existing(self) -> "Home":
         """For commands that only read, so that a mistyped folder does not pass for an empty one."""
         if not self.folder.is_dir():
-            raise InputError(f"There is no home at {self.folder}. `hts run` makes one.")
+            raise InputError(f"There is no home at {self.folder}. `hts run` or `hts init` makes one.")
         return self
 
     @property
@@ -54,6 +54,11 @@ class Home:
     @property
     def dagster(self) -> Path:
         return self.folder / "dagster"
+
+    @property
+    def dagster_home(self) -> Path:
+        """The value of DAGSTER_HOME that opens this home's instance, once a command has made it."""
+        return self.dagster / "merged"
 
     @property
     def notes(self) -> Path:

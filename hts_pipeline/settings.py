@@ -2,28 +2,48 @@
 
 import shutil
 import textwrap
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import fields
+from datetime import date, datetime
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import tomlkit
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    Field,
+    TypeAdapter,
+    ValidationError,
+    ValidationInfo,
+)
 from tomlkit.exceptions import TOMLKitError
 
 from hts_pipeline.drafts import replacing
 from hts_pipeline.errors import InputError
-from hts_pipeline.forecasting.model import MAX_HORIZON, MIN_HISTORY_DAYS
-from hts_pipeline.forecasting.registry import MODELS, model_class
-from hts_pipeline.grid.regions import NATION, REGIONS
+from hts_pipeline.evaluation import DEFAULT_METHODS
+from hts_pipeline.forecasting.registry import MODELS, NAMES, default_models, full_name, model_class
+from hts_pipeline.grid.regions import LEVELS, NATION, REGIONS
 from hts_pipeline.home import Home
 from hts_pipeline.sources.registry import EIA, SOURCES
 from hts_pipeline.warehouse.version import check_format
 
+if TYPE_CHECKING:
+    from hts_pipeline.forecasting.frequency import Frequency
+
 OPEN_METEO = "open-meteo"
 NO_WEATHER = "none"
-_MOST_HISTORY_DAYS = 7500
+# Those that need no covariance from the user. The registry loads SciPy, which takes a while.
+METHODS = (
+    *("bottom_up", "top_down", "top_down_avg_prop", "top_down_prop_avg"),
+    *("middle_out", "middle_out_avg_prop", "middle_out_prop_avg"),
+    *("ols", "wls_struct", "wls_var", "mint_sample", "mint_shrink", "erm", "erm_ridge"),
+)
+_MOST_HOURS, _MOST_STEPS = 168, 10_000
+_LEAST_HISTORY_DAYS, _MOST_HISTORY_DAYS = 14, 7500
+_ONLY_FOR_EIA = ("simulated", "weather", "api_url", "weather_url", "placements")
 _PLAINER_WORDS = {"extra_forbidden": "no such setting", "tuple_type": 'must be a list: ["a", "b"]'}
 
 
@@ -35,18 +55,27 @@ def _one_of(name: str, kind: str, known: Collection[str]) -> str:
 
 
 def _model(name: str) -> str:
-    name = _one_of(name, "model", MODELS)
-    if (extra := MODELS[name].extra) and not find_spec(extra):
+    name = _one_of(name, "model", NAMES)
+    if (extra := MODELS[full_name(name)].extra) and not find_spec(extra):
         raise ValueError(f"{name} needs an extra. In the checkout, run: pip install '.[{extra}]'")
     return name
 
 
-def _method(name: str) -> str:
-    # Imported here because it loads SciPy, which commands that only read a home can do without.
-    from hts_pipeline.reconciliation import METHODS, Need
+def _horizon(steps: int, info: ValidationInfo) -> int:
+    if steps > (most := _MOST_STEPS if info.data.get("dataset") else _MOST_HOURS):
+        raise ValueError(f"Input should be less than or equal to {most}")
+    return steps
 
-    usable = [known for known, method in METHODS.items() if Need.COVARIANCE not in method.needs]
-    return _one_of(name, "method", usable)
+
+def _levels(levels: dict[str, Any], info: ValidationInfo) -> dict[str, Any]:
+    known = info.data["dataset"].level_names if info.data.get("dataset") else LEVELS
+    return {_one_of(name, "level", known): level for name, level in levels.items()}
+
+
+def _for_eia(value: Any, info: ValidationInfo) -> Any:
+    if info.data.get("dataset") and value not in (NO_WEATHER, "", {}, False):
+        raise ValueError("is for EIA's data. Give your own data's covariates to `hts init`")
+    return value
 
 
 def _not_a_total(code: str) -> str:
@@ -61,27 +90,29 @@ def _web_address(url: str) -> str:
     return url
 
 
-def _model_options(by_model: dict[str, dict[str, Any]]) -> dict[str, dict[str, Any]]:
+def _model_options(by_model: dict[str, dict[str, Any]], info: ValidationInfo) -> dict[str, dict[str, Any]]:
     checked = {}
     for name, options in by_model.items():
-        known = [field.name for field in fields(model_class(name))]
+        if not MODELS[full := full_name(name, not info.data.get("dataset"))].is_hourly:
+            raise ValueError(f"{name} has no options")
+        known = [field.name for field in fields(model_class(full))]
         given = {_one_of(key, f"option of {name}", known): value for key, value in options.items()}
         try:
-            model = TypeAdapter(model_class(name)).validate_python(given)
+            model = TypeAdapter(model_class(full)).validate_python(given)
         except ValidationError as error:
             first = error.errors()[0]
             raise ValueError(
                 f"{'.'.join([name, *map(str, first['loc'])])}: {first['msg']}"
             ) from None
         spans = (model.training_days, model.context_days)
-        if min(spans) < MIN_HISTORY_DAYS or max(spans) > _MOST_HISTORY_DAYS:
-            raise ValueError(f"{name} can read {MIN_HISTORY_DAYS} to {_MOST_HISTORY_DAYS} days")
+        if min(spans) < _LEAST_HISTORY_DAYS or max(spans) > _MOST_HISTORY_DAYS:
+            raise ValueError(f"{name} can read {_LEAST_HISTORY_DAYS} to {_MOST_HISTORY_DAYS} days")
         checked[name] = {key: getattr(model, key) for key in sorted(given)}
     return checked
 
 
 ModelName = Annotated[str, AfterValidator(_model)]
-MethodName = Annotated[str, AfterValidator(_method)]
+MethodName = Annotated[str, AfterValidator(lambda name: _one_of(name, "method", METHODS))]
 RegionName = Annotated[str, AfterValidator(lambda name: _one_of(name, "region", REGIONS))]
 Distinct = AfterValidator(lambda names: tuple(dict.fromkeys(names)))
 
@@ -93,10 +124,70 @@ class LevelSettings(BaseModel):
     covariates: tuple[str, ...] | None = None
 
 
+class Grid(BaseModel):
+    """A dataset's times: `months` or `seconds` apart, from `first`, which opens `first_day`."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    first: str
+    first_day: date
+    months: int = 0
+    seconds: float = 0
+    open_slots: tuple[int, ...] = ()
+    month_end: Literal["day", "weekday"] | None = None
+    time_zone: str = "UTC"
+
+    @property
+    def frequency(self) -> "Frequency":
+        import polars as pl
+
+        from hts_pipeline.forecasting.frequency import Frequency
+
+        first = pl.Series([(datetime if "T" in self.first else date).fromisoformat(self.first)])
+        if getattr(first.dtype, "time_zone", None):
+            first = first.dt.convert_time_zone(self.time_zone)
+        if self.months:
+            return Frequency(first[0], first.dtype, "month", self.months, (), self.month_end)
+        return Frequency(first[0], first.dtype, "clock", round(self.seconds * 1e6), self.open_slots)
+
+
+class DatasetSettings(BaseModel):
+    """What `hts init` was told, and from `keys` on, what it found."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    query: str = ""
+    time: str
+    value: str
+    levels: str = ""
+    covariates: tuple[str, ...] = ()
+    holidays: str | None = None
+    season: int | None = Field(None, ge=1)
+    missing: Literal["auto", "zero", "fill"] = "auto"
+    screen: bool = True
+    seed: int = Field(0, ge=0)
+    reading: dict[str, Any] = {}
+    keys: tuple[str, ...] = ()
+    level_names: tuple[str, ...] = ()
+    longest_horizon: int = 1
+    grid: Grid | None = None
+
+    @property
+    def covariate_names(self) -> list[str]:
+        return [spec.rsplit(":", 1)[0].strip() for spec in self.covariates]
+
+
 class Settings(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
 
-    source: str = Field(EIA, description="eia, a folder of EIA's files, or a base URL.")
+    # It comes first because it decides what the others may be.
+    dataset: DatasetSettings | None = None
+    source: str = Field(
+        EIA,
+        repr=False,
+        description="eia, a folder of EIA's files, or a base URL. For your own data: a file, a "
+        "folder of files, or a database's URL.",
+    )
     simulated: bool = Field(False, description="Whether the tables hold the simulated sample.")
     models: Annotated[tuple[ModelName, ...], Distinct] = Field(
         ("ensemble", "ets", "seasonal_naive"), min_length=1, description="Base models to run."
@@ -106,10 +197,10 @@ class Settings(BaseModel):
         min_length=1,
         description="Reconciliation methods. The first is published until another proves better.",
     )
-    horizon: int = Field(
-        72, strict=True, ge=1, le=MAX_HORIZON, description="Hours ahead, up to 168."
+    horizon: Annotated[int, AfterValidator(_horizon)] = Field(
+        72, strict=True, ge=1, description="Steps ahead. For EIA's data, up to 168 hours."
     )
-    weather: str = Field(
+    weather: Annotated[str, AfterValidator(_for_eia)] = Field(
         NO_WEATHER, description="none, a file, or open-meteo (free for non-commercial use only)."
     )
     model_options: Annotated[dict[ModelName, dict[str, Any]], AfterValidator(_model_options)] = (
@@ -134,7 +225,7 @@ class Settings(BaseModel):
     placements: dict[Annotated[str, AfterValidator(_not_a_total)], RegionName] = Field(
         {}, description='Regions for codes that are new to EIA, such as { NEWBA = "NW" }.'
     )
-    levels: dict[Literal["national", "region", "authority"], LevelSettings] = Field(
+    levels: Annotated[dict[str, LevelSettings], AfterValidator(_levels)] = Field(
         {},
         description="A model or covariates for one level, such as "
         '{ authority = { model = "ets" }, region = { covariates = ["temperature_c"] } }.',
@@ -148,14 +239,34 @@ def load_settings(home: Home, **overrides: Any) -> Settings:
     given = {name: value for name, value in overrides.items() if value is not None}
     # A path in the file is relative to the home; one on the command line, to where it was typed.
     values = _with_absolute_paths(stored, home.folder) | _with_absolute_paths(given, Path.cwd())
+    return checked(home, values, given)
+
+
+def checked(home: Home, values: Mapping[str, Any], given: Collection[str] = ()) -> Settings:
+    """`given` names the values that are not from the home's file."""
     try:
-        return Settings.model_validate(values)
+        settings = Settings.model_validate(values)
+        if settings.dataset and settings.dataset.grid:
+            return settings.model_copy(update=_own_defaults(settings.dataset.grid, values))
+        return settings
     except ValidationError as error:
         first = error.errors()[0]
         name = ".".join(part for part in first["loc"] if isinstance(part, str))
         where = "" if first["loc"][0] in given else f" in {home.settings_file}"
         cause = _PLAINER_WORDS.get(first["type"], first["msg"])
         raise InputError(f"{name}{where}: {cause.removeprefix('Value error, ')}") from None
+
+
+def stored_dataset(home: Home) -> DatasetSettings | None:
+    """Read on its own, so that the assets load even with a mistake in another setting."""
+    check_format(home.tables)
+    return checked(home, {"dataset": _document(home).unwrap().get("dataset")}).dataset
+
+
+def _own_defaults(grid: Grid, without: Collection[str] = ()) -> dict[str, Any]:
+    """Those of `hts forecast`."""
+    defaults = {"models": default_models(grid.frequency), "methods": DEFAULT_METHODS}
+    return {name: value for name, value in defaults.items() if name not in without}
 
 
 def is_simulated(home: Home) -> bool:
@@ -173,6 +284,20 @@ def remember(home: Home, **values: Any) -> None:
     if all(document.get(name) == value for name, value in values.items()):
         return
     document.update(values)
+    _save(home, document)
+
+
+def describe_dataset(home: Home, values: Mapping[str, Any]) -> None:
+    """Start the file afresh for a user's dataset, keeping the addresses that it held."""
+    document = tomlkit.parse(_template(Grid.model_validate(values["dataset"]["grid"])))
+    described = {"models", "methods", "levels", "dataset", *_ONLY_FOR_EIA}
+    kept = {name: value for name, value in _document(home).unwrap().items() if name not in described}
+    document.update(kept | dict(values))
+    document["dataset"].comment("From `hts init`. Run that again to change it.")
+    _save(home, document)
+
+
+def _save(home: Home, document: tomlkit.TOMLDocument) -> None:
     home.folder.mkdir(parents=True, exist_ok=True)
     with replacing(home.settings_file) as draft:
         # Some settings are secrets, so a new file is private.
@@ -190,11 +315,13 @@ def _document(home: Home) -> tomlkit.TOMLDocument:
         raise InputError(f"{file} is not valid TOML: {error}") from None
 
 
-def _template() -> str:
+def _template(grid: Grid | None = None) -> str:
     """Every setting explained. Defaults stay in comments, so that upgrades can improve them."""
-    entries = []
+    entries, own = [], _own_defaults(grid) if grid else {}
     for name, field in Settings.model_fields.items():
-        default = "{}" if field.default == {} else tomlkit.item(field.default).as_string()
+        if name == "dataset" or (grid and name in _ONLY_FOR_EIA):
+            continue
+        default = "{}" if field.default == {} else tomlkit.item(own.get(name, field.default)).as_string()
         prefix = "" if name in ("source", "simulated") else "# "
         help_text = textwrap.indent(textwrap.fill(str(field.description), 96), "# ")
         entries.append(f"{help_text}\n{prefix}{name} = {default}\n")

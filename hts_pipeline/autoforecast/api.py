@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from hts_pipeline.arrays import Floats
-from hts_pipeline.autoforecast.base import Progress
+from hts_pipeline.autoforecast.backtest import Progress
 from hts_pipeline.autoforecast.budget import Budget, Total
 from hts_pipeline.autoforecast.grains import (
     coarser_grain_advice,
@@ -18,12 +18,13 @@ from hts_pipeline.autoforecast.grains import (
     sum_periods,
 )
 from hts_pipeline.autoforecast.history import History, build_history, leaf_covariates
-from hts_pipeline.autoforecast.request import QUANTILES, Names, Request, check_size, split_names
+from hts_pipeline.autoforecast.request import Names, Request, check_size, split_names
 from hts_pipeline.autoforecast.single_grain import Choice, Session, choose
 from hts_pipeline.errors import InputError
 from hts_pipeline.files import conform, read_table
 from hts_pipeline.hierarchy import Hierarchy
 from hts_pipeline.hierarchy.tables import Frame, like, to_polars
+from hts_pipeline.quantiles import quantiles_of
 
 
 @dataclass(frozen=True)
@@ -159,7 +160,7 @@ def _run(
     point = choice.point
     if calendar is not None:
         point, comparisons = reconcile_grains(choice, covariates, calendar, session)
-    paths = choice.paths(point, session.random)
+    paths = choice.paths(point)
     if budget is not None:
         point, paths = budget.impose(point, paths, session.notify)
     if calendar is None:
@@ -176,15 +177,13 @@ def _run(
 
 
 def _table(hierarchy: Hierarchy, times: pl.Series, point: Floats, paths: Floats) -> pl.DataFrame:
-    # Weibull's positions give the stated coverage even when the paths are few.
-    quantiles = np.quantile(paths, list(QUANTILES.values()), axis=2, method="weibull")
     nodes, steps = np.indices(point.shape).reshape(2, -1)
     return pl.DataFrame(
         [
             *(hierarchy.keys[nodes] if hierarchy.keys is not None else ()),
             times.gather(steps),
             pl.Series("forecast", point.ravel()),
-            *(pl.Series(name, q.ravel()) for name, q in zip(QUANTILES, quantiles, strict=True)),
+            *(pl.Series(name, q.ravel()) for name, q in quantiles_of(paths).items()),
         ]
     )
 

@@ -1,178 +1,175 @@
-"""Base forecasts of one series from past origins and from the end of its history."""
+"""Every candidate's base forecasts, from past origins and from the end of the history."""
 
-import warnings
-from collections.abc import Callable
-from dataclasses import dataclass, field
-from functools import cache, partial
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from hashlib import blake2b
 
 import numpy as np
 
 from hts_pipeline.arrays import Floats, Ints
-from hts_pipeline.autoforecast.effects import fit_effect
-from hts_pipeline.autoforecast.frequency import Frequency
-from hts_pipeline.autoforecast.models import LEAST_HISTORY, SLOW, Fit, fit_model
-from hts_pipeline.autoforecast.seasonal import seasonal_profile
+from hts_pipeline.evaluation.backtest import Backtest, backtest_origins
+from hts_pipeline.evaluation.weights import fit_on_errors
+from hts_pipeline.forecasting.model import SPREAD_SCORES
+from hts_pipeline.forecasting.panel import Panel
+from hts_pipeline.forecasting.registry import MODELS, Recipe, load_model
+from hts_pipeline.forecasting.rolling import Fold, Task, blend, distinct_series
+from hts_pipeline.forecasting.workers import completed_where_quickest
+from hts_pipeline.hierarchy import Hierarchy
+from hts_pipeline.reconciliation import Reconciler
+from hts_pipeline.reconciliation.covariance import MIN_RESIDUALS
+
+Progress = Callable[[str, int, int], None]
+"""Told a stage's name, the steps done and their total."""
 
 FOLDS = 4
-_MOST_ORIGINS, _FEWEST_ORIGINS = 60, 8
-# Large hierarchies get fewer origins and residuals, so that each model keeps about this many.
-_FORECAST_CELLS, _RESIDUAL_CELLS = 10_000_000, 2_000_000
-LONGEST_WINDOW = 20_000
-SPREAD_SCORES = np.linspace(-3, 3, 17)
-
-_Outcome = tuple[Fit | None, Floats, Floats]
-"""The fit, its (origins, steps) forecasts, and its fitted values before the first origin."""
+# Large hierarchies get fewer residuals, so that each model keeps about this many.
+_RESIDUAL_CELLS = 2_000_000
+_SERIES_A_TASK, _SLOW_SERIES_A_TASK = 48, 2
+_WITH_SPREAD = ("structural_rich", "structural_plain")
 
 
 @dataclass(frozen=True)
 class Plan:
-    """What every series is put through. An origin is the number of periods known at it.
+    """Models are refitted at each fold's first origin, and run on to its others."""
 
-    The models are refitted at each fold's first origin, and run on to its others. The last fold
-    is the end of the history alone.
-    """
-
-    frequency: Frequency
-    seasons: tuple[int, ...]
+    panel: Panel
     horizon: int
     reach: int
     """The steps forecast from past origins: the horizon, unless the history is too short."""
     folds: tuple[Ints, ...]
     residuals: int
-    holidays: Floats = field(repr=False)
-    waves: Floats = field(repr=False)
 
-    @property
-    def past_origins(self) -> Ints:
-        return np.concatenate(self.folds[:-1])
+    @classmethod
+    def of(cls, panel: Panel, horizon: int, whole_days: bool) -> "Plan":
+        frequency, nodes = panel.frequency, panel.hierarchy.n_nodes
+        origins, reach = backtest_origins(frequency, panel.stop, horizon, nodes, whole_days)
+        residuals = int(np.clip(_RESIDUAL_CELLS // nodes, 50, max(4 * frequency.season, 240)))
+        folds = np.array_split(origins, min(FOLDS, len(origins)))
+        return cls(panel, horizon, reach, tuple(folds), residuals)
 
-    @property
-    def season(self) -> int:
-        return max(self.seasons, default=1)
-
-    @property
-    def window(self) -> int:
-        """The periods that a model is fitted on. The shape of a day changes through the year."""
-        usual = 8 * self.season if self.frequency.days < 1 else 0
-        return min(max(usual, 3 * self.season, 1000), LONGEST_WINDOW)
-
-
-def make_plan(
-    frequency: Frequency,
-    seasons: tuple[int, ...],
-    periods: int,
-    horizon: int,
-    nodes: int,
-    holidays: Floats,
-    waves: Floats,
-) -> Plan:
-    """Spread origins over the recent history, at most its second half."""
-    season = max(seasons, default=1)
-    span = min(periods // 2, max(_MOST_ORIGINS, 5 * horizon, 6 * season))
-    if periods - 2 * season >= max(span // 2, 4):
-        span = min(span, periods - 2 * season)  # So that the first fit can see the season.
-    reach = min(horizon, max(2 * span // 3, 1))
-    origins = np.arange(periods - reach, periods - span - 1, -1)
-    if frequency.days < 1 and seasons and span - reach >= 2 * _FEWEST_ORIGINS * seasons[0]:
-        # From the same time of day, each step has the errors of its own hour.
-        origins = origins[(periods - origins) % seasons[0] == 0]
-    most = np.clip(_FORECAST_CELLS // (nodes * reach), _FEWEST_ORIGINS, _MOST_ORIGINS)
-    origins = np.unique(origins[np.linspace(0, len(origins) - 1, most).round().astype(int)])
-    folds = (*np.array_split(origins, min(FOLDS, len(origins))), np.array([periods]))
-    residuals = int(np.clip(_RESIDUAL_CELLS // nodes, 50, max(4 * season, 240)))
-    return Plan(frequency, seasons, horizon, reach, folds, residuals, holidays, waves)
+    def folds_of(self, name: str) -> list[Fold]:
+        """The last is the end of the history alone. A slow model has one for all the others."""
+        model, end = load_model(name), self.panel.stop
+        past = [np.concatenate(self.folds)] if MODELS[name].is_slow else self.folds
+        last = load_model(name, with_spread=True) if name in _WITH_SPREAD else model
+        return [
+            *(Fold(model, int(origins[0]), origins, self.reach) for origins in past),
+            Fold(last, end, np.array([end]), self.horizon),
+        ]
 
 
 @dataclass(frozen=True)
-class Run:
-    """One model's output. With several series, each array gains a first axis for them."""
+class Candidate:
+    """One model's output, or a blend of several."""
 
+    plan: Plan
     past: Floats
-    """(reach, past origins)"""
+    """(series, past origins, reach)"""
     future: Floats
-    """(horizon,)"""
+    """(series, horizon)"""
     residuals: Floats
-    """(folds, times): one-step errors just before each fold's first origin; NaN if none."""
-    spread: Floats | None = None
-    """(horizon, `SPREAD_SCORES`): the model's own quantiles at these normal scores, less `future`.
-    NaN for a series whose model has none."""
+    """(series, folds and the end, steps): one-step errors before each fit; NaN if none."""
+    spread: Floats
+    """As `Forecasts.spread`, but with no steps if no model has one."""
+
+    def backtest(self) -> Backtest:
+        return Backtest.of(self.plan.panel, np.concatenate(self.plan.folds), self.past)
+
+    def reconciler(self, method: str, fold: int) -> Reconciler | None:
+        """`method` fitted on what was known at the fold's first origin; -1 is the history's end."""
+        panel = self.plan.panel
+        cutoff = panel.stop if fold < 0 else self.plan.folds[fold][0]
+        recent = panel.window(cutoff, self.plan.residuals)
+        residuals = self.residuals[:, fold, -recent.values.shape[1] :]
+        residuals = np.where(np.isnan(recent.observed), np.nan, residuals)
+        return fit_on_errors(panel.hierarchy, method, recent.values, residuals, MIN_RESIDUALS)
+
+    def reconciled(self, method: str) -> Floats | None:
+        """In the shape of `past`. None if the method lacks the evidence that it needs."""
+        ends, parts = np.cumsum([len(origins) for origins in self.plan.folds]), []
+        for fold, base in enumerate(np.split(self.past, ends[:-1], axis=1)):
+            if (reconciler := self.reconciler(method, fold)) is None:
+                return None
+            parts.append(reconciler.apply(base))
+        return np.concatenate(parts, axis=1)
 
 
-def run_series(
-    y: Floats, covariates: Floats, names: tuple[str, ...], plan: Plan
-) -> tuple[dict[str, Run], set[str]]:
-    """Each model's run, and the models whose forecast of the future is the naive one instead.
-
-    `y` is NaN before the series starts, and its forecast from those origins is zero.
-    """
-    begins = int(np.isnan(y).sum())
-    forecasts: dict[str, list[Floats]] = {name: [] for name in names}
-    residuals = {name: np.full((len(plan.folds), plan.residuals), np.nan) for name in names}
-    slow_fits: dict[str, tuple[Fit, int]] = {}
-    failed = set()
-    for number, origins in enumerate(plan.folds):
-        cutoff, is_future = origins[0], origins[0] == len(y)
-        steps = plan.horizon if is_future else plan.reach
-        start = max(begins, cutoff - LONGEST_WINDOW)
-        ahead = slice(start, origins[-1] + steps)
-        calendar = plan.holidays[:, ahead]
-        if len(plan.waves) and cutoff - start >= 700 * plan.season / 7:
-            calendar = np.vstack([calendar, plan.waves[:, ahead]])
-        effect = fit_effect(
-            y[start:cutoff], covariates[:, ahead], calendar, plan.frequency, plan.season
-        )
-        adjusted = effect.remove(y[start : origins[-1]])
-        usual = max(start, cutoff - plan.window)
-        profile_of = cache(partial(seasonal_profile, adjusted[usual - start : cutoff - start]))
-        for name in names:
-            fit, first = None, usual
-            if name in slow_fits and not is_future and slow_fits[name][1] >= start:
-                fit, first = slow_fits[name]
-            known, ends = adjusted[first - start :], np.maximum(origins - first, 0)
-            fitting = partial(fit_model, name, seasons=plan.seasons, profile_of=profile_of)
-            is_long = ends[0] >= LEAST_HISTORY[name]
-            outcome = _try_model(fit or fitting, known, ends, steps) if is_long else None
-            if outcome is None:
-                outcome = _as_naive(known, ends, steps)
-                failed |= {name} if is_future else set()
-            fit, paths, fitted = outcome
-            if name in SLOW and fit is not None:
-                slow_fits[name] = fit, first
-            if (running := origins > start).any():
-                paths[running] = effect.restore(paths[running], origins[running, None] - start)
-            forecasts[name].append(paths)
-            errors = (y[first:cutoff] - effect.restore(fitted, first - start))[-plan.residuals :]
-            residuals[name][number, plan.residuals - len(errors) :] = errors
-    runs = {
-        name: Run(np.vstack(forecasts[name][:-1]).T, forecasts[name][-1][0], residuals[name])
-        for name in names
+def base_forecasts(
+    plan: Plan, recipes: Mapping[str, Recipe], jobs: int | None, progress: Progress
+) -> tuple[dict[str, Candidate], dict[str, Ints]]:
+    """Each recipe's candidate, and the series at which each model's forecast is the naive one."""
+    panel, nodes = plan.panel, plan.panel.hierarchy.n_nodes
+    needed: dict[str, np.ndarray] = {}
+    for recipe in recipes.values():
+        for level, rows in panel.hierarchy.levels.items():
+            for name in recipe[level]:
+                needed.setdefault(name, np.zeros(nodes, bool))[rows] = True
+    spread_steps = plan.horizon if needed.keys() & _WITH_SPREAD else 0
+    shapes = {
+        "past": (nodes, sum(map(len, plan.folds)), plan.reach),
+        "future": (nodes, plan.horizon),
+        "residuals": (nodes, len(plan.folds) + 1, plan.residuals),
+        "spread": (nodes, spread_steps, len(SPREAD_SCORES)),
     }
-    return runs, failed
+    made = {
+        part: {name: np.full(shape, np.nan) for name in needed} for part, shape in shapes.items()
+    }
+    fell_back = {name: np.zeros(nodes, bool) for name in needed}
+    work, folds = list(_shares(panel, needed)), {name: plan.folds_of(name) for name in needed}
+    tasks = [
+        Task(read, tag, [fold for name in names for fold in folds[name]], residuals=plan.residuals)
+        for tag, (read, names, _, _) in enumerate(work)
+    ]
+    for done, (tag, outcomes) in enumerate(completed_where_quickest(tasks, jobs), start=1):
+        _, names, rows, places = work[tag]
+        for name in names:
+            count = len(folds[name])
+            (*past, last), outcomes = outcomes[:count], outcomes[count:]
+            fits = [*past * (len(plan.folds) // len(past)), last]
+            arrays = {
+                "past": np.concatenate([one.forecasts.values for one in past], axis=1),
+                "future": last.forecasts.values[:, 0],
+                "residuals": np.stack([np.asarray(one.forecasts.residuals) for one in fits], 1),
+                "spread": last.forecasts.spread,
+            }
+            for part, array in arrays.items():
+                if array is not None:
+                    made[part][name][rows] = array[places]
+            fell_back[name][rows] = last.fallbacks[places, 0] > 0
+        progress(f"Fitting {panel.frequency.name} series", done, len(work))
+    levels = panel.hierarchy.levels
+    candidates = {
+        name: Candidate(plan, *(blend(recipe, levels, made[part]) for part in shapes))
+        for name, recipe in recipes.items()
+    }
+    return candidates, {
+        name: np.flatnonzero(rows & needed[name]) for name, rows in fell_back.items()
+    }
 
 
-def _try_model(
-    fit: Fit | Callable[[Floats], Fit], y: Floats, origins: Ints, steps: int
-) -> _Outcome | None:
-    """None if the fit fails, or if a forecast runs away."""
-    if np.ptp(y[: origins[0]]) == 0:
-        return _as_naive(y, origins, steps)
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            fit = fit if isinstance(fit, Fit) else fit(y[: origins[0]])
-            paths, fitted = fit.run(y, origins, steps)
-    except Exception:  # statsforecast raises anything, the bare Exception included.
-        return None
-    largest = np.maximum.accumulate(abs(y))[origins - 1, None]
-    if not (abs(paths) <= (100 + steps) * largest).all():
-        return None
-    return fit, paths, np.where(np.isfinite(fitted), fitted, np.nan)
+def _shares(
+    panel: Panel, needed: Mapping[str, np.ndarray]
+) -> Iterator[tuple[Panel, tuple[str, ...], Ints, Ints]]:
+    """Each task's panel and models, the series that it serves, and their places in its panel."""
+    for name in (name for name in needed if MODELS[name].is_hourly):
+        kept, places = distinct_series(panel.hierarchy)
+        yield panel.select(kept), (name,), np.arange(len(places)), places
 
-
-def _as_naive(y: Floats, origins: Ints, steps: int) -> _Outcome:
-    paths, fitted = naive([y[:origin] for origin in origins], steps)
-    return None, np.array(paths), fitted
-
-
-def naive(known: list[Floats], steps: int) -> tuple[list[Floats], Floats]:
-    paths = [np.full(steps, history[-1] if len(history) else 0.0) for history in known]
-    return paths, np.append(np.nan, known[0])[:-1]
+    # The other models see one series at a time, so identical series are fitted once.
+    alike: dict[tuple[str, ...], dict[bytes, list[int]]] = {}
+    for row, values in enumerate(panel.values):
+        names = tuple(n for n, rows in needed.items() if rows[row] and not MODELS[n].is_hourly)
+        content = b"".join(
+            x.tobytes() for x in (values, *(x[row] for x in panel.covariates.values()))
+        )
+        alike.setdefault(names, {}).setdefault(blake2b(content).digest(), []).append(row)
+    for names, by_content in alike.items():
+        is_slow = any(MODELS[name].is_slow or name in _WITH_SPREAD for name in names)
+        groups, size = list(by_content.values()), _SLOW_SERIES_A_TASK if is_slow else _SERIES_A_TASK
+        for chunk in (
+            groups[start : start + size] for start in range(0, len(groups), size) if names
+        ):
+            firsts = np.array([rows[0] for rows in chunk])
+            read = panel.select(firsts, Hierarchy.flat(panel.hierarchy.ids[row] for row in firsts))
+            places = np.repeat(np.arange(len(chunk)), [len(rows) for rows in chunk])
+            yield read, names, np.concatenate(chunk), places

@@ -7,11 +7,11 @@ import polars as pl
 
 from hts_pipeline.arrays import Floats, Ints
 from hts_pipeline.autoforecast.filling import carry_forward
-from hts_pipeline.autoforecast.frequency import Frequency, infer_frequency
 from hts_pipeline.autoforecast.history import History
 from hts_pipeline.autoforecast.request import MAX_HORIZON
 from hts_pipeline.autoforecast.single_grain import Choice, Session, choose
 from hts_pipeline.errors import InputError
+from hts_pipeline.forecasting.frequency import Frequency, infer_frequency
 from hts_pipeline.hierarchy import CrossTemporal, Periods, from_calendar
 from hts_pipeline.hierarchy.calendar import WEEKDAYS, Grain
 from hts_pipeline.reconciliation import fit
@@ -112,14 +112,16 @@ def reconcile_grains(
     history, future = finest.history, calendar.future
     *coarser, own = future.grains
     points, comparisons = {own: finest.point}, {own: finest.comparison}
-    variances = {own: np.square(finest.errors).mean(axis=2)}
+    errors = history.hierarchy.aggregate(finest.errors)
+    variances = {own: np.square(errors).mean(axis=2)}
     if_independent = future.aggregate(variances[own])
-    summed_errors = sum_periods(future, finest.errors)
+    summed_errors = sum_periods(future, errors)
     for grain in reversed(coarser):
         choice, lengths = _choose_coarser(history, covariates, calendar, grain, session)
         ahead = slice(-len(future.starts[grain]), None)
         points[grain] = choice.point[:, ahead] * lengths[ahead]
-        direct = np.square(choice.errors[:, ahead]).mean(axis=2) * lengths[ahead] ** 2
+        own_errors = history.hierarchy.aggregate(choice.errors[:, ahead])
+        direct = np.square(own_errors).mean(axis=2) * lengths[ahead] ** 2
         summed = np.square(summed_errors[grain]).mean(axis=2)
         variances[grain] = np.divide(
             if_independent[grain] * direct, summed, out=direct, where=summed > 0

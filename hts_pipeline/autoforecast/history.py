@@ -9,9 +9,9 @@ from numpy.typing import ArrayLike
 
 from hts_pipeline.arrays import Bools, Floats, Ints
 from hts_pipeline.autoforecast.filling import Filled, carry_forward, fill_history
-from hts_pipeline.autoforecast.frequency import Frequency, infer_frequency
 from hts_pipeline.autoforecast.request import Request, check_size
 from hts_pipeline.errors import InputError
+from hts_pipeline.forecasting.frequency import Frequency, infer_frequency
 from hts_pipeline.hierarchy import Hierarchy, from_keys
 from hts_pipeline.hierarchy.keys import TOTAL, node_rows
 from hts_pipeline.hierarchy.naming import first_few

@@ -4,23 +4,28 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from numbers import Integral
+from typing import TYPE_CHECKING
 
 from hts_pipeline.autoforecast.filling import MISSING
-from hts_pipeline.autoforecast.models import BASELINE, ENSEMBLE, NAMES, ensemble_members
 from hts_pipeline.errors import InputError
+from hts_pipeline.evaluation import DEFAULT_METHODS
 from hts_pipeline.files import NUMBER, TEXT, TIME, Kind
 from hts_pipeline.files.cells import name_key
+from hts_pipeline.forecasting.frequency import Frequency
+from hts_pipeline.forecasting.registry import NAMES, Recipe, default_models, recipe_of
 from hts_pipeline.hierarchy import Hierarchy
 from hts_pipeline.hierarchy.keys import parse_levels
+from hts_pipeline.quantiles import QUANTILES
 from hts_pipeline.reconciliation import get_method
 from hts_pipeline.reconciliation.reconciler import check_structure
+
+if TYPE_CHECKING:
+    from hts_pipeline.settings import DatasetSettings
 
 MAX_SERIES = 100_000
 MAX_HORIZON = 10_000
 MAX_FORECASTS = 2_000_000
 MAX_HISTORY_CELLS = 100_000_000
-DEFAULT_METHODS = ("mint_shrink", "wls_var", "wls_struct", "ols", "bottom_up")
-QUANTILES = {f"q{percent:02}": percent / 100 for percent in (3, 10, 25, 50, 75, 90, 97)}
 
 Names = str | Sequence[str]
 """Several names, or one text with commas between them."""
@@ -81,8 +86,8 @@ class Request:
         numbers = dict.fromkeys([self.value, *self.covariates], NUMBER)
         return dict.fromkeys(self.keys, TEXT) | {self.time: TIME} | numbers
 
-    def candidates(self, hierarchy: Hierarchy, period_days: float) -> dict[str, dict[str, str]]:
-        """Each contender's name, and its model at each level."""
+    def models_for(self, hierarchy: Hierarchy) -> tuple[list[str], dict[str, str]]:
+        """The models to compare, and those that are fixed for a level."""
         by_columns = {_level_key(level): level for level in hierarchy.levels}
         fixed, free = {}, []
         for spec in self.model_specs:
@@ -91,15 +96,40 @@ class Request:
                 free.append(model)
                 continue
             fixed[_find_level(level, by_columns)] = model
+        return free, fixed
+
+    def recipes(self, hierarchy: Hierarchy, frequency: Frequency) -> dict[str, Recipe]:
+        """Each contender, by its name."""
+        free, fixed = self.models_for(hierarchy)
+        chosen = {
+            model: dict.fromkeys(hierarchy.levels, model) | fixed
+            for model in free or default_models(frequency)
+        }
         if len(fixed) == len(hierarchy.levels):
-            return {", ".join(f"{level}={model}" for level, model in fixed.items()): fixed}
-        free = free or [ENSEMBLE, *ensemble_members(period_days), BASELINE]
-        return {model: dict.fromkeys(hierarchy.levels, model) | fixed for model in free}
+            chosen = {", ".join(f"{level}={model}" for level, model in fixed.items()): fixed}
+        return {name: recipe_of(models, hierarchy, frequency) for name, models in chosen.items()}
 
     def methods_for(self, hierarchy: Hierarchy) -> tuple[str, ...]:
         for name in self.methods:
             check_structure(hierarchy, get_method(name), name)
         return self.methods or (DEFAULT_METHODS if hierarchy.n_uppers else ("bottom_up",))
+
+
+def request_of(described: "DatasetSettings", horizon: int, models: Sequence[str] = ()) -> Request:
+    """The request that a home's dataset stands for."""
+    return Request(
+        horizon=horizon,
+        time=described.time,
+        value=described.value,
+        levels=described.levels,
+        covariate_specs=described.covariates,
+        model_specs=tuple(models),
+        methods=(),
+        grains=(),
+        holidays=described.holidays,
+        season=described.season,
+        missing=described.missing,
+    )
 
 
 def split_names(names: Names) -> tuple[str, ...]:

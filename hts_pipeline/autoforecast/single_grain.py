@@ -1,25 +1,23 @@
 """One grain's forecast: fit, compare, choose and reconcile."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import product
 
 import numpy as np
 import polars as pl
 
 from hts_pipeline.arrays import Floats
-from hts_pipeline.autoforecast.backtest import Run, make_plan
-from hts_pipeline.autoforecast.base import Progress, base_forecasts
-from hts_pipeline.autoforecast.calendar_terms import annual_waves, holiday_counts
+from hts_pipeline.autoforecast.backtest import Candidate, Plan, Progress, base_forecasts
 from hts_pipeline.autoforecast.history import History
-from hts_pipeline.autoforecast.intervals import error_blocks, paths_around
-from hts_pipeline.autoforecast.models import BASELINE
 from hts_pipeline.autoforecast.request import Request
-from hts_pipeline.autoforecast.selection import SCORE, UNRECONCILED, Backtest, compare
 from hts_pipeline.errors import InputError
-from hts_pipeline.reconciliation import Reconciler
-from hts_pipeline.reconciliation.bootstrap import sample_paths
-
-_MOST_FILLED_SHARE = 0.1
+from hts_pipeline.evaluation import metrics, selection
+from hts_pipeline.evaluation.backtest import UNRECONCILED, Backtest
+from hts_pipeline.evaluation.paths import path_errors, sample_paths
+from hts_pipeline.evaluation.selection import SCORE
+from hts_pipeline.forecasting.panel import Panel, node_covariate
+from hts_pipeline.forecasting.registry import MODELS, short_name
 
 
 @dataclass(frozen=True)
@@ -35,105 +33,109 @@ class Session:
 
 @dataclass(frozen=True)
 class Choice:
-    """The winning model and method. Arrays are (nodes, horizon, ...)."""
+    """The winning model and method: its forecast, and its leaves' errors for each path."""
 
     history: History
     comparison: pl.DataFrame
-    reconciler: Reconciler
-    base: Floats
+    candidate: Candidate
+    backtest: Backtest
     point: Floats
     errors: Floats
-    backtest: Backtest
-    run: Run
-    baseline: Run | None
-    """The seasonal naive run, if it was a candidate."""
 
-    def paths(self, point: Floats, random: np.random.Generator) -> Floats:
+    def paths(self, point: Floats) -> Floats:
         """Coherent paths around `point`, which other grains may have moved from this one's."""
-        draws = self.errors.shape[2]
-        paths = sample_paths(self.reconciler, self.base, self.errors, draws, seed=random)
-        return paths_around(point, paths, self.history)
+        return sample_paths(self.backtest, point, self.errors)
 
 
 def choose(history: History, covariates: Floats, horizon: int, session: Session) -> Choice:
     """Forecast with the best model and method. `covariates` are those of the leaves."""
-    request, hierarchy, frequency = session.request, history.hierarchy, history.frequency
-    candidates = request.candidates(hierarchy, frequency.days)
-    methods = request.methods_for(hierarchy)
-    backtest = _backtest(history, horizon, request.holidays)
-    runs, fallbacks = base_forecasts(
-        hierarchy,
-        backtest.values,
-        _node_covariates(history, covariates, request),
-        candidates,
-        backtest.plan,
-        session.jobs,
-        session.progress,
-    )
+    request, panel = session.request, _panel(history, covariates, session.request)
+    hierarchy, frequency = panel.hierarchy, panel.frequency
+    recipes, methods = request.recipes(hierarchy, frequency), request.methods_for(hierarchy)
+    fitted = {name for recipe in recipes.values() for names in recipe.values() for name in names}
+    plan = Plan.of(panel, horizon, whole_days=any(MODELS[name].is_hourly for name in fitted))
+    candidates, fallbacks = base_forecasts(plan, recipes, session.jobs, session.progress)
     for model, rows in sorted(fallbacks.items()):
-        session.notify(
-            f"{model} failed or had too little {frequency.name} history, so the naive forecast "
-            f"stands in for it at {hierarchy.name(sorted(rows))}."
-        )
-    comparison = compare(backtest, runs, methods, session.progress)
-    eligible = (pl.col("method") != UNRECONCILED) & pl.col(SCORE).is_not_null()
-    comparison = comparison.with_columns(chosen=eligible & (eligible.cum_sum() == 1))
-    if not comparison["chosen"].any():
-        raise InputError(f"The history is too short for {', '.join(methods)}; try mint_shrink.")
+        if rows.size:
+            session.notify(
+                f"{short_name(model)} failed or had too little {frequency.name} history, so the "
+                f"naive forecast stands in for it at {hierarchy.name(rows)}."
+            )
+    comparison = compare(candidates, methods, session.progress)
     model, method = comparison.filter("chosen").select("model", "method").row(0)
-    _describe(backtest, model, method, session.notify)
+    _describe(plan, model, method, session.notify)
 
-    run = runs[model]
-    errors = error_blocks(backtest, run, session.random)
+    chosen = candidates[model]
+    backtest = chosen.backtest().using(np.asarray(chosen.reconciled(method)))
     ended = hierarchy.aggregate(~history.ended) == 0
-    run.future[ended] = run.residuals[ended, -1] = errors[ended] = 0
-    reconciler = backtest.reconciler(run, method, fold=-1)
-    point = history.settle(reconciler.apply(run.future, nonnegative=history.nonnegative))
-    baseline = runs.get(BASELINE)
-    return Choice(
-        history, comparison, reconciler, run.future, point, errors, backtest, run, baseline
+    chosen.future[ended] = chosen.residuals[ended, -1] = 0
+    reconciler = chosen.reconciler(method, fold=-1)
+    assert reconciler  # The end of the history has no fewer errors than any fold.
+    point = history.settle(reconciler.apply(chosen.future, nonnegative=history.nonnegative))
+    backtest.errors[ended] = 0
+    spread = chosen.spread if chosen.spread.size else None
+    errors = path_errors(backtest, point, session.random, spread=spread)
+    errors[history.ended] = 0
+    return Choice(history, comparison, chosen, backtest.using(backtest.forecasts), point, errors)
+
+
+def compare(
+    candidates: Mapping[str, Candidate], methods: Sequence[str], progress: Progress
+) -> pl.DataFrame:
+    """One row for each model and method, best first, with its RMSSE overall and by level.
+
+    A method that lacks the evidence it needs in some fold gets no score.
+    """
+    backtest = next(iter(candidates.values())).backtest()
+    panel, pairs = backtest.panel, list(product(candidates, [*methods, UNRECONCILED]))
+    scales = selection.error_scales(panel)
+    scores = np.full((len(pairs), len(panel.hierarchy.levels)), np.nan)
+    for row, (model, method) in enumerate(pairs):
+        candidate = candidates[model]
+        past = candidate.past if method == UNRECONCILED else candidate.reconciled(method)
+        if past is not None:
+            squares = selection.squared_errors(backtest.using(past), panel.nonnegative)
+            mean_squares = metrics.mean(squares.reshape(len(squares), -1))
+            scores[row] = np.nan_to_num(selection.rmsse(mean_squares, scales, panel))
+        progress("Comparing methods", row + 1, len(pairs))
+    overall = scores.mean(axis=1)
+    eligible = np.flatnonzero(
+        np.isfinite(overall) & [method != UNRECONCILED for _, method in pairs]
     )
-
-
-def _backtest(history: History, horizon: int, place: str | None) -> Backtest:
-    hierarchy, frequency, count = history.hierarchy, history.frequency, history.periods + horizon
-    nothing = np.empty((0, count))
-    plan = make_plan(
-        frequency,
-        history.seasons,
-        history.periods,
-        horizon,
-        hierarchy.n_nodes,
-        holiday_counts(place, frequency, count) if place else nothing,
-        annual_waves(frequency, count) if frequency.days == 1 else nothing,
+    if not eligible.size:
+        raise InputError(f"The history is too short for {', '.join(methods)}; try mint_shrink.")
+    contest = selection.Contest("", overall[eligible], overall[eligible, None])
+    names = ["/".join(pairs[row]) for row in eligible]
+    winner = eligible[selection.choose([contest], names, selection.Margin()).candidate]
+    table = pl.DataFrame(pairs, ["model", "method"], orient="row").with_columns(
+        pl.Series(SCORE, overall),
+        *map(pl.Series, (f"{SCORE}_{level}" for level in panel.hierarchy.levels), scores.T),
+        chosen=np.arange(len(pairs)) == winner,
     )
-    values = hierarchy.aggregate(history.values)
-    observed = np.ones(values.shape, bool)
-    if history.estimated.any():
-        size = abs(history.values)
-        filled = hierarchy.aggregate(size * history.estimated)
-        observed = filled <= _MOST_FILLED_SHARE * hierarchy.aggregate(size)
-        observed[hierarchy.n_uppers :] &= ~history.estimated
-    return Backtest(hierarchy, values, observed, history.nonnegative, plan)
+    order = pl.col(SCORE).round(selection.DIGITS)
+    return table.fill_nan(None).sort(order, nulls_last=True, maintain_order=True)
 
 
-def _node_covariates(history: History, leaves: Floats, request: Request) -> Floats:
+def _panel(history: History, covariates: Floats, request: Request) -> Panel:
     hierarchy = history.hierarchy
-    if not request.covariates:
-        return np.empty((hierarchy.n_nodes, *leaves.shape[1:]))
-    totals = hierarchy.aggregate(leaves)
-    for index, is_summed in enumerate(request.covariates.values()):
-        if not is_summed:
-            totals[:, index] /= np.maximum(hierarchy.aggregate(np.isfinite(leaves[:, index])), 1)
-    return totals
+    frequency = history.frequency
+    if history.seasons != frequency.seasons:
+        frequency = replace(frequency, cycle=history.seasons[0])
+    return replace(
+        Panel.from_leaves(hierarchy, frequency, history.values, history.estimated),
+        covariates={
+            name: node_covariate(hierarchy, covariates[:, place], is_summed)
+            for place, (name, is_summed) in enumerate(request.covariates.items())
+        },
+        holidays=request.holidays,
+    )
 
 
-def _describe(backtest: Backtest, model: str, method: str, notify: Callable[[str], None]) -> None:
-    plan = backtest.plan
-    how = f" with {method}" if backtest.hierarchy.n_uppers else ""
+def _describe(plan: Plan, model: str, method: str, notify: Callable[[str], None]) -> None:
+    how = f" with {method}" if plan.panel.hierarchy.n_uppers else ""
     notify(
-        f"Chose {model}{how} for {plan.frequency.name} periods, on {len(plan.past_origins)} past "
-        f"origins and {plan.reach:,} steps ahead."
+        f"Chose {model}{how} for {plan.panel.frequency.name} periods, on "
+        f"{sum(map(len, plan.folds))} past origins and {plan.reach:,} steps ahead."
     )
     if plan.reach < plan.horizon:
         notify(

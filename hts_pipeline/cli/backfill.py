@@ -9,8 +9,8 @@ from hts_pipeline.days import DayRange
 
 
 def command(
-    start: Annotated[str, typer.Option(metavar="DAY", help="The first UTC day, as YYYY-MM-DD.")],
-    end: Annotated[str, typer.Option(metavar="DAY", help="The last day, included.")],
+    start: Annotated[str, typer.Option(metavar="DAY", help="The first day, or the first of a period, as YYYY-MM-DD.")],
+    end: Annotated[str, typer.Option(metavar="DAY", help="The last such day, included.")],
     source: options.Source = None,
     models: options.Models = None,
     methods: options.Methods = None,
@@ -39,5 +39,4 @@ def command(
     from hts_pipeline.cli.pipeline_output import emit_scores
     from hts_pipeline.orchestration.launch import launch
 
-    launch(where, days, reissue=reissue, **overrides)
-    emit_scores(where, days)
+    emit_scores(launch(where, days, reissue=reissue, **overrides), days)

@@ -25,7 +25,7 @@ def command(home: options.Home = None) -> None:
     from hts_pipeline.orchestration.launch import launch
     from hts_pipeline.settings import is_simulated
     from hts_pipeline.sources.sample import simulate, write_eia_files
-    from hts_pipeline.stages.steps.ingest import SIMULATED_MARKER
+    from hts_pipeline.datasets.eia.dataset import SIMULATED_MARKER
 
     where = Home.at(home)
     named = home is not None or os.environ.get(HOME_VARIABLE)
@@ -38,8 +38,7 @@ def command(home: options.Home = None) -> None:
     sample.mkdir(parents=True, exist_ok=True)
     (sample / SIMULATED_MARKER).write_text("These files are simulated. They are not EIA's data.\n")
     write_eia_files(simulate(_HISTORY), sample)
-    launch(where, _SCORED, source=str(sample))
-    emit_scores(where, _SCORED)
+    emit_scores(launch(where, _SCORED, source=str(sample)), _SCORED)
 
     at = f"--home {shlex.quote(str(where.folder))}"
     real = " --home ANOTHER_FOLDER" if where == Home.at() else ""

@@ -3,6 +3,7 @@
 Every command module is imported to build the help, so each imports its libraries inside `command`.
 """
 
+import gc
 import logging
 import re
 import sys
@@ -15,19 +16,13 @@ from typer.core import TyperCommand, TyperGroup
 from hts_pipeline.errors import HtsError
 
 _SECTIONS = {
-    "US electricity demand": (
-        "demo",
-        "run",
-        "backfill",
-        "ui",
-        "status",
-        "show",
-        "report",
-        "sql",
-        "study",
+    "A home: US electricity demand, or your own data after init": (
+        *("demo", "init", "run", "backfill", "ui"),
+        *("status", "show", "report", "sql", "study"),
     ),
-    "Your own hierarchy": ("reconcile", "forecast", "allocate", "condition"),
+    "Your own files, in one step": ("reconcile", "forecast", "allocate", "condition"),
 }
+_ALLOCATIONS_PER_COLLECTION = 20_000
 _EXAMPLE = re.compile(r"^(?:Example: )?`(hts [^`]+)`$", re.MULTILINE)
 
 
@@ -79,6 +74,8 @@ def main() -> None:
     warnings.setFormatter(logging.Formatter("Warning: %(message)s"))
     warnings.setLevel(logging.WARNING)
     logging.getLogger("hts_pipeline").addHandler(warnings)
+    # Each of Dagster's events leaves cycles behind, and the default would keep searching them.
+    gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
     try:
         app()
     except (HtsError, OSError) as error:

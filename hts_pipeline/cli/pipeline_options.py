@@ -13,11 +13,11 @@ Home = Annotated[
     Option(metavar="DIR", help="The folder that holds all state. Default: $HTS_HOME, or ~/.hts."),
 ]
 Source = Annotated[
-    str | None, Option(help="A folder of EIA's files, a base URL, or `eia`. The home remembers it.")
+    str | None, Option(help="Where to read: for EIA, a folder, a base URL or `eia`. The home remembers it.")
 ]
 Models = Annotated[str | None, Option(help="Comma-separated, such as ensemble,ets,seasonal_naive.")]
 Methods = Annotated[str | None, Option(help="Comma-separated, such as bottom_up,ols,mint_shrink.")]
-Horizon = Annotated[int | None, Option(help="Hours ahead, up to 168. Default: 72.")]
+Horizon = Annotated[int | None, Option(help="Steps ahead. For EIA, up to 168 hours. Default: 72.")]
 Weather = Annotated[
     str | None,
     Option(help="A file of covariates, `open-meteo` (free for non-commercial use) or `none`."),

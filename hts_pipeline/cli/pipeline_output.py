@@ -11,7 +11,14 @@ from hts_pipeline.days import DayRange
 from hts_pipeline.home import Home
 from hts_pipeline.settings import is_simulated
 from hts_pipeline.summaries.scores import leaderboard
-from hts_pipeline.warehouse.store import Store
+from hts_pipeline.pipeline.dataset import Dataset
+
+_CAVEATS = {
+    "perfect_foresight": "PERFECT FORESIGHT: the model saw the weather that happened; an upper bound.",
+    "known_in_advance": "The covariates are taken as known in advance. If they are what happened, "
+    "the scores are an upper bound.",
+    "missing": "{}: missing for some of these, which were forecast without.",
+}
 
 
 def say_if_simulated(home: Home) -> None:
@@ -22,22 +29,20 @@ def say_if_simulated(home: Home) -> None:
 def emit_labelled(home: Home, rows: pl.DataFrame, out: Path | None = None) -> None:
     """The label is a column as well as a message, so that it survives in a saved file."""
     say_if_simulated(home)
-    if "weather" in rows.columns:
-        labels = set(rows["weather"].drop_nulls())
-        if "perfect_foresight" in labels:
-            say("PERFECT FORESIGHT: the model saw the weather that happened; an upper bound.")
-        if "missing" in labels:
-            say("Weather was missing for some of these, which were forecast without it.")
-        rows = rows if labels else rows.drop("weather")
+    for name in {"weather", "covariates"} & set(rows.columns):
+        labels = set(rows[name].drop_nulls())
+        for label in sorted(labels & _CAVEATS.keys()):
+            say(_CAVEATS[label].format(name.capitalize()))
+        rows = rows if labels else rows.drop(name)
     if is_simulated(home) and (out or not sys.stdout.isatty()):
         rows = rows.with_columns(data=pl.lit("simulated"))
     emit(rows, out)
 
 
-def emit_scores(home: Home, days: DayRange) -> None:
-    scores = leaderboard(Store(home.tables), days)
+def emit_scores(dataset: Dataset, days: DayRange) -> None:
+    scores, lead = leaderboard(dataset, days), dataset.tables.names.lead.replace("_", " ")
     if scores.is_empty():
         say(f"No earlier forecast aimed at {days}, so there are no scores yet.")
         return
-    say(f"\nRelative MAE, lead day 1, {days}. Seasonal naive is 1.")
-    emit_labelled(home, scores)
+    say(f"\nRelative MAE, {lead} 1, {days}. Seasonal naive is 1.")
+    emit_labelled(dataset.home, scores)

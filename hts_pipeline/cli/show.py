@@ -10,7 +10,7 @@ from hts_pipeline.cli.options import Out
 
 
 def command(
-    series: Annotated[str, typer.Argument(help="EIA's code or a name: US48, ERCO, ERCOT, Texas.")],
+    series: Annotated[str, typer.Argument(help="An id or a name: ERCO, ERCOT, Texas; total, store=A.")],
     daily: Annotated[
         bool, typer.Option("--daily", help="Each local day's peak and energy, not its hours.")
     ] = False,
@@ -27,23 +27,25 @@ def command(
     """
     from hts_pipeline.cli.pipeline_output import emit_labelled
     from hts_pipeline.console import say
+    from hts_pipeline.datasets import dataset_shape
     from hts_pipeline.home import Home
+    from hts_pipeline.pipeline.freshness import Freshness
     from hts_pipeline.settings import is_simulated
-    from hts_pipeline.stages.unattended.freshness import Freshness
     from hts_pipeline.summaries import latest
-    from hts_pipeline.warehouse.store import Store
 
     where = Home.at(home).existing()
-    store = Store(where.tables)
-    day = latest.newest_origin_day(store)
-    node = latest.find_series(store, series)
-    hours = latest.hourly_forecast(store, node, day)
-    choice = ("model", "method", "selection_reason")
-    model, method, reason = hours.select(choice).row(0)
-    rows = latest.daily_forecast(store, node, day) if daily else hours.drop(choice)
-    say(f"{node['series_id']}: {node['name']}")
-    say(f"From the end of {day} UTC, by {model}/{method} ({reason}).")
-    if (freshness := Freshness(day)).is_stale and not is_simulated(where):
+    dataset = dataset_shape(where)
+    day, node = latest.newest_origin_day(dataset), latest.find_series(dataset, series)
+    steps = latest.series_forecast(dataset, node, day)
+    model, method, reason = steps.select(latest.CHOICE).row(0)
+    rows = latest.daily_forecast(dataset, node, day) if daily else steps.drop(latest.CHOICE)
+    if dataset.is_demand:
+        about, when = node["name"], f"{day} UTC"
+    else:
+        about, when = f"{node['name']}, in {dataset.unit}", f"the {dataset.partitions.noun} of {day}"
+    say(f"{node['series_id']}: {about}")
+    say(f"From the end of {when}, by {model}/{method} ({reason}).")
+    if (freshness := Freshness(dataset, day)).is_stale and not is_simulated(where):
         say(f"Warning: This forecast is {freshness}. Try `hts run`.")
     if daily and out is None and sys.stdout.isatty():
         say("Peaks with 80% intervals. With --out, or in a pipe, there is every quantile.")

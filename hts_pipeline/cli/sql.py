@@ -19,12 +19,13 @@ def command(
     """
     from hts_pipeline.cli.output import check_out, emit
     from hts_pipeline.cli.pipeline_output import say_if_simulated
+    from hts_pipeline.datasets import dataset_shape
     from hts_pipeline.home import Home
     from hts_pipeline.warehouse.query import query as run_query
-    from hts_pipeline.warehouse.store import Store
 
     check_out(out)
     where = Home.at(home).existing()
-    rows = run_query(Store(where.tables), query)
+    dataset = dataset_shape(where)
+    rows = run_query(dataset.store, dataset.tables.all, query)
     say_if_simulated(where)
     emit(rows, out)

@@ -24,25 +24,23 @@ def command(
     from hts_pipeline.cli.output import emit, say
     from hts_pipeline.errors import HtsError, InputError
     from hts_pipeline.home import Home
-    from hts_pipeline.settings import load_settings
-    from hts_pipeline.stages.unattended.freshness import Freshness
+    from hts_pipeline.datasets import open_dataset
+    from hts_pipeline.pipeline.freshness import Freshness
     from hts_pipeline.summaries.latest import newest_origin_day
     from hts_pipeline.summaries.status import status_lines
-    from hts_pipeline.warehouse.store import Store
 
     where = Home.at(home).existing()
-    settings = load_settings(where)
+    dataset = open_dataset(where)
     if test_alert:
-        from hts_pipeline.orchestration.alerting.alerts import send
+        from hts_pipeline.orchestration.alerts import send
 
-        if not settings.webhook_url:
+        if not dataset.settings.webhook_url:
             raise InputError(f"webhook_url is not set in {where.settings_file}.")
         send(where, ["TEST: alerts will arrive here."])
         say("The webhook took the message.")
         return
 
-    store = Store(where.tables)
-    lines = list(status_lines(where, settings, store))
+    lines = list(status_lines(dataset))
     emit(pl.DataFrame(lines, schema=["item", "status"], orient="row"))
-    if (freshness := Freshness(newest_origin_day(store))).is_stale:
+    if (freshness := Freshness(dataset, newest_origin_day(dataset))).is_stale:
         raise HtsError(f"The forecast is {freshness}.")

@@ -55,13 +55,11 @@ def command(
     from hts_pipeline.cli.pipeline_output import emit_labelled
     from hts_pipeline.orchestration.launch import launch
     from hts_pipeline.summaries.study import failures, study_table
-    from hts_pipeline.warehouse.store import Store
 
-    launch(where, days, **overrides)
-    store = Store(where.tables)
-    for model, reason, count in failures(store, days).iter_rows():
+    dataset = launch(where, days, **overrides)
+    for model, reason, count in failures(dataset, days).iter_rows():
         say(f"{model} gave no number {count:,} times ({reason}), and is scored there as naive.")
-    table = study_table(store, days)
+    table = study_table(dataset, days)
     if sys.stdout.isatty() and not out:
         table = table.filter(lead_day=1).drop("lead_day", "relative_mae", "critical_difference")
         say(f"\n{_LEGEND}")

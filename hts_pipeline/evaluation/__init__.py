@@ -1,1 +1,3 @@
 """Scores of forecasts, and the choices that rest on them. Everything works on arrays."""
+
+DEFAULT_METHODS = ("mint_shrink", "wls_var", "wls_struct", "ols", "bottom_up")

@@ -7,8 +7,6 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from hts_pipeline.arrays import Floats, Ints
 
-MASE_DAYS = 365
-
 
 def count(values: Floats) -> Ints:
     return (~np.isnan(values)).sum(axis=-1)
@@ -37,18 +35,13 @@ def rmse(errors: Floats) -> Floats:
 
 
 def trailing_mean(hourly: Floats, days: int) -> Floats:
-    """(series, days) from (series, days, 24): the mean of each day and those before it."""
+    """(series, days) from (series, days, steps): the mean of each day and those before it."""
 
     def trailing(daily: Floats | Ints) -> Floats:
         padded = np.pad(daily.astype(float), ((0, 0), (days - 1, 0)))
-        return np.ascontiguousarray(sliding_window_view(padded, days, axis=1)).sum(axis=-1)
+        return np.array([padded[:, day : day + days].sum(axis=1) for day in range(daily.shape[1])]).T
 
     return ratio(trailing(total(hourly)), trailing(count(hourly)))
-
-
-def daily_change(hourly: Floats, days: int) -> Floats:
-    """The mean absolute 24-hour difference over the trailing days: MASE's denominator."""
-    return trailing_mean(np.abs(np.diff(hourly, axis=1, prepend=np.nan)), days)
 
 
 def crps(actual: Floats, quantiles: Sequence[Floats], levels: Sequence[float]) -> Floats:

@@ -1,23 +1,41 @@
-"""Chooses among forecasts on their trailing errors, with inertia."""
+"""Chooses a model and method on their past errors.
+
+The score is RMSSE: a series' root mean squared error over that of repeating the last season,
+averaged within each level and then over levels. Squared error rewards means, which add up.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import date
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from hts_pipeline.arrays import Floats, Ints
-from hts_pipeline.days import DAY, DayRange
+from hts_pipeline.arrays import Floats
 from hts_pipeline.evaluation import metrics
-from hts_pipeline.evaluation.alignment import by_lead_day, by_target_day
 
-WINDOW_DAYS = 56
-SCALE_DAYS = 28
-# The choice is replayed from the first of last month, which is at most 61 days ago.
-LOOKBACK_DAYS = 61 + WINDOW_DAYS
-_LEAST_DAYS = 14
-_LEAST_GAIN = 0.01
-_LEAST_STANDARD_ERRORS = 2.5
+if TYPE_CHECKING:
+    from hts_pipeline.evaluation.backtest import Backtest
+    from hts_pipeline.forecasting.panel import Panel
+
+SCORE = "rmsse"
+# Scores that agree this closely come from the same forecast, and the first candidate keeps it.
+DIGITS = 9
+
+
+class Margin(NamedTuple):
+    """How far ahead a challenger must be: as a share, in standard errors, and for how long."""
+
+    gain: float = 0.0
+    standard_errors: float = 0.0
+    least_periods: int = 1
+
+
+class Contest(NamedTuple):
+    """Each candidate's score over a window, and (candidates, periods) for each period of it."""
+
+    when: str
+    scores: Floats
+    by_period: Floats
 
 
 @dataclass(frozen=True)
@@ -26,52 +44,57 @@ class Choice:
     reason: str
 
 
-def loss_scale(actual: Floats) -> Floats:
-    """(series, days) from (series, days, 24): how hard each series has been to forecast lately."""
-    return metrics.daily_change(actual, SCALE_DAYS)
+def squared_errors(backtest: "Backtest", nonnegative: bool) -> Floats:
+    """A negative forecast of what cannot be negative is scored as the zero that it would become."""
+    forecasts = np.maximum(backtest.forecasts, 0) if nonnegative else backtest.forecasts
+    return np.square(backtest.actuals - forecasts)
 
 
-def daily_loss(errors: Floats, scale: Floats, levels: Sequence[Ints]) -> Floats:
-    """One number for each day aimed at, in which every level and lead day counts alike.
+def error_scales(panel: "Panel") -> Floats:
+    """Each series' mean squared change over a season, or over one period where that is nil."""
 
-    `errors` is (series, origins, horizon) and `scale` is (series, days), on the same days.
-    """
-    scaled = metrics.ratio(metrics.mean(by_target_day(metrics.mae(by_lead_day(errors)))), scale)
-    return metrics.mean(np.array([metrics.mean(scaled[rows].T) for rows in levels]).T)
+    def mean_square(lag: int) -> Floats:
+        return metrics.mean(np.square(panel.values[:, lag:] - panel.values[:, :-lag]))
+
+    seasonal = mean_square(panel.frequency.season)
+    return seasonal if (seasonal > 0).all() else np.where(seasonal > 0, seasonal, mean_square(1))
 
 
-def choose(losses: Floats, names: Sequence[str], day: date) -> Choice:
-    """The candidate to use on `day`. `losses` is (candidates, days), and ends with that day.
+def rmsse(mean_squares: Floats, scales: Floats, panel: "Panel") -> Floats:
+    """(..., levels) from (..., series). NaN for a level in which no series can be scored."""
+    scores = np.sqrt(metrics.ratio(mean_squares, scales))
+    by_level = [metrics.mean(scores[..., rows]) for rows in panel.hierarchy.levels.values()]
+    return np.stack(by_level, axis=-1)
 
-    The first candidate starts. A challenger takes over, and then keeps its place, once its loss
-    over the window is lower by a margin that is both material and well beyond the noise. The
-    contest restarts on a calendar date, so the choice does not depend on when a run began.
+
+def choose(contests: Sequence[Contest], names: Sequence[str], margin: Margin) -> Choice:
+    """The candidate that holds the place after these contests, the oldest first.
+
+    The first candidate starts. A challenger takes over, and then keeps its place, once its score
+    is lower by the margin. With no margin, the lowest score of the last contest wins.
     """
     if len(names) == 1:
         return Choice(0, "the only candidate")
-    restart = (day.replace(day=1) - DAY).replace(day=1)
     choice = Choice(0, "the default; no challenger was clearly better")
-    for today in DayRange(restart, day):
-        stop = max(losses.shape[1] - (day - today).days, 0)
-        window = losses[:, max(stop - WINDOW_DAYS, 0) : stop]
-        window = window[:, ~np.isnan(window).any(axis=0)]
-        if window.shape[1] < _LEAST_DAYS:
-            if today == day and choice.candidate == 0:
+    for contest in contests:
+        scores = contest.scores.round(DIGITS)
+        periods = contest.by_period[:, ~np.isnan(contest.by_period).any(axis=0)]
+        if periods.shape[1] < margin.least_periods:
+            if contest is contests[-1] and choice.candidate == 0:
                 return Choice(0, "the default; too few past errors to compare")
             continue
-        gains = window[choice.candidate] - window
-        share = metrics.ratio(gains.mean(axis=1), window[choice.candidate].mean())
-        clear = (share > _LEAST_GAIN) & (
-            gains.mean(axis=1) > _LEAST_STANDARD_ERRORS * _standard_error(gains)
-        )
+        gains = periods[choice.candidate] - periods
+        share = metrics.ratio(scores[choice.candidate] - scores, scores[choice.candidate])
+        clear = share > margin.gain
+        if margin.standard_errors:
+            clear &= gains.mean(axis=1) > margin.standard_errors * _standard_error(gains)
         # The default needs no proof to return, so one bad spell does not bar it for weeks.
         clear[0] = share[0] > 0
         if clear.any():
             best = int(np.where(clear, share, 0).argmax())
             choice = Choice(
                 best,
-                f"its error was {share[best]:.1%} below {names[choice.candidate]}'s over the "
-                f"{window.shape[1]} days to {today}",
+                f"its error was {share[best]:.1%} below {names[choice.candidate]}'s {contest.when}",
             )
     return choice
 

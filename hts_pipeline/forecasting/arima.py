@@ -16,8 +16,7 @@ import numpy as np
 from scipy.signal import lfilter
 
 from hts_pipeline.arrays import Floats
-from hts_pipeline.forecasting.panel import Panel
-from hts_pipeline.forecasting.refits import last_month_end
+from hts_pipeline.forecasting.hourly import Days, HourlyModel, last_month_end
 
 SEARCH: dict[str, Any] = {
     "season_length": 24,
@@ -33,7 +32,7 @@ SEARCH: dict[str, Any] = {
 
 
 @dataclass(frozen=True)
-class Arima:
+class Arima(HourlyModel):
     """`refit` is how often orders and coefficients are chosen. Every forecast sees its own day."""
 
     refit: Literal["monthly", "daily"] = "monthly"
@@ -43,7 +42,7 @@ class Arima:
     def refit_day(self, day: date) -> date:
         return day if self.refit == "daily" else last_month_end(day)
 
-    def fit(self, history: Panel, horizon: int) -> "FittedArima":
+    def fit_days(self, history: Days, horizon: int) -> "FittedArima":
         return FittedArima(tuple(_search(days.ravel()) for days in history.values))
 
 
@@ -77,7 +76,7 @@ class Equation:
 class FittedArima:
     equations: tuple[Equation, ...]
 
-    def forecast(self, recent: Panel, horizon: int) -> Floats:
+    def forecast(self, recent: Days, horizon: int) -> Floats:
         pairs = zip(self.equations, recent.values, strict=True)
         return np.array([equation.forecast(days.ravel(), horizon) for equation, days in pairs])
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import date
 from functools import cache
 from typing import TYPE_CHECKING
 
@@ -10,16 +9,14 @@ import numpy as np
 
 from hts_pipeline.arrays import Floats
 from hts_pipeline.errors import InputError, SourceError
-from hts_pipeline.forecasting.model import MIN_HISTORY_DAYS
-from hts_pipeline.forecasting.panel import Panel
-from hts_pipeline.forecasting.refits import last_month_end
+from hts_pipeline.forecasting.hourly import MIN_HISTORY_DAYS, Days, HourlyModel
 
 if TYPE_CHECKING:
     from chronos import Chronos2Pipeline
 
 
 @dataclass(frozen=True)
-class Chronos:
+class Chronos(HourlyModel):
     """All series go in as one multivariate series. It learns nothing, so it is its own forecaster.
 
     Attributes:
@@ -32,17 +29,14 @@ class Chronos:
     context_days: int = 86
     training_days: int = MIN_HISTORY_DAYS
 
-    def refit_day(self, day: date) -> date:
-        return last_month_end(day)
-
-    def fit(self, history: Panel, horizon: int) -> "Chronos":
+    def fit_days(self, history: Days, horizon: int) -> "Chronos":
         return self
 
-    def forecast(self, recent: Panel, horizon: int) -> Floats:
+    def forecast(self, recent: Days, horizon: int) -> Floats:
         """(series, horizon) medians."""
         return self.quantiles(recent, horizon, [0.5])[..., 0]
 
-    def quantiles(self, recent: Panel, horizon: int, levels: Sequence[float]) -> Floats:
+    def quantiles(self, recent: Days, horizon: int, levels: Sequence[float]) -> Floats:
         """(series, horizon, levels). The model gives levels from 0.01 to 0.99."""
         pipeline = _pipeline(self.weights)
         import torch

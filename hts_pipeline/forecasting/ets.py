@@ -22,8 +22,7 @@ from typing import TYPE_CHECKING, Literal
 import numpy as np
 
 from hts_pipeline.arrays import Floats
-from hts_pipeline.forecasting.panel import Panel
-from hts_pipeline.forecasting.refits import last_month_end
+from hts_pipeline.forecasting.hourly import Days, HourlyModel, last_month_end
 
 if TYPE_CHECKING:
     from statsforecast.models import AutoETS
@@ -36,7 +35,7 @@ _CANDIDATES = np.array(
 
 
 @dataclass(frozen=True)
-class Ets:
+class Ets(HourlyModel):
     """`stock` swaps in statsforecast's untuned AutoETS, which reads at most `STOCK_DAYS`."""
 
     training_days: int = 119
@@ -47,7 +46,7 @@ class Ets:
     def refit_day(self, day: date) -> date:
         return day if self.refit == "daily" else last_month_end(day)
 
-    def fit(self, history: Panel, horizon: int) -> "FittedEts | FittedStockEts":
+    def fit_days(self, history: Days, horizon: int) -> "FittedEts | FittedStockEts":
         if self.stock:
             # Imported here because it takes seconds.
             from statsforecast.models import AutoETS
@@ -72,7 +71,7 @@ class FittedEts:
 
     weights: Floats
 
-    def forecast(self, recent: Panel, horizon: int) -> Floats:
+    def forecast(self, recent: Days, horizon: int) -> Floats:
         logs = np.log(recent.values)
         state = _State(logs, self.weights[..., None])
         for day in range(logs.shape[1]):
@@ -84,7 +83,7 @@ class FittedEts:
 class FittedStockEts:
     models: tuple["AutoETS", ...]
 
-    def forecast(self, recent: Panel, horizon: int) -> Floats:
+    def forecast(self, recent: Days, horizon: int) -> Floats:
         pairs = zip(self.models, recent.values[:, -STOCK_DAYS:], strict=True)
         return np.array([model.forward(days.ravel(), horizon)["mean"] for model, days in pairs])
 

@@ -4,7 +4,6 @@ Only the process that hands out the work touches it, since workers may be on oth
 """
 
 import gzip
-import shutil
 import zlib
 from hashlib import sha256
 from pathlib import Path
@@ -18,9 +17,16 @@ _MOST_BYTES = 500 * 2**20
 
 def entry(folder: Path, model: Model, history: Panel, horizon: int) -> Path:
     """The file for this fit. Arrays count by value, whatever they were cut from."""
-    described = (model, horizon, history.series, history.days, list(history.covariates))
-    hasher = sha256(repr((code_version(), described)).encode())
-    for values in (history.values, history.trust, *history.covariates.values()):
+    covariates, hierarchy = {**history.covariates, **history.vintages}, history.hierarchy
+    series = (hierarchy.ids, history.time_zones, history.holidays, list(covariates))
+    steps = (history.frequency, history.start, history.stop, horizon)
+    hasher = sha256(repr((code_version(), model, series, steps)).encode())
+    for values in (
+        hierarchy.aggregation.indices,
+        history.values,
+        history.trust,
+        *covariates.values(),
+    ):
         hasher.update(values.tobytes())
     return folder / f"{hasher.hexdigest()}.gz"
 
@@ -42,8 +48,7 @@ def save(file: Path, fit: bytes) -> None:
 
 
 def trim(folder: Path) -> None:
-    """Forget the fits that were used longest ago, and those in an earlier release's layout."""
-    shutil.rmtree(folder / "hts_pipeline", ignore_errors=True)
+    """Forget the fits that were used longest ago."""
     total = 0
     for file in sorted(folder.glob("*.gz"), key=lambda file: -file.stat().st_mtime):
         total += file.stat().st_size

@@ -1,73 +1,117 @@
-"""The history that a model sees: hourly series of one tree, laid out by day."""
+"""The history that a model sees: the series of one hierarchy, on one time grid."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from datetime import date
+from functools import cached_property
 
 import numpy as np
 
-from hts_pipeline.arrays import Floats, Ints
-from hts_pipeline.days import DAY, DayRange
+from hts_pipeline.arrays import Bools, Floats, Ints
+from hts_pipeline.forecasting.frequency import Frequency
+from hts_pipeline.hierarchy import Hierarchy
+
+__all__ = ["Frequency", "Panel"]
+
+_LEAST_TRUST_SCORED = 0.9
 
 
-@dataclass(frozen=True)
-class Series:
-    """What is known of a series besides its values."""
-
-    id: str
-    parent: str | None
-    time_zone: str
-
-
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Panel:
-    """Whole UTC days of hourly values. Slicing by day can never leak a later hour.
+    """Steps are numbered from the frequency's first. An origin is the number of the first step
+    that its forecast cannot see.
 
     Attributes:
-        values: (series, days, 24). Hour 0 ends at 01:00 UTC. NaN where a series did not exist;
-            the panels given to models have those filled, and are positive throughout.
-        trust: (series, days, 24). The share of each value that was measured rather than filled.
-        covariates: name -> (series, days, 24 + horizon), as known at the end of each day: that
-            day's 24 hours, then the leads. NaN where unknown.
+        values: (series, steps), a row for each of the hierarchy's nodes. NaN where a series did
+            not exist.
+        trust: (series, steps). The share of each value that was measured rather than filled.
+        covariates: name -> (series, steps and any later ones), known in advance. NaN if unknown.
+        vintages: For covariates that are forecasts themselves: name -> (series, days, a day's
+            steps + horizon), as known at the end of each day. NaN if unknown.
+        start: The number of the first step.
+        time_zones: Each series' clock, where it is not the frequency's.
+        holidays: Whose holidays the series keep, such as "CN" or "AU-VIC".
     """
 
-    series: tuple[Series, ...]
-    first_day: date
+    hierarchy: Hierarchy
+    frequency: Frequency
     values: Floats
     trust: Floats
     covariates: Mapping[str, Floats] = field(default_factory=dict)
+    vintages: Mapping[str, Floats] = field(default_factory=dict)
+    start: int = 0
+    time_zones: tuple[str, ...] = ()
+    holidays: str | None = None
+
+    @classmethod
+    def from_leaves(
+        cls, hierarchy: Hierarchy, frequency: Frequency, values: Floats, estimated: Bools
+    ) -> "Panel":
+        """Every node's history, from (leaves, steps) values of which some were filled in."""
+        trust = np.ones((hierarchy.n_nodes, values.shape[1]))
+        if estimated.any():
+            size, filled = (hierarchy.aggregate(abs(values) * part) for part in (1, estimated))
+            trust -= np.divide(filled, size, out=np.zeros_like(size), where=size > 0).clip(max=1)
+            trust[hierarchy.n_uppers :] = ~estimated
+        return cls(hierarchy, frequency, hierarchy.aggregate(values), trust)
 
     @property
-    def ids(self) -> tuple[str, ...]:
-        return tuple(series.id for series in self.series)
+    def stop(self) -> int:
+        """The origin at the panel's end."""
+        return self.start + self.values.shape[1]
 
-    @property
-    def days(self) -> DayRange:
-        return DayRange(self.first_day, self.first_day + (self.values.shape[1] - 1) * DAY)
+    @cached_property
+    def observed(self) -> Floats:
+        """The values that count as actuals: measured, or for a total under 10% filled."""
+        return np.where(self.trust > _LEAST_TRUST_SCORED, self.values, np.nan)
 
-    @property
-    def parents(self) -> Ints:
-        """Each series' parent as a row number; -1 where the panel does not hold it."""
-        rows = {series.id: row for row, series in enumerate(self.series)}
-        return np.array([rows.get(series.parent or "", -1) for series in self.series])
+    @cached_property
+    def nonnegative(self) -> bool:
+        return not (self.values < 0).any()
 
-    def window(self, last_day: date, length: int) -> "Panel":
-        """Up to `length` days that end with `last_day`, without copying."""
-        stop = (last_day - self.first_day).days + 1
-        start = max(stop - length, 0)
-        return replace(
-            self._sliced((slice(None), slice(start, stop))), first_day=self.first_day + start * DAY
-        )
-
-    def select(self, series: Sequence[Series]) -> "Panel":
-        """These series, matched by id, under the parents given here."""
-        rows = {series_id: row for row, series_id in enumerate(self.ids)}
-        return replace(self._sliced(([rows[one.id] for one in series],)), series=tuple(series))
-
-    def _sliced(self, index: tuple[slice | list[int], ...]) -> "Panel":
+    def window(self, stop: int, length: int, ahead: int = 0) -> "Panel":
+        """Up to `length` steps before `stop`, with covariates for `ahead` more. No copy is made."""
+        end = max(stop - self.start, 0)
+        begin, per_day = max(end - length, 0), self.frequency.per_day
+        days = slice(begin // per_day, end // per_day)
         return replace(
             self,
-            values=self.values[index],
-            trust=self.trust[index],
-            covariates={name: values[index] for name, values in self.covariates.items()},
+            values=self.values[:, begin:end],
+            trust=self.trust[:, begin:end],
+            covariates={name: x[:, begin : end + ahead] for name, x in self.covariates.items()},
+            vintages={name: x[:, days] for name, x in self.vintages.items()},
+            start=self.start + begin,
         )
+
+    def select(self, rows: Ints, hierarchy: Hierarchy | None = None) -> "Panel":
+        """These series. They form `hierarchy`, or else what is left of the panel's own."""
+        return replace(
+            self,
+            hierarchy=hierarchy or self.hierarchy.select(rows),
+            values=self.values[rows],
+            trust=self.trust[rows],
+            covariates={name: x[rows] for name, x in self.covariates.items()},
+            vintages={name: x[rows] for name, x in self.vintages.items()},
+            time_zones=tuple(self.time_zones[row] for row in rows) if self.time_zones else (),
+        )
+
+    def following(self, values: Floats, origins: Ints, horizon: int) -> Floats:
+        """(series, origins, horizon): what followed each origin in `values`, which is laid out as
+        the panel's own. NaN outside the panel."""
+        return _at(values, (origins - self.start)[:, None] + np.arange(horizon))
+
+    def naive(self, origins: Ints, horizon: int, season: int) -> Floats:
+        """(series, origins, horizon): the last `season` steps before each origin, repeated."""
+        steps = (origins - self.start - season)[:, None] + np.arange(horizon) % season
+        return _at(self.values, steps)
+
+
+def node_covariate(hierarchy: Hierarchy, leaves: Floats, is_summed: bool) -> Floats:
+    """(nodes, steps): a total has the sum or the mean of the leaves that have a value."""
+    totals = hierarchy.aggregate(leaves)
+    return totals if is_summed else totals / np.maximum(hierarchy.aggregate(np.isfinite(leaves)), 1)
+
+
+def _at(values: Floats, steps: Ints) -> Floats:
+    found = values.take(steps, axis=1, mode="clip")
+    found[:, (steps < 0) | (steps >= values.shape[1])] = np.nan
+    return found

@@ -1,33 +1,103 @@
 """The models by name. Each is imported only when it is used."""
 
+from collections.abc import Mapping
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from hts_pipeline.errors import InputError
+
 if TYPE_CHECKING:
     from hts_pipeline.forecasting.model import Model
+    from hts_pipeline.forecasting.panel import Frequency
+    from hts_pipeline.hierarchy import Hierarchy
+
+ENSEMBLE, BASELINE, MEAN = "ensemble", "seasonal_naive", "mean_ensemble"
+
+Recipe = Mapping[str, tuple[str, ...]]
+"""A candidate forecast: for each level, the models whose mean it takes."""
 
 
 class Entry(NamedTuple):
+    """`is_hourly` models need a tree of positive, hourly series. The others suit any panel."""
+
     path: str
-    uses_covariates: bool = False
+    arguments: Mapping[str, Any] = {}
+    is_hourly: bool = False
+    uses_covariates: bool = True
+    is_slow: bool = False
     extra: str | None = None
+
+
+def _univariate(method: str, is_slow: bool = False) -> Entry:
+    return Entry("univariate.adjusted:Adjusted", {"method": method}, is_slow=is_slow)
+
+
+def _hourly(path: str, uses_covariates: bool = False, extra: str | None = None) -> Entry:
+    return Entry(path, is_hourly=True, uses_covariates=uses_covariates, extra=extra)
 
 
 # Most trusted first: the first one in use is published until another proves better.
 MODELS = {
-    "ensemble": Entry("ensemble:Ensemble", uses_covariates=True),
-    "chronos": Entry("chronos:Chronos", extra="chronos"),
-    "structural": Entry("structural:Structural", uses_covariates=True),
-    "ets": Entry("ets:Ets"),
-    "arima": Entry("arima:Arima"),
-    "seasonal_naive": Entry("seasonal_naive:SeasonalNaive"),
+    "hourly_ensemble": _hourly("ensemble:Ensemble", uses_covariates=True),
+    MEAN: Entry(""),
+    "chronos": _hourly("chronos:Chronos", extra="chronos"),
+    "hourly_structural": _hourly("structural:Structural", uses_covariates=True),
+    "structural_rich": Entry("univariate.structural:Structural", {"form": "rich"}),
+    "structural_plain": Entry("univariate.structural:Structural", {"form": "plain"}),
+    "hourly_ets": _hourly("ets:Ets"),
+    "adjusted_ets": _univariate("ets"),
+    "theta": _univariate("theta"),
+    "autoregression": _univariate("autoregression"),
+    "auto_ets": _univariate("auto_ets", is_slow=True),
+    "hourly_arima": _hourly("arima:Arima"),
+    "auto_arima": _univariate("arima", is_slow=True),
+    "croston": _univariate("croston"),
+    "previous_day": _hourly("hourly:PreviousDay"),
+    "previous_season": _univariate("seasonal_naive"),
+    "naive": _univariate("naive"),
 }
+# What a short name means for hourly electricity demand, and for any other data.
+SHORT_NAMES = {
+    ENSEMBLE: ("hourly_ensemble", MEAN),
+    "structural": ("hourly_structural", "structural_rich"),
+    "ets": ("hourly_ets", "adjusted_ets"),
+    "arima": ("hourly_arima", "auto_arima"),
+    BASELINE: ("previous_day", "previous_season"),
+}
+NAMES = (*SHORT_NAMES, *MODELS)
+
+
+def full_name(name: str, is_demand: bool = False) -> str:
+    return SHORT_NAMES[name][not is_demand] if name in SHORT_NAMES else name
+
+
+def short_name(name: str) -> str:
+    """What a model of any data is usually called."""
+    return next((short for short, (_, full) in SHORT_NAMES.items() if full == name), name)
+
+
+def default_models(frequency: "Frequency") -> tuple[str, ...]:
+    """The ensemble, the models that it averages, and the baseline."""
+    return (ENSEMBLE, "ets", "theta", *["autoregression"] * (frequency.days <= 1), BASELINE)
+
+
+def parts(name: str, frequency: "Frequency") -> tuple[str, ...]:
+    """The models to fit for a full name. Its forecast is their mean."""
+    return tuple(map(full_name, default_models(frequency)[1:-1])) if name == MEAN else (name,)
+
+
+def recipe_of(models: Mapping[str, str], hierarchy: "Hierarchy", frequency: "Frequency") -> Recipe:
+    """From a model's name for each level. One that does not suit the data is refused."""
+    for name in map(full_name, models.values()):
+        if MODELS[name].is_hourly and (frequency.name != "hourly" or hierarchy.parents is None):
+            raise InputError(f"The model {name} needs hourly data, and levels that do not cross.")
+    return {level: parts(full_name(name), frequency) for level, name in models.items()}
 
 
 def model_class(name: str) -> Any:
-    """A frozen dataclass, whose fields are the model's options."""
+    """A frozen dataclass. Its fields, but for the entry's arguments, are the model's options."""
     return resolve_name(f"{__package__}.{MODELS[name].path}")
 
 
 def load_model(name: str, **options: Any) -> "Model":
-    return model_class(name)(**options)
+    return model_class(name)(**MODELS[name].arguments, **options)

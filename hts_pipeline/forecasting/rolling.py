@@ -1,173 +1,236 @@
-"""Forecasts from many origins. A model is only ever handed days up to its origin."""
+"""Forecasts from many origins, for any model and panel. A fit sees only the steps before it."""
 
 import logging
 import pickle
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from datetime import date
-from functools import partial
+from functools import cache
 from pathlib import Path
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from hts_pipeline.arrays import Floats
+from hts_pipeline.arrays import Floats, Ints
 from hts_pipeline.errors import HtsError
 from hts_pipeline.forecasting import fit_cache
-from hts_pipeline.forecasting.filling import filled
 from hts_pipeline.forecasting.guard import guarded
-from hts_pipeline.forecasting.model import Model
-from hts_pipeline.forecasting.panel import Panel, Series
-from hts_pipeline.forecasting.refits import first_day_read, refit_day
+from hts_pipeline.forecasting.hourly import HourlyModel
+from hts_pipeline.forecasting.model import Forecaster, Forecasts, Model, first_step_read
+from hts_pipeline.forecasting.panel import Panel
+from hts_pipeline.forecasting.registry import Recipe
 from hts_pipeline.forecasting.workers import completed
+from hts_pipeline.hierarchy import Hierarchy
 
 logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class OriginForecast:
-    """The forecast issued at the end of `day`, for the series that existed in its last hour."""
-
-    day: date
-    ids: tuple[str, ...]
-    values: Floats
-    fallbacks: list[str | None]
-
-
-@dataclass(frozen=True)
-class _Outcome:
-    forecasts: list[OriginForecast]
-    failures: list[str]
-    new_fit: bytes | None
-    cache_file: Path | None
-
-
-@dataclass(frozen=True)
-class _Task:
-    """The days that share a fit. It holds all that it reads, so it can run on any machine."""
+class Fold:
+    """The origins that share the fit made at `fitted_at`."""
 
     model: Model
-    panel: Panel
-    fitted_on: date
-    days: list[date]
+    fitted_at: int
+    origins: Ints
     horizon: int
-    guard: bool
     fit: bytes | None = None
     cache_file: Path | None = None
 
-    def using(self, cache: Path) -> "_Task":
-        """With the cached fit in place of the training days, or else the file to keep it in."""
-        history = self.panel.window(self.fitted_on, self.model.training_days)
-        file = fit_cache.entry(cache, self.model, history, self.horizon)
-        if fit := fit_cache.load(file):
-            length = (self.days[-1] - self.days[0]).days + self.model.context_days
-            return replace(self, fit=fit, panel=self.panel.window(self.days[-1], length))
-        return replace(self, cache_file=file)
 
-    def __call__(self) -> _Outcome:
-        distinct, rows = without_duplicates(self.panel)
-        forecasts = []
-        failures: list[str] = []
-        forecaster = pickle.loads(self.fit) if self.fit else None
+@dataclass(frozen=True)
+class Outcome:
+    """`fallbacks` is (series, origins) of places in `guard.REASONS`."""
+
+    fold: Fold
+    forecasts: Forecasts
+    fallbacks: Ints
+    failures: list[str]
+    new_fit: bytes | None
+
+
+@dataclass(frozen=True)
+class Task:
+    """It holds all that it reads, so it can run on any machine. `tag` comes back with it."""
+
+    panel: Panel
+    tag: int
+    folds: Sequence[Fold]
+    guard: bool = True
+    residuals: int = 0
+    """How many of each fit's last one-step errors to bring back."""
+
+    def __call__(self) -> tuple[int, list[Outcome]]:
+        # Models that are given the very same history share the work of adjusting it.
+        history_at, outcomes = cache(self.panel.window), []
         # One thread everywhere: the number of threads changes how sums are rounded.
         with threadpool_limits(1):
-            if not self.fit:
-                history = filled(distinct.window(self.fitted_on, self.model.training_days))
-                with _noting_failure(failures, self.fitted_on):
-                    forecaster = self.model.fit(history, self.horizon)
-            for day in self.days:
-                recent = filled(distinct.window(day, self.model.context_days))
-                forecast = None
-                if forecaster is not None:
-                    with _noting_failure(failures, day):
-                        forecast = forecaster.forecast(recent, self.horizon)
-                values, reasons = guarded(
-                    forecast, recent, self.horizon, keep_absurd=not self.guard
+            for fold in self.folds:
+                training = fold.model.windows(self.panel.frequency).training
+                outcomes.append(self._run(fold, history_at(fold.fitted_at, training)))
+        return self.tag, outcomes
+
+    def _run(self, fold: Fold, history: Panel) -> Outcome:
+        failures: list[str] = []
+        forecaster: Forecaster | None = None
+        made = None
+        with _noting_failure(failures, self.panel, fold.fitted_at):
+            forecaster = (
+                pickle.loads(fold.fit) if fold.fit else fold.model.fit(history, fold.horizon)
+            )
+            made = forecaster.backtest(self.panel, fold.origins, fold.horizon)
+        each = [made.values[:, place] if made else None for place in range(len(fold.origins))]
+        # An origin at which the model fails must not take the others with it.
+        for place, origin in enumerate(fold.origins if forecaster and not made else ()):
+            with _noting_failure(failures, self.panel, origin):
+                assert forecaster
+                each[place] = forecaster.backtest(self.panel, origin[None], fold.horizon).values[
+                    :, 0
+                ]
+        context = fold.model.windows(self.panel.frequency).context
+        values, fallbacks = zip(
+            *(
+                guarded(
+                    forecast,
+                    self.panel.window(origin, context),
+                    fold.horizon,
+                    is_demand=isinstance(fold.model, HourlyModel),
+                    keep_absurd=not self.guard,
                 )
-                forecasts.append(
-                    OriginForecast(day, self.panel.ids, values[rows], [reasons[r] for r in rows])
-                )
-        new_fit = pickle.dumps(forecaster) if self.cache_file and forecaster is not None else None
-        return _Outcome(forecasts, failures, new_fit, self.cache_file)
+                for forecast, origin in zip(each, fold.origins, strict=True)
+            ),
+            strict=True,
+        )
+        residuals = self._residuals(history, made) if self.residuals else None
+        return Outcome(
+            replace(fold, fit=None),
+            Forecasts(np.stack(values, axis=1), residuals, made.spread if made else None),
+            np.stack(fallbacks, axis=1),
+            failures,
+            pickle.dumps(forecaster) if fold.cache_file and forecaster else None,
+        )
+
+    def _residuals(self, history: Panel, made: Forecasts | None) -> Floats:
+        """The naive forecast's stand in where a model has none. NaN before the history."""
+        first = np.array([history.stop - self.residuals])
+        now, before = (
+            history.following(history.values, first - lag, self.residuals)[:, 0]
+            for lag in (0, history.frequency.per_day)
+        )
+        residuals = now - before
+        if made and made.residuals is not None:
+            own = made.residuals[:, -self.residuals :]
+            own = np.pad(own, ((0, 0), (self.residuals - own.shape[1], 0)), constant_values=np.nan)
+            residuals = np.where(np.isnan(own).all(axis=1, keepdims=True), residuals, own)
+        return residuals
+
+
+@dataclass(frozen=True)
+class OriginForecast:
+    """(series, horizon) values, for the panel's `rows` that existed just before the origin."""
+
+    origin: int
+    rows: Ints
+    values: Floats
+    fallbacks: Ints
 
 
 def rolling_forecasts(
     model: Model,
     panel: Panel,
-    days: Iterable[date],
+    origins: Iterable[int],
     horizon: int,
     cache: Path | None = None,
     workers: int | str = 1,
     guard: bool = True,
 ) -> Iterator[OriginForecast]:
-    """One forecast for each day, in no fixed order. The panel lists parents before children.
+    """One forecast for each origin, in no fixed order, refitting when the model's calendar says.
 
-    Days that share a fit form one task. `workers` is a number of processes to run the tasks, or
-    the address of a Dask scheduler. Without `guard`, the naive forecast only replaces one that has
-    no finite value to show.
+    `workers` is a number of processes, or the address of a Dask scheduler. Without `guard`, the
+    naive forecast only replaces one that has no finite value to show.
     """
-    sharing: defaultdict[tuple[date, tuple[Series, ...]], list[date]] = defaultdict(list)
-    for day in sorted(days):
-        exists = ~np.isnan(panel.window(day, 1).values[:, 0, -1])
-        members = tuple(panel.series[row] for row in np.flatnonzero(exists))
-        fitted_on = refit_day(model, day, partial(_days_held, panel, model.training_days))
-        sharing[fitted_on, members].append(day)
-    if not sharing:
-        return
-    if len(sharing) == 1 and isinstance(workers, int):
+    sharing: defaultdict[tuple[int, bytes], list[int]] = defaultdict(list)
+    for origin in sorted(origins):
+        exists = ~np.isnan(panel.values[:, origin - 1 - panel.start])
+        sharing[refit_origin(model, panel, origin), exists.tobytes()].append(origin)
+    if len(sharing) <= 1 and isinstance(workers, int):
         workers = 1
+    served_rows: list[tuple[Ints, Ints]] = []
 
-    def tasks() -> Iterator[_Task]:
-        for (fitted_on, members), served in sharing.items():
-            read = _days_read(model, panel, served).select(members)
-            task = _Task(model, read, fitted_on, served, horizon, guard)
-            yield task.using(cache) if cache else task
+    def tasks() -> Iterator[Task]:
+        for tag, ((fitted_at, exists), served) in enumerate(sharing.items()):
+            length = served[-1] - first_step_read(model, panel.frequency, served[0])
+            rows = np.flatnonzero(np.frombuffer(exists, bool))
+            members = panel.hierarchy.select(rows)
+            kept, places = distinct_series(members)
+            served_rows.append((rows, places))
+            read = panel.window(served[-1], length, horizon).select(rows[kept])
+            task = Task(read, tag, [Fold(model, fitted_at, np.array(served), horizon)], guard)
+            yield _using_cache(task, cache) if cache else task
 
-    for outcome in completed(tasks(), workers):
-        if outcome.cache_file and outcome.new_fit:
-            fit_cache.save(outcome.cache_file, outcome.new_fit)
+    for tag, (outcome,) in completed(tasks(), workers) if sharing else ():
+        fold = outcome.fold
+        if fold.cache_file and outcome.new_fit:
+            fit_cache.save(fold.cache_file, outcome.new_fit)
         for failure in outcome.failures:
             logger.warning(failure)
-        yield from outcome.forecasts
+        rows, same = served_rows[tag]
+        for place, origin in enumerate(fold.origins.tolist()):
+            values, fallbacks = (
+                outcome.forecasts.values[same, place],
+                outcome.fallbacks[same, place],
+            )
+            yield OriginForecast(origin, rows, values, fallbacks)
 
 
-def _days_held(panel: Panel, length: int, last_day: date) -> int:
-    if last_day < panel.first_day:
-        return 0
-    return int((~np.isnan(panel.window(last_day, length).values[0]).any(axis=1)).sum())
+def refit_origin(model: Model, panel: Panel, origin: int) -> int:
+    """Where the fit that serves an origin is made: as early as the history allows."""
+    training = model.windows(panel.frequency).training
+    for refit in model.refits(panel.frequency, origin):
+        held = np.isfinite(panel.window(refit.origin, training).values[0]).sum()
+        if held >= min(refit.least_steps, training):
+            return refit.origin
+    return origin
 
 
-def _days_read(model: Model, panel: Panel, served: list[date]) -> Panel:
-    return panel.window(served[-1], (served[-1] - first_day_read(model, served[0])).days + 1)
+def distinct_series(hierarchy: Hierarchy) -> tuple[Ints, Ints]:
+    """The rows to fit, and each series' place among them. A total of one series is that series,
+    but the top stays."""
+    twins = hierarchy.twins.copy()
+    twins[0] = 0
+    return np.unique(twins, return_inverse=True)
+
+
+def blend(recipe: Recipe, levels: Mapping[str, Ints], made: Mapping[str, Floats]) -> Floats:
+    """A candidate's array, from its models' arrays, whose first axis is the series."""
+    blended = np.empty_like(next(iter(made.values())))
+    for level, rows in levels.items():
+        blended[rows] = sum(made[model][rows] for model in recipe[level]) / len(recipe[level])
+    return blended
+
+
+def _using_cache(task: Task, folder: Path) -> Task:
+    """With the cached fit in place of the training steps, or else the file to keep it in."""
+    (fold,) = task.folds
+    training, context = fold.model.windows(task.panel.frequency)
+    history = task.panel.window(fold.fitted_at, training)
+    file = fit_cache.entry(folder, fold.model, history, fold.horizon)
+    if fit := fit_cache.load(file):
+        first, last = fold.origins[[0, -1]].tolist()
+        read = task.panel.window(last, last - first + context, fold.horizon)
+        return replace(task, panel=read, folds=[replace(fold, fit=fit)])
+    return replace(task, folds=[replace(fold, cache_file=file)])
 
 
 @contextmanager
-def _noting_failure(failures: list[str], day: date) -> Iterator[None]:
+def _noting_failure(failures: list[str], panel: Panel, origin: int) -> Iterator[None]:
     """Failures travel with the result, because a worker's log does not reach the run's."""
     try:
         yield
     except (HtsError, OSError, MemoryError):
         raise
     except Exception as error:
-        failures.append(f"A model failed on {day}, so the naive forecast stands in: {error!r}")
-
-
-def without_duplicates(panel: Panel) -> tuple[Panel, list[int]]:
-    """Leave out each middle node that has one child. Also gives every series' row in the result."""
-    children = Counter(series.parent for series in panel.series)
-    stand_in = {series.id: series.id for series in panel.series}
-    lifted: dict[str | None, str | None] = {}
-    kept = []
-    for series in panel.series:
-        series = replace(series, parent=lifted.get(series.parent, series.parent))
-        if series.parent is not None and children[series.id] == 1:
-            lifted[series.id] = series.parent
-        else:
-            kept.append(series)
-    for series in reversed(panel.series):
-        if series.parent in lifted:
-            stand_in[str(series.parent)] = stand_in[series.id]
-    distinct = panel.select(kept)
-    return distinct, [distinct.ids.index(stand_in[series_id]) for series_id in panel.ids]
+        last = panel.frequency.stamps([origin - 1])[0]
+        failures.append(
+            f"A model failed on the data to {last}, so the naive forecast stands in: {error!r}"
+        )

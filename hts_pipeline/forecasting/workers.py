@@ -2,16 +2,18 @@
 
 import os
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from importlib.util import find_spec
 from threading import Thread
 from typing import TypeVar
 
-from joblib import Parallel, delayed
-
 from hts_pipeline.errors import InputError
 
 T = TypeVar("T")
+
+# A worker process spends a second or more on imports, so less work than this stays at home.
+_WORTH_WORKERS_SECONDS = 5.0
+_TRIAL_SECONDS = 0.5
 
 
 def completed(tasks: Iterable[Callable[[], T]], workers: int | str) -> Iterator[T]:
@@ -20,6 +22,8 @@ def completed(tasks: Iterable[Callable[[], T]], workers: int | str) -> Iterator[
     `workers` is a number of local processes, or the address of a Dask scheduler.
     """
     if isinstance(workers, int):
+        from joblib import Parallel, delayed  # Small jobs never come here, and start sooner.
+
         parallel = Parallel(
             workers,
             return_as="generator_unordered",
@@ -34,6 +38,20 @@ def completed(tasks: Iterable[Callable[[], T]], workers: int | str) -> Iterator[
     from hts_pipeline.forecasting.cluster import completed_on_cluster
 
     return completed_on_cluster(tasks, workers)
+
+
+def completed_where_quickest(tasks: Sequence[Callable[[], T]], workers: int | None) -> Iterator[T]:
+    """Start in this process, and hand the rest to workers once it is clear that they pay."""
+    # The first task pays for its imports, so it is not timed.
+    yield tasks[0]()
+    started = time.perf_counter()
+    for done, task in enumerate(tasks[1:], start=1):
+        yield task()
+        spent, left = time.perf_counter() - started, len(tasks) - 1 - done
+        pays = spent > _TRIAL_SECONDS and spent / done * left > _WORTH_WORKERS_SECONDS
+        if pays and min(workers or left, left) > 1:
+            yield from completed(tasks[done + 1 :], workers or -1)
+            return
 
 
 def _exit_with(parent: int) -> None:

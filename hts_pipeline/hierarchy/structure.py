@@ -90,6 +90,19 @@ class Hierarchy:
             uppers[self.magnitudes @ known == 0] = np.nan
         return np.concatenate([uppers, flat]).reshape(self.n_nodes, *values.shape[1:])
 
+    def select(self, rows: Ints) -> "Hierarchy":
+        """Those nodes alone, in rising order. Each total keeps the leaves that are among them."""
+        if len(rows) == self.n_nodes:
+            return self
+        uppers, leaves = rows[rows < self.n_uppers], rows[rows >= self.n_uppers] - self.n_uppers
+        levels = {name: np.flatnonzero(np.isin(rows, own)) for name, own in self.levels.items()}
+        return Hierarchy(
+            tuple(self.ids[row] for row in rows),
+            self.aggregation[uppers][:, leaves],
+            levels,
+            None if self.keys is None else self.keys[rows],
+        )
+
     def gaps(self, values: Floats) -> Floats:
         """(uppers, ...): each upper minus the sum of its leaves."""
         return values[: self.n_uppers] - self.aggregate(values[self.n_uppers :])[: self.n_uppers]

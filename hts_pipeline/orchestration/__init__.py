@@ -1,1 +1,1 @@
-"""The Dagster objects: thin wrappers around `stages`, and the only code that imports Dagster."""
+"""The Dagster objects around the pipeline, and the only code that imports Dagster."""

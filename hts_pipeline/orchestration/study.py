@@ -3,6 +3,7 @@
 import shutil
 from typing import Any
 
+from hts_pipeline.errors import InputError
 from hts_pipeline.home import Home
 from hts_pipeline.settings import load_settings, remember
 
@@ -31,6 +32,8 @@ def prepare(parent: Home, **overrides: Any) -> Home:
     """The study's home, ready to be launched with these overrides, which are checked first."""
     settings, home = load_settings(parent), parent.study
     load_settings(parent, **overrides)
+    if settings.dataset:
+        raise InputError("The study is of EIA's data. For your own, backfill with --methods.")
     values = PRESET | settings.model_dump(include=_INHERITED)
     with home.locked():
         # Like any home, it remembers the source from which its tables came.

@@ -6,11 +6,12 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 _USER_AND_PASSWORD = re.compile(r"(?<=://)[^/\s]*@")
+_SECRET_OPTION = re.compile(r"(?i)([?&][\w-]*(?:password|pwd|secret|token|odbc_connect)[\w-]*=)[^&\s]*")
 _HTTP_LOGGERS = ("httpx", "httpcore.connection", "httpcore.http11", "httpcore.proxy")
 
 
 def without_passwords(text: str) -> str:
-    return _USER_AND_PASSWORD.sub("***@", text)
+    return _SECRET_OPTION.sub(r"\1***", _USER_AND_PASSWORD.sub("***@", text))
 
 
 @contextmanager

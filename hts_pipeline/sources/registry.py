@@ -1,4 +1,4 @@
-"""The sources of demand by name. Each is imported only when it is used."""
+"""What a source offers, and the sources of demand by name. Each is imported only when it is used."""
 
 from collections.abc import Collection
 from datetime import date
@@ -10,11 +10,11 @@ if TYPE_CHECKING:
     import polars as pl
 
 EIA = "eia"
-# Each is called with the cache's folder and the `api_url` setting, and returns a `DemandSource`.
+# Each is called with the cache's folder and the `api_url` setting, and returns a `Source`.
 SOURCES = {EIA: "eia:open_eia"}
 
 
-class DemandSource(Protocol):
+class Source(Protocol):
     """One look at a source. A new object sees what was published since."""
 
     @property
@@ -25,8 +25,7 @@ class DemandSource(Protocol):
     def read(self, days: Collection[date]) -> "pl.DataFrame":
         """The rows of those of `days` that are published; the other days are left out.
 
-        Columns are `series_id`, `hour_ending`, `reported_mw`, `operator_forecast_mw` and
-        `from_api`, sorted by the first two.
+        The columns are those of the dataset's raw table.
         """
         ...
 
@@ -35,7 +34,7 @@ class DemandSource(Protocol):
         ...
 
 
-def open_source(source: str, cache: Path, api_url: str) -> DemandSource:
+def open_source(source: str, cache: Path, api_url: str) -> Source:
     """Anything but a name is a folder of EIA's files, or their base URL."""
     if source in SOURCES:
         return resolve_name(f"{__package__}.{SOURCES[source]}")(cache, api_url)

@@ -11,15 +11,11 @@ import polars as pl
 
 from hts_pipeline.days import DAY, DayRange
 from hts_pipeline.errors import HtsError, InputError
-from hts_pipeline.warehouse.store import Store
+from hts_pipeline.pipeline.dataset import Dataset
+from hts_pipeline.quantiles import QUANTILES
 from hts_pipeline.warehouse.table import Table
-from hts_pipeline.warehouse.tables import (
-    HIERARCHY_NODES,
-    PUBLISHED_DAILY,
-    PUBLISHED_FORECASTS,
-    QUANTILES,
-)
 
+CHOICE = ("model", "method", "selection_reason")
 PEAK_SUMMARY = (
     "series_id",
     "local_day",
@@ -46,8 +42,8 @@ _USUAL_NAMES = {
 }
 
 
-def newest_origin_day(store: Store, until: date | None = None) -> date:
-    if newest := store.newest_day(PUBLISHED_FORECASTS, until or date.max):
+def newest_origin_day(dataset: Dataset, until: date | None = None) -> date:
+    if newest := dataset.store.newest_day(dataset.tables.published, until or date.max):
         return newest
     if until is not None:
         raise InputError(f"This home has no forecast from {until} or before. See `hts status`.")
@@ -57,20 +53,27 @@ def newest_origin_day(store: Store, until: date | None = None) -> date:
     )
 
 
-def find_series(store: Store, asked: str) -> dict[str, Any]:
-    """The row of `hierarchy_nodes` with that code or name, or the only one with it in its name."""
-    nodes = {row["series_id"]: row for row in store.scan(HIERARCHY_NODES).collect().to_dicts()}
-    wanted = " ".join(asked.upper().split())
-    names = {row["name"].upper(): code for code, row in nodes.items()}
-    known = names | _USUAL_NAMES | {code: code for code in nodes}
-    known = {name: code for name, code in known.items() if code in nodes}
-    if wanted in known:
-        return nodes[known[wanted]]
-    words = re.compile(rf"\b{re.escape(wanted)}\b")
-    partial = [code for name, code in names.items() if wanted and words.search(name)]
-    if len(partial) == 1:
-        return nodes[partial[0]]
-    near = partial or [known[name] for name in get_close_matches(wanted, known)]
+def find_series(dataset: Dataset, asked: str) -> dict[str, Any]:
+    """The row of `hierarchy_nodes` with that id or name, or the only one with it in its name."""
+    rows = dataset.store.scan(dataset.tables.nodes).collect().to_dicts()
+    nodes, wanted = {row["series_id"]: row for row in rows}, _plain(asked)
+    if asked in nodes:
+        return nodes[asked]
+    names = [(_plain(row["name"]), code) for code, row in nodes.items()]
+    known = [(_plain(code), code) for code in nodes]
+    known += [(name, code) for name, code in _USUAL_NAMES.items() if code in nodes]
+    words = re.compile(rf"(?<!\w){re.escape(wanted)}(?!\w)")
+    near = (
+        [code for name, code in known if name == wanted]
+        or [code for name, code in names if name == wanted]
+        or [code for name, code in names if wanted and words.search(name)]
+    )
+    # A name means the series of that name, not one of the parts whose names go on from it.
+    ending = [code for code in near if _plain(nodes[code]["name"]).endswith(f"/{wanted}")]
+    if len(near) == 1 or len(ending) == 1:
+        return nodes[(ending or near)[0]]
+    codes = dict(names + known)
+    near = near or [codes[name] for name in get_close_matches(wanted, codes)]
     options = " or ".join(f"{code} ({nodes[code]['name']})" for code in sorted(set(near))[:4])
     raise InputError(
         f"Unknown series {asked!r}.{f' Did you mean {options}?' if near else ''} "
@@ -78,26 +81,28 @@ def find_series(store: Store, asked: str) -> dict[str, Any]:
     )
 
 
-def hourly_forecast(store: Store, node: Mapping[str, Any], day: date) -> pl.DataFrame:
+def _plain(name: str) -> str:
+    return "/".join(" ".join(part.split()) for part in name.upper().split("/"))
+
+
+def series_forecast(dataset: Dataset, node: Mapping[str, Any], day: date) -> pl.DataFrame:
     """One series' rows from the origin at the end of `day`."""
-    code = node["series_id"]
-    rows = _of_day(store, PUBLISHED_FORECASTS, day).filter(series_id=code)
+    code, names = node["series_id"], dataset.tables.names
+    rows = _of_day(dataset, dataset.tables.published, day).filter(series_id=code)
     if rows.is_empty():
         raise InputError(f"{code} has no forecast from the end of {day}: it was not a member then.")
-    return rows.sort("hour_ending").select(
-        pl.col("hour_ending").dt.convert_time_zone(node["time_zone"]).alias("hour_ending_local"),
-        "forecast_mw",
-        *(f"{name}_mw" for name in QUANTILES),
-        "model",
-        "method",
-        "selection_reason",
-        "weather",
-    )
+    time = pl.col(names.time)
+    if dataset.is_demand:
+        time = time.dt.convert_time_zone(node["time_zone"]).name.suffix("_local")
+    elif zone := dataset.partitions.frequency.time_zone:
+        time = time.dt.convert_time_zone(zone)
+    values = map(names.in_unit, ["forecast", *QUANTILES])
+    return rows.sort(names.time).select(time, *values, *CHOICE, names.label)
 
 
-def daily_forecast(store: Store, node: Mapping[str, Any], day: date) -> pl.DataFrame:
+def daily_forecast(dataset: Dataset, node: Mapping[str, Any], day: date) -> pl.DataFrame:
     """One series' whole local days from the origin at the end of `day`."""
-    rows = _of_day(store, PUBLISHED_DAILY, day).filter(series_id=node["series_id"])
+    rows = _of_day(dataset, dataset.tables.daily, day).filter(series_id=node["series_id"])
     if rows.is_empty():
         raise InputError("This forecast covers no whole local day. Tomorrow needs a horizon of 56.")
     rows = rows.sort("local_day").with_columns(time_zone=pl.lit(node["time_zone"]))
@@ -114,13 +119,13 @@ def daily_forecast(store: Store, node: Mapping[str, Any], day: date) -> pl.DataF
     )
 
 
-def tomorrows_peaks(store: Store, day: date) -> pl.DataFrame:
+def tomorrows_peaks(dataset: Dataset, day: date) -> pl.DataFrame:
     """National and regional peaks. EIA publishes `day` the day after, so tomorrow is `day` + 2."""
     rows = (
-        store.scan(HIERARCHY_NODES)
+        dataset.store.scan(dataset.tables.nodes)
         .collect()
         .filter(pl.col("level") != "authority")
-        .join(_of_day(store, PUBLISHED_DAILY, day), on="series_id", maintain_order="left")
+        .join(_of_day(dataset, dataset.tables.daily, day), on="series_id", maintain_order="left")
         .filter(pl.col("local_day") == day + 2 * DAY)
     )
     return rows.with_columns(local_peak_hours(rows)).select(PEAK_SUMMARY)
@@ -135,5 +140,7 @@ def local_peak_hours(rows: pl.DataFrame) -> pl.Series:
     return pl.Series("hour_ending", hours, pl.String)
 
 
-def _of_day(store: Store, table: Table, day: date) -> pl.DataFrame:
-    return store.scan(table, DayRange(day, day)).collect()
+def _of_day(dataset: Dataset, table: Table | None, day: date) -> pl.DataFrame:
+    if table is None:
+        raise InputError("Daily peaks are for EIA's hourly demand. For your own, use `hts sql`.")
+    return dataset.store.scan(table, DayRange(day, day)).collect()

@@ -1,38 +1,36 @@
 """What a home holds, how fresh it is, and what is amiss."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from datetime import date
 from itertools import pairwise
 
 import polars as pl
 
-from hts_pipeline.days import DayRange, describe
-from hts_pipeline.home import Home
-from hts_pipeline.settings import Settings
+from hts_pipeline.days import DayRange
+from hts_pipeline.pipeline.consistency import out_of_step, under_other_settings
+from hts_pipeline.pipeline.dataset import Dataset
+from hts_pipeline.pipeline.freshness import Freshness
+from hts_pipeline.pipeline.notes import Alerts, LastRun
 from hts_pipeline.sources.redaction import without_passwords
-from hts_pipeline.stages.integrity.consistency import out_of_step, under_other_settings
-from hts_pipeline.stages.unattended.freshness import Freshness
-from hts_pipeline.stages.unattended.notes import Alerts, LastRun
-from hts_pipeline.warehouse.store import Store
-from hts_pipeline.warehouse.tables import (
-    BASE_FORECASTS,
-    DEMAND_CLEAN,
-    DEMAND_RAW,
-    FORECAST_METRICS,
-    PUBLISHED_FORECASTS,
-)
 
-_TROUBLE_DAYS = 7
+_TROUBLE_PARTITIONS = 7
 _TROUBLE_SHARE = 0.1
+_MOST_NAMED = 12
 
 
-def status_lines(home: Home, settings: Settings, store: Store) -> Iterator[tuple[str, str]]:
-    source = without_passwords(settings.source)
+def status_lines(dataset: Dataset) -> Iterator[tuple[str, str]]:
+    home, source = dataset.home, without_passwords(dataset.settings.source)
+
+    def described(problems: Iterable[tuple[str, set[date], str]]) -> list[str]:
+        describe = dataset.partitions.describe
+        return [f"{problem}: {describe(days)} ({remedy})" for problem, days, remedy in problems]
+
     yield "home", str(home.folder)
-    yield "source", f"{source} (simulated)" if settings.simulated else source
-    yield from _holdings(store)
-    yield "tables", "; ".join([*_lags(store), *map(str, out_of_step(home))]) or "in step"
-    if others := under_other_settings(home, settings):
-        yield "settings", str(others)
+    yield "source", f"{source} (simulated)" if dataset.settings.simulated else source
+    yield from _holdings(dataset)
+    yield "tables", "; ".join([*_lags(dataset), *described(out_of_step(dataset))]) or "in step"
+    for others in described(under_other_settings(dataset)):
+        yield "settings", others
     for alert in (Alerts.read(home) or Alerts()).open.values():
         yield "open alert" if alert.is_announced else "open alert, not posted", alert.text
     if run := LastRun.read(home):
@@ -41,41 +39,48 @@ def status_lines(home: Home, settings: Settings, store: Store) -> Iterator[tuple
         yield "last run", "none noted"
 
 
-def _holdings(store: Store) -> Iterator[tuple[str, str]]:
-    for table in (DEMAND_RAW, DEMAND_CLEAN, PUBLISHED_FORECASTS, FORECAST_METRICS):
+def _holdings(dataset: Dataset) -> Iterator[tuple[str, str]]:
+    store, tables, partitions = dataset.store, dataset.tables, dataset.partitions
+    for table in (tables.raw, tables.clean, tables.published, tables.metrics):
         if not (days := store.keys(table).keys()):
             yield table.name, "empty"
             continue
         span = DayRange.spanning(days)
-        gaps = describe(set(span) - days)
-        yield table.name, f"{len(days):,} days, {span}; {f'gaps: {gaps}' if gaps else 'no gaps'}"
-    if published := store.keys(PUBLISHED_FORECASTS):
-        yield "freshness", str(Freshness(max(published)))
-    if cleaned := store.keys(DEMAND_CLEAN):
-        week = DayRange(max(cleaned), max(cleaned)).with_lookback(_TROUBLE_DAYS - 1)
-        yield "series in trouble", "; ".join(troubles(store, week)) or f"none in {week}"
+        gaps = partitions.describe(set(partitions.days(span)) - days)
+        held = f"{len(days):,} {partitions.noun}s, {span}"
+        yield table.name, f"{held}; {f'gaps: {gaps}' if gaps else 'no gaps'}"
+    if published := store.keys(tables.published):
+        yield "freshness", str(Freshness(dataset, max(published)))
+    if cleaned := store.keys(tables.clean):
+        recent = partitions.back(max(cleaned), _TROUBLE_PARTITIONS - 1)
+        yield "series in trouble", "; ".join(troubles(dataset, recent)) or f"none in {recent}"
 
 
-def _lags(store: Store) -> Iterator[str]:
+def _lags(dataset: Dataset) -> Iterator[str]:
     """The tables that end before the one that feeds them, as after a run of a few assets."""
-    chain = (DEMAND_RAW, DEMAND_CLEAN, BASE_FORECASTS, PUBLISHED_FORECASTS, FORECAST_METRICS)
-    ends = [(table.name, max(store.keys(table), default=None)) for table in chain]
+    tables = dataset.tables
+    chain = (tables.raw, tables.clean, tables.base, tables.published, tables.metrics)
+    ends = [(table.name, max(dataset.store.keys(table), default=None)) for table in chain]
     for (upstream, ahead), (name, end) in pairwise(ends):
         if ahead and end and end < ahead:
             yield f"{name} ends on {end}, behind {upstream} on {ahead}"
 
 
-def troubles(store: Store, days: DayRange) -> Iterator[str]:
+def troubles(dataset: Dataset, days: DayRange) -> Iterator[str]:
     imputed = (
-        store.scan(DEMAND_CLEAN, days)
+        dataset.store.scan(dataset.tables.clean, days)
         .group_by("series_id")
-        .agg(share=pl.col("is_imputed").mean(), why=pl.col("reason").drop_nulls().mode().min())
+        .agg(share=pl.col("is_imputed").mean(), why=pl.col("reason").filter("is_imputed").mode().min())
         .filter(pl.col("share") > _TROUBLE_SHARE)
         .sort("share", "series_id", descending=[True, False])
+        .collect()
     )
-    for series, share, why in imputed.collect().iter_rows():
+    for series, share, why in imputed.head(_MOST_NAMED).iter_rows():
         yield f"{series} {share:.0%} imputed (mostly {why})"
-    failed = store.scan(BASE_FORECASTS, days).drop_nulls("fallback")
+    if imputed.height > _MOST_NAMED:
+        yield f"{imputed.height - _MOST_NAMED:,} more series over {_TROUBLE_SHARE:.0%} imputed"
+    failed = dataset.store.scan(dataset.tables.base, days).drop_nulls("fallback")
     by_model = failed.group_by("model").agg(pl.col("series_id").unique().sort()).sort("model")
-    for model, series_ids in by_model.collect().iter_rows():
-        yield f"{model} fell back to the naive forecast for {', '.join(series_ids)}"
+    for model, ids in by_model.collect().iter_rows():
+        more = f" and {len(ids) - _MOST_NAMED:,} more" if len(ids) > _MOST_NAMED else ""
+        yield f"{model} fell back to the naive forecast for {', '.join(ids[:_MOST_NAMED])}{more}"

@@ -5,10 +5,8 @@ import polars as pl
 
 from hts_pipeline.days import DayRange
 from hts_pipeline.evaluation import significance
-from hts_pipeline.grid.regions import LEVELS
-from hts_pipeline.summaries.scores import by_level, on_every_day, over_hours, relative
-from hts_pipeline.warehouse.store import Store
-from hts_pipeline.warehouse.tables import BASE_FORECASTS, FORECAST_METRICS
+from hts_pipeline.pipeline.dataset import Dataset
+from hts_pipeline.summaries.scores import by_level, on_every_day, read_scores, over_steps, relative
 
 BASE = "base"
 _KEY = ["level", "model", "method"]
@@ -22,34 +20,34 @@ _TESTS = {
 
 
 def comparison(
-    store: Store, days: DayRange, lead_day: int = 1, within_model: bool = False
+    dataset: Dataset, days: DayRange, lead: int = 1, within_model: bool = False
 ) -> pl.DataFrame:
     """One row per level, model and method that was scored on every day, lowest MASE first.
 
     A model's methods are ranked among themselves if `within_model`, and else with all others.
 
     Columns:
-        mae, rmse, mase, relative_mae, hours: Each series' score, averaged over the level.
+        mae, rmse, mase, relative_mae, steps: Each series' score, averaged over the level.
         worst_mase: Of any one series on any one day.
         rank, critical_difference, among_best: From ranking each day's MASE of the level. The last
             two are null with too few days, or nothing to compare.
         vs_base: The change in MASE from the model's unreconciled forecast; -0.02 is 2% better.
         p_base, p_naive: Diebold-Mariano against that forecast and against seasonal naive, with
             Holm's adjustment over the model's methods.
-        weather: `perfect_foresight` if any of the forecasts had it, and else null.
+        label: The caveat, such as `perfect_foresight`, if any of the forecasts had it.
     """
-    rows = on_every_day(store.scan(FORECAST_METRICS, days).filter(pl.col("lead_day") == lead_day))
+    rows = on_every_day(read_scores(dataset, days).filter(lead=lead))
     scores = by_level(
         rows,
         ["model", "method"],
-        mae=over_hours("mae"),
-        rmse=((pl.col("rmse") ** 2 * pl.col("hours")).sum() / pl.col("hours").sum()).sqrt(),
-        mase=over_hours("mase"),
+        mae=over_steps("mae"),
+        rmse=((pl.col("rmse") ** 2 * pl.col("steps")).sum() / pl.col("steps").sum()).sqrt(),
+        mase=over_steps("mase"),
         relative_mae=relative(),
     )
     extremes = rows.group_by(_KEY).agg(
         worst_mase=pl.col("mase").max(),
-        weather=pl.col("weather").filter(pl.col("weather") == "perfect_foresight").first(),
+        label=pl.col("label").filter(pl.col("label") == dataset.tables.names.labels[-1]).first(),
     )
     families = _daily_losses(rows).partition_by("level", *["model"] * within_model)
     no_tests = pl.DataFrame(schema=dict.fromkeys(_KEY, pl.String) | _TESTS)
@@ -62,7 +60,7 @@ def comparison(
         .join(tests.lazy(), on=_KEY, how="left")
         .with_columns(vs_base=pl.when(pl.col("method") != BASE).then(change))
         .sort(
-            pl.col("level").cast(pl.Enum(LEVELS)),
+            pl.col("level").cast(pl.Enum(dataset.levels)),
             *["model"] * within_model,
             pl.col("mase").round_sig_figs(7),
             "model",
@@ -73,28 +71,27 @@ def comparison(
             *_KEY,
             *("mae", "rmse", "mase", "relative_mae", "worst_mase"),
             *("rank", "critical_difference", "among_best"),
-            *("vs_base", "p_base", "p_naive", "hours", "weather"),
+            *("vs_base", "p_base", "p_naive", "steps", "label"),
         )
         .fill_nan(None)
         .collect()
     )
 
 
-def study_table(store: Store, days: DayRange) -> pl.DataFrame:
+def study_table(dataset: Dataset, days: DayRange) -> pl.DataFrame:
     """Each model's methods compared, on every lead day that was scored."""
-    furthest = store.scan(FORECAST_METRICS, days).select(pl.col("lead_day").max()).collect().item()
-    return pl.concat(
-        comparison(store, days, lead_day, within_model=True).insert_column(
-            0, pl.lit(lead_day).alias("lead_day")
-        )
-        for lead_day in range(1, (furthest or 1) + 1)
+    furthest = read_scores(dataset, days).select(pl.col("lead").max()).collect().item()
+    rows = pl.concat(
+        comparison(dataset, days, lead, within_model=True).insert_column(0, pl.lit(lead).alias("lead"))
+        for lead in range(1, (furthest or 1) + 1)
     )
+    return rows.rename({name: getattr(dataset.tables.names, name) for name in ("lead", "steps", "label")})
 
 
-def failures(store: Store, days: DayRange) -> pl.DataFrame:
+def failures(dataset: Dataset, days: DayRange) -> pl.DataFrame:
     """How many forecasts of one series from one origin each model lost, for each reason."""
     return (
-        store.scan(BASE_FORECASTS, days)
+        dataset.store.scan(dataset.tables.base, days)
         .drop_nulls("fallback")
         .group_by("model", "fallback")
         .agg(forecasts=pl.struct("origin", "series_id").n_unique())
@@ -110,11 +107,11 @@ def _daily_losses(rows: pl.LazyFrame) -> pl.DataFrame:
     return (
         rows.drop_nulls("mase")
         .with_columns(naive_mase=naive_mase.fill_nan(None))
-        .group_by(*_KEY, "day")
-        .agg(loss=over_hours("mase"), naive=over_hours("naive_mase").fill_nan(0))
-        .filter(pl.len().over("level", "day") == variants.n_unique().over("level"))
+        .group_by(*_KEY, "period")
+        .agg(loss=over_steps("mase"), naive=over_steps("naive_mase").fill_nan(0))
+        .filter(pl.len().over("level", "period") == variants.n_unique().over("level"))
         .group_by(_KEY)
-        .agg(pl.col("loss", "naive").sort_by("day"))
+        .agg(pl.col("loss", "naive").sort_by("period"))
         .collect()
     )
 

@@ -2,6 +2,7 @@
 
 import glob
 import re
+from collections.abc import Iterable
 
 import duckdb
 import polars as pl
@@ -9,23 +10,24 @@ import polars as pl
 from hts_pipeline.errors import InputError
 from hts_pipeline.warehouse.sql import connect
 from hts_pipeline.warehouse.store import Store
-from hts_pipeline.warehouse.tables import TABLES
+from hts_pipeline.warehouse.table import Table
 
 _DATED = re.compile(r"\b(DATE\b|TIMESTAMP)")
 _BEYOND_THE_CALENDAR = r"infinity|\(BC\)|\d{5}-\d\d-\d\d"
 
 
-def query(store: Store, sql: str) -> pl.DataFrame:
+def query(store: Store, tables: Iterable[Table], sql: str) -> pl.DataFrame:
     """The last statement's result. The tables are views, so no statement can change them."""
     with connect() as connection:
-        for table in TABLES:
+        for table in tables:
             files = [glob.escape(file) for file in store.files(table)]
             rows = (
                 connection.read_parquet(files, hive_partitioning=False)
                 if files
                 else connection.from_arrow(pl.DataFrame(schema=table.schema).to_arrow())
             )
-            rows.select(*(column.name for column in table.visible)).create_view(table.name)
+            quoted = (column.name.replace('"', '""') for column in table.visible)
+            rows.project(", ".join(f'"{name}"' for name in quoted)).create_view(table.name)
         try:
             result = connection.sql(sql)
             return pl.DataFrame() if result is None else _as_frame(connection, result)

@@ -1,32 +1,30 @@
 """The Delta tables of one home. Each write is one atomic commit, and readers never block."""
 
-import re
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import date
 from pathlib import Path
 
 import polars as pl
+from rich.text import Text
 from deltalake import DeltaTable, write_deltalake
 from deltalake.exceptions import DeltaError
 
 from hts_pipeline.days import DayRange, ranges_of
 from hts_pipeline.warehouse import upkeep
-from hts_pipeline.warehouse.layout import MONTH, Files, files_by_month, month_of, newest_commit
+from hts_pipeline.warehouse.upkeep import MONTH, PROPERTIES, Files, files_by_month
 from hts_pipeline.warehouse.table import INPUT_KEY, PARTITION_DAY, Table
 from hts_pipeline.warehouse.version import check_format, stamp_format
 
-_DECORATION = re.compile(r"\x1b\[\d+m|↳")
-_SYSTEM_ERROR = re.compile(r"\w[\w /-]*\(os error \d+\)")
 
 
 @dataclass(frozen=True)
-class _Version:
-    """A table as of one commit: its files by month."""
+class Commit:
+    """The rows written to each of a table's days. A table without days has one key, None."""
 
-    commit: str
-    months: dict[int, Files]
+    table: Table
+    rows: Mapping[date | None, int]
 
 
 class Store:
@@ -36,7 +34,9 @@ class Store:
         check_format(folder)
         self.before_write: Callable[[Table, Collection[date]], None] = lambda table, days: None
         self._folder = folder
-        self._versions: dict[str, _Version] = {}
+        self.commits: list[Commit] = []
+        self._opened: dict[str, DeltaTable] = {}
+        self._months_at: dict[str, tuple[int, dict[int, Files]]] = {}
         # A file never changes, so a month's keys are read once for as long as it has the same ones.
         self._keys: dict[Files, dict[date, int]] = {}
 
@@ -57,7 +57,7 @@ class Store:
         """The last day held up to `until`. Older months than its own are not opened."""
         day = pl.col(PARTITION_DAY)
         for month, files in sorted(self._months(table, None).items(), reverse=True):
-            if month <= month_of(until) and (
+            if month <= _month_of(until) and (
                 newest := _scan(list(files)).select(day.filter(day <= until).max()).collect().item()
             ):
                 return newest
@@ -71,7 +71,7 @@ class Store:
             found = rows.group_by(PARTITION_DAY).agg(pl.col(INPUT_KEY).max()).collect()
             self._keys |= {files: {} for files in unread.values()}
             for day, key in found.sort(PARTITION_DAY).iter_rows():
-                self._keys[unread[month_of(day)]][day] = key
+                self._keys[unread[_month_of(day)]][day] = key
         return {
             day: key
             for files in months.values()
@@ -91,33 +91,39 @@ class Store:
                 mode="overwrite",
                 partition_by=MONTH,
                 predicate=_predicate(ranges_of(days)),
+                configuration=PROPERTIES,
             )
+        counts = dict(rows[PARTITION_DAY].value_counts().iter_rows())
+        self.commits.append(Commit(table, {day: counts.get(day, 0) for day in days}))
 
     def replace_all(self, table: Table, rows: pl.DataFrame) -> None:
         """Replace a table that has no days."""
         with self._writing(table, rows, ()) as checked:
             write_deltalake(self._folder / table.name, checked, mode="overwrite")
+        self.commits.append(Commit(table, {None: rows.height}))
 
     def tidy(self, table: Table) -> None:
         """Keep the table small and quick to open. No row changes, and no reader is disturbed."""
         path = self._folder / table.name
-        if newest_commit(path):
+        if self.files(table):
             with _in_one_line(f"tidy {path}"):
                 upkeep.tidy(path)
 
     def _months(self, table: Table, days: DayRange | None) -> dict[int, Files]:
         path = self._folder / table.name
-        if not (commit := newest_commit(path)):
-            return {}
-        version = self._versions.get(table.name)
-        if version is None or version.commit != commit:
-            with _in_one_line(f"read {path}"):
-                version = _Version(commit, files_by_month(DeltaTable(path)))
-            self._versions[table.name] = version
+        with _in_one_line(f"read {path}"):
+            if delta := self._opened.get(table.name):
+                delta.update_incremental()
+            elif path.is_dir() and DeltaTable.is_deltatable(str(path)):
+                delta = self._opened[table.name] = DeltaTable(path)
+            else:
+                return {}
+            if self._months_at.get(table.name, (None,))[0] != delta.version():
+                self._months_at[table.name] = delta.version(), files_by_month(path, delta)
         return {
             month: files
-            for month, files in version.months.items()
-            if days is None or month_of(days.first) <= month <= month_of(days.last)
+            for month, files in self._months_at[table.name][1].items()
+            if days is None or _month_of(days.first) <= month <= _month_of(days.last)
         }
 
     @contextmanager
@@ -135,6 +141,10 @@ class Store:
             yield rows
 
 
+def _month_of(day: date) -> int:
+    return day.year * 100 + day.month
+
+
 def _scan(files: list[str]) -> pl.LazyFrame:
     return pl.scan_parquet(files, glob=False, hive_partitioning=False)
 
@@ -145,14 +155,13 @@ def _in_one_line(action: str) -> Iterator[None]:
     try:
         yield
     except (DeltaError, OSError) as error:
-        text = _DECORATION.sub("", str(error))
-        cause = found[0] if (found := _SYSTEM_ERROR.search(text)) else " ".join(text.split())
+        cause = " ".join(Text.from_ansi(str(error)).plain.split())
         raise OSError(f"Could not {action}: {cause}") from None
 
 
 def _predicate(ranges: Sequence[DayRange]) -> str:
     return " or ".join(
-        f"({MONTH} >= {month_of(days.first)} and {MONTH} <= {month_of(days.last)} and "
+        f"({MONTH} >= {_month_of(days.first)} and {MONTH} <= {_month_of(days.last)} and "
         f"{PARTITION_DAY} >= '{days.first}' and {PARTITION_DAY} <= '{days.last}')"
         for days in ranges
     )

@@ -42,6 +42,14 @@ class Table:
     def visible(self) -> tuple[Column, ...]:
         return tuple(column for column in self.columns if not column.hidden)
 
+    def column(self, name: str) -> Column:
+        return next(column for column in self.columns if column.name == name)
+
+    def plus(self, *columns: Column) -> "Table":
+        """With more columns, ahead of the store's own."""
+        hidden = (column for column in self.columns if column.hidden)
+        return replace(self, columns=(*self.visible, *columns, *hidden))
+
     @property
     def superseded(self) -> "Table":
         """Where this table's rows are kept when a reissue replaces them."""

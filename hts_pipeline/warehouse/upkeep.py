@@ -2,17 +2,30 @@
 
 from pathlib import Path
 
+import polars as pl
 from deltalake import DeltaTable
 
-from hts_pipeline.warehouse.layout import MONTH, files_by_month, log_entries
-
+MONTH = "partition_month"
+# Opening a table reads its newest checkpoint and every commit since.
+PROPERTIES = {"delta.checkpointInterval": "10"}
 # A replaced file outlives any query that could still be reading it.
 GRACE_HOURS = 24
 # New days and revisions still reach the newest months, so merging those is put off.
 _BUSY_MONTHS = 3
 _MOST_FILES_A_BUSY_MONTH = 8
-# Opening a table reads its newest checkpoint and every commit since.
-_MOST_COMMITS_TO_READ = 10
+
+Files = tuple[str, ...]
+
+
+def files_by_month(table: Path, delta: DeltaTable) -> dict[int, Files]:
+    """Oldest first. A table without days has one month, 0."""
+    added = pl.DataFrame(delta.get_add_actions(flatten=True))
+    month = pl.col(f"partition.{MONTH}") if f"partition.{MONTH}" in added else pl.lit(0)
+    months = added.with_columns(month=month).group_by("month").agg(pl.col("path").sort())
+    return {
+        month: tuple(str(table / file) for file in files)
+        for month, files in months.sort("month").iter_rows()
+    }
 
 
 def tidy(table: Path) -> None:
@@ -21,22 +34,15 @@ def tidy(table: Path) -> None:
     for draft in table.glob("**/*#[0-9]*"):
         draft.unlink()
     delta = DeltaTable(table)
-    if crowded := _crowded_months(delta):
-        delta.optimize.compact([(MONTH, "in", crowded)])
-    delta.vacuum(GRACE_HOURS, dry_run=False, enforce_retention_duration=False, full=True)
-
-    checkpoint = max((int(name[:20]) for name in log_entries(table, ".parquet")), default=0)
-    if delta.version() - checkpoint >= _MOST_COMMITS_TO_READ:
-        # In this order, the entries that a reader may be opening are not among those deleted.
-        delta.cleanup_metadata()
-        delta.create_checkpoint()
-
-
-def _crowded_months(delta: DeltaTable) -> list[str]:
-    months = files_by_month(delta)
+    if not PROPERTIES.items() <= delta.metadata().configuration.items():
+        delta.alter.set_table_properties(PROPERTIES)
+    months = files_by_month(table, delta)
     busy = list(months)[-_BUSY_MONTHS:]
-    return [
+    crowded = [
         str(month)
         for month, files in months.items()
         if len(files) > (_MOST_FILES_A_BUSY_MONTH if month in busy else 1)
     ]
+    if crowded:
+        delta.optimize.compact([(MONTH, "in", crowded)])
+    delta.vacuum(GRACE_HOURS, dry_run=False, enforce_retention_duration=False, full=True)

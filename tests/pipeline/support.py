@@ -12,8 +12,8 @@ from hts_pipeline.days import DayRange, end_of, start_of
 from hts_pipeline.home import Home
 from hts_pipeline.settings import load_settings
 from hts_pipeline.sources.sample import simulate, write_eia_files
-from hts_pipeline.stages.pipeline import STAGES, Pipeline
-from hts_pipeline.stages.run import Run
+from hts_pipeline.pipeline.pipeline import STAGES, Pipeline
+from hts_pipeline.pipeline.run import Run
 from hts_pipeline.warehouse.query import query
 from hts_pipeline.warehouse.store import Store
 from hts_pipeline.warehouse.table import PARTITION_DAY

@@ -10,7 +10,7 @@ from hts_pipeline.days import HOUR
 from hts_pipeline.home import Home
 from hts_pipeline.orchestration.alerting import alerts, webhook
 from hts_pipeline.settings import remember
-from hts_pipeline.stages.unattended.notes import Alerts
+from hts_pipeline.pipeline.notes import Alerts
 from tests.pipeline.daemon import SECRET, StubWebhook
 
 

@@ -9,7 +9,7 @@ import time_machine
 from hts_pipeline.errors import InputError, NotPublishedError
 from hts_pipeline.home import Home
 from hts_pipeline.settings import load_settings
-from hts_pipeline.stages.unattended.catch_up import ranges_due
+from hts_pipeline.pipeline.catch_up import ranges_due
 from hts_pipeline.warehouse.store import Store
 from hts_pipeline.warehouse.tables import FORECAST_METRICS
 from tests.pipeline.support import altered, as_source, build, days, during, few, sql

@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 import pytest
 
-from hts_pipeline.stages.quality.drift import MOST_RATIO, weeks_against_usual
+from hts_pipeline.pipeline.drift import MOST_RATIO, weeks_against_usual
 from tests.pipeline.support import days
 
 SPAN = list(days("2023-01-01", "2023-04-10"))

@@ -11,7 +11,7 @@ from hts_pipeline.errors import InputError, NotPublishedError
 from hts_pipeline.home import Home
 from hts_pipeline.orchestration.launch import launch
 from hts_pipeline.settings import remember
-from hts_pipeline.stages.quality.checks import CHECKS
+from hts_pipeline.pipeline.checks import CHECKS
 from tests.pipeline.conftest import SCORED
 from tests.pipeline.support import (
     altered,

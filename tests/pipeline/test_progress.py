@@ -2,7 +2,7 @@
 
 import pytest
 
-from hts_pipeline.stages.progress import Estimate
+from hts_pipeline.pipeline.progress import Estimate
 
 
 def test_the_time_left_is_right_once_each_kind_is_timed_and_counts_down_between_steps():

@@ -3,7 +3,7 @@
 import pytest
 
 from hts_pipeline.grid.regions import LEVELS
-from hts_pipeline.stages.quality.checks import CHECKS
+from hts_pipeline.pipeline.checks import CHECKS
 from hts_pipeline.summaries.scores import leaderboard
 from tests.pipeline.support import build, days, sql
 

@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from hts_pipeline.stages.quality.checks import CHECKS
+from hts_pipeline.pipeline.checks import CHECKS
 from tests.pipeline.conftest import SCORED
 from tests.pipeline.support import (
     altered,

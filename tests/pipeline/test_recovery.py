@@ -13,11 +13,11 @@ from hts_pipeline.forecasting import fit_cache
 from hts_pipeline.forecasting.ets import Ets
 from hts_pipeline.home import Home
 from hts_pipeline.settings import load_settings
-from hts_pipeline.stages.integrity.consistency import out_of_step, under_other_settings
-from hts_pipeline.stages.integrity.record import live_days
-from hts_pipeline.stages.pipeline import STAGES, Pipeline
-from hts_pipeline.stages.run import Run
-from hts_pipeline.stages.steps import reconcile
+from hts_pipeline.pipeline.consistency import out_of_step, under_other_settings
+from hts_pipeline.pipeline.record import live_days
+from hts_pipeline.pipeline.pipeline import STAGES, Pipeline
+from hts_pipeline.pipeline.run import Run
+from hts_pipeline.pipeline.steps import reconcile
 from hts_pipeline.warehouse import store as storage
 from hts_pipeline.warehouse import tables as t
 from tests.pipeline import support

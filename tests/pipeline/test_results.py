@@ -6,7 +6,7 @@ import pytest
 from polars.testing import assert_frame_equal
 
 from hts_pipeline.reconciliation import METHODS
-from hts_pipeline.stages.quality.checks import CHECKS
+from hts_pipeline.pipeline.checks import CHECKS
 from tests.pipeline.conftest import SCORED
 from tests.pipeline.support import FEW, altered, as_source, build, days, few, sql
 

@@ -28,9 +28,9 @@ from hts_pipeline.orchestration.history.liveness import alive
 from hts_pipeline.orchestration.launch import launch
 from hts_pipeline.settings import remember
 from hts_pipeline.sources import web
-from hts_pipeline.stages.integrity.record import live_days
-from hts_pipeline.stages.steps import score
-from hts_pipeline.stages.unattended.notes import Plan
+from hts_pipeline.pipeline.record import live_days
+from hts_pipeline.pipeline.steps import score
+from hts_pipeline.pipeline.notes import Plan
 from hts_pipeline.warehouse.store import Store
 from tests.deployment.support import eventually
 from tests.pipeline.daemon import SECRET, Daemon, StubWebhook

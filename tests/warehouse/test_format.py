@@ -10,7 +10,7 @@ from hts_pipeline.cli.main import app
 from hts_pipeline.errors import HtsError
 from hts_pipeline.home import Home
 from hts_pipeline.settings import Settings, remember
-from hts_pipeline.stages.choices import settings_key
+from hts_pipeline.pipeline.choices import settings_key
 from hts_pipeline.warehouse.store import Store
 from hts_pipeline.warehouse.tables import TABLES
 from hts_pipeline.warehouse.version import stamp_format

@@ -10,7 +10,7 @@ from deltalake import DeltaTable
 from hts_pipeline.days import DAY, DayRange
 from hts_pipeline.errors import HtsError
 from hts_pipeline.home import Home
-from hts_pipeline.stages.keys import with_day
+from hts_pipeline.pipeline.keys import with_day
 from hts_pipeline.warehouse import upkeep
 from hts_pipeline.warehouse.query import query
 from hts_pipeline.warehouse.store import Store

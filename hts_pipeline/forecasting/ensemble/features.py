@@ -13,7 +13,7 @@ from hts_pipeline.arrays import Ints
 from hts_pipeline.forecasting.ensemble.calendar import COMMON_OCCASIONS
 from hts_pipeline.forecasting.ensemble.columns import Singles, blocks, products, side_by_side
 from hts_pipeline.forecasting.ensemble.origins import Origins
-from hts_pipeline.forecasting.panel import Panel
+from hts_pipeline.forecasting.hourly import Days
 
 _NEIGHBOURS = 10
 _MOST_REGIONS = 16
@@ -153,7 +153,7 @@ class Features:
         return np.diff(side_by_side(*(self.origins.on(offsets, day) for day in days)))
 
 
-def find_regions(panel: Panel) -> Ints:
+def find_regions(panel: Days) -> Ints:
     """The largest series directly under a root."""
     parents = panel.parents
     rows = np.flatnonzero((parents >= 0) & (parents[parents] < 0))

@@ -15,11 +15,11 @@ from hts_pipeline.forecasting.ensemble.features import Features, find_neighbours
 from hts_pipeline.forecasting.ensemble.linear import Linear, fit_linear
 from hts_pipeline.forecasting.ensemble.networks import Networks, fit_networks
 from hts_pipeline.forecasting.ensemble.origins import WEEK, YEAR, Origins, Scales, measure_scales
-from hts_pipeline.forecasting.panel import Panel
+from hts_pipeline.forecasting.hourly import Days, HourlyModel
 
 
 @dataclass(frozen=True)
-class Ensemble:
+class Ensemble(HourlyModel):
     """Ridge regressions for each series, blended with networks that all series share.
 
     Attributes:
@@ -38,12 +38,12 @@ class Ensemble:
         tomorrow = day + DAY
         return date(tomorrow.year, tomorrow.month - (tomorrow.month - 1) % 3, 1) - DAY
 
-    def fit(self, history: Panel, horizon: int) -> "FittedEnsemble":
+    def fit_days(self, history: Days, horizon: int) -> "FittedEnsemble":
         # The matrices are small: more threads would only wait for each other.
         with threadpool_limits(1):
             return self._fit(history, horizon)
 
-    def _fit(self, history: Panel, horizon: int) -> "FittedEnsemble":
+    def _fit(self, history: Days, horizon: int) -> "FittedEnsemble":
         scales, seed = measure_scales(history), history.days.last.toordinal()
         origins = Origins(history, len(history.days) - WEEK, scales, self.country)
         features = Features(origins, find_neighbours(origins), find_regions(history))
@@ -78,10 +78,10 @@ class FittedEnsemble:
     covariates: tuple[Covariate, ...]
     informed_networks: Networks | None
 
-    def forecast(self, recent: Panel, horizon: int) -> Floats:
+    def forecast(self, recent: Days, horizon: int) -> Floats:
         return self.forecast_from_last(recent, 1)[:, 0, :horizon]
 
-    def forecast_from_last(self, recent: Panel, days: int) -> Floats:
+    def forecast_from_last(self, recent: Days, days: int) -> Floats:
         """(series, days, leads): the forecasts from the end of each of the panel's last days."""
         origins = Origins(recent, days, self.scales, self.country)
         features = Features(origins, self.neighbours, self.regions)

@@ -12,7 +12,7 @@ import numpy as np
 from hts_pipeline.days import DAY, DayRange
 from hts_pipeline.forecasting.ensemble.calendar import calendar
 from hts_pipeline.forecasting.ensemble.columns import Singles, blocks, trailing_mean
-from hts_pipeline.forecasting.panel import Panel
+from hts_pipeline.forecasting.hourly import Days
 
 WEEK, MONTH, YEAR = 7, 28, 365
 _LEAST_SCALE = 1e-3
@@ -31,7 +31,7 @@ class Scales:
     season: Singles
 
 
-def measure_scales(panel: Panel) -> Scales:
+def measure_scales(panel: Days) -> Scales:
     change = np.abs(np.diff(np.log(panel.values), axis=1))
     weight = panel.trust[:, 1:] * panel.trust[:, :-1] + 1e-6
     typical = np.average(change, axis=(1, 2), weights=weight, keepdims=True) + _LEAST_SCALE
@@ -40,7 +40,7 @@ def measure_scales(panel: Panel) -> Scales:
     return Scales(typical.astype(np.float32), season.astype(np.float32))
 
 
-def _levels(panel: Panel) -> tuple[Singles, Singles]:
+def _levels(panel: Days) -> tuple[Singles, Singles]:
     """(series, days, 1): the log level of the week and of the year that end with each day."""
     daily = np.log(panel.values.mean(axis=2, keepdims=True))
     return trailing_mean(daily, WEEK), trailing_mean(daily, YEAR)
@@ -58,7 +58,7 @@ class Origins:
         spread: (series, origins, 1). Above 1 after an unsettled month, below after a calm one.
     """
 
-    def __init__(self, panel: Panel, count: int, scales: Scales, country: str) -> None:
+    def __init__(self, panel: Days, count: int, scales: Scales, country: str) -> None:
         self.panel, self.count, self.scale = panel, count, scales.change
         held = len(panel.days)
         # Where the panel starts too late for a lag, its first week stands in.

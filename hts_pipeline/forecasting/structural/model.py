@@ -10,9 +10,7 @@ import polars as pl
 from hts_pipeline.arrays import Floats
 from hts_pipeline.days import DAY, HOUR, DayRange, start_of
 from hts_pipeline.forecasting.countries import check_country
-from hts_pipeline.forecasting.model import MIN_HISTORY_DAYS
-from hts_pipeline.forecasting.panel import Panel
-from hts_pipeline.forecasting.refits import last_month_end
+from hts_pipeline.forecasting.hourly import MIN_HISTORY_DAYS, Days, HourlyModel
 from hts_pipeline.forecasting.structural.design import Design
 from hts_pipeline.forecasting.structural.fitting import Estimate, run_chain
 from hts_pipeline.forecasting.structural.form import Form, FormName
@@ -26,7 +24,7 @@ _FEWEST_HOURS = 24 * (MIN_HISTORY_DAYS - 3)
 
 
 @dataclass(frozen=True)
-class Structural:
+class Structural(HourlyModel):
     """A level, seasons, day types, responses to the weather and autocorrelated noise.
 
     Attributes:
@@ -42,10 +40,7 @@ class Structural:
         Form.named(self.form)
         check_country(self.country)
 
-    def refit_day(self, day: date) -> date:
-        return last_month_end(day)
-
-    def fit(self, history: Panel, horizon: int) -> "FittedStructural":
+    def fit_days(self, history: Days, horizon: int) -> "FittedStructural":
         alone, informed = [], []
         for row in range(len(history.series)):
             inputs = _inputs(history, row, 0, self.country)
@@ -77,7 +72,7 @@ class FittedStructural:
     alone: tuple[Estimate | None, ...]
     informed: tuple[Estimate | None, ...]
 
-    def forecast(self, recent: Panel, horizon: int) -> Floats:
+    def forecast(self, recent: Days, horizon: int) -> Floats:
         forecasts = np.full((len(recent.series), horizon), np.nan)
         for row, estimates in enumerate(zip(self.informed, self.alone, strict=True)):
             inputs, values = _inputs(recent, row, horizon, self.country), recent.values[row].ravel()
@@ -92,7 +87,7 @@ class FittedStructural:
         return forecasts
 
 
-def _inputs(panel: Panel, row: int, horizon: int, country: str) -> Inputs:
+def _inputs(panel: Days, row: int, horizon: int, country: str) -> Inputs:
     """The panel's hours and `horizon` more, with the covariates that are often known."""
     covariates = {}
     for name, by_day in panel.covariates.items():

@@ -1,63 +1,45 @@
-"""Keeps Dagster's event log from a sync, a login or compiling its SQL again for every event.
+"""The event log of a home's own instance, which keeps its connections open.
 
-A year's backfill logs 6,000 events, each over a connection of its own. SQLite syncs at each commit
-and again when a file's last connection closes, which took longer than the forecasts.
+A year's backfill logs 6,000 events. Dagster's storage makes a new engine for each, compiles its SQL
+again and has SQLite sync twice, which took longer than the forecasts.
 """
 
-import gc
-import sqlite3
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
 from functools import lru_cache
-from pathlib import Path
 from typing import Any
 
-from sqlalchemy import Connection, Dialect, Engine, event
+from dagster._core.storage.event_log import SqliteEventLogStorage
+from sqlalchemy import Connection, Engine, create_engine, event
 
-_ALLOCATIONS_PER_COLLECTION = 20_000
-_dialects: dict[str, Dialect] = {}
-_compiled: dict[Any, Any] = {}
-
-
-def speed_up_event_log() -> None:
-    """A power cut may then lose SQLite's last entries, but cannot corrupt it or any table."""
-    if not event.contains(Engine, "connect", _on_connect):
-        event.listen(Engine, "connect", _on_connect)
-        event.listen(Engine, "do_connect", _connect)
-        event.listen(Engine, "engine_connect", _share_compiled_statements)
-        # Every event leaves cycles behind, and the collector's default would keep searching them.
-        gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
+_BUSY_SECONDS = 30
 
 
-def _is_event_log(file: Path) -> bool:
-    return file.parts[-3:-1] == ("history", "runs")
+class PooledEventLog(SqliteEventLogStorage):
+    """A power cut may lose the last events, but cannot corrupt the log or any table."""
 
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        self._engine_of = lru_cache(maxsize=4)(self._open)
+        super().__init__(*arguments, **options)
 
-def _share_compiled_statements(connection: Connection) -> None:
-    """Each event gets a new engine, and statements are cached under that engine's own dialect."""
-    if _is_event_log(Path(connection.engine.url.database or "")):
-        connection.dialect = _dialects.setdefault(connection.dialect.driver, connection.dialect)
-        connection.execution_options(compiled_cache=_compiled)
+    @classmethod
+    def from_config_value(cls, inst_data: Any, config_value: Any) -> "PooledEventLog":
+        return cls(inst_data=inst_data, **config_value)
 
+    def run_connection(self, run_id: str | None = None) -> AbstractContextManager[Connection]:
+        return self._pooled(run_id)
 
-def _connect(dialect: Dialect, _record: object, arguments: Any, options: Any) -> object:
-    if dialect.driver != "psycopg2":
-        return None
-    # Imported here because it needs an extra.
-    from hts_pipeline.orchestration.history.postgres_connections import connect
+    def index_connection(self) -> AbstractContextManager[Connection]:
+        return self._pooled(None)
 
-    return connect(*arguments, **options)
+    @contextmanager
+    def _pooled(self, run_id: str | None) -> Iterator[Connection]:
+        with self._engine_of(run_id).begin() as connection:
+            yield connection
 
-
-def _on_connect(connection: object, _record: object) -> None:
-    if not isinstance(connection, sqlite3.Connection):
-        return
-    file = Path(connection.execute("pragma database_list").fetchone()[2])
-    if _is_event_log(file) and connection.execute("pragma journal_mode").fetchone()[0] == "wal":
-        connection.execute("pragma synchronous = normal")
-        _held_open(file)
-
-
-@lru_cache(maxsize=4)
-def _held_open(file: Path) -> sqlite3.Connection:
-    idle = sqlite3.connect(file, check_same_thread=False)
-    idle.execute("pragma schema_version").fetchall()
-    return idle
+    def _open(self, run_id: str | None) -> Engine:
+        # Dagster's own connection creates the database if need be.
+        with super().run_connection(run_id) if run_id else super().index_connection() as first:
+            engine = create_engine(first.engine.url, connect_args={"timeout": _BUSY_SECONDS})
+        event.listen(engine, "connect", lambda new, _: new.execute("pragma synchronous = normal"))
+        return engine

@@ -22,28 +22,21 @@ telemetry:
   enabled: false
 """
 # Dagster refuses each of these defaults beside an older way of saying the same.
-_RIVALS = {
-    "concurrency": {"run_queue", "run_coordinator"},
-    "storage": {"storage", "run_storage", "event_log_storage", "schedule_storage"},
-}
-
-
-def dagster_home(home: Home) -> Path:
-    """The value of DAGSTER_HOME that opens this home's instance, once `open_instance` has run."""
-    return home.dagster / "merged"
+_QUEUES = {"run_queue", "run_coordinator"}
+_STORAGES = {"storage", "run_storage", "event_log_storage", "schedule_storage"}
 
 
 def open_instance(home: Home) -> dg.DagsterInstance:
-    dagster_home(home).mkdir(parents=True, exist_ok=True)
+    home.dagster_home.mkdir(parents=True, exist_ok=True)
     own = home.dagster / _CONFIG
     # Two first runs at once would both try to create Dagster's databases.
     with FileLock(home.dagster / "setup.lock"):
         if not own.exists():
             _write(own, _OVERRIDES)
         merged = yaml.safe_dump(_merged(home, _read(own)))
-        _write(dagster_home(home) / _CONFIG, f"# Generated. Edit ../{_CONFIG} instead.\n{merged}")
+        _write(home.dagster_home / _CONFIG, f"# Generated. Edit ../{_CONFIG} instead.\n{merged}")
         try:
-            instance = dg.DagsterInstance.from_config(str(dagster_home(home)))
+            instance = dg.DagsterInstance.from_config(str(home.dagster_home))
         except dg.DagsterInvalidConfigError as error:
             cause = error.errors[0].message if error.errors else str(error)
             # What follows is Dagster's whole schema.
@@ -54,19 +47,31 @@ def open_instance(home: Home) -> dg.DagsterInstance:
 
 def _merged(home: Home, own: dict[str, Any]) -> dict[str, Any]:
     config = _read(Path(__file__).with_name(_CONFIG))
-    config["storage"] = {"sqlite": {"base_dir": str(home.dagster)}}
-    if url := load_settings(home).postgres_url:
-        if _RIVALS["storage"] & own.keys():
-            raise InputError(
-                f"postgres_url is set, and {home.dagster / _CONFIG} names a storage too. Keep one."
-            )
-        config["storage"] = postgres_storage(url)
-    for name, rivals in _RIVALS.items():
-        if rivals & own.keys():
-            del config[name]
+    url = load_settings(home).postgres_url
+    if not _STORAGES & own.keys():
+        config |= postgres_storage(url) if url else _sqlite_storage(home)
+    elif url:
+        raise InputError(
+            f"postgres_url is set, and {home.dagster / _CONFIG} names a storage too. Keep one."
+        )
+    if _QUEUES & own.keys():
+        del config["concurrency"]
     for name, section in own.items():
         config[name] = config.get(name, {}) | section if isinstance(section, dict) else section
     return config
+
+
+def _sqlite_storage(home: Home) -> dict[str, Any]:
+    """In the folders that `storage: sqlite` would use."""
+    parts = {
+        "run_storage": ("dagster._core.storage.runs", "SqliteRunStorage", "history"),
+        "event_log_storage": (f"{__package__}.event_log", "PooledEventLog", "history/runs"),
+        "schedule_storage": ("dagster._core.storage.schedules", "SqliteScheduleStorage", "schedules"),
+    }
+    return {
+        name: {"module": module, "class": kind, "config": {"base_dir": str(home.dagster / folder)}}
+        for name, (module, kind, folder) in parts.items()
+    }
 
 
 def _read(file: Path) -> dict[str, Any]:

@@ -12,14 +12,22 @@ from pathlib import Path
 import dagster as dg
 from filelock import FileLock, Timeout
 
+from hts_pipeline.home import Home
+
 # A run is on record as started for a moment before it takes its lock, and after it frees it.
 SILENT_SECONDS = 60
 _STATUS = dg.DagsterRunStatus
 
 
-def alive(context: dg.InitResourceContext) -> AbstractContextManager[None]:
+def is_homes_own(instance: dg.DagsterInstance, home: Home) -> bool:
+    """The runs and files of any other instance are its owner's business."""
+    return not instance.is_ephemeral and Path(instance.root_directory) == home.dagster_home
+
+
+def alive(context: dg.InitResourceContext, home: Home) -> AbstractContextManager[None]:
     """Mark the run as living, unless the command that launched it has."""
-    assert context.instance and context.run
+    if not (context.instance and context.run and is_homes_own(context.instance, home)):
+        return nullcontext()
     _, marker = _files(context.instance, context.run.run_id)
     return nullcontext() if marker.exists() else living(context.instance, context.run.run_id)
 

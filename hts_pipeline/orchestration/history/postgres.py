@@ -4,21 +4,22 @@ import os
 from importlib.util import find_spec
 from typing import Any
 
-from sqlalchemy import URL, NullPool, create_engine, make_url
-from sqlalchemy.exc import ArgumentError, DBAPIError
+from sqlalchemy import URL, NullPool, create_engine
+from sqlalchemy.exc import DBAPIError
 
 from hts_pipeline.errors import HtsError, InputError
-
-_CONNECT_SECONDS = "10"
+from hts_pipeline.sources.database import parse_url
 
 
 def postgres_storage(address: str) -> dict[str, Any]:
-    """The `storage` section for a database that is known to answer."""
+    """The sections on storage for a database that is known to answer."""
     if not find_spec("dagster_postgres"):
         raise InputError(
             "postgres_url needs an extra. In the checkout, run: pip install '.[postgres]'"
         )
-    given = _parsed(address)
+    given = parse_url(address, "postgres_url")
+    if given.get_backend_name() != "postgresql":
+        raise InputError("postgres_url must look like postgresql://USER:PASSWORD@HOST:PORT/DATABASE.")
     if password := given.password or given.query.get("password"):
         # The driver reads it from here, in this process and in those that it starts.
         os.environ["PGPASSWORD"] = str(password)
@@ -29,7 +30,7 @@ def postgres_storage(address: str) -> dict[str, Any]:
         host=given.host,
         port=given.port,
         database=given.database,
-        query={"connect_timeout": _CONNECT_SECONDS, **given.query},
+        query=given.query,
     ).difference_update_query(["password"])
     try:
         with create_engine(url, poolclass=NullPool).connect() as connection:
@@ -41,19 +42,12 @@ def postgres_storage(address: str) -> dict[str, Any]:
         raise HtsError(f"Cannot use PostgreSQL: {' '.join(str(error.orig).split())}") from None
     if not may_create:
         raise HtsError("Cannot use PostgreSQL: the user may not create tables in that database.")
-    return {"postgres": {"postgres_url": url.render_as_string()}}
-
-
-def _parsed(address: str) -> URL:
-    # With a second @, a piece of the password would pass for the host, and be shown as such.
-    if address.count("@") <= 1:
-        try:
-            url = make_url(address.strip())
-            if url.get_backend_name().lower() in ("postgresql", "postgres"):
-                return url
-        except (ArgumentError, ValueError):
-            pass
-    raise InputError(
-        "postgres_url must look like postgresql://USER:PASSWORD@HOST:PORT/DATABASE, "
-        "with %40 for an @ in the user or password."
-    )
+    parts = {
+        "run_storage": ("dagster_postgres.run_storage", "PostgresRunStorage"),
+        "event_log_storage": (f"{__package__}.postgres_event_log", "PooledEventLog"),
+        "schedule_storage": ("dagster_postgres.schedule_storage", "PostgresScheduleStorage"),
+    }
+    return {
+        name: {"module": module, "class": kind, "config": {"postgres_url": url.render_as_string()}}
+        for name, (module, kind) in parts.items()
+    }

@@ -7,7 +7,7 @@ import logging
 import os
 import signal
 import socket
-import sys
+import sysconfig
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -21,17 +21,16 @@ from filelock import FileLock, Timeout
 from hts_pipeline.console import say
 from hts_pipeline.errors import InputError
 from hts_pipeline.home import HOME_VARIABLE, Home
-from hts_pipeline.orchestration.graph.report_link import URL_VARIABLE
-from hts_pipeline.orchestration.history.instance import dagster_home, open_instance
+from hts_pipeline.orchestration.location import REPORT_URL_VARIABLE
+from hts_pipeline.orchestration.history.instance import open_instance
 from hts_pipeline.orchestration.history.liveness import end_dead_runs
 from hts_pipeline.orchestration.ui.processes import ProcessGroup
 from hts_pipeline.orchestration.ui.report_server import serving_report
 
 logger = logging.getLogger(__name__)
 
-# Also the code location's name, under which Dagster remembers that the schedule is on.
-_DEFINITIONS = "hts_pipeline.definitions"
-_SERVICE = (sys.executable, "-m", f"{__package__}.service")
+# Dagster remembers under this name that the schedule is on.
+_LOCATION = "hts_pipeline.definitions"
 _SWEEP_SECONDS = 5
 
 
@@ -47,11 +46,11 @@ def serve(home: Home, host: str, port: int, report_port: int) -> None:
         TemporaryDirectory() as private,
     ):
         end_dead_runs(instance, ui_is_down=True)
-        report_url = os.environ.get(URL_VARIABLE) or _url(host, listener.getsockname()[1])
+        report_url = os.environ.get(REPORT_URL_VARIABLE) or _url(host, listener.getsockname()[1])
         environment = os.environ | {
             HOME_VARIABLE: str(home.folder),
-            "DAGSTER_HOME": str(dagster_home(home)),
-            URL_VARIABLE: report_url,
+            "DAGSTER_HOME": str(home.dagster_home),
+            REPORT_URL_VARIABLE: report_url,
         }
         say(f"Dagster's UI for {home.folder} is starting on {_url(host, port)}. Ctrl-C stops it.")
         say(f"The report is on {report_url}.")
@@ -74,18 +73,23 @@ def serve(home: Home, host: str, port: int, report_port: int) -> None:
 
 
 def _start_code_server(group: ProcessGroup, code_socket: Path) -> None:
-    options = ["-m", _DEFINITIONS, "--socket", str(code_socket), "--log-level", "warning"]
-    group.start("Dagster's code server", [*_SERVICE, "dagster", "api", "grpc", *options])
+    options = ["-m", f"{__package__}.definitions", "--socket", str(code_socket), "--log-level", "warning"]
+    group.start("Dagster's code server", [_program("dagster"), "api", "grpc", *options])
 
 
 def _start_clients(group: ProcessGroup, code_socket: Path, host: str, port: int) -> None:
     workspace = code_socket.with_name("workspace.yaml")
-    location = {"socket": str(code_socket), "location_name": _DEFINITIONS}
+    location = {"socket": str(code_socket), "location_name": _LOCATION}
     workspace.write_text(yaml.safe_dump({"load_from": [{"grpc_server": location}]}))
-    web = ["dagster-webserver", "-h", host, "-p", str(port), "--dagster-log-level", "warning"]
-    daemon = ["dagster-daemon", "run", "--log-level", "warning"]
-    group.start("Dagster's web server", [*_SERVICE, *web, "-w", str(workspace)])
-    group.start("Dagster's daemon", [*_SERVICE, *daemon, "-w", str(workspace)])
+    web = [_program("dagster-webserver"), "-h", host, "-p", str(port), "--dagster-log-level", "warning"]
+    daemon = [_program("dagster-daemon"), "run", "--log-level", "warning"]
+    group.start("Dagster's web server", [*web, "-w", str(workspace)])
+    group.start("Dagster's daemon", [*daemon, "-w", str(workspace)])
+
+
+def _program(name: str) -> str:
+    """The one installed beside this package, whatever the PATH."""
+    return str(Path(sysconfig.get_path("scripts"), name))
 
 
 def _after(seconds: float) -> Callable[[], bool]:

@@ -10,7 +10,7 @@ from hts_pipeline.grid.regions import LEVELS
 from hts_pipeline.report.content import Accuracy, Coverage, LevelScores, Section
 from hts_pipeline.report.curves import Errors
 from hts_pipeline.report.tables import Tile, amount, counted, percent, score
-from hts_pipeline.stages.shapes.layout import LEAD, blank, scatter, with_positions
+from hts_pipeline.pipeline.arrays import LEAD, blank, scatter, with_positions
 from hts_pipeline.summaries.report.leaderboard import leaderboard_table
 from hts_pipeline.summaries.report.operators import operators, operators_note
 from hts_pipeline.summaries.report.window import Window, days_pooled, span_text

@@ -9,8 +9,8 @@ from hts_pipeline.home import Home
 from hts_pipeline.report.content import Freshness, Report, Series
 from hts_pipeline.report.html import check_destination, write_page
 from hts_pipeline.settings import load_settings
-from hts_pipeline.stages.run import Run
-from hts_pipeline.stages.unattended.freshness import STALE_HOURS
+from hts_pipeline.pipeline.run import Run
+from hts_pipeline.pipeline.freshness import STALE_HOURS
 from hts_pipeline.summaries.latest import newest_origin_day
 from hts_pipeline.summaries.report.accuracy import accuracy
 from hts_pipeline.summaries.report.forecasts import fans, methods, timeline

@@ -8,7 +8,7 @@ import polars as pl
 from hts_pipeline.arrays import Floats
 from hts_pipeline.days import DAY, DayRange, end_of
 from hts_pipeline.report.content import Fans, Methods, Timeline
-from hts_pipeline.stages.shapes.layout import FORESIGHT, blank, read_forecasts, scatter
+from hts_pipeline.pipeline.arrays import FORESIGHT, blank, read_forecasts, scatter
 from hts_pipeline.summaries.report.window import RECENT_DAYS, Window, origin_text, wall_clock
 from hts_pipeline.warehouse.table import PARTITION_DAY
 from hts_pipeline.warehouse.tables import BASE_FORECASTS, RECONCILED_FORECASTS

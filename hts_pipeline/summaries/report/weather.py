@@ -8,7 +8,7 @@ import polars as pl
 from hts_pipeline.arrays import Floats
 from hts_pipeline.days import DayRange, end_of, start_of
 from hts_pipeline.report.content import Response, Responses, Section
-from hts_pipeline.stages.shapes.layout import LEAD
+from hts_pipeline.pipeline.arrays import LEAD
 from hts_pipeline.summaries.report.window import Window, span_text
 from hts_pipeline.warehouse.tables import WEATHER
 
@@ -30,7 +30,7 @@ def weather(window: Window) -> Responses | Section:
             "this shows how demand responds to them.",
         )
     # Imported here, as is the model below, to spare a home without weather the time it takes.
-    from hts_pipeline.stages.shapes.covariates import read_covariates
+    from hts_pipeline.pipeline.shapes.covariates import read_covariates
 
     # The stored weather counts, whatever today's settings are. An origin's own day comes first.
     as_stored = {"weather": newest.item(), "horizon": 0, "levels": {}}

@@ -11,8 +11,8 @@ import polars as pl
 from hts_pipeline.arrays import Bools, Floats
 from hts_pipeline.days import HOUR, DayRange, end_of, start_of
 from hts_pipeline.forecasting.panel import Panel
-from hts_pipeline.stages.run import Run
-from hts_pipeline.stages.shapes.layout import LEAD, read_demand, scored, with_positions
+from hts_pipeline.pipeline.run import Run
+from hts_pipeline.pipeline.arrays import LEAD, read_demand, scored, with_positions
 from hts_pipeline.warehouse.tables import PUBLISHED_FORECASTS
 
 SIMULATED = "Simulated data"

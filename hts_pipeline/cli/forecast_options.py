@@ -1,0 +1,32 @@
+"""Options that describe a user's history, for `hts forecast` and `hts init`."""
+
+from typing import Annotated
+
+from typer import Option
+
+Horizon = Annotated[int, Option(help="How many of the data's periods to forecast.")]
+Time = Annotated[str, Option(help="The column of dates, times or period numbers.")]
+Value = Annotated[str, Option(help="The column to forecast.")]
+Levels = Annotated[
+    str | None, Option(help="Key columns: `/` nests, `*` crosses. Omit for one series.")
+]
+Covariates = Annotated[
+    str, Option(help="Columns known in advance. Totals average them, or sum `NAME:sum`.")
+]
+Holidays = Annotated[str | None, Option(help="A country's code, such as US, CN or AU-VIC.")]
+Models = Annotated[
+    str,
+    Option(
+        help="Models to compare: ensemble, ets, theta, autoregression, auto_ets, arima, "
+        "structural, structural_plain, croston, seasonal_naive, naive; for hourly load, "
+        "hourly_ensemble and hourly_ets too. `LEVEL=MODEL` fixes a level's."
+    ),
+]
+Methods = Annotated[str, Option("--methods", "--method", help="Reconciliation methods to compare.")]
+Season = Annotated[int | None, Option(help="Periods in a cycle, in place of the calendar's.")]
+Missing = Annotated[
+    str, Option(help="What a period without a row means: zero, fill (unknown) or auto.")
+]
+Screen = Annotated[bool, Option(help="Replace outliers, outages and unfinished periods.")]
+Seed = Annotated[int, Option(help="Seed of the sample paths.")]
+Jobs = Annotated[int | None, Option(help="Most processes to use; by default all cores.")]

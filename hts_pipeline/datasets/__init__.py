@@ -1,0 +1,27 @@
+"""The datasets that a home can hold: EIA's electricity demand, or a user's own."""
+
+from typing import Any
+
+from hts_pipeline.home import Home
+from hts_pipeline.pipeline.dataset import Dataset
+from hts_pipeline.settings import Settings, load_settings, stored_dataset
+
+
+def open_dataset(home: Home, **overrides: Any) -> Dataset:
+    """The home's dataset, under one run's overrides of its settings. No source is read."""
+    return dataset_of(home, load_settings(home, **overrides))
+
+
+def dataset_shape(home: Home) -> Dataset:
+    """With its tables and partitions but default settings, so that it outlasts a mistake in them."""
+    return dataset_of(home, Settings(dataset=stored_dataset(home)))
+
+
+def dataset_of(home: Home, settings: Settings) -> Dataset:
+    if settings.dataset:
+        from hts_pipeline.datasets.own.dataset import OwnDataset
+
+        return OwnDataset(home, settings)
+    from hts_pipeline.datasets.eia.dataset import Demand
+
+    return Demand(home, settings)

@@ -1,0 +1,64 @@
+"""Each local day's peak and energy, read off the sample paths."""
+
+from dataclasses import replace
+from datetime import date, datetime, time
+from functools import lru_cache
+from zoneinfo import ZoneInfo
+
+import numpy as np
+import polars as pl
+
+from hts_pipeline.arrays import Floats
+from hts_pipeline.datasets.eia.tables import PUBLISHED_DAILY
+from hts_pipeline.days import DAY, HOUR, end_of
+from hts_pipeline.pipeline.rows import Block, series_rows
+from hts_pipeline.pipeline.run import Run
+from hts_pipeline.quantiles import quantiles_of
+
+
+@lru_cache(maxsize=4096)
+def whole_local_days(day: date, time_zone: str, horizon: int) -> dict[date, slice]:
+    """The leads of each local day that the forecast from the end of `day` covers whole."""
+
+    def hours_to_midnight(local_day: date) -> int:
+        return (datetime.combine(local_day, time(), ZoneInfo(time_zone)) - end_of(day)) // HOUR
+
+    candidates = (day + offset * DAY for offset in range(horizon // 24 + 3))
+    spans = {one: slice(hours_to_midnight(one), hours_to_midnight(one + DAY)) for one in candidates}
+    return {one: span for one, span in spans.items() if span.start >= 0 and span.stop <= horizon}
+
+
+def daily_rows(run: Run, block: Block, paths: Floats) -> pl.DataFrame:
+    """The block's rows of `published_daily`."""
+    zones, parts = run.nodes["time_zone"].to_numpy()[block.nodes], []
+    for time_zone in dict.fromkeys(zones):
+        same = np.flatnonzero(zones == time_zone)
+        for local_day, leads in whole_local_days(block.day, time_zone, paths.shape[1]).items():
+            hours = paths[same, leads]
+            peak = hours.max(axis=1)
+            chance = (hours == peak[:, None]).mean(axis=2)
+            parts.append(
+                {
+                    "row": same,
+                    "local_day": np.full(len(same), np.datetime64(local_day)),
+                    "peak_lead": leads.start + 1 + chance.argmax(axis=1),
+                    "peak_hour_probability": chance.max(axis=1),
+                    "energy_mwh": block.columns["forecast"][same, leads].sum(axis=1),
+                    "peak_{}_mw": peak,
+                    "energy_{}_mwh": hours.sum(axis=1),
+                }
+            )
+    if not parts:
+        return PUBLISHED_DAILY.schema.to_frame()
+    figures = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+    for template in ("peak_{}_mw", "energy_{}_mwh"):
+        figures |= {template.format(q): x for q, x in quantiles_of(figures.pop(template)).items()}
+    heads = series_rows(run, PUBLISHED_DAILY, [replace(block, variant=(), notes={})])
+    return (
+        heads[figures["row"]]
+        .hstack(pl.DataFrame(figures))
+        .with_columns(
+            peak_mw="peak_q50_mw", peak_hour=pl.col("origin") + pl.duration(hours="peak_lead")
+        )
+        .select(PUBLISHED_DAILY.schema.names())
+    )

@@ -1,0 +1,272 @@
+"""A user's own hierarchy, as its home's settings describe it.
+
+What needs SciPy or DuckDB is imported where it is used, so that reading a home stays quick.
+"""
+
+from collections.abc import Collection, Set
+from dataclasses import replace
+from datetime import date, time
+from functools import cached_property
+from math import ceil
+from typing import TYPE_CHECKING, cast
+
+import numpy as np
+import polars as pl
+
+from hts_pipeline.arrays import Ints
+from hts_pipeline.cleaning.history import Rules, clean_history
+from hts_pipeline.days import DayRange
+from hts_pipeline.errors import InputError
+from hts_pipeline.home import Home
+from hts_pipeline.pipeline.dataset import Dataset, Lookbacks
+from hts_pipeline.pipeline.keys import changed, content_keys, keyed
+from hts_pipeline.pipeline.partitions import Partitions
+from hts_pipeline.pipeline.run import Run
+from hts_pipeline.quantiles import QUANTILES
+from hts_pipeline.settings import Settings
+from hts_pipeline.warehouse.table import PARTITION_DAY, Column
+from hts_pipeline.warehouse.tables import NUMBER, STAMP, TEXT, Names, declare
+from hts_pipeline.warehouse.upkeep import MONTH
+
+if TYPE_CHECKING:
+    from hts_pipeline.autoforecast.request import Request
+    from hts_pipeline.datasets.own.source import OwnSource
+    from hts_pipeline.forecasting.panel import Panel
+    from hts_pipeline.hierarchy import Hierarchy
+
+MOST_FORECASTS = 200_000
+_LEAST_PARTITIONS = 4
+_LABEL = (
+    "Null if none was asked for. Else missing, or known_in_advance: the model was given their "
+    "values for the horizon, so if those are what happened, its accuracy is an upper bound."
+)
+
+
+class OwnDataset(Dataset):
+    group, job, top = "forecasts", "forecast", "total"
+    due_at = time(0, 15)
+
+    def __init__(self, home: Home, settings: Settings) -> None:
+        super().__init__(home, settings)
+        assert settings.dataset and settings.dataset.grid
+        self.described, grid = settings.dataset, settings.dataset.grid
+        self.title, self.unit = f"Forecast of {self.described.value}", self.described.value
+        self.levels, self.seed = self.described.level_names, self.described.seed
+        frequency = replace(grid.frequency, cycle=self.described.season)
+        self.partitions = Partitions(frequency, grid.first_day, grid.time_zone)
+        self.naive_season, self.holidays = frequency.season, self.described.holidays
+        self.rules = Rules(
+            frequency.seasons,
+            frequency.days,
+            self.described.missing,
+            self.described.screen,
+            frequency.per_day,
+        )
+        self._declare_tables()
+
+    def _declare_tables(self) -> None:
+        """A user's column that has the name of one of ours gets a suffix."""
+        kind = self.partitions.frequency
+        stamp = Column("time", STAMP if kind.time_zone else kind.dtype, "As the source stamps it.")
+        series = Column("series_id", TEXT, "The series' keys, such as store=A/item=7, or total.")
+        plain = declare(Names(), [series], stamp, self.levels, _LABEL, unit=self.unit)
+        taken = {MONTH, *QUANTILES, *(name for table in plain.all for name in table.schema)}
+        self.columns = {self.described.value: "reported"}
+        for name in (*self.described.keys, *self.described.covariate_names):
+            is_taken = name.lower() in taken or name.startswith("_")
+            self.columns[name] = f"{name}_key" if is_taken else name
+        self.covariates = [self.columns[name] for name in self.described.covariate_names]
+        keys = [
+            Column(self.columns[key], TEXT, "A key. Null means all.", nullable=True)
+            for key in self.described.keys
+        ]
+        tables = declare(
+            Names(), [series, *keys], stamp, self.levels, _LABEL, unit=self.unit, covariates=self.covariates
+        )
+        given = (Column(name, NUMBER, "A covariate.", nullable=True) for name in self.covariates)
+        self.tables = replace(tables, raw=tables.raw.plus(*given))
+
+    @cached_property
+    def request(self) -> "Request":
+        from hts_pipeline.autoforecast.request import request_of
+
+        return request_of(self.described, self.settings.horizon)
+
+    @cached_property
+    def lookbacks(self) -> Lookbacks:  # type: ignore[override]
+        frequency, steps = self.partitions.frequency, self.partitions.steps
+        span = ceil(frequency.backtest_span(self.settings.horizon) / steps)
+        return Lookbacks(
+            revisions=None,
+            cleaning=ceil(self.rules.lookback / steps),
+            errors=span,
+            publishing=span,
+            scale=max(span, 365 if self.partitions.stride == 1 else 0),
+            leads=ceil(max(self.settings.horizon, self.described.longest_horizon) / steps),
+            least=_LEAST_PARTITIONS,
+            recent=_LEAST_PARTITIONS,
+        )
+
+    @property
+    def has_covariates(self) -> bool:
+        return bool(self.covariates)
+
+    @property
+    def structure(self) -> object:
+        return self.described.model_dump(exclude={"query", "reading", "longest_horizon"}, exclude_defaults=True)
+
+    @property
+    def _source(self) -> "OwnSource":
+        return cast("OwnSource", self.source)
+
+    def open_source(self) -> "OwnSource":
+        from hts_pipeline.datasets.own.source import OwnSource
+
+        return OwnSource(self)
+
+    def published(self, rows: pl.DataFrame, days: Collection[date]) -> set[date]:
+        return self._source.published(days)
+
+    def days_to_clean(self, raw: Set[date], wanted: Set[date]) -> Set[date]:
+        first = min(raw, default=date.max)
+        return {day for day in wanted if day >= first}
+
+    def error_window(self, day: date) -> int:
+        """At most the second half of the history, since the first forecasts had little to go on."""
+        return max(min(self.lookbacks.errors, (self.partitions.number(day) + 1) // 2), 1)
+
+    def covariates_read(self, days: DayRange) -> DayRange:
+        leads = ceil(self.settings.horizon / self.partitions.steps)
+        return DayRange(days.first, self.partitions.shift(days.last, leads))
+
+    def check_inputs(self, run: Run) -> None:
+        from hts_pipeline.forecasting.registry import recipe_of
+        from hts_pipeline.hierarchy.naming import first_few
+
+        hierarchy, rows = self._source.hierarchy, self._source.rows
+        if (count := hierarchy.n_nodes * self.settings.horizon) > MOST_FORECASTS:
+            raise InputError(
+                f"This makes {count:,} forecasts (series × horizon), and a home's limit is "
+                f"{MOST_FORECASTS:,}. `hts forecast` takes more."
+            )
+        for models in self.models.values():
+            recipe_of(models, hierarchy, self.partitions.frequency)
+        replace(self.request, methods=self.settings.methods).methods_for(hierarchy)
+        # Stored rows outlive their absence from the source, so a new name would count them twice.
+        days = rows[PARTITION_DAY].unique().implode()
+        stored = self.store.scan(self.tables.raw).filter(pl.col(PARTITION_DAY).is_in(days))
+        held = stored.select("series_id", PARTITION_DAY).unique().collect()
+        gone = held.join(rows, on="series_id", how="anti")
+        new = rows.join(held, on="series_id", how="anti").join(gone, on=PARTITION_DAY, how="semi")
+        if new.height:
+            raise InputError(
+                f"The source has lost {first_few(gone['series_id'].unique().sort())} and gained "
+                f"{first_few(new['series_id'].unique().sort())}, on days that are stored. If they "
+                "were renamed, they would count twice: keep the old names, or start a new home."
+            )
+
+    def hierarchy(self) -> "Hierarchy":
+        from hts_pipeline.autoforecast.history import hierarchy_of
+
+        keys = [pl.col(self.columns[key]).alias(key) for key in self.described.keys]
+        return hierarchy_of(self.store.scan(self.tables.raw).select(keys).unique().collect(), self.request)[0]
+
+    def nodes(self, run: Run) -> pl.DataFrame:
+        from hts_pipeline.pipeline.rows import stamps_of
+
+        hierarchy, step = run.hierarchy, self.partitions.frequency.steps(pl.col("time"))
+        spans = (
+            pl.LazyFrame({"series_id": hierarchy.leaves})
+            .join(
+                self.store.scan(self.tables.clean).group_by("series_id").agg(first=step.min(), last=step.max()),
+                on="series_id",
+                how="left",
+                maintain_order="left",
+            )
+            .with_columns(pl.col("first", "last").fill_null(pl.max("last")).fill_null(0))
+            .collect()
+        )
+        leaves, starts = hierarchy.summing.indices, hierarchy.summing.indptr[:-1]
+        first = np.minimum.reduceat(spans["first"].to_numpy()[leaves], starts)
+        last = np.maximum.reduceat(spans["last"].to_numpy()[leaves], starts)
+        return self._series(hierarchy).with_columns(
+            valid_from=stamps_of(run, first - 1),
+            valid_to=pl.when(pl.Series(last < last.max())).then(stamps_of(run, last)),
+        )
+
+    def _series(self, hierarchy: "Hierarchy") -> pl.DataFrame:
+        from hts_pipeline.hierarchy.lineage import series_levels, series_names, series_parents
+
+        ids, keys = hierarchy.ids, hierarchy.keys
+        parents = [ids[rows[0]] if rows else None for rows in series_parents(hierarchy)]
+        return pl.DataFrame({"series_id": ids}).with_columns(
+            *(() if keys is None else keys.rename(self.columns, strict=False)),
+            level=pl.Series(series_levels(hierarchy)),
+            parent_id=pl.Series(parents, dtype=pl.String),
+            name=pl.Series(series_names(hierarchy)),
+        )
+
+    def clean(self, raw: pl.DataFrame, days: DayRange) -> pl.DataFrame:
+        frequency, numbers = self.partitions.frequency, self.partitions.numbers(days)
+        series = raw.select("series_id", *self.tables.keys).unique().sort("series_id")
+        reports = raw.select(
+            pl.col("series_id").cast(pl.Enum(series["series_id"])).to_physical().alias("series"),
+            frequency.steps(pl.col("time")).alias("step"),
+            "reported",
+            *(pl.col(name).alias(f"x{place}") for place, name in enumerate(self.covariates)),
+        )
+        steps = range(numbers.start * frequency.per_day, numbers.stop * frequency.per_day)
+        rows = clean_history(reports, self.rules, steps)
+        stamps = frequency.stamps(steps).cast(self.tables.clean.schema["time"])
+        return series[rows["series"]].with_columns(
+            *rows.select("reported", "value", "reason", is_imputed="is_estimate"),
+            time=stamps.gather(rows["step"] - steps.start),
+        )
+
+    def store_covariates(self, run: Run, requested: Set[date]) -> None:
+        """Every series', from all the source's rows: a total's must not depend on what is stored."""
+        from hts_pipeline.autoforecast.filling import carry_forward
+        from hts_pipeline.forecasting.panel import node_covariate
+        from hts_pipeline.pipeline.rows import stamps_of
+
+        if not self.covariates:
+            return
+        hierarchy, rows, table = self._source.hierarchy, self._source.rows, self.tables.covariates
+        leaf, step = rows.select(
+            pl.col("series_id").cast(pl.Enum(hierarchy.leaves)).to_physical(),
+            self.partitions.frequency.steps(pl.col("time")),
+        ).to_numpy().T
+        columns = {}
+        for name, is_summed in zip(self.covariates, self.request.covariates.values(), strict=True):
+            given = np.full((hierarchy.n_leaves, step.max() + 1), np.nan)
+            given[leaf, step] = rows[name].to_numpy()
+            known = np.isfinite(given)
+            within = np.maximum.accumulate(known, 1) & np.maximum.accumulate(known[:, ::-1], 1)[:, ::-1]
+            columns[name] = node_covariate(hierarchy, np.where(within, carry_forward(given), np.nan), is_summed)
+        nodes, steps = np.nonzero(np.isfinite(list(columns.values())).any(axis=0))
+        if not nodes.size:
+            raise InputError(f"The source has no values of {', '.join(self.covariates)}.")
+        made = self._series(hierarchy).select("series_id", *self.tables.keys)[nodes].with_columns(
+            stamps_of(run, steps),
+            *(pl.Series(name, x[nodes, steps], nan_to_null=True) for name, x in columns.items()),
+        )
+        days = self.covariates_read(run.history_days)
+        made = self.partitions.assign(made, "time").filter(pl.col(PARTITION_DAY).is_between(days.first, days.last))
+        keys = content_keys(made)
+        for batch in self.partitions.batches(changed(keys, self.store.keys(table)), months=12):
+            self.store.replace_days(table, keyed(made, keys, batch), batch)
+
+    def with_covariates(self, run: Run, panel: "Panel") -> tuple["Panel", Ints]:
+        from hts_pipeline.pipeline import arrays
+
+        partitions, horizon = self.partitions, self.settings.horizon
+        days = DayRange(*(partitions.day(step // partitions.steps) for step in (panel.start, panel.stop - 1)))
+        stored = arrays.read_columns(run, self.tables.covariates, self.covariates_read(days), self.covariates)
+        origins, lacking = partitions.origins(days) - panel.start, np.zeros(stored[0].shape, bool)
+        for name, values in zip(self.described.covariate_names, stored, strict=True):
+            values[~arrays.allowed(run, name)] = np.nan
+            lacking |= np.isnan(values) & arrays.allowed(run, name)[:, None]
+        so_far = lacking.cumsum(axis=1)
+        is_missing = so_far[:, origins + horizon - 1] > so_far[:, origins - 1]
+        codes = np.where(is_missing, arrays.MISSING, arrays.GIVEN) * arrays.allowed(run, None)[:, None]
+        return replace(panel, covariates=dict(zip(self.covariates, stored, strict=True))), codes

@@ -1,0 +1,174 @@
+"""Errors for sample paths of positive hourly series, rescaled to be today's.
+
+Each past origin gives one path, whole, so that series and hours keep their dependence. Its errors
+are divided by the size that was expected of them then, and multiplied by the size expected now.
+Each series' spread is then stretched to the widths that have lately kept its coverage on target.
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hts_pipeline.arrays import Floats
+from hts_pipeline.evaluation import metrics
+from hts_pipeline.evaluation.backtest import Backtest, in_blocks
+from hts_pipeline.hierarchy import Hierarchy
+
+# Single precision halves the time. Its type is left open, since NumPy's stubs lose it in division.
+Singles = NDArray[np.floating]
+
+LOOKBACK_DAYS = 112
+
+_LEAST_SHARE_OF_DAY = 0.1
+_SLOW_HALF_LIFE, _FAST_HALF_LIFE, _FAST_POWER = 20, 3, 0.4
+_PRIOR_DAYS, _PRIOR_WEIGHT = 14, 2.0
+_SMALLEST_SIZE = 1e-4
+_COVERAGES = np.array([0.5, 0.8, 0.94], dtype=np.float32)
+# Where each interval's half-width starts, in mean absolute errors, and how fast it adapts.
+_FIRST_WIDTHS = np.array([0.8, 1.6, 2.6], dtype=np.float32)
+_GAINS = np.array([0.08, 0.08, 0.13], dtype=np.float32)
+
+
+def adaptive_errors(backtest: Backtest, forecast: Floats) -> Floats:
+    """(leaves, horizon, paths) errors for the forecast, whose sums suit the totals too.
+
+    The backtest has an origin at the end of each of its panel's days. The last is the forecast's.
+    """
+    panel, hierarchy = backtest.panel, backtest.panel.hierarchy
+    # Errors are measured against the forecast, which some methods can push to zero or below.
+    floor = _LEAST_SHARE_OF_DAY * metrics.mean(in_blocks(panel.values, 24))[..., None]
+    forecasts = np.concatenate([backtest.forecasts[:, :-1], forecast[:, None]], axis=1)
+    forecasts, scored = np.maximum(forecasts, floor), backtest.actuals
+    outcomes = panel.following(panel.values, backtest.origins, backtest.horizon)
+    horizon = forecasts.shape[2]
+    base, outcomes32, scored32 = (_by_day(values) for values in (forecasts, outcomes, scored))
+    misses = np.abs(scored32 / base - 1)
+    sizes = _expected_sizes(misses)
+    widths = _calibrated_widths(misses / sizes)
+
+    past = _flat((outcomes32 / base - 1) / sizes, horizon)
+    past = past[:, ~np.isnan(past[0]).any(axis=1)]
+    # A newcomer borrows its parent's errors. Parents come first, so theirs are already whole.
+    parents = np.asarray(hierarchy.parents)
+    for node in np.flatnonzero(np.isnan(past.sum(axis=(1, 2)))):
+        past[node] = np.where(np.isnan(past[node]), past[parents[node]], past[node])
+    unit = _flat(sizes[-1:] * base[-1:], horizon)
+    errors = _stretched(hierarchy, past * unit, unit, widths).transpose(0, 2, 1)
+    # Mirroring doubles the paths, and keeps last season's bias out of them.
+    return np.concatenate([errors, -errors], axis=2, dtype=np.float64)
+
+
+def _by_day(values: Floats) -> Singles:
+    """(origins, nodes, lead days, 24), NaN beyond the horizon."""
+    nodes, origins, horizon = values.shape
+    padded = np.full((origins, nodes, -(-horizon // 24) * 24), np.nan, dtype=np.float32)
+    padded[..., :horizon] = values.transpose(1, 0, 2)
+    return padded.reshape(origins, nodes, -1, 24)
+
+
+def _flat(values: Singles, horizon: int) -> Singles:
+    return values.reshape(*values.shape[:2], -1)[..., :horizon].transpose(1, 0, 2)
+
+
+def _as_learnt(values: Singles) -> Singles:
+    """Each origin's values, moved on to the day at whose end they became known."""
+    moved = np.full_like(values, np.nan)
+    for lead_day in range(values.shape[2]):
+        moved[lead_day + 1 :, :, lead_day] = values[: -lead_day - 1, :, lead_day]
+    return moved
+
+
+def _expected_sizes(misses: Singles) -> Singles:
+    """The relative error expected at each origin: by hour from recent weeks, and scaled by how
+    the last few days compare with them."""
+    learnt = _as_learnt(misses)
+    known = ~np.isnan(learnt)
+    sums = _with_neighbours(np.where(known, learnt, 0))
+    counts = _with_neighbours(known.astype(np.float32))
+
+    first = slice(start := int(known.any(axis=(1, 2, 3)).argmax()), start + _PRIOR_DAYS)
+    seen = counts[first].sum(axis=0)
+    # A series with no early errors is taken to be twice as hard as the average one.
+    typical = 2 * sums[first].sum(axis=(0, 1)) / np.maximum(seen.sum(axis=0), 1)
+    prior = np.where(seen > 1, sums[first].sum(axis=0) / np.maximum(seen, 1), typical)
+
+    slow = _smoothed(sums, counts, prior, _SLOW_HALF_LIFE)
+    daily = [values[:, :, :1].mean(axis=3, keepdims=True) for values in (sums, counts, slow)]
+    fast = _smoothed(daily[0], daily[1], daily[2], _FAST_HALF_LIFE, prior_weight=0.5)
+    usual = _smoothed(daily[0], daily[1], daily[2], _SLOW_HALF_LIFE, prior_weight=0.5)
+    return slow * (fast / usual) ** _FAST_POWER
+
+
+def _with_neighbours(hourly: Singles) -> Singles:
+    """The mean of each hour and the two beside it. A day's first and last hours count twice."""
+    padded = np.eye(24, dtype=np.float32)[np.clip(np.arange(-1, 25), 0, 23)]
+    averaging = (padded[:-2] + padded[1:-1] + padded[2:]).T / 3
+    return (hourly.reshape(-1, 24) @ averaging).reshape(hourly.shape)
+
+
+def _smoothed(
+    sums: Singles,
+    counts: Singles,
+    prior: Singles,
+    half_life: float,
+    prior_weight: float = _PRIOR_WEIGHT,
+) -> Singles:
+    """An exponentially weighted mean at each origin, pulled a little towards a prior."""
+    age = np.subtract.outer(*[np.arange(len(sums))] * 2)
+    weights = np.tril(0.5 ** (np.abs(age) / half_life)).astype(np.float32)
+    total, count = (np.tensordot(weights, values, 1) for values in (sums, counts))
+    return np.maximum((total + prior_weight * prior) / (count + prior_weight), _SMALLEST_SIZE)
+
+
+def _calibrated_widths(scaled_misses: Singles) -> Singles:
+    """(nodes, lead days, coverages) half-widths, in expected errors.
+
+    Each day widens an interval that covered too little and narrows one that covered too much, so
+    coverage returns to its target whatever the season does (Gibbs and Candès, 2021, "Adaptive
+    conformal inference under distribution shift").
+    """
+    learnt = _as_learnt(scaled_misses)
+    hours = (~np.isnan(learnt)).sum(axis=3)
+    widths = _FIRST_WIDTHS[:, None, None] * np.ones(learnt.shape[1:3], dtype=np.float32)
+    coverages, gains = _COVERAGES[:, None, None], _GAINS[:, None, None] / 24
+    for misses, count in zip(learnt, hours, strict=True):
+        inside = np.count_nonzero(misses <= widths[..., None], axis=3)
+        widths *= np.exp(gains * (coverages * count - inside))
+    return np.sort(np.moveaxis(widths, 0, -1))
+
+
+def _stretched(hierarchy: Hierarchy, errors: Singles, unit: Singles, widths: Singles) -> Singles:
+    """The leaves' (leaves, paths, horizon) errors, with each node's spread close to its widths.
+
+    Leaves are stretched first. Each total, lowest first, then shares out among its leaves the
+    little that it still needs.
+    """
+    summing = hierarchy.aggregation.toarray().astype(np.float32)
+    rows = slice(hierarchy.n_uppers, None)
+    leaves = _to_widths(errors[rows], unit[rows], widths[rows])
+    for level in reversed(list(hierarchy.levels.values())[:-1]):
+        totals = np.tensordot(summing[level], leaves, 1)
+        needed = _to_widths(totals, unit[level], widths[level]) - totals
+        shares = needed / np.tensordot(summing[level], unit[rows], 1)
+        leaves += unit[rows] * np.tensordot(summing[level].T, shares, 1)
+    return leaves
+
+
+def _to_widths(errors: Singles, unit: Singles, widths: Singles) -> Singles:
+    """Errors moved by a rising, piecewise linear map, until each coverage is at its width."""
+    stretched = np.empty(errors.shape, dtype=np.float32)
+    for lead_day in range(widths.shape[1]):
+        hours = slice(24 * lead_day, 24 * lead_day + 24)
+        scaled = np.abs(errors[..., hours] / unit[..., hours])
+        ordered = np.sort(scaled.reshape(len(scaled), -1))
+        knots = ordered[:, (_COVERAGES * ordered.shape[1]).astype(int), None, None]
+        # Beyond the last knot, errors keep their distance from it.
+        moved = np.maximum(scaled - knots[:, -1], 0)
+        below, reached = np.zeros_like(knots[:, 0]), np.zeros_like(knots[:, 0])
+        for knot, width in zip(
+            knots.swapaxes(0, 1), widths[:, lead_day].T[..., None, None], strict=True
+        ):
+            slope = (width - reached) / np.maximum(knot - below, _SMALLEST_SIZE)
+            moved += slope * (np.minimum(np.maximum(scaled, below), knot) - below)
+            below, reached = knot, width
+        stretched[..., hours] = np.copysign(moved * unit[..., hours], errors[..., hours])
+    return stretched

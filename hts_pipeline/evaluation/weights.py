@@ -1,0 +1,32 @@
+"""Reconciliation by what a model's past errors say of each series."""
+
+import numpy as np
+
+from hts_pipeline.arrays import Floats
+from hts_pipeline.evaluation.metrics import count
+from hts_pipeline.hierarchy import Hierarchy
+from hts_pipeline.reconciliation import METHODS, Need, Reconciler, TooLittleEvidenceError, fit
+
+
+
+def fit_on_errors(
+    hierarchy: Hierarchy, method: str, history: Floats, errors: Floats, least_errors: int
+) -> Reconciler | None:
+    """None if the method needs more errors than there are. Arrays are (series, the same steps).
+
+    A series with too few errors, new or long unreported, is held at its base forecast.
+    """
+    needs, evidence = METHODS[method].needs, {}
+    if needs & {Need.RESIDUALS, Need.FITTED}:
+        too_few = count(errors) < least_errors
+        if too_few.all():
+            return None
+        evidence["residuals"] = errors = np.where(too_few[:, None], 0.0, errors)
+    if Need.HISTORY in needs:
+        evidence["history"] = np.nan_to_num(history)
+    if Need.FITTED in needs:
+        evidence["fitted"] = np.nan_to_num(history) - np.nan_to_num(errors)
+    try:
+        return fit(hierarchy, method, **evidence)
+    except TooLittleEvidenceError:
+        return None

@@ -1,1 +1,0 @@
-"""Tells the operator what is wrong."""

@@ -1,0 +1,65 @@
+"""The assets: one for each table, the same for every dataset.
+
+Each imports its step when it runs, so that loading the definitions is quick and changes nothing.
+"""
+
+from collections.abc import Set
+from datetime import date
+
+from hts_pipeline.orchestration.graph import Graph
+from hts_pipeline.orchestration.location import Location
+from hts_pipeline.pipeline.run import Run
+
+
+def build_graph(location: Location) -> Graph:
+    graph, tables = Graph(location), location.dataset.tables
+    published = [tables.published, *filter(None, [tables.daily])]
+
+    @graph.asset([tables.raw], "Reading the source")
+    def history_raw(run: Run, requested: Set[date]) -> None:
+        from hts_pipeline.pipeline.steps import history
+
+        history.ingest(run, requested)
+
+    @graph.asset([tables.covariates], f"Reading {tables.covariates.name}", deps=[tables.raw])
+    def covariates(run: Run, requested: Set[date]) -> None:
+        run.dataset.store_covariates(run, requested)
+
+    @graph.asset([tables.clean], "Screening and imputing", deps=[tables.raw])
+    def history_clean(run: Run, requested: Set[date]) -> None:
+        from hts_pipeline.pipeline.steps import history
+
+        history.clean(run, requested)
+
+    @graph.asset([tables.history, tables.nodes], "Adding up", deps=[tables.clean])
+    def hierarchy_history(run: Run, requested: Set[date]) -> None:
+        from hts_pipeline.pipeline.steps import history
+
+        history.list_nodes(run, requested)
+        history.add_up(run, requested)
+
+    @graph.asset([tables.base], "Forecasting", deps=[tables.history, tables.covariates])
+    def base_forecasts(run: Run, requested: Set[date]) -> None:
+        from hts_pipeline.pipeline.steps import base
+
+        base.forecast(run, requested)
+
+    @graph.asset([tables.reconciled], "Reconciling", deps=[tables.base, tables.history])
+    def reconciled_forecasts(run: Run, requested: Set[date]) -> None:
+        from hts_pipeline.pipeline.steps import reconcile
+
+        reconcile.reconcile(run, requested)
+
+    @graph.asset(published, "Publishing", deps=[tables.reconciled, tables.history])
+    def published_forecasts(run: Run, requested: Set[date]) -> None:
+        from hts_pipeline.pipeline.steps import publish
+
+        publish.publish(run, requested)
+
+    @graph.asset([tables.metrics], "Scoring", deps=[*tables.forecasts, tables.history])
+    def forecast_metrics(run: Run, requested: Set[date]) -> None:
+        from hts_pipeline.pipeline.steps import score
+
+        score.score(run, requested)
+
+    return graph

@@ -1,1 +1,0 @@
-"""The schedule, its sensors, and the same without the daemon."""

@@ -1,0 +1,40 @@
+"""A home as Dagster definitions."""
+
+from pathlib import Path
+
+import dagster as dg
+
+from hts_pipeline.home import Home
+from hts_pipeline.orchestration.assets import build_graph
+from hts_pipeline.orchestration.automation import automation
+from hts_pipeline.orchestration.location import Location, report_link
+from hts_pipeline.orchestration.resources import home_resource
+
+
+def build_definitions(
+    home: Home | Path | str | None = None, prefix: str | None = None
+) -> dg.Definitions:
+    """The assets, jobs, schedule and sensors of a home, to merge into a Dagster project.
+
+    They set no executor or logger for the project, select none of its assets, and read no source.
+
+    Args:
+        home: The folder of `hts init` or `hts run`. By default $HTS_HOME, or ~/.hts.
+        prefix: Keeps keys, jobs, schedules, sensors and resources apart from another dataset's.
+    """
+    folder = home.folder if isinstance(home, Home) else home
+    return definitions_at(Location(folder and Home.at(folder).existing().folder, prefix))
+
+
+def definitions_at(location: Location) -> dg.Definitions:
+    assets = build_graph(location).definitions
+    job = dg.define_asset_job(
+        location.name(location.dataset.job),
+        selection=assets,
+        description="Ingest, clean, forecast, reconcile, publish and score a range in one run.",
+        metadata=report_link(location),
+        # Steps share what they have read, and fit their models on every core themselves.
+        executor_def=dg.in_process_executor,
+    )
+    own = dg.Definitions(assets, jobs=[job], resources={location.name("home"): home_resource(location)})
+    return dg.Definitions.merge(own, automation(location, job))

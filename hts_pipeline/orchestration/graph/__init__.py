@@ -1,1 +1,0 @@
-"""The assets, with their checks, partitions, resource and jobs."""

@@ -1,0 +1,79 @@
+"""What the schedule and its sensors do, in one process and without the daemon."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from datetime import date
+from typing import Any
+
+import dagster as dg
+
+from hts_pipeline.console import say
+from hts_pipeline.datasets import open_dataset
+from hts_pipeline.days import DayRange
+from hts_pipeline.errors import HtsError
+from hts_pipeline.home import Home
+from hts_pipeline.orchestration import alerts
+from hts_pipeline.orchestration.checks import review_freshness
+from hts_pipeline.orchestration.history.instance import open_instance
+from hts_pipeline.orchestration.launch import launch
+from hts_pipeline.orchestration.location import Location
+from hts_pipeline.pipeline.catch_up import ranges_due
+from hts_pipeline.pipeline.freshness import day_due
+from hts_pipeline.pipeline.notes import Alerts
+from hts_pipeline.pipeline.record import live_days
+
+
+def tick(home: Home, **overrides: Any) -> date:
+    """Catch up to the source's newest complete day, and return it. Trouble is alerted."""
+    try:
+        with _alerting(home, alerts.SOURCE):
+            ranges = ranges_due(dataset := open_dataset(home, **overrides))
+        newest = ranges[-1].last
+        with _alerting(home, alerts.FORECAST):
+            _review_the_run_before(home)
+            is_new = ranges != [DayRange(newest, newest)] or not live_days(dataset, ranges[0])
+            for days in ranges:
+                launch(home, days, live=True, **overrides)
+    finally:
+        _review_and_deliver(home)
+    if not is_new:
+        say(
+            f"Nothing new: the source's newest complete {dataset.partitions.noun} is still {newest}, "
+            "and its forecast stands. Any revisions were taken in."
+        )
+    if newest < day_due(dataset):
+        say(f"The source is behind: {day_due(dataset)} is due. A later `hts run` will catch up.")
+    return newest
+
+
+@contextmanager
+def _alerting(home: Home, topic: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        cause = str(error) if isinstance(error, HtsError) else f"{type(error).__name__}: {error}"
+        if home.folder.is_dir():
+            alerts.report(home, topic, f"{alerts.FAILURES[topic]} (hts run). {cause}")
+        raise
+    alerts.update(home, topic, None)
+
+
+def _review_the_run_before(home: Home) -> None:
+    """One that was killed could not report its own end, and one that hangs will hold this up."""
+    with open_instance(home) as instance:
+        records = instance.get_run_records(dg.RunsFilter(job_name=Location(home.folder).dataset.job), limit=1)
+    for run in (record.dagster_run for record in records):
+        is_known = alerts.FORECAST in (Alerts.read(home) or Alerts()).open
+        if run.is_failure and Location(home.folder).is_live(run) and not is_known:
+            failure = alerts.FAILURES[alerts.FORECAST]
+            alerts.report(home, alerts.FORECAST, f"{failure} (the run before). It was killed.")
+        elif not run.is_finished:
+            _review_and_deliver(home)
+
+
+def _review_and_deliver(home: Home) -> None:
+    # Tables that cannot be read fail the run too, and that error is the one to show.
+    with suppress(HtsError, OSError):
+        review_freshness(Location(home.folder).dataset)
+    with suppress(OSError):
+        alerts.deliver(home)

@@ -1,0 +1,1 @@
+"""The pipeline of any dataset as plain functions: each reads a window, and commits its table."""

@@ -1,0 +1,54 @@
+"""Which partitions one tick of the schedule asks for."""
+
+from datetime import date
+
+import polars as pl
+
+from hts_pipeline.days import DAY, DayRange
+from hts_pipeline.pipeline.dataset import Dataset
+from hts_pipeline.pipeline.freshness import day_due
+from hts_pipeline.pipeline.notes import FirstTick
+from hts_pipeline.pipeline.record import live_days
+from hts_pipeline.warehouse.table import PARTITION_DAY
+
+# A first tick continues a backfill that ended this recently, and otherwise starts afresh.
+_LONGEST_FIRST_GAP = 90 * DAY
+
+
+def ranges_due(dataset: Dataset) -> list[DayRange]:
+    """Every day missed that the source can supply, then its newest, which brings the revisions.
+
+    A hole in the source's record ends a range, so that no run claims a day that it cannot build.
+    """
+    home, partitions = dataset.home, dataset.partitions
+    first_tick = FirstTick.read(home) or FirstTick(day=day_due(dataset))
+    first_tick.write(home)
+    newest = dataset.source.newest_day()
+    since = min(first_tick.day, _first_day_owed(dataset, newest), newest)
+    missed = _unfinished(dataset, DayRange(since, newest)) - {newest}
+    # A missed day can be forecast if the source has it, and enough of the days before it.
+    backs = range(dataset.lookbacks.recent)
+    held = dataset.store.keys(dataset.tables.raw).keys() - missed
+    lacking = {partitions.shift(day, -back) for day in missed for back in backs} - held
+    rows = partitions.assign(dataset.source.read(lacking), dataset.tables.names.time)
+    found = dataset.published(rows, lacking)
+    return partitions.ranges([*dataset.forecastable(missed, held | found), newest])
+
+
+def _first_day_owed(dataset: Dataset, newest: date) -> date:
+    if live := live_days(dataset):
+        return min(live)
+    last_scored = dataset.store.newest_day(dataset.tables.metrics, newest)
+    return last_scored if last_scored and newest - last_scored <= _LONGEST_FIRST_GAP else newest
+
+
+def _unfinished(dataset: Dataset, days: DayRange) -> set[date]:
+    """Days without a forecast, or without scores although they could have some."""
+    store, tables, partitions = dataset.store, dataset.tables, dataset.partitions
+    issued = store.keys(tables.published, partitions.back(days, 1)).keys()
+    unscored = set(partitions.days(days)) - store.keys(tables.metrics, days).keys()
+    if unscored := {day for day in unscored if partitions.shift(day, -1) in issued}:
+        cleaned = store.scan(tables.clean, DayRange.spanning(unscored))
+        blank = cleaned.group_by(PARTITION_DAY).agg(pl.col("is_imputed").all()).filter("is_imputed")
+        unscored -= set(blank.collect()[PARTITION_DAY])
+    return unscored | (set(partitions.days(days)) - issued)

@@ -1,0 +1,215 @@
+"""What the pipeline needs to know of a dataset. Everything else is the same for all of them."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Mapping, Set
+from dataclasses import dataclass
+from datetime import date, time
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import polars as pl
+
+from hts_pipeline.arrays import Floats, Ints
+from hts_pipeline.days import DayRange
+from hts_pipeline.forecasting.registry import MODELS, full_name
+from hts_pipeline.evaluation.selection import Margin
+from hts_pipeline.home import Home
+from hts_pipeline.pipeline.keys import digest
+from hts_pipeline.pipeline.partitions import Partitions
+from hts_pipeline.settings import Settings
+from hts_pipeline.sources.registry import Source
+from hts_pipeline.warehouse.store import Store
+from hts_pipeline.warehouse.table import PARTITION_DAY
+from hts_pipeline.warehouse.tables import Tables
+
+if TYPE_CHECKING:
+    from hts_pipeline.evaluation.backtest import Backtest
+    from hts_pipeline.forecasting.panel import Panel
+    from hts_pipeline.hierarchy import Hierarchy
+    from hts_pipeline.pipeline.checks import Check
+    from hts_pipeline.pipeline.rows import Block
+    from hts_pipeline.pipeline.run import Run
+
+PER_LEVEL = "per_level"
+
+
+@dataclass(frozen=True)
+class Lookbacks:
+    """How many partitions each step reads before its own.
+
+    Attributes:
+        revisions: Those that a run reads from the source again; None for all that it needs.
+        errors: Those whose errors set the weights and decide a contest of candidates.
+        publishing: Those that selection and intervals read.
+        scale: Those whose seasonal changes are MASE's denominator.
+        leads: The furthest that any stored forecast reaches.
+        least, recent: A forecast needs `least` of the `recent` that end with its own.
+    """
+
+    revisions: int | None
+    cleaning: int
+    errors: int
+    publishing: int
+    scale: int
+    leads: int
+    least: int
+    recent: int
+
+
+class Dataset(ABC):
+    """A source, a hierarchy, a time grid, a unit and cleaning rules, under one run's settings."""
+
+    title: str
+    unit: str
+    group: str
+    job: str
+    top: str
+    """The id of the grand total, which every forecast covers."""
+    levels: tuple[str, ...]
+    tables: Tables
+    partitions: Partitions
+    lookbacks: Lookbacks
+    naive_season: int
+    """The steps that the naive forecast repeats, against which errors are measured."""
+    due_at: time
+    """From this time of the day after its end, the schedule looks for a partition."""
+    is_demand = False
+    """Positive and hourly, which settles the short names of models and the kind of intervals."""
+    seed = 0
+    holidays: str | None = None
+
+    def __init__(self, home: Home, settings: Settings) -> None:
+        self.home, self.settings = home, settings
+
+    @cached_property
+    def store(self) -> Store:
+        return Store(self.home.tables)
+
+    @cached_property
+    def source(self) -> Source:
+        return self.open_source()
+
+    @abstractmethod
+    def open_source(self) -> Source: ...
+
+    @abstractmethod
+    def check_inputs(self, run: "Run") -> None:
+        """Refuse what the source or the covariates get wrong, before anything is written."""
+
+    @abstractmethod
+    def hierarchy(self) -> "Hierarchy":
+        """Every series there has been. Arrays have one row for each, in this order."""
+
+    @abstractmethod
+    def nodes(self, run: "Run") -> pl.DataFrame:
+        """The rows of `hierarchy_nodes`, in the hierarchy's order."""
+
+    @abstractmethod
+    def clean(self, raw: pl.DataFrame, days: DayRange) -> pl.DataFrame:
+        """Those partitions screened and imputed, from raw rows that include the lookback."""
+
+    @abstractmethod
+    def store_covariates(self, run: "Run", requested: Set[date]) -> None: ...
+
+    @abstractmethod
+    def with_covariates(self, run: "Run", panel: "Panel") -> tuple["Panel", Ints]:
+        """The panel with its covariates, and each (series, partition)'s code, such as `arrays.MISSING`."""
+
+    @property
+    @abstractmethod
+    def has_covariates(self) -> bool: ...
+
+    @property
+    @abstractmethod
+    def structure(self) -> object:
+        """The settings that shape the cleaned history and the hierarchy."""
+
+    @property
+    def is_simulated(self) -> bool:
+        """Whether the source's data is."""
+        return False
+
+    def contest(self, day: date) -> tuple[list[date], Margin]:
+        """The days whose contests decide `day`'s model and method, and the margin to win by."""
+        return [day], Margin()
+
+    def error_window(self, day: date) -> int:
+        """The partitions whose errors count on a day."""
+        return self.lookbacks.errors
+
+    def covariates_read(self, days: DayRange) -> DayRange:
+        """The partitions of covariates that a model reads with these of history."""
+        return days
+
+    def published(self, rows: pl.DataFrame, days: Collection[date]) -> set[date]:
+        """Those of `days` that exist, given the source's rows for them."""
+        return set(rows[PARTITION_DAY].unique())
+
+    def days_to_clean(self, raw: Set[date], wanted: Set[date]) -> Set[date]:
+        return raw & wanted
+
+    def daily_rows(self, run: "Run", block: "Block", paths: Floats) -> pl.DataFrame:
+        """The rows of `tables.daily`, for a dataset that has that table."""
+        raise NotImplementedError
+
+    def extra_scores(self, run: "Run", published: "Backtest") -> Mapping[str, Floats]:
+        """More columns of `forecast_metrics`, as (series, origins, lead partitions)."""
+        return {}
+
+    def extra_checks(self) -> list["Check"]:
+        return []
+
+    def forecastable(self, days: Collection[date], held: Collection[date]) -> list[date]:
+        """Those of the held days that have enough history."""
+        numbers, recent = set(map(self.partitions.number, held)), range(self.lookbacks.recent)
+
+        def has_enough(number: int) -> bool:
+            return sum(number - back in numbers for back in recent) >= self.lookbacks.least
+
+        return [day for day in days if day in held and has_enough(self.partitions.number(day))]
+
+    @property
+    def first_forecastable_day(self) -> date:
+        return self.partitions.day(self.lookbacks.least - 1)
+
+    def full_name(self, model: str) -> str:
+        return full_name(model, self.is_demand)
+
+    @cached_property
+    def level_models(self) -> dict[str, str]:
+        """Each level's model, if the settings choose one for any level."""
+        chosen = {name: level.model for name, level in self.settings.levels.items() if level.model}
+        default = self._by_trust(self.settings.models)[0]
+        return {level: chosen.get(level, default) for level in self.levels} if chosen else {}
+
+    @cached_property
+    def models(self) -> dict[str, dict[str, str]]:
+        """The values of the `model` column, most trusted first, and their model at each level."""
+        named = self._by_trust({*self.settings.models, *self.level_models.values()})
+        plain = {name: dict.fromkeys(self.levels, name) for name in named}
+        return ({PER_LEVEL: self.level_models} if self.level_models else {}) | plain
+
+    def takes_covariates(self, model: str) -> bool:
+        behind = self.models[model].values() if model == PER_LEVEL else [model]
+        return self.has_covariates and any(MODELS[self.full_name(m)].uses_covariates for m in behind)
+
+    def settings_key(self, model: str | None) -> int:
+        """A digest of the settings behind a model's forecasts, or with None the published ones."""
+        settings = self.settings
+        if model is None:
+            return digest(settings.methods, *map(self.settings_key, self.models), release="")
+        behind = self.level_models.values() if model == PER_LEVEL else [model]
+        covariates = (settings.weather, sorted(settings.levels.items()))
+        return digest(
+            self.level_models if model == PER_LEVEL else model,
+            settings.horizon,
+            self.structure,
+            covariates if self.takes_covariates(model) else None,
+            # Defaults add nothing, so a new option does not outdate the forecasts that are stored.
+            *filter(None, map(settings.model_options.get, behind)),
+            *([] if settings.guard else ["unguarded"]),
+            release="",
+        )
+
+    def _by_trust(self, models: Collection[str]) -> list[str]:
+        return sorted(models, key=lambda name: (list(MODELS).index(self.full_name(name)), name))

@@ -1,0 +1,61 @@
+"""A journal of the runs that have begun to write and not finished.
+
+Each table commits on its own, and a stored forecast is kept by any run that does not ask for its
+day. So before a run writes, it enters what the next one would need to complete its rows.
+"""
+
+from datetime import date
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from hts_pipeline.days import DayRange
+from hts_pipeline.drafts import replacing
+from hts_pipeline.errors import HtsError
+from hts_pipeline.home import Home
+from hts_pipeline.pipeline.keys import digest
+
+
+class Entry(BaseModel):
+    """A run's request. Its forecasts may have changed from the first day up to `reached`."""
+
+    model_config = ConfigDict(frozen=True)
+
+    days: DayRange
+    live: bool
+    reissue: bool
+    settings: dict[str, Any]
+    reached: date | None = None
+
+    @property
+    def forecast_days(self) -> DayRange | None:
+        return DayRange(self.days.first, self.reached) if self.reached else None
+
+    def file(self, home: Home) -> Path:
+        """The same request has the same file."""
+        request = digest(self.model_dump_json(exclude={"reached"}), release="")
+        return _folder(home) / f"{self.days.first}_{self.days.last}_{abs(request):x}.json"
+
+    def save(self, home: Home) -> None:
+        _folder(home).mkdir(parents=True, exist_ok=True)
+        with replacing(self.file(home)) as draft:
+            draft.write_text(self.model_dump_json(indent=2), "utf-8")
+
+
+def entries(home: Home) -> dict[Path, Entry]:
+    found = {}
+    for file in sorted(_folder(home).glob("*.json")):
+        try:
+            found[file] = Entry.model_validate_json(file.read_bytes())
+        except FileNotFoundError:
+            continue  # Its run has just finished.
+        except ValidationError:
+            raise HtsError(
+                f"{file} is damaged. Delete it, and backfill the days in its name."
+            ) from None
+    return found
+
+
+def _folder(home: Home) -> Path:
+    return home.tables / "unfinished"

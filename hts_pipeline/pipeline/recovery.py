@@ -1,0 +1,113 @@
+"""Completes the rows that an interrupted run left, before the next one writes its own."""
+
+import logging
+from collections.abc import Collection
+from dataclasses import replace
+from datetime import date
+
+from hts_pipeline.errors import HtsError
+from hts_pipeline.pipeline.checks import checks_of
+from hts_pipeline.pipeline.journal import Entry, entries
+from hts_pipeline.pipeline.run import Run
+from hts_pipeline.pipeline.steps import base, history, publish, reconcile, score
+from hts_pipeline.settings import Settings
+from hts_pipeline.warehouse.table import Table
+
+logger = logging.getLogger(__name__)
+
+# The others are addresses, which may hold secrets, or say only where the work is done.
+_SHAPE_FORECASTS = {
+    *("models", "model_options", "guard", "methods", "horizon"),
+    *("weather", "placements", "levels"),
+}
+
+
+class Recovery:
+    """Keeps one run's entry in the journal. It needs the home's lock."""
+
+    def __init__(self, run: Run) -> None:
+        """Complete other runs' rows. The same request needs no help: it goes on from its entry."""
+        settings, home = run.settings.model_dump(mode="json", include=_SHAPE_FORECASTS), run.dataset.home
+        self._run, self._is_saved, self.completed = run, False, set[date]()
+        self._entry = Entry(days=run.days, live=run.live, reissue=run.reissue, settings=settings)
+        for file, entry in entries(home).items():
+            if file == self._entry.file(home):
+                self._entry, self._is_saved = entry, True
+            elif _completed(run, entry):
+                file.unlink()
+                self.completed.update(run.partitions.days(entry.days))
+        run.store.before_write = self._enter
+
+    @property
+    def has_forecast(self) -> bool:
+        """Whether the request has changed forecasts of its days, which later steps must follow."""
+        return self._entry.reached is not None
+
+    def end(self, is_whole: bool) -> None:
+        """Drop this run's entry and, if it went as far as the scores, any that it has made good."""
+        run, home = self._run, self._run.dataset.home
+        self._entry.file(home).unlink(missing_ok=True)
+        self._is_saved = False
+        for file, entry in entries(home).items() if is_whole else ():
+            owed = entry.forecast_days or ()
+            if all(day in run.days for day in owed) and (run.reissue or not entry.reissue):
+                file.unlink()
+
+    def _enter(self, table: Table, days: Collection[date]) -> None:
+        tables, asked, reached = self._run.tables, self._run.days, self._entry.reached
+        if "issued_at" in table.schema:
+            # Base forecasts are committed in order, and are whole before the next step starts.
+            is_base = table is tables.base or table is tables.superseded[tables.base.name]
+            if (newest := max(days) if is_base else asked.last) in asked:
+                reached = max(newest, reached or newest)
+        if not self._is_saved or reached != self._entry.reached:
+            self._entry = self._entry.model_copy(update={"reached": reached})
+            self._entry.save(self._run.dataset.home)
+            self._is_saved = True
+
+
+def _completed(run: Run, entry: Entry) -> bool:
+    """Do all that needs no source, under the entry's settings, as far as its run had come."""
+    days, tables = entry.forecast_days or entry.days, run.tables
+    logger.warning(
+        "An earlier run of %s did not finish. Completing its %s first.%s",
+        entry.days,
+        f"forecasts of {days}" if entry.forecast_days else "history",
+        "" if entry.reached == entry.days.last else " Run it again for the rest.",
+    )
+    try:
+        settings = Settings.model_validate(run.settings.model_dump() | entry.settings)
+        dataset = type(run.dataset)(run.dataset.home, settings)
+        dataset.store = run.store
+        earlier = replace(run, dataset=dataset, days=days, live=entry.live, reissue=entry.reissue)
+        requested = set(run.partitions.days(days))
+        with run.progress.of("Completing the earlier run"):
+            history.clean(earlier, requested)
+            history.list_nodes(earlier, requested)
+            history.add_up(earlier, requested)
+            if entry.forecast_days:
+                _check(earlier, tables.history)
+                base.forecast(earlier, requested)
+                reconcile.reconcile(earlier, requested)
+                _check(earlier, tables.reconciled)
+                publish.publish(earlier, requested)
+                _check(earlier, tables.published)
+                score.score(earlier, requested)
+    except OSError:
+        raise
+    except Exception as error:
+        # Whatever stopped that run may stop it again, and must not hold up every later one.
+        logger.warning(
+            "That failed, so the tables may disagree on %s until a backfill of those days: %s",
+            days,
+            " ".join(str(error).split()),
+        )
+        return False
+    return True
+
+
+def _check(run: Run, table: Table) -> None:
+    """Rows that a check stopped in their own run must not be published by the next."""
+    for check in checks_of(run.dataset):
+        if check.is_fault and check.table is table and (finding := check.inspect(run)).bad_days:
+            raise HtsError(f"{table.name} fails its {check.name} check. {finding.summary}")

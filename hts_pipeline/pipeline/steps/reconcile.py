@@ -1,0 +1,91 @@
+"""`reconciled_forecasts`: each model's base forecasts under each method."""
+
+from collections.abc import Iterator, Mapping, Set
+from concurrent.futures import ThreadPoolExecutor
+from datetime import date
+from functools import partial
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from hts_pipeline.days import DayRange
+from hts_pipeline.evaluation.backtest import in_blocks
+from hts_pipeline.evaluation.weights import fit_on_errors
+from hts_pipeline.forecasting.panel import Panel
+from hts_pipeline.pipeline import record
+from hts_pipeline.pipeline.arrays import Stored, read_forecasts, read_panel
+from hts_pipeline.pipeline.keys import DayKeys, digest
+from hts_pipeline.pipeline.record import Variant
+from hts_pipeline.pipeline.rows import Block, rows_of
+from hts_pipeline.pipeline.run import Run
+from hts_pipeline.reconciliation import fit
+
+FALLBACK = "bottom_up"
+_LEAST_ERROR_PARTITIONS = 7
+
+
+def reconcile(run: Run, requested: Set[date]) -> None:
+    tables, back, lookback = run.tables, run.partitions.back, run.reconciling_lookback
+    base_keys = record.variant_keys(run, tables.base, run.base_days)
+    history_keys = DayKeys(run.store.keys(tables.history, run.base_days))
+
+    def key_of(day: date, variant: Variant) -> int:
+        read = back(day, lookback)
+        inputs = base_keys[variant[:1]].within(read), history_keys.within(read)
+        return digest(variant, run.settings.horizon, *inputs)
+
+    days = sorted(run.store.keys(tables.base, run.reconciled_days))
+    variants = [(model, method) for model in run.dataset.models for method in run.settings.methods]
+    changes = record.changes(run, tables.reconciled, days, requested, variants, key_of)
+    run.progress.expect(len(changes.due))
+    for parts in run.batches(changes.due, len(variants)):
+        read = back(DayRange(parts[0][0], parts[-1][-1]), lookback)
+        base = read_forecasts(run, tables.base, read, run.settings.horizon)
+        reconciled = partial(_reconcile_days, run, changes, read_panel(run, read), base)
+        # The next part is computed while this one is validated and written.
+        with threadpool_limits(1), ThreadPoolExecutor(1) as ahead:
+            coming = ahead.submit(reconciled, parts[0])
+            for part, following in zip(parts, [*parts[1:], []], strict=True):
+                blocks, coming = coming.result(), ahead.submit(reconciled, following)
+                kept = {day: changes.kept[day] for day in part}
+                record.commit(run, tables.reconciled, rows_of(run, tables.reconciled, blocks), kept)
+                run.progress.advance(len(part))
+
+
+def _reconcile_days(
+    run: Run, changes: record.Changes, panel: Panel, base: Mapping[Variant, Stored], days: list[date]
+) -> list[Block]:
+    blocks: list[Block] = []
+    for day in days:
+        for model in run.dataset.models:
+            if due := {v: key for v, key in changes.due[day].items() if v[0] == model}:
+                blocks += _reconcile_origin(run, day, due, panel, base[model,])
+    return blocks
+
+
+def _reconcile_origin(
+    run: Run, day: date, due: Mapping[Variant, int], panel: Panel, base: Stored
+) -> Iterator[Block]:
+    steps = run.partitions.steps
+    stop = (run.partitions.origin(day) - panel.start) // steps
+    nodes = np.flatnonzero(~np.isnan(base.values[:, stop - 1, 0]))
+    hierarchy, forecast = run.members(nodes), base.values[nodes, stop - 1]
+    start = stop - run.dataset.error_window(day)
+    history, actual = (in_blocks(x, steps)[nodes, start:stop] for x in (panel.values, panel.observed))
+    reconciled = {variant: np.empty_like(forecast) for variant in due}
+    fell_back = set()
+    for lead in range(run.weighted_leads):
+        own = slice(lead * steps, (lead + 1) * steps)
+        served = own if lead + 1 < run.weighted_leads else slice(own.start, None)
+        earlier = base.values[nodes, start - lead - 1 : stop - lead - 1, own]
+        width = earlier.shape[2]
+        past, errors = (x.reshape(len(nodes), -1) for x in (history[..., :width], actual[..., :width] - earlier))
+        for variant, values in reconciled.items():
+            least = _LEAST_ERROR_PARTITIONS * width
+            reconciler = fit_on_errors(hierarchy, variant[1], past, errors, least)
+            fell_back.update([] if reconciler else [variant])
+            values[:, served] = (reconciler or fit(hierarchy, FALLBACK)).apply(forecast[:, served])
+    labels = base.labels_drawn_on(stop - 1 - run.reconciling_lookback, stop)[nodes]
+    for variant, values in reconciled.items():
+        notes = {"fallback": FALLBACK if variant in fell_back else None}
+        yield Block(day, variant, due[variant], nodes, {"forecast": values}, labels, notes)

@@ -1,1 +1,0 @@
-"""Checks on the stored data and on the forecasts' accuracy."""

@@ -1,1 +1,0 @@
-"""Between stored rows and the arrays and hierarchies that the libraries compute on."""

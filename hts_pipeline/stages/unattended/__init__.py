@@ -1,1 +1,0 @@
-"""What the schedule needs to know: the days due, the days missed, and its own notes."""
