@@ -21,9 +21,9 @@ from hts_pipeline.autoforecast.history import History, build_history, leaf_covar
 from hts_pipeline.autoforecast.request import QUANTILES, Names, Request, check_size, split_names
 from hts_pipeline.autoforecast.single_grain import Choice, Session, choose
 from hts_pipeline.errors import InputError
-from hts_pipeline.files import conform, read_table
 from hts_pipeline.hierarchy import Hierarchy
-from hts_pipeline.hierarchy.tables import Frame, like, to_polars
+from hts_pipeline.hierarchy.tables import Frame, like
+from hts_pipeline.hierarchy.user_history import ReadOptions, read_history
 
 
 @dataclass(frozen=True)
@@ -57,6 +57,11 @@ def forecast(
     missing: str = "auto",
     time_format: str | None = None,
     time_zone: str | None = None,
+    sheet: str | None = None,
+    decimal: str | None = None,
+    encoding: str | None = None,
+    sum_by: str | None = None,
+    subtotals: str = "refuse",
     seed: int = 0,
     jobs: int | None = None,
     report: Path | str | None = None,
@@ -81,6 +86,7 @@ def forecast(
         missing: What a period without a row means: "zero", "fill" (unknown) or "auto".
         time_format: How ambiguous dates are written, such as "%d/%m/%Y".
         time_zone: The zone whose days count, for times that have a zone or offsets from UTC.
+        sheet, decimal, encoding, sum_by, subtotals: How to read the data; see `ReadOptions`.
         jobs: The most processes to use; all cores by default.
         report: Where to write an HTML page of charts and scores that opens offline.
         notify: Told each of the result's notes as it arises.
@@ -119,14 +125,22 @@ def forecast(
         "time_format": time_format,
         "time_zone": time_zone,
         "offsets": "local" if request.grains or holidays else "dates",
+        "decimal": decimal,
+        "encoding": encoding,
     }
-    if isinstance(data, Path | str):
-        data = given = table = read_table(
-            data, request.columns, may_be_empty=request.keys, **reading
-        )
-    else:
-        given = to_polars(data, "data")
-        table = conform(given, request.columns, may_be_empty=request.keys, **reading)
+    given = read_history(
+        data,
+        ReadOptions(time_format, time_zone, sheet, decimal, encoding, sum_by, subtotals),
+        time=time,
+        value=value,
+        levels=levels,
+        covariates={name: request.columns[name] for name in request.covariates},
+        summed=[name for name, is_summed in request.covariates.items() if is_summed],
+        offsets=reading["offsets"],
+        notify=note,
+    )
+    table = given.cast(dict.fromkeys(request.keys, pl.String))
+    data = given if isinstance(data, Path | str) else data
     session = Session(request, np.random.default_rng(seed), jobs, note, progress or _quiet)
     history = build_history(table, request, note)
     budget = None if total is None else Budget.read(total, history, request, **reading)
@@ -134,8 +148,7 @@ def forecast(
     if report is not None:
         finest = forecasts.filter(grain=forecasts["grain"][0]) if request.grains else forecasts
         write_page(build_report(choice, finest, request, notes), Path(report))
-    whole_numbers = (key for key in request.keys if given.schema.get(key, pl.String).is_integer())
-    forecasts = forecasts.cast({key: given.schema[key] for key in whole_numbers})
+    forecasts = forecasts.cast({key: given.schema[key] for key in request.keys})
     model, method = comparison.filter("chosen").select("model", "method").row(0)
     return Forecast(like(data, forecasts), like(data, comparison), model, method, tuple(notes))
 

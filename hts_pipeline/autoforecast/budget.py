@@ -14,12 +14,12 @@ from hts_pipeline.arrays import Floats
 from hts_pipeline.autoforecast.history import History
 from hts_pipeline.autoforecast.request import Request
 from hts_pipeline.errors import InputError
-from hts_pipeline.files import NUMBER, TIME, conform, read_table
+from hts_pipeline.files import NUMBER, TEXT, TIME, read_table
 from hts_pipeline.hierarchy.tables import Frame, to_polars
 
 Total = float | Frame | Path | str
 
-_DAY_OR_MONTH_FIRST = ("%d/%m/%Y", "%m/%d/%Y", "%d/%m/%y", "%m/%d/%y")
+_LAYOUTS = ("%d/%m/%Y", "%m/%d/%Y", "%d/%m/%y", "%m/%d/%y", "%Y%m", "%G%V", "%Y%q")
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,9 @@ class Budget:
             amounts = np.array([float(total)])
         else:
             times = history.frequency.times(history.periods + request.horizon)[history.periods :]
-            amounts = _read_amounts(total, times.alias(request.time), reading)
+            keys = history.hierarchy.keys
+            labels = pl.DataFrame() if keys is None else keys
+            amounts = _read_amounts(total, times.alias(request.time), labels, reading)
         if not np.isfinite(amounts).all():
             raise InputError("The total must be a finite number.")
         if history.nonnegative and amounts.min() < 0:
@@ -72,28 +74,44 @@ class Budget:
         return nodes[..., 0], nodes[..., 1:]
 
 
-def _read_amounts(total: Any, times: pl.Series, reading: dict[str, Any]) -> Floats:
+def _read_amounts(
+    total: Any, times: pl.Series, keys: pl.DataFrame, reading: dict[str, Any]
+) -> Floats:
     try:
-        return _amounts_at(times, _table(total, times.name, reading))
+        return _amounts_at(times, _table(total, times.name, keys, reading))
     except InputError:
         # One year of 2/1/2027 is ambiguous alone, but only one reading gives the periods ahead.
         fits = []
-        for layout in () if reading["time_format"] else _DAY_OR_MONTH_FIRST:
+        for layout in () if reading["time_format"] else _LAYOUTS:
             with suppress(InputError):
-                table = _table(total, times.name, reading | {"time_format": layout})
+                table = _table(total, times.name, keys, reading | {"time_format": layout})
                 fits.append(_amounts_at(times, table))
         if len(fits) != 1:
             raise
         return fits[0]
 
 
-def _table(total: Any, time: str, reading: dict[str, Any]) -> pl.DataFrame:
-    if isinstance(total, Path | str):
-        return read_table(total, {time: TIME}, others=NUMBER, **reading)
-    frame = to_polars(total, "total")
-    numbers = frame.select(pl.selectors.numeric()).columns
-    kinds = dict.fromkeys(numbers, NUMBER) | {time: TIME}
-    return conform(frame, kinds, source="The total", **reading)
+def _table(total: Any, time: str, keys: pl.DataFrame, reading: dict[str, Any]) -> pl.DataFrame:
+    """The times and the columns of numbers. Totals for a part of the hierarchy are refused."""
+    table = read_table(
+        total if isinstance(total, Path | str) else to_polars(total, "total"),
+        dict.fromkeys(keys.columns, TEXT) | {time: TIME},
+        optional=keys.columns,
+        may_be_empty=keys.columns,
+        others=NUMBER,
+        keep_text=True,
+        **reading,
+    )
+    text = table.select(pl.selectors.string())
+    labels = {label.casefold() for key in keys for label in key.drop_nulls().unique()}
+    for column in text:
+        for label in column.drop_nulls().unique(maintain_order=True):
+            if column.name in keys or label.casefold() in labels:
+                raise InputError(
+                    f"The totals name {label!r} in column {column.name!r}, but --total fixes the "
+                    "grand total only. Remove the column, or split them with hts allocate --levels."
+                )
+    return table.drop(text.columns)
 
 
 def _amounts_at(times: pl.Series, table: pl.DataFrame) -> Floats:

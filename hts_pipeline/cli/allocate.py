@@ -11,7 +11,10 @@ from hts_pipeline.errors import InputError
 
 def command(
     totals: Annotated[
-        Path, Argument(help="CSV or Parquet: unique_id (the top, if left out), ds and values.")
+        Path,
+        Argument(
+            help="CSV, Parquet or a workbook: unique_id (the top, if left out), ds and values."
+        ),
     ],
     hierarchy: options.Edges = None,
     levels: Annotated[
@@ -27,12 +30,16 @@ def command(
         ),
     ] = "",
     proportions: Annotated[
-        str, Option(help="avg_prop averages each time's shares; prop_avg shares out the sums.")
-    ] = "avg_prop",
+        str, Option(help="prop_avg shares out the sums; avg_prop averages each time's shares.")
+    ] = "prop_avg",
     window: options.Window = None,
     whole: options.Whole = False,
     grain: Annotated[str | None, Option(help="To split in time: the totals' grain.")] = None,
     to: Annotated[str | None, Option(help="To split in time: the finer grain.")] = None,
+    smooth: Annotated[
+        bool | None,
+        Option(help="In time: avoid steps between totals. By default, for months and quarters."),
+    ] = None,
     week_start: options.WeekStart = None,
     closed: options.Closed = None,
     out: options.Out = None,
@@ -40,10 +47,15 @@ def command(
     time_col: options.TimeColumn = "ds",
     cutoff_col: options.CutoffColumn = "cutoff",
     actual_col: options.ActualColumn = "y",
+    forecast_cols: options.ForecastColumns = "",
     parent_col: options.ParentColumn = "parent",
     child_col: options.ChildColumn = "child",
     time_format: options.TimeFormat = None,
     time_zone: options.TimeZone = None,
+    sheet: options.Sheet = None,
+    decimal: options.Decimal = None,
+    encoding: options.Encoding = None,
+    subtotals: options.Subtotals = "refuse",
 ) -> None:
     """Split totals by the shares in a history or in forecasts, down a hierarchy or down in time.
 
@@ -55,28 +67,42 @@ def command(
 
     `hts allocate budget.csv --grain month --to day --history daily.csv`
     """
-    from hts_pipeline.cli.inputs import plain_warnings, read_hierarchy, read_series, split_names
+    from hts_pipeline.cli.inputs import (
+        column_names,
+        plain_warnings,
+        read_hierarchy,
+        read_series,
+        split_names,
+        with_integer_keys,
+    )
     from hts_pipeline.cli.keyed import hierarchy_of, read_keyed, with_keys
     from hts_pipeline.cli.output import check_out, emit, say
     from hts_pipeline.hierarchy.grids import Columns
+    from hts_pipeline.hierarchy.keys import parse_levels
     from hts_pipeline.reconciliation.allocation import allocate
     from hts_pipeline.reconciliation.time_allocation import allocate_in_time
 
-    check_out(out)
+    check_out(out, totals, hierarchy, history, forecasts)
     if (grain is None) != (to is None) or sum(map(bool, (hierarchy, levels, grain))) != 1:
         raise InputError("Give either --hierarchy, or --grain and --to, or --levels")
-    columns = Columns(id_col, time_col, cutoff_col, actual_col)
+    columns = Columns(
+        id_col, time_col, cutoff_col, actual_col, forecasts=column_names(forecast_cols)
+    )
     reading: dict[str, Any] = {
         "columns": columns,
         "time_format": time_format,
         "time_zone": time_zone,
         "offsets": "local" if by or grain else "utc",
+        "decimal": decimal,
+        "encoding": encoding,
     }
 
     def read(path: Path, is_totals: bool = False) -> Any:
+        own: dict[str, Any] = reading | {"sheet": sheet if is_totals else None}
         if levels:
-            return read_keyed(path, levels, is_totals=is_totals, **reading)
-        return read_series(path, optional=(id_col, time_col), **reading)
+            return read_keyed(path, levels, is_totals=is_totals, subtotals=subtotals, **own)
+        needs_ids = hierarchy is not None and not is_totals
+        return read_series(path, optional=(time_col,) if needs_ids else (id_col, time_col), **own)
 
     amounts = read(totals, is_totals=True)
     common: dict[str, Any] = {
@@ -87,21 +113,30 @@ def command(
         "window": window,
         "whole": whole,
         "columns": columns,
+        "notify": say,
     }
+    parts = common["history" if history else "forecasts"]
     with plain_warnings():
         if levels:
-            parts = common["history" if history else "forecasts"]
             if parts is None:
                 raise InputError("With --levels, give --history or --forecasts")
             structure = hierarchy_of(parts, levels)
             result = with_keys(allocate(amounts, structure, **common), structure, id_col)
+            result = with_integer_keys(result, parts, *parse_levels(levels)[-1])
         elif hierarchy is not None:
-            result = allocate(amounts, read_hierarchy(hierarchy, parent_col, child_col), **common)
+            edges = read_hierarchy(hierarchy, parent_col, child_col, encoding=encoding)
+            result = allocate(amounts, edges, **common)
         else:
             assert grain is not None and to is not None
             result = allocate_in_time(
-                amounts, grain, to, week_start=week_start, closed=closed or (), notify=say, **common
+                amounts,
+                grain,
+                to,
+                week_start=week_start,
+                closed=closed or (),
+                smooth=smooth,
+                **common,
             )
     if actual_col in amounts and actual_col not in result:
         say(f"Leaving out {actual_col}: it holds the actual values")
-    emit(result, out)
+    emit(with_integer_keys(result, parts, id_col), out)

@@ -1,7 +1,7 @@
 """`hts condition`: make a user's own forecast distributions add up."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
@@ -20,7 +20,7 @@ def command(
     distributions: Annotated[
         list[Path],
         Argument(
-            help="CSV or Parquet files with unique_id and any ds. Parameters: distribution "
+            help="CSV, Parquet or workbooks with unique_id and any ds. Parameters: distribution "
             "(normal, poisson, nbinom), mean, and sd or size. Pmfs: value, probability. "
             "Samples: value and any sample."
         ),
@@ -69,6 +69,9 @@ def command(
     parent_col: options.ParentColumn = "parent",
     child_col: options.ChildColumn = "child",
     time_format: options.TimeFormat = None,
+    sheet: options.Sheet = None,
+    decimal: options.Decimal = None,
+    encoding: options.Encoding = None,
 ) -> None:
     """Make whole forecast distributions add up: Gaussian, count or mixed, for many times at once.
 
@@ -81,14 +84,19 @@ def command(
 
     `hts condition samples.parquet --hierarchy edges.csv --draws-out draws.parquet`
     """
-    from hts_pipeline.cli.inputs import read_covariance, read_hierarchy, read_series
+    from hts_pipeline.cli.inputs import (
+        read_covariance,
+        read_hierarchy,
+        read_series,
+        with_integer_keys,
+    )
     from hts_pipeline.cli.output import check_out, emit, say
     from hts_pipeline.conditioning.api import LEVELS, condition
     from hts_pipeline.hierarchy.grids import Columns
 
     targets = [path for path in (out, pmfs_out, draws_out) if path]
     for path in targets:
-        check_out(path)
+        check_out(path, *distributions, hierarchy, covariance, residuals)
     if len({path.resolve() for path in targets}) < len(targets):
         raise InputError("--out, --pmfs-out and --draws-out must be different files")
     if draws is not None and not draws_out:
@@ -98,12 +106,14 @@ def command(
     except ValueError:
         raise InputError(f"--quantiles takes numbers with commas, not {quantiles!r}") from None
     columns = Columns(id_col, time_col, cutoff_col, actual_col)
+    reading: dict[str, Any] = {"time_format": time_format, "decimal": decimal, "encoding": encoding}
+    tables = [_read(path, columns, sheet=sheet, **reading) for path in distributions]
     result = condition(
-        [_read(path, columns, time_format) for path in distributions],
-        read_hierarchy(hierarchy, parent_col, child_col),
+        tables,
+        read_hierarchy(hierarchy, parent_col, child_col, **reading),
         method and method.strip().lower(),
-        covariance=covariance and read_covariance(covariance, id_col),
-        residuals=residuals and read_series(residuals, columns, time_format),
+        covariance=covariance and read_covariance(covariance, id_col, **reading),
+        residuals=residuals and read_series(residuals, columns, **reading),
         keep_sd=keep_sd,
         dof=dof,
         draws=0 if not draws_out else _DEFAULT_DRAWS if draws is None else draws,
@@ -116,13 +126,13 @@ def command(
         notify=say,
     )
     if pmfs_out:
-        emit(result.pmfs(), pmfs_out)
+        emit(with_integer_keys(result.pmfs(), tables[0], id_col), pmfs_out)
     if draws_out:
-        emit(result.samples(), draws_out)
-    emit(result.summary(), out)
+        emit(with_integer_keys(result.samples(), tables[0], id_col), draws_out)
+    emit(with_integer_keys(result.summary(), tables[0], id_col), out)
 
 
-def _read(path: Path, columns: "Columns", time_format: str | None) -> "pl.DataFrame":
+def _read(path: Path, columns: "Columns", **reading: Any) -> "pl.DataFrame":
     from hts_pipeline.conditioning.tables import NUMBERS, SHORT_NAMES
     from hts_pipeline.files import NUMBER, TEXT, TIME, read_table
 
@@ -134,8 +144,9 @@ def _read(path: Path, columns: "Columns", time_format: str | None) -> "pl.DataFr
         kinds,
         optional=list(kinds)[1:],
         others=NUMBER,
-        time_format=time_format,
+        keep_integers=[columns.id],
         notify=ignored.append,
+        **reading,
     )
     # Without their dates, the samples of several days would pass for those of one.
     if ignored and "value" in table and not {columns.time, "probability", "p"} & set(table.columns):

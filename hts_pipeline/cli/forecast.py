@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
-from hts_pipeline.cli.options import Out, TimeFormat, TimeZone
+from hts_pipeline.cli import options
 from hts_pipeline.errors import InputError
 
 if TYPE_CHECKING:
@@ -13,9 +13,11 @@ if TYPE_CHECKING:
 
 
 def command(
-    data: Annotated[Path, Argument(help="CSV or Parquet: a row per bottom series and period.")],
+    data: Annotated[Path, Argument(help="CSV, Parquet or a workbook: the history, long or wide.")],
     horizon: Annotated[int, Option(help="How many of the data's periods to forecast.")],
-    time: Annotated[str, Option(help="The column of dates, times or period numbers.")] = "ds",
+    time: Annotated[
+        str, Option(help="The column of dates, times or period numbers; or two, as Year,Week.")
+    ] = "ds",
     value: Annotated[str, Option(help="The column to forecast.")] = "y",
     levels: Annotated[
         str | None, Option(help="Key columns: `/` nests, `*` crosses. Omit for one series.")
@@ -54,11 +56,18 @@ def command(
     missing: Annotated[
         str, Option(help="What a period without a row means: zero, fill (unknown) or auto.")
     ] = "auto",
-    time_format: TimeFormat = None,
-    time_zone: TimeZone = None,
+    sum_by: Annotated[
+        str | None, Option(help="Total transactions by hour, day, week, month, quarter or year.")
+    ] = None,
+    subtotals: options.Subtotals = "refuse",
+    time_format: options.TimeFormat = None,
+    time_zone: options.TimeZone = None,
+    sheet: options.Sheet = None,
+    decimal: options.Decimal = None,
+    encoding: options.Encoding = None,
     seed: Annotated[int, Option(help="Seed of the sample paths.")] = 0,
     jobs: Annotated[int | None, Option(help="Most processes to use; by default all cores.")] = None,
-    out: Out = None,
+    out: options.Out = None,
     report: Annotated[
         Path | None, Option(metavar="FILE", help="Also write an HTML page of charts and scores.")
     ] = None,
@@ -81,9 +90,10 @@ def command(
     from rich.progress import Progress
 
     from hts_pipeline.autoforecast import forecast
-    from hts_pipeline.cli.output import check_out, emit, messages, say
+    from hts_pipeline.cli.output import check_out, emit, messages, refuse_overwriting, say
 
-    check_out(out)
+    check_out(out, data, total)
+    refuse_overwriting(report, data, total)
     with Progress(console=messages, transient=True, disable=not messages.is_terminal) as bar:
         task = bar.add_task("Reading", total=None)
 
@@ -109,6 +119,11 @@ def command(
             missing=missing,
             time_format=time_format,
             time_zone=time_zone,
+            sheet=sheet,
+            decimal=decimal,
+            encoding=encoding,
+            sum_by=sum_by,
+            subtotals=subtotals,
             seed=seed,
             jobs=jobs,
             report=report,
@@ -122,7 +137,9 @@ def command(
 
 
 def _number_or_file(total: str) -> float | Path:
-    if Path(total).exists():
+    from hts_pipeline.files.workbook import split_sheet
+
+    if split_sheet(total)[0].exists():
         return Path(total)
     try:
         return float(total)

@@ -4,35 +4,35 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import polars as pl
 
 from hts_pipeline.cli.output import say
 from hts_pipeline.errors import InputError
-from hts_pipeline.files import NUMBER, TEXT, TIME, read_table
-from hts_pipeline.files.times import Offsets
+from hts_pipeline.files import NUMBER, TEXT, TIME, Wide, read_table
 from hts_pipeline.hierarchy import Hierarchy
 from hts_pipeline.hierarchy.grids import Columns
 from hts_pipeline.hierarchy.inputs import as_hierarchy
 from hts_pipeline.hierarchy.naming import first_few
 
 
-def read_hierarchy(path: Path, parent: str = "parent", child: str = "child") -> Hierarchy:
+def read_hierarchy(
+    path: Path, parent: str = "parent", child: str = "child", **reading: Any
+) -> Hierarchy:
     if parent == child:
         raise InputError(f"The parent and the child cannot both be the column {parent!r}")
-    edges = read_table(path, {parent: TEXT, child: TEXT}, may_be_empty=[parent])
+    edges = read_table(path, {parent: TEXT, child: TEXT}, may_be_empty=[parent], **reading)
     return as_hierarchy(pl.DataFrame({"parent": edges[parent], "child": edges[child]}))
 
 
 def read_series(
     path: Path,
     columns: Columns,
-    time_format: str | None,
-    time_zone: str | None = None,
-    offsets: Offsets = "utc",
     *,
     optional: tuple[str, ...] = (),
     keep_text: bool = False,
+    **reading: Any,
 ) -> pl.DataFrame:
     """Ids, times, any cutoffs and grains, and every column of numbers.
 
@@ -50,11 +50,11 @@ def read_series(
         kinds,
         optional=[columns.cutoff, columns.grain, columns.actual, *optional],
         others=NUMBER,
-        time_format=time_format,
-        time_zone=time_zone,
-        offsets=offsets,
+        wide=Wide(columns.time, columns.actual, [columns.id]),
+        keep_integers=[columns.id],
         keep_text=keep_text,
         notify=say,
+        **reading,
     )
     # Any other column may be the time under another name, and would pass for values.
     if columns.time not in table and table.drop(columns.id, strict=False).width > 1:
@@ -64,17 +64,31 @@ def read_series(
     return table
 
 
-def read_bounds(path: Path, columns: Columns, time_format: str | None) -> pl.DataFrame:
+def read_bounds(path: Path, columns: Columns, **reading: Any) -> pl.DataFrame:
     kinds = {columns.id: TEXT, columns.time: TIME, "lower": NUMBER, "upper": NUMBER}
-    return read_table(path, kinds, optional=list(kinds)[1:], time_format=time_format)
+    return read_table(path, kinds, optional=list(kinds)[1:], **reading)
 
 
-def read_covariance(path: Path, id_col: str) -> pl.DataFrame:
-    return read_table(path, {id_col: TEXT}, others=NUMBER, row_labels=id_col)
+def read_covariance(path: Path, id_col: str, **reading: Any) -> pl.DataFrame:
+    return read_table(path, {id_col: TEXT}, others=NUMBER, row_labels=id_col, **reading)
+
+
+def with_integer_keys(result: pl.DataFrame, given: pl.DataFrame, *keys: str) -> pl.DataFrame:
+    """The result with the keys that were given as integers, as far as all its labels are such."""
+    for key in keys:
+        if key in given and key in result and given.schema[key].is_integer():
+            numbers = result[key].cast(given.schema[key], strict=False)
+            if numbers.cast(pl.String).equals(result[key]):
+                result = result.with_columns(numbers)
+    return result
+
+
+def column_names(names: str) -> tuple[str, ...]:
+    return tuple(name.strip() for name in names.split(",") if name.strip())
 
 
 def split_names(names: str) -> list[str]:
-    return [name.strip().lower() for name in names.split(",") if name.strip()]
+    return list(column_names(names.lower()))
 
 
 @contextmanager

@@ -5,17 +5,23 @@ from typing import Any
 
 import polars as pl
 
-from hts_pipeline.autoforecast.history import refuse_respellings, refuse_total_rows
 from hts_pipeline.autoforecast.request import QUANTILES
 from hts_pipeline.cli.output import say
-from hts_pipeline.files import NUMBER, TEXT, TIME, read_table
+from hts_pipeline.files import NUMBER, TEXT, TIME, Wide, read_table
 from hts_pipeline.hierarchy import Hierarchy, from_keys
 from hts_pipeline.hierarchy.grids import Columns
 from hts_pipeline.hierarchy.keys import parse_levels
+from hts_pipeline.hierarchy.labels import refuse_respellings, without_subtotals
 
 
 def read_keyed(
-    path: Path, levels: str, columns: Columns, *, is_totals: bool = False, **clock: Any
+    path: Path,
+    levels: str,
+    columns: Columns,
+    *,
+    is_totals: bool = False,
+    subtotals: str = "refuse",
+    **reading: Any,
 ) -> pl.DataFrame:
     """Keys, times and numbers. An empty key means "all", and totals may leave its column out."""
     keys = parse_levels(levels)[-1]
@@ -26,32 +32,41 @@ def read_keyed(
         may_be_empty=keys,
         others=NUMBER,
         notify=say,
-        **clock,
+        wide=Wide(columns.time, columns.actual, keys),
+        keep_integers=keys,
+        **reading,
     )
     if "forecast" in table:
         table = table.drop(*QUANTILES, strict=False)
     table = table.with_columns(pl.lit(None, pl.String).alias(k) for k in keys if k not in table)
-    parts = table.drop_nulls(keys)
-    # At a time or two, one part may equal the sum of the others by chance.
-    values = table.drop(*keys, columns.time).columns if parts[columns.time].n_unique() > 2 else []
-    for key in keys:
-        refuse_respellings(table, key, keys, columns.time)
-        for name in values[:1]:
-            refuse_total_rows(parts, key, columns.time, name)
-    return table
+    refuse_respellings(table, keys, columns.time)
+    values = table.drop(*keys, columns.time).columns
+    if not values:
+        return table
+    parts = table.join(
+        _leaves(table, levels), on=keys, how="semi", nulls_equal=True, maintain_order="left"
+    )
+    value = columns.actual if columns.actual in values else values[0]
+    kept = without_subtotals(parts, levels, columns.time, value, subtotals, say)
+    dropped = parts.join(kept, on=keys, how="anti", nulls_equal=True)
+    return table.join(dropped, on=keys, how="anti", nulls_equal=True, maintain_order="left")
 
 
 def hierarchy_of(table: pl.DataFrame, levels: str) -> Hierarchy:
     """The structure of a table that may hold totals beside their parts."""
+    return from_keys(_leaves(table, levels), levels)
+
+
+def _leaves(table: pl.DataFrame, levels: str) -> pl.DataFrame:
     *uppers, keys = parse_levels(levels)
     leaves = nodes = table.select(keys).unique()
     for level in uppers:
         summed = [key for key in keys if key not in level]
         totals = nodes.filter(pl.any_horizontal(pl.col(summed).is_not_null())).with_columns(
-            pl.lit(None, pl.String).alias(key) for key in summed
+            pl.lit(None, nodes.schema[key]).alias(key) for key in summed
         )
         leaves = leaves.join(totals, on=keys, how="anti", nulls_equal=True)
-    return from_keys(leaves, levels)
+    return leaves
 
 
 def with_keys(result: pl.DataFrame, hierarchy: Hierarchy, id_col: str) -> pl.DataFrame:

@@ -16,7 +16,7 @@ Closed = Annotated[
     list[datetime] | None,
     Option(formats=["%Y-%m-%d"], help="Across grains: a holiday without rows. May be repeated."),
 ]
-Out = Annotated[Path | None, Option(help="Write to this .csv or .parquet file.")]
+Out = Annotated[Path | None, Option(help="Write to this .csv, .parquet or .xlsx file.")]
 IdColumn = Annotated[str, Option(help="The series' ids.", rich_help_panel=_NAMES)]
 TimeColumn = Annotated[str, Option(help="Dates, times or period numbers.", rich_help_panel=_NAMES)]
 CutoffColumn = Annotated[str, Option(help="Each fold's origin.", rich_help_panel=_NAMES)]
@@ -26,8 +26,21 @@ ParentColumn = Annotated[str, Option(help="The edges' parents.", rich_help_panel
 ChildColumn = Annotated[str, Option(help="The edges' children.", rich_help_panel=_NAMES)]
 TimeZone = Annotated[
     str | None,
-    Option(help="The zone of times with UTC offsets, as Europe/Berlin.", rich_help_panel=_NAMES),
+    Option(help="The zone of the local clock, as Europe/Berlin.", rich_help_panel=_NAMES),
 ]
 TimeFormat = Annotated[
-    str | None, Option(help="How ambiguous dates are written, as %d/%m/%Y.", rich_help_panel=_NAMES)
+    str | None,
+    Option(help="How ambiguous dates are written, as %d/%m/%Y or %G%V.", rich_help_panel=_NAMES),
+]
+Sheet = Annotated[
+    str | None, Option(help="The main workbook's sheet. Any file may be given as FILE.xlsx#SHEET.")
+]
+Decimal = Annotated[str | None, Option(help="The decimal mark, if numbers like 1,234 hide it.")]
+Encoding = Annotated[str | None, Option(help="Of CSV files that are not UTF-8, as cp1252.")]
+Subtotals = Annotated[
+    str, Option(help="Under --levels, rows that are sums of others: refuse, drop or keep.")
+]
+ForecastColumns = Annotated[
+    str,
+    Option(help="The columns of forecasts, with commas; others pass through. By default, found."),
 ]

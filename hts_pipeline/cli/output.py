@@ -1,5 +1,6 @@
 """Results go to standard output; messages and progress go to standard error."""
 
+import io
 import sys
 from datetime import datetime
 from pathlib import Path
@@ -11,10 +12,12 @@ from rich.text import Text
 
 from hts_pipeline.console import messages, say
 from hts_pipeline.errors import InputError
+from hts_pipeline.files.workbook import split_sheet
 
-__all__ = ["check_out", "emit", "messages", "say"]
+__all__ = ["check_out", "emit", "messages", "refuse_overwriting", "say"]
 
 _TERMINAL_ROWS = 200
+_SHEET_ROWS = 1_048_575
 _UNLIMITED_WIDTH = 10_000
 # A spreadsheet runs a cell that starts with one of these, unless it is just a signed number.
 _FORMULA = r"^[=+\-@\t\r]"
@@ -31,23 +34,54 @@ def emit(frame: pl.DataFrame, out: Path | None = None) -> None:
         sys.stdout.buffer.write(_csv_ready(frame).write_csv().encode())
 
 
-def check_out(out: Path | None) -> None:
+def check_out(out: Path | None, *inputs: Path | str | None) -> None:
     """Refuse a bad `--out` before the work is done."""
     if out is None:
         return
-    if out.suffix.lower() not in (".csv", ".parquet"):
-        raise InputError(f"--out must end in .csv or .parquet: {out}")
+    if out.suffix.lower() not in (".csv", ".parquet", ".xlsx"):
+        raise InputError(f"--out must end in .csv, .parquet or .xlsx: {out}")
     if not out.parent.is_dir():
         raise InputError(f"The folder of --out does not exist: {out.parent}")
+    refuse_overwriting(out, *inputs)
+
+
+def refuse_overwriting(out: Path | None, *inputs: Path | str | None) -> None:
+    for file in (split_sheet(given)[0] for given in inputs if given):
+        if out is not None and out.exists() and file.exists() and out.samefile(file):
+            raise InputError(f"Writing {out} would overwrite the input {file}. Give another name.")
 
 
 def _save(frame: pl.DataFrame, out: Path) -> None:
     check_out(out)
     if out.suffix.lower() == ".parquet":
         frame.write_parquet(out)
+    elif out.suffix.lower() == ".xlsx":
+        out.write_bytes(_as_workbook(frame))
     else:
         _csv_ready(frame).write_csv(out)
     say(f"Wrote {frame.height:,} rows to {out}")
+
+
+def _as_workbook(frame: pl.DataFrame) -> bytes:
+    from xlsxwriter import Workbook
+    from xlsxwriter.worksheet import Worksheet
+
+    if frame.height > _SHEET_ROWS:
+        raise InputError(f"{frame.height:,} rows do not fit on a sheet. Write .csv or .parquet.")
+    if len({name.lower() for name in frame.columns}) < frame.width:
+        raise InputError("A sheet's column names must differ in more than case. Write .csv.")
+    # A sheet has no time zones, and keeps 15 digits of an id.
+    zoned = pl.selectors.datetime(time_zone="*").dt.strftime("%Y-%m-%dT%H:%M:%S%.f%:z")
+    long_ids = [c.name for c in frame if c.dtype.is_integer() and (c.abs() >= 1e15).any()]
+    frame = frame.with_columns(zoned, pl.col(long_ids).cast(pl.String))
+    stream = io.BytesIO()
+    with Workbook(stream, {"nan_inf_to_errors": True}) as book:
+        sheet = book.add_worksheet()
+        sheet.add_write_handler(str, Worksheet.write_string)  # Never a formula or a link.
+        frame.write_excel(
+            book, sheet, column_formats={pl.selectors.numeric(): "General"}, autofit=True
+        )
+    return stream.getvalue()
 
 
 def _csv_ready(frame: pl.DataFrame) -> pl.DataFrame:

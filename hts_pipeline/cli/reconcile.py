@@ -1,5 +1,6 @@
 """`hts reconcile`: make a user's own point forecasts add up."""
 
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
@@ -12,7 +13,10 @@ from hts_pipeline.errors import InputError
 
 def command(
     forecasts: Annotated[
-        Path, Argument(help="CSV or Parquet: unique_id, ds, any cutoff, and a column a model.")
+        Path,
+        Argument(
+            help="CSV, Parquet or a workbook: unique_id, ds, any cutoff, and a column a model."
+        ),
     ],
     hierarchy: options.Edges = None,
     method: Annotated[
@@ -31,8 +35,12 @@ def command(
         Path | None, Option(help="For mint_custom: unique_id, and variance or a column an id.")
     ] = None,
     nonnegative: Annotated[
-        bool, Option("--nonnegative", help="Allow no value below zero.")
-    ] = False,
+        bool | None,
+        Option(
+            "--nonnegative/--allow-negative",
+            help="Allow no value below zero, or any. By default only series that have one may.",
+        ),
+    ] = None,
     bounds: Annotated[
         Path | None, Option(help="Limits: unique_id, lower or upper or both, and any ds.")
     ] = None,
@@ -56,11 +64,15 @@ def command(
     time_col: options.TimeColumn = "ds",
     cutoff_col: options.CutoffColumn = "cutoff",
     actual_col: options.ActualColumn = "y",
+    forecast_cols: options.ForecastColumns = "",
     grain_col: options.GrainColumn = "grain",
     parent_col: options.ParentColumn = "parent",
     child_col: options.ChildColumn = "child",
     time_format: options.TimeFormat = None,
     time_zone: options.TimeZone = None,
+    sheet: options.Sheet = None,
+    decimal: options.Decimal = None,
+    encoding: options.Encoding = None,
 ) -> None:
     """Make your own forecasts add up, for every model, horizon and backtest fold at once.
 
@@ -74,6 +86,7 @@ def command(
     `hts reconcile plan.csv --hierarchy edges.csv --pin Total --bounds capacity.csv --round`
     """
     from hts_pipeline.cli.inputs import (
+        column_names,
         plain_warnings,
         read_bounds,
         read_covariance,
@@ -88,20 +101,24 @@ def command(
     from hts_pipeline.reconciliation.frames import reconcile
     from hts_pipeline.reconciliation.grain_frames import reconcile_grains
 
-    check_out(out)
-    columns = Columns(id_col, time_col, cutoff_col, actual_col, grain_col)
+    check_out(out, forecasts, hierarchy, residuals, history, covariance, bounds, constraints)
+    columns = Columns(
+        id_col, time_col, cutoff_col, actual_col, grain_col, column_names(forecast_cols)
+    )
+    text: dict[str, Any] = {"decimal": decimal, "encoding": encoding}
+    clock: dict[str, Any] = {"time_format": time_format, "time_zone": time_zone}
     if hierarchy and constraints:
         raise InputError("Give either --hierarchy or --constraints")
-    structure = read_hierarchy(hierarchy, parent_col, child_col) if hierarchy else None
+    structure = read_hierarchy(hierarchy, parent_col, child_col, **text) if hierarchy else None
     if constraints:
-        weights = read_table(constraints, {}, others=NUMBER, notify=say).fill_null(0)
+        weights = read_table(constraints, {}, others=NUMBER, notify=say, **text).fill_null(0)
         structure = from_constraints(weights.to_numpy(), weights.columns)
-    read = partial(read_series, columns=columns, time_format=time_format, time_zone=time_zone)
-    base = read(forecasts, optional=(time_col,), keep_text=True)
+    read: Callable[..., Any] = partial(read_series, columns=columns, **clock, **text)
+    base = read(forecasts, optional=(time_col,), keep_text=True, sheet=sheet)
     if has_grains := grain_col in base and base[grain_col].n_unique() > 1:
         read = partial(read, offsets="local")
         if getattr(base.schema.get(time_col), "time_zone", None):
-            base = read(forecasts, keep_text=True)
+            base = read(forecasts, keep_text=True, sheet=sheet)
     names = split_names(method)
     one = names[0] if names else None
     common: dict[str, Any] = {
@@ -137,8 +154,8 @@ def command(
                 base,
                 structure,
                 names if len(names) > 1 else one,
-                covariance=covariance and read_covariance(covariance, id_col),
-                bounds=bounds and read_bounds(bounds, columns, time_format),
+                covariance=covariance and read_covariance(covariance, id_col, **text),
+                bounds=bounds and read_bounds(bounds, columns, **clock, **text),
                 pin=pin or [],
                 **common,
             )

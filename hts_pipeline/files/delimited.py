@@ -2,7 +2,6 @@
 
 import csv
 import io
-from collections.abc import Collection
 from itertools import islice
 
 import polars as pl
@@ -10,17 +9,16 @@ import pyarrow as pa
 from pyarrow import csv as arrow_csv
 
 from hts_pipeline.errors import InputError
-from hts_pipeline.files.cells import Cells, Wanted, name_key
+from hts_pipeline.files.cells import HEADER_WITHIN_ROWS, Cells, Wanted
 
 _SEPARATORS = ",;\t|"
-_HEADER_WITHIN_LINES = 50
 _BLOCK_BYTES = 1 << 22  # Also the longest row.
 
 
 def split(data: bytes, source: str, wanted: Wanted) -> Cells:
     """The chosen columns as trimmed text, without the rows that are empty in all of them."""
     try:
-        header_line, separator, header = _find_header(data, wanted.names)
+        header_line, separator, header = _find_header(data, wanted)
     except UnicodeDecodeError:
         raise _not_utf8(source) from None
     except csv.Error as error:
@@ -37,21 +35,17 @@ def split(data: bytes, source: str, wanted: Wanted) -> Cells:
     return Cells(frame.filter(filled), source, lines.filter(filled), "line", separator)
 
 
-def _find_header(data: bytes, wanted: Collection[str]) -> tuple[int, str, list[str]]:
+def _find_header(data: bytes, wanted: Wanted) -> tuple[int, str, list[str]]:
     """The first line that names the most wanted columns: its number, separator and fields."""
-    keys = {name_key(name) for name in wanted}
     text = io.TextIOWrapper(io.BytesIO(data), encoding="utf-8-sig", newline="")
     best: tuple[int, str, list[str]] = (0, ",", [])
     best_score = (0, 0)
-    for number, line in enumerate(islice(text, _HEADER_WITHIN_LINES), start=1):
+    for number, line in enumerate(islice(text, HEADER_WITHIN_ROWS), start=1):
         for separator in _SEPARATORS:
             fields = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
-            names = [name_key(field) for field in fields]
-            # pandas and R leave the first name blank, over their row labels.
-            score = (len(keys.intersection(names)), any(names) + sum(map(bool, names[1:])))
-            if score > best_score:
+            if (score := wanted.header_score(fields)) > best_score:
                 best, best_score = (number, separator, fields), score
-        if keys and best_score[0] == len(keys):
+        if wanted.names and best_score[0] == len(wanted.names):
             break
     return best
 
@@ -128,4 +122,7 @@ def _ragged(source: str, row: arrow_csv.InvalidRow, separator: str) -> InputErro
 
 
 def _not_utf8(source: str) -> InputError:
-    return InputError(f'{source} is not UTF-8 text. Save it as "CSV UTF-8" or as Parquet.')
+    return InputError(
+        f"{source} is not UTF-8 text. Give its --encoding, such as cp1252 or utf-16, or save it "
+        'as "CSV UTF-8".'
+    )

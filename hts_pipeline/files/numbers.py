@@ -8,7 +8,16 @@ from hts_pipeline.files.cells import Cells
 
 _MISSING = ["na", "n/a", "#n/a", "nan", "null", "none", "-", "–", "—", "."]
 _EITHER_WAY = r"^[+-]?[1-9]\d{0,2}[.,]\d{3}$"
-_LIKE_A_NUMBER = r"^[-+−(]?[$€£¥]?[\d.,'\u2019\s]*\d([eE][-+]?\d+)?\s?[-)%$€£¥]?$"
+# A list, because any three capitals would make a number of SKU 100.
+_CURRENCY = (
+    r"(?:(?:US|[ACRS]|AU|CA|HK|MX|NZ)?\p{Sc}|kr\.?|zł|Kč|Rs\.?|Fr\.|元|円|AED|ARS|AUD|BRL|CAD|CHF|CLP"
+    "|CNY|COP|CZK|DKK|EGP|EUR|GBP|HKD|HUF|IDR|ILS|INR|JPY|KES|KRW|MXN|MYR|NGN|NOK|NZD|PHP|PKR|PLN"
+    "|RMB|RON|RUB|SAR|SEK|SGD|THB|TRY|TWD|UAH|USD|VND|ZAR)"
+)
+_LIKE_A_NUMBER = (
+    rf"^[-+−(]?({_CURRENCY}\s*[-−(]?)?[\d.,'\u2019\s]*\d([eE][-+]?\d+)?"
+    rf"[-)\s]*(%|{_CURRENCY})?\)?$"
+)
 _OTHER_MARK = {".": ",", ",": "."}
 _FLAGS = {"true": "1", "false": "0", "yes": "1", "no": "0"}
 
@@ -41,6 +50,9 @@ def _parse_texts(
         plain = {name: text.cast(pl.Float64, strict=False) for name, text in texts.items()}
         if all(plain[name].null_count() == text.null_count() for name, text in texts.items()):
             return plain
+    percentages = {name for name, text in texts.items() if text.str.contains("%").any()}
+    for name, text in texts.items():
+        _refuse_mixed_units(cells, name, text)
     texts = {name: _tidy(text) for name, text in texts.items()}
     mark = decimal or _decimal_mark(cells, texts)
     numbers = {}
@@ -53,7 +65,20 @@ def _parse_texts(
         )
         digits = text.str.replace_all(f"[{_OTHER_MARK[mark]} ']", "")
         numbers[name] = digits.str.replace(",", ".", literal=True).cast(pl.Float64)
+        if name in percentages:
+            numbers[name] /= 100
     return numbers
+
+
+def _refuse_mixed_units(cells: Cells, name: str, text: pl.Series) -> None:
+    currencies = text.str.extract(_CURRENCY, 0)
+    if len(seen := currencies.drop_nulls()):
+        cells.refuse(
+            name, currencies != seen[0], f"is not in {seen[0]}, as others are. Convert it."
+        )
+    if (marked := text.str.contains("%")).any():
+        bare = ~marked & text.str.contains("[1-9]")
+        cells.refuse(name, bare, "has no %, while others in its column have. Write them alike.")
 
 
 def _tidy(text: pl.Series) -> pl.Series:
@@ -69,8 +94,10 @@ def _tidy(text: pl.Series) -> pl.Series:
         tidy = tidy.select(cell.str.normalize("NFKC").str.strip_chars()).select(
             pl.when(~cell.str.to_lowercase().is_in([*_MISSING, ""])).then(
                 cell.str.replace_many(["−", "\u2019"], ["-", "'"])
-                .str.replace(r"^(?:\((.+)\)|(.+)-)$", "-${1}${2}")
-                .str.replace(r"^(-?)[$€£¥] ?| ?[$€£¥]$", "${1}")
+                # Accountants' formats show zero as a dash beside the currency.
+                .str.replace(rf"^({_CURRENCY} *[-–—]|[-–—] *{_CURRENCY})$", "0")
+                .str.replace(rf"^([-+(]?){_CURRENCY} *| *(?:{_CURRENCY}|%)([-)]?)$", "${1}${2}")
+                .str.replace(r"^(?:\( *(.+?) *\)|(.+)-)$", "-${1}${2}")
             )
         )
     return tidy.to_series().alias(text.name)
@@ -102,7 +129,7 @@ def _decimal_mark(cells: Cells, texts: dict[str, pl.Series]) -> str:
         cells.refuse(
             name,
             doubtful,
-            "may have a decimal mark or a thousands separator. Save the file with commas between "
-            "fields and with numbers like 1234.5.",
+            "may have a decimal mark or a thousands separator. Give the decimal mark: "
+            "--decimal . or --decimal ,",
         )
     return "."

@@ -11,8 +11,10 @@ from typing import Literal
 import polars as pl
 
 from hts_pipeline.errors import InputError
-from hts_pipeline.files import delimited
-from hts_pipeline.files.cells import Cells, Wanted
+from hts_pipeline.files import delimited, workbook
+from hts_pipeline.files.cells import UNNAMED, Cells, Wanted
+from hts_pipeline.files.layouts import Wide, join_time, lengthen
+from hts_pipeline.files.local_times import in_zone
 from hts_pipeline.files.numbers import holds_numbers, parse_numbers
 from hts_pipeline.files.times import Clock, Offsets, parse_times
 
@@ -27,7 +29,7 @@ _PANDAS_INDEX = r"^__index_level_\d+__$"
 
 
 def read_table(
-    path: Path | str,
+    path: Path | str | pl.DataFrame,
     columns: Mapping[str, Kind],
     *,
     optional: Collection[str] = (),
@@ -35,19 +37,24 @@ def read_table(
     others: Kind | None = None,
     keep_text: bool = False,
     row_labels: str | None = None,
+    wide: Wide | None = None,
+    keep_integers: Collection[str] = (),
     time_format: str | None = None,
     time_zone: str | None = None,
     offsets: Offsets = "utc",
-    decimal: Literal[".", ","] | None = None,
+    sheet: str | None = None,
+    decimal: str | None = None,
+    encoding: str | None = None,
     allow_no_rows: bool = False,
     notify: Callable[[str], None] | None = None,
 ) -> pl.DataFrame:
-    """Read a CSV file, plain or gzipped, or a Parquet file. Columns keep the file's order.
+    """Read a CSV file, plain or gzipped, a Parquet file, a workbook or a frame, in its order.
 
     Args:
         columns: The names to find, whatever their letter case and stray spaces, and their kinds.
             Text is trimmed String; a number is a finite Float64 or null; a time is Date,
-            Datetime or, for numbered periods, Int64.
+            Datetime or, for numbered periods, Int64. A time named `Year,Week` may be in two
+            columns.
         optional: Those of `columns` that the file need not have.
         may_be_empty: Text and time columns in which an empty cell is null instead of an error.
         others: The kind of every other named column, or None to ignore them. With NUMBER, a
@@ -55,28 +62,62 @@ def read_table(
         keep_text: Keep such a column as text instead, empty cells included.
         row_labels: The one of `columns` that may be the unnamed labels of the rows instead, as
             pandas and R save them.
+        wide: What to stack a table into, if it has periods across or a column for each series.
+        keep_integers: Text columns that stay integers if they are stored as such.
         time_format: The strftime format to try first. It settles whether the day comes first.
-        time_zone: The zone to put times in, if they have a zone or offsets from UTC.
+        time_zone: The zone to put times in, and whose clock those without an offset are on.
         offsets: What becomes of times with offsets if there is no `time_zone`; see `Clock`.
+        sheet: A workbook's sheet, which `plan.xlsx#Sales` names too. By default, the one that fits.
         decimal: The decimal mark, where the caller knows it.
+        encoding: Of a CSV file that is not UTF-8.
     """
-    source, clock = str(path), Clock(time_format, time_zone, offsets)
-    data = _load(Path(path))
-    split = _parquet_cells if data.startswith(b"PAR1") else delimited.split
-    cells = split(data, source, Wanted(columns, optional, others is not None, row_labels))
-    del data  # As large as the table.
+    clock, notify = Clock(time_format, time_zone, offsets), notify or (lambda message: None)
+    if decimal not in (None, ".", ","):
+        raise InputError(f"--decimal must be a point or a comma, not {decimal!r}.")
+    times = [name for name, kind in columns.items() if kind == TIME]
+    wanted = Wanted(
+        columns, optional, others is not None, row_labels, times, wide.value if wide else None
+    )
+    cells = _split(path, wanted, sheet, encoding)
+    source, header = cells.source, cells.frame.columns
+    for name in times:
+        cells = join_time(cells, name)
+    if wide is not None and cells.frame.height:
+        cells = lengthen(cells, wide, wanted, notify)
+    if missing := wanted.missing(cells.frame.columns):
+        may_be_series = wide is not None and not wide.keys and missing == [wide.value]
+        advice = " Name one with --value; or, if each is a series, give --levels series."
+        raise wanted.lacking(header, source, advice if may_be_series else "")
     if cells.frame.is_empty() and not allow_no_rows:
         raise InputError(f"{source} has a header but no rows.")
-    kinds = {name: columns.get(name) or others for name in cells.frame.columns}
+    kinds: dict[str, Kind] = {}
     for name in cells.frame.columns:
-        if name not in columns and others == NUMBER and not holds_numbers(cells.frame[name]):
-            if keep_text:
-                kinds[name], may_be_empty = TEXT, [*may_be_empty, name]
-                continue
-            del kinds[name]
-            if notify is not None:
-                notify(f"Ignoring column {name!r} of {source}: it holds no numbers.")
-    return _convert(cells, kinds, may_be_empty, clock, decimal)
+        if name in columns:
+            kinds[name] = columns[name]
+        elif others is None or name == UNNAMED:
+            continue
+        elif others != NUMBER or holds_numbers(cells.frame[name]):
+            kinds[name] = others
+        elif keep_text:
+            kinds[name], may_be_empty = TEXT, [*may_be_empty, name]
+        else:
+            notify(f"Ignoring column {name!r} of {source}: it holds no numbers.")
+    series = [
+        name
+        for name in columns
+        if wide is None or name in wide.keys or name in optional or name in times
+    ]
+    table = _convert(cells, kinds, may_be_empty, clock, decimal, series)
+    table = table.with_columns(
+        column
+        for column in cells.frame
+        if column.name in keep_integers and column.dtype.is_integer()
+    )
+    if cells.headers:
+        # A wide table cannot leave a row out, so it leaves the cell empty.
+        numbers = [name for name, kind in kinds.items() if kind == NUMBER]
+        table = table.filter(pl.any_horizontal(pl.col(numbers).is_not_null()))
+    return table
 
 
 def conform(
@@ -94,6 +135,25 @@ def conform(
     return _convert(cells, columns, may_be_empty, Clock(time_format, time_zone, offsets), None)
 
 
+def _split(
+    path: Path | str | pl.DataFrame, wanted: Wanted, sheet: str | None, encoding: str | None
+) -> Cells:
+    if isinstance(path, pl.DataFrame):
+        return _frame_cells(path.lazy(), wanted.find(path.columns, "The data"), "The data")
+    file, own_sheet = workbook.split_sheet(path)
+    data, source = _load(file), str(file)
+    if data.startswith(workbook.SIGNATURES):
+        return workbook.split(data, source, wanted, own_sheet or sheet)
+    if data.startswith(b"PAR1"):
+        return _parquet_cells(data, source, wanted)
+    if encoding is not None:
+        try:
+            data = data.decode(encoding).encode()
+        except (LookupError, UnicodeError):
+            raise InputError(f"Cannot read {source} as {encoding!r}. Check --encoding.") from None
+    return delimited.split(data, source, wanted)
+
+
 def _load(path: Path) -> bytes:
     too_large = InputError(f"{path} is over the limit of {MAX_BYTES / (1 << 30):g} GiB.")
     try:
@@ -107,8 +167,6 @@ def _load(path: Path) -> bytes:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from None
     if len(data) > MAX_BYTES:
         raise too_large
-    if data.startswith(b"PK\x03\x04"):
-        raise InputError(f"{path} is a workbook or a zip archive. Save the table as CSV.")
     return data
 
 
@@ -139,10 +197,11 @@ def _frame_cells(scan: pl.LazyFrame, chosen: Mapping[str, int], source: str) -> 
 
 def _convert(
     cells: Cells,
-    kinds: Mapping[str, Kind | None],
+    kinds: Mapping[str, Kind],
     may_be_empty: Collection[str],
     clock: Clock,
     decimal: str | None,
+    series: Collection[str] = (),
 ) -> pl.DataFrame:
     labels = pl.selectors.categorical() | pl.selectors.enum()
     cells = replace(cells, frame=cells.frame.with_columns(labels.cast(pl.String)))
@@ -154,6 +213,12 @@ def _convert(
         if name not in may_be_empty:
             cells.refuse(name, column.is_null(), "is empty. Fill it in, or remove the row.")
         converted[name] = column
+    if clock.zone is not None:
+        # Notes may differ between the two rows of a repeated hour, so they tell no series apart.
+        labelled = [name for name in converted if name in (series or converted)]
+        for name in (name for name, kind in kinds.items() if kind == TIME):
+            own = [converted[other] for other in labelled if other != name]
+            converted[name] = in_zone(converted[name], own, clock.zone)
     numbers = [name for name, kind in kinds.items() if kind == NUMBER]
     converted.update(zip(numbers, parse_numbers(cells, numbers, decimal), strict=True))
     return pl.DataFrame({name: converted[name] for name in kinds})

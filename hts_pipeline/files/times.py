@@ -9,6 +9,7 @@ import polars as pl
 
 from hts_pipeline.errors import InputError
 from hts_pipeline.files.cells import Cells
+from hts_pipeline.files.periods import FORMATS, Refuse, coded_days, without_fiscal_years
 
 _STAMP = (
     r"^(?<day>.+?)(?:(?:T|,? +)(?<hour>\d{1,2})"
@@ -16,6 +17,7 @@ _STAMP = (
     r" ?(?<zone>Z|UTC|GMT|(?<sign>[+-])(?<zone_hour>\d\d)(?::?(?<zone_minute>\d\d))?)?)?$"
 )
 _YEAR_LAST = r"^(\d{1,2})[-/.](\d{1,2})[-/.](\d{4}|\d\d)$"
+_MONTH_AND_SHORT_YEAR = r"^([A-Z]{3})[A-Z]*\.?[-/ ]?'?(\d\d)$"
 # Each spelling of a day or a period: its pattern, how to rewrite it, and the format of that.
 _SPELLINGS = (
     (r"^(\d{4})[-/.年](\d{1,2})[-/.月](\d{1,2})日?$", "$1 $2 $3", "%Y %m %d"),
@@ -29,6 +31,7 @@ _SPELLINGS = (
     (r"^([A-Z]{3})[A-Z]*\.? (\d{1,2}),? (\d{4})$", "$3 $1 $2", "%Y %b %d"),
     (r"^([A-Z]{3})[A-Z]*\.?[- ](\d{4})$", "$2 $1 1", "%Y %b %d"),
     (r"^(\d{4})[- ]([A-Z]{3})[A-Z]*$", "$1 $2 1", "%Y %b %d"),
+    (_MONTH_AND_SHORT_YEAR, "$2 $1 1", "%y %b %d"),
 )
 _NOT_A_TIME = "is not a date or time. Write it like 2024-01-31 or 2024-01-31 13:00."
 
@@ -69,11 +72,11 @@ def _as_written(cells: Cells, name: str, clock: Clock) -> pl.Series:
     column = column.cast(pl.String)
     spellings = column.drop_nulls().unique(maintain_order=True)
     times = None
-    if clock.layout is not None:
+    if clock.layout is not None and clock.layout not in FORMATS:
         times = _in_format(spellings, clock.layout)
     # %Y also accepts a two-digit year, as a year of the first century.
     if times is None or times.has_nulls() or (times.dt.year() < 1000).any():
-        times = _parse(cells, column, spellings, "utc" if clock.zone else clock.offsets)
+        times = _parse(cells, column, spellings, clock)
     if spellings.is_empty():
         return column.cast(times.dtype)
     return column.replace_strict(spellings, times, default=None, return_dtype=times.dtype)
@@ -89,13 +92,23 @@ def _in_format(spellings: pl.Series, layout: str) -> pl.Series:
     return times if re.search("%-?[HIklTRXrcs+]", layout) else times.dt.date()
 
 
-def _parse(cells: Cells, column: pl.Series, spellings: pl.Series, offsets: Offsets) -> pl.Series:
+def _parse(cells: Cells, column: pl.Series, spellings: pl.Series, clock: Clock) -> pl.Series:
+    offsets = "utc" if clock.zone else clock.offsets
+
     def refuse(bad: pl.Series, problem: str) -> None:
         if bad.any():
             cells.refuse(column.name, column == spellings.filter(bad)[0], problem)
 
     text = spellings.str.normalize("NFKC").str.strip_chars().str.to_uppercase()
     text = text.str.replace(r"^(-?\d+)\.0+$", "$1").str.replace(r"(\dT\d\d)(Z?)$", "$1:00$2")
+    if clock.layout not in FORMATS or text.str.contains("FY").any():
+        text = without_fiscal_years(text)
+    text = text.str.replace(r"^(?:WEEK|WK|K?W) ?(\d\d?)[-/, ]+(\d{4})$", "${2}W${1}")
+    weeks = text.str.replace(r"^(\d{4})[-/ ]?(?:WEEK|WK|K?W) ?(\d\d?)$", "${1}P${2}")
+    codes, layout = (weeks, "%G%V") if (weeks != text).all() else (text, clock.layout)
+    if (coded := coded_days(codes, column.name, layout, refuse)) is not None:
+        return coded
+    _refuse_days_without_years(text, refuse)
     parts = text.str.extract_groups(_STAMP).struct.unnest()
     days = _named_days(parts["day"])
     periods = text.cast(pl.Int64, strict=False)
@@ -132,8 +145,28 @@ def _parse(cells: Cells, column: pl.Series, spellings: pl.Series, offsets: Offse
     return instants.dt.replace_time_zone("UTC")
 
 
+def _refuse_days_without_years(text: pl.Series, refuse: Refuse) -> None:
+    """Jan-24 is a month, unless the numbers run through a month as days do."""
+    months, digits = (text.str.extract(_MONTH_AND_SHORT_YEAR, group) for group in (1, 2))
+    if len(text) < 2 or months.has_nulls():
+        return
+    numbers = digits.cast(pl.Int64)
+    stays = (months == months.shift()).sum() > len(text) / 2 and max(numbers) - min(numbers) >= 20
+    if numbers.is_between(1, 31).all() and (stays or months.n_unique() == 1):
+        refuse(
+            months.is_not_null(),
+            "may be a day without its year. Add the year, or give --time-format %b-%y.",
+        )
+
+
 def _named_days(text: pl.Series) -> pl.Series:
     """The first day of each period whose spelling can be read in one way only."""
+    text = text.str.replace(r"^([1-4])Q", "Q$1")
+    text = text.str.replace(r"^(Q[1-4])[-/ ]?'?([7-9]\d)$", "$1 19$2")
+    text = text.str.replace(r"^(Q[1-4])[-/ ]?'?(\d\d)$", "$1 20$2")
+    for half, month in ((1, 1), (2, 7)):
+        pattern = rf"^(?:(\d{{4}})[-/ ]?H{half}|H{half}[-/ ]?(\d{{4}}))$"
+        text = text.str.replace(pattern, f"${{1}}${{2}}-{month}")
     for quarter in range(1, 5):
         pattern = rf"^(?:(\d{{4}})[-/ ]?Q{quarter}|Q{quarter}[-/ ]?(\d{{4}}))$"
         text = text.str.replace(pattern, f"${{1}}${{2}}-{3 * quarter - 2}")

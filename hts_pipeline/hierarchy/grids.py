@@ -27,6 +27,8 @@ class Columns:
     cutoff: str = "cutoff"
     actual: str = "y"
     grain: str = "grain"
+    forecasts: tuple[str, ...] = ()
+    """The columns to reconcile or split, if they should not be told from the values."""
 
     def values(self, table: pl.DataFrame, keys: list[str]) -> list[str]:
         labels = {self.id, self.time, self.cutoff, self.grain, *keys}

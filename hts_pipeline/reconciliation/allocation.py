@@ -1,6 +1,6 @@
 """Split totals down a hierarchy, by the shares of history or of forecasts."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,7 +14,6 @@ from hts_pipeline.hierarchy.calendar import seasons
 from hts_pipeline.hierarchy.grids import NIXTLA, Columns, Grid, long_table, on_one_clock
 from hts_pipeline.hierarchy.inputs import as_hierarchy
 from hts_pipeline.hierarchy.tables import Frame, like, to_polars
-from hts_pipeline.reconciliation.frames import forecast_columns
 from hts_pipeline.reconciliation.method import TooLittleEvidenceError
 from hts_pipeline.reconciliation.past import (
     Record,
@@ -26,6 +25,7 @@ from hts_pipeline.reconciliation.past import (
     matching_column,
     times_of,
 )
+from hts_pipeline.reconciliation.roles import Roles, column_roles
 from hts_pipeline.reconciliation.rounding import nearest_units, round_parts, round_tree
 from hts_pipeline.reconciliation.shares import Groups, historical_shares
 from hts_pipeline.reconciliation.single_level import split_by_forecasts
@@ -38,10 +38,11 @@ def allocate(
     history: Frame | None = None,
     forecasts: Frame | None = None,
     by: str | Sequence[str] = (),
-    proportions: str = "avg_prop",
+    proportions: str = "prop_avg",
     window: int | None = None,
     whole: bool = False,
     columns: Columns = NIXTLA,
+    notify: Callable[[str], None] = lambda message: None,
 ) -> Frame:
     """The totals, and every node that they make up or that makes them up.
 
@@ -52,9 +53,10 @@ def allocate(
             nodes between are followed too, level by level.
         by: Take shares from the same `month`, `quarter`, `week`, `weekday`, `day` of the month
             or `hour` only.
-        proportions: `avg_prop` averages each time's shares; `prop_avg` takes shares of the sums.
+        proportions: `prop_avg` takes shares of the sums; `avg_prop` averages each time's shares.
         window: Use only this many of the latest times of history.
         whole: Round to whole units that keep each total.
+        notify: Is told which columns were copied to the parts instead of being split.
     """
     shares = ShareRule.checked(history, forecasts, by, proportions, window)
     structure = as_hierarchy(hierarchy, columns.id)
@@ -66,8 +68,10 @@ def allocate(
     # Slots in which the same nodes have totals are split together.
     _, pattern_of = np.unique(grid.present[np.unique(grid.rows)], axis=1, return_inverse=True)
     keep = np.zeros(grid.present.shape, bool)
+    roles = column_roles(grid)
+    roles.report(notify)
     results = {}
-    for name, model, given in amounts(grid):
+    for name, model, given in amounts(grid, roles):
         results[name] = values = np.zeros(given.shape, np.int64 if whole else np.float64)
         for pattern in range(pattern_of.max() + 1):
             slots = np.flatnonzero(pattern_of.ravel() == pattern)
@@ -79,6 +83,10 @@ def allocate(
             values[:, slots] = split.nodes(parts)
             keep[:, slots] = split.covered[:, None]
     result = long_table(structure, grid.stamps, results, keep, columns.id)
+    result = result.with_columns(
+        as_given(grid, name, _inherited(structure, grid.values(name))[keep])
+        for name in roles.attributes
+    )
     return like(totals, in_order_of(grid, result))
 
 
@@ -112,18 +120,32 @@ class ShareRule:
         return seasons(times_of(grid), self.by) if self.by else np.zeros(grid.width, np.int64)
 
 
-def amounts(totals: Grid) -> Iterator[tuple[str, str, Floats]]:
+def amounts(totals: Grid, roles: Roles) -> Iterator[tuple[str, str, Floats]]:
     """Each column to split, the column whose shares it follows, and its (nodes, slots).
 
     An interval follows its forecast, so that its ends cannot cross. Actual values beside the
     forecasts are left out: their shares would pass for what happened.
     """
-    models, intervals = forecast_columns(totals)
-    for model in models:
-        for name in (model, *intervals[model]):
+    for model, quantiles in roles.quantiles.items():
+        for name in (model, *quantiles):
             given = totals.values(name)
             totals.refuse(np.isnan(given) & totals.present, f"Empty {name} in the totals")
             yield name, model, given
+
+
+def as_given(totals: Grid, name: str, values: Floats) -> pl.Series:
+    """Values copied from a column of the totals, in that column's type."""
+    return pl.Series(name, values, nan_to_null=True).cast(totals.table.schema[name])
+
+
+def _inherited(hierarchy: Hierarchy, given: Floats) -> Floats:
+    """(nodes, slots): the value of the total over each node, or the one that its parts share."""
+    summing = hierarchy.summing.tocsr()
+    leaves = summing.T @ np.nan_to_num(given)
+    leaves[summing.T @ ~np.isnan(given) == 0] = np.nan
+    members, firsts = leaves[summing.indices], summing.indptr[:-1]
+    lowest = np.minimum.reduceat(members, firsts)
+    return np.where(lowest == np.maximum.reduceat(members, firsts), lowest, np.nan)
 
 
 def in_order_of(grid: Grid, result: pl.DataFrame) -> pl.DataFrame:

@@ -1,13 +1,12 @@
 """Reconcile tables of forecasts: every horizon, model and fold in one call."""
 
-import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from hts_pipeline.arrays import Floats
+from hts_pipeline.arrays import Bools, Floats
 from hts_pipeline.errors import InputError
 from hts_pipeline.hierarchy import Hierarchy
 from hts_pipeline.hierarchy.grids import NIXTLA, Columns, Grid
@@ -19,10 +18,10 @@ from hts_pipeline.reconciliation.options import BoundsById, read_bounds, read_co
 from hts_pipeline.reconciliation.past import Past, Record, check_window, folds, reaches_into
 from hts_pipeline.reconciliation.reconciler import Reconciler, check_structure
 from hts_pipeline.reconciliation.registry import get_method
+from hts_pipeline.reconciliation.roles import column_roles
 from hts_pipeline.reconciliation.rounding import round_tree
+from hts_pipeline.reconciliation.signs import apply_with_floors, never_negative
 from hts_pipeline.reconciliation.threads import on_one_thread
-
-_INTERVAL = re.compile(r"(.+)-(?:lo|hi)-[\d.]+")
 
 
 @on_one_thread
@@ -34,7 +33,7 @@ def reconcile(
     residuals: Frame | None = None,
     history: Frame | None = None,
     covariance: Frame | Covariance | None = None,
-    nonnegative: bool = False,
+    nonnegative: bool | None = None,
     bounds: BoundsById | Frame | None = None,
     pin: Iterable[str] = (),
     whole: bool = False,
@@ -47,8 +46,8 @@ def reconcile(
 
     Args:
         forecasts: `unique_id`, `ds`, optionally `cutoff`, and a column for each model. Actual
-            values in `y` beside them stay as they are. Intervals named as StatsForecast names
-            them move with their forecast.
+            values in `y` beside them stay as they are. So do columns such as a year or a
+            price. Intervals and quantiles move with their forecast.
         hierarchy: A `Hierarchy`, or a frame or list of (parent, child) edges.
         method: A name in `METHODS`. A list of names repeats the rows, with a column `method`. By
             default `mint_custom` given a covariance, `mint_shrink` given residuals, and otherwise
@@ -57,6 +56,8 @@ def reconcile(
         history: Actual values, for shares and ERM. A fold sees only the residuals and history up
             to its cutoff.
         covariance: The id and a column for each id, or a column `variance`.
+        nonnegative: True allows no value below zero, and False any. By default only series with
+            a negative forecast or bound may have one.
         bounds: {id: (lower, upper)}, or a frame of the id, `lower`, `upper` and optionally `ds`.
         pin: Ids that keep their base forecasts.
         whole: Round to whole units that still add up. It needs a strict tree.
@@ -67,7 +68,9 @@ def reconcile(
     """
     structure = as_hierarchy(hierarchy, columns.id)
     grid = Grid.of(forecasts, structure, "forecasts", columns)
-    models, intervals = forecast_columns(grid)
+    roles = column_roles(grid)
+    roles.report(notify)
+    models = roles.models
     if columns.actual in set(grid.value_names) - set(models):
         notify(f"Leaving {columns.actual} as it is: it holds the actual values")
     past = Past(
@@ -98,6 +101,9 @@ def reconcile(
         base = grid.complete(model)
         if whole and pinned:
             _check_whole_pins(grid, base, pinned)
+        floored = np.full(structure.n_nodes, bool(nonnegative))
+        if nonnegative is None:
+            floored = never_negative(structure, base, lower, upper)
         records = past.records(model, {need for m in methods.values() for need in m.needs})
         if model == models[0] and any(reaches_into(r.grid, grid) for r in records.values()):
             notify(
@@ -108,18 +114,20 @@ def reconcile(
             _check_evidence(name, chosen, records, weights)
             values: np.ndarray = np.empty_like(base)
             for slots, reconciler in _by_fold(grid, name, chosen, records, weights, window):
-                values[:, slots] = reconciler.apply(
-                    base[:, slots],
-                    nonnegative=nonnegative,
-                    lower=None if lower is None else lower[:, slots],
-                    upper=None if upper is None else upper[:, slots],
-                    pin=pinned,
+                own = base[:, slots]
+                low, high = (None if side is None else side[:, slots] for side in (lower, upper))
+                values[:, slots] = (
+                    reconciler.apply(own, nonnegative=True, lower=low, upper=high, pin=pinned)
+                    if nonnegative
+                    else apply_with_floors(reconciler, own, floored, low, high, pinned)
                 )
             if whole:
                 values = round_tree(structure, values)
             results[name][model] = grid.column(values)
-            for edge in intervals[model]:
-                moved = moved_interval(grid.values(edge), values - base, nonnegative, lower, upper)
+            for edge in roles.quantiles[model]:
+                moved = moved_interval(
+                    grid.values(edge), values - base, nonnegative, floored[:, None], lower, upper
+                )
                 results[name][edge] = grid.column(moved)
     if isinstance(method, str):
         return with_values(forecasts, results[method])
@@ -133,16 +141,6 @@ def default_method(hierarchy: Hierarchy, has_residuals: bool, has_covariance: bo
     if has_residuals:
         return "mint_shrink"
     return "wls_struct" if hierarchy.is_summed else "ols"
-
-
-def forecast_columns(grid: Grid) -> tuple[list[str], dict[str, list[str]]]:
-    """The columns to reconcile, and each one's interval columns."""
-    names = grid.value_names
-    owners = {name: m[1] for name in names if (m := _INTERVAL.fullmatch(name)) and m[1] in names}
-    models = [name for name in names if name not in owners]
-    if len(models) > 1:
-        models = [name for name in models if name != grid.columns.actual]
-    return models, {model: [edge for edge in owners if owners[edge] == model] for model in models}
 
 
 def _by_fold(
@@ -195,7 +193,8 @@ def _check_whole_pins(grid: Grid, base: Floats, pinned: list[str]) -> None:
 def moved_interval(
     edge: Floats,
     change: Floats,
-    nonnegative: bool,
+    nonnegative: bool | None,
+    floored: Bools | bool,
     lower: Floats | None = None,
     upper: Floats | None = None,
 ) -> Floats:
@@ -203,7 +202,8 @@ def moved_interval(
     values = edge + change
     if lower is not None and upper is not None:
         values = np.where(values < lower, lower, np.where(values > upper, upper, values))
-    return np.maximum(values, 0) if nonnegative else values
+    # An edge that was given below zero may stay there, unless nothing may.
+    return np.where(floored & ((edge >= 0) | bool(nonnegative)), np.maximum(values, 0), values)
 
 
 def _stacked(forecasts: Frame, results: dict[str, dict[str, np.ndarray]]) -> Frame:

@@ -14,7 +14,7 @@ from hts_pipeline.hierarchy.inputs import as_hierarchy, series_of
 from hts_pipeline.hierarchy.opening import Opening
 from hts_pipeline.hierarchy.tables import Frame, as_text, to_polars, with_values
 from hts_pipeline.reconciliation.cross_temporal import fit_grains
-from hts_pipeline.reconciliation.frames import forecast_columns, moved_interval
+from hts_pipeline.reconciliation.frames import moved_interval
 from hts_pipeline.reconciliation.grain_times import (
     elapsed_parts,
     opening_of,
@@ -24,7 +24,9 @@ from hts_pipeline.reconciliation.grain_times import (
 from hts_pipeline.reconciliation.method import Need
 from hts_pipeline.reconciliation.past import Past, Record, check_window
 from hts_pipeline.reconciliation.registry import get_method, methods_without
+from hts_pipeline.reconciliation.roles import column_roles
 from hts_pipeline.reconciliation.rounding import round_tree
+from hts_pipeline.reconciliation.signs import naming_the_floor
 from hts_pipeline.reconciliation.threads import on_one_thread
 
 _UNAVAILABLE = (Need.HISTORY, Need.COVARIANCE)
@@ -41,7 +43,7 @@ def reconcile_grains(
     factors: Mapping[str, int] | None = None,
     week_start: str | None = None,
     closed: Collection[date] = (),
-    nonnegative: bool = False,
+    nonnegative: bool | None = None,
     pin: Iterable[tuple[str, str]] = (),
     whole: bool = False,
     middle_level: str | None = None,
@@ -62,6 +64,7 @@ def reconcile_grains(
             that of its first step.
         week_start: The day on which weeks begin. Without it they must be stamped on Mondays.
         closed: Dates without steps, such as holidays among business days.
+        nonnegative: By default, for a model none of whose forecasts is negative.
         pin: (id, grain) pairs that keep their base forecasts.
     """
     table = to_polars(forecasts, "forecasts", [columns.grain, columns.time])
@@ -97,12 +100,16 @@ def reconcile_grains(
     spacing = factors or opening_of(folds, errors, actuals, week_start, closed)
     if isinstance(spacing, Opening) and spacing.description:
         notify(f"Taken as closed: {spacing.description}")
+    roles = None
     for grids in folds:
         periods = periods_of(grids, spacing, week_start)
         structure = CrossTemporal(series, periods)
         finest = grids[periods.grains[-1]]
         cutoff = None if finest.cutoffs is None else finest.cutoffs[:1]
-        models, intervals = forecast_columns(finest)
+        if roles is None:
+            roles = column_roles(finest, _same_at_all_grains(grids))
+            roles.report(notify)
+        models = roles.models
         for model in models:
             known = {}
             for grain in errors.keys() & grids.keys():
@@ -120,21 +127,39 @@ def reconcile_grains(
             remaining = {grain: base[grain] - elapsed[grain] for grain in grids}
             reconciler = fit_grains(structure, method, residuals=known, middle_level=middle_level)
             values: Mapping[str, np.ndarray] = reconciler.apply(
-                remaining, nonnegative=nonnegative, pin=pin
+                remaining, nonnegative=bool(nonnegative), pin=pin
             )
+            floored = bool((table[model] >= 0).all()) if nonnegative is None else nonnegative
+            if floored and any((array < 0).any() for array in values.values()):
+                with naming_the_floor():
+                    values = reconciler.apply(remaining, nonnegative=True, pin=pin)
             if whole:
                 stacked = structure.stack(values)[:, None]
                 values = structure.split(round_tree(structure.hierarchy, stacked)[:, 0])
             for grain, grid in grids.items():
                 total = values[grain] + elapsed[grain]
                 moved = {
-                    edge: moved_interval(grid.values(edge), total - base[grain], nonnegative)
-                    for edge in intervals[model]
+                    edge: moved_interval(
+                        grid.values(edge), total - base[grain], nonnegative, floored
+                    )
+                    for edge in roles.quantiles[model]
                 }
                 positions = grid.table[row].cast(pl.Int64).to_numpy()
                 for name, array in {model: total, **moved}.items():
                     results.setdefault(name, np.empty(table.height))[positions] = grid.column(array)
     return with_values(forecasts, results)
+
+
+def _same_at_all_grains(grids: dict[str, Grid]) -> list[str]:
+    """The columns with the same values in long periods as in short ones."""
+    first, *others = grids.values()
+    return [
+        name
+        for name in first.value_names
+        if others
+        and (first.table[name] != 0).any()
+        and all(set(grid.table[name]) == set(first.table[name]) for grid in others)
+    ]
 
 
 def _grids(table: pl.DataFrame, series: Hierarchy, what: str, columns: Columns) -> dict[str, Grid]:

@@ -3,11 +3,12 @@
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from datetime import date
+from functools import partial
 
 import numpy as np
 import polars as pl
 
-from hts_pipeline.arrays import Floats
+from hts_pipeline.arrays import Bools, Floats
 from hts_pipeline.errors import InputError
 from hts_pipeline.hierarchy.calendar import Grain, seasons
 from hts_pipeline.hierarchy.grids import MAX_CELLS, NIXTLA, Columns, Grid, long_table
@@ -15,7 +16,8 @@ from hts_pipeline.hierarchy.inputs import series_of
 from hts_pipeline.hierarchy.keys import TOTAL
 from hts_pipeline.hierarchy.opening import Opening
 from hts_pipeline.hierarchy.tables import Frame, as_text, like, to_polars
-from hts_pipeline.reconciliation.allocation import ShareRule, amounts, in_order_of
+from hts_pipeline.reconciliation.allocation import ShareRule, amounts, as_given, in_order_of
+from hts_pipeline.reconciliation.denton import smooth_ratios
 from hts_pipeline.reconciliation.method import TooLittleEvidenceError
 from hts_pipeline.reconciliation.past import (
     Record,
@@ -26,6 +28,7 @@ from hts_pipeline.reconciliation.past import (
     matching_column,
     times_of,
 )
+from hts_pipeline.reconciliation.roles import column_roles
 from hts_pipeline.reconciliation.rounding import nearest_units, round_parts
 from hts_pipeline.reconciliation.shares import Groups
 
@@ -45,9 +48,10 @@ def allocate_in_time(
     history: Frame | None = None,
     forecasts: Frame | None = None,
     by: str | Sequence[str] = (),
-    proportions: str = "avg_prop",
+    proportions: str = "prop_avg",
     window: int | None = None,
     whole: bool = False,
+    smooth: bool | None = None,
     week_start: str | None = None,
     closed: Collection[date] = (),
     columns: Columns = NIXTLA,
@@ -59,6 +63,9 @@ def allocate_in_time(
     in `by` did within the whole periods there: by default the same month or quarter of the year,
     the same weekday, or the same hour of the week. Weekdays and hours that they always skip get no
     step, and nor do the `closed` dates. `allocate` describes the other arguments.
+
+    With `smooth`, the level moves gradually across adjacent totals, by Denton's method. That is
+    the default for months and quarters.
     """
     rule = ShareRule.checked(history, forecasts, by, proportions, window)
     coarse, fine = (Grain.named(name.lower(), week_start) for name in (grain, to))
@@ -97,12 +104,21 @@ def allocate_in_time(
     source = source.at(observed)
     keep = grid.present[:, groups.of]
 
+    if smooth is None:
+        smooth = fine.name in ("month", "quarter")
+    adjacent = _adjacent(starts, coarse) & smooth
+    roles = column_roles(grid)
+    roles.report(notify)
+
     results: dict[str, np.ndarray] = {}
-    for name, model, given in amounts(grid):
+    for name, model, given in amounts(grid, roles):
         if forecasts is None:
             past = checked_history(source, actual_column(source, model, grid.value_names))
             known = next(known_slots(source, None, window))
-            weights = _profile(observed[known], past[:, known], steps, coarse, opening, rule)
+            profile = partial(
+                _profile, observed[known], past[:, known], steps, coarse, opening, rule
+            )
+            weights = profile(detrend=False)
             problem = f"The history has no whole {grain} that shows the share of"
         else:
             values = source.values(matching_column(source, model, grid.value_names))
@@ -113,17 +129,30 @@ def allocate_in_time(
             raise TooLittleEvidenceError(f"{problem} {series.ids[row]!r} at {steps[step]}")
         sums = np.nan_to_num(given.T)
         shares = groups.shares(np.nan_to_num(weights.T))
+        if adjacent.any():
+            # Growth within the history's years would come back as a fall at each New Year.
+            indicator = np.nan_to_num((profile(detrend=True) if forecasts is None else weights).T)
+            smoothed = indicator * smooth_ratios(indicator, groups, grid.values(model).T, adjacent)
+            shares = np.where(np.isnan(smoothed), shares, groups.shares(np.nan_to_num(smoothed)))
         if whole:
             units = nearest_units(sums)
             results[name] = round_parts(groups, shares * units[groups.of], units).T
         else:
             results[name] = (shares * sums[groups.of]).T
     result = long_table(series, steps.to_frame(columns.time), results, keep, columns.id)
+    result = result.with_columns(
+        as_given(grid, name, grid.values(name)[:, groups.of][keep]) for name in roles.attributes
+    )
     return like(totals, in_order_of(grid, result.drop(columns.id) if is_single else result))
 
 
 def _are_years(times: pl.Series) -> bool:
     return times.dtype.is_integer() and bool(times.is_between(1000, 9999).all())
+
+
+def _adjacent(starts: pl.Series, grain: Grain) -> Bools:
+    """Whether each period but the last ends where the next begins."""
+    return (grain.next(starts)[:-1] == starts[1:]).to_numpy()
 
 
 def _usual_season(coarse: Grain, fine: Grain) -> tuple[str, ...]:
@@ -147,14 +176,20 @@ def _profile(
     coarse: Grain,
     opening: Opening,
     rule: ShareRule,
+    detrend: bool,
 ) -> Floats:
     """(series, steps): what steps of the same season weighed, NaN where none was seen."""
     floors = coarse.floor(times)
-    whole_steps, periods = _steps(floors.unique(maintain_order=True), coarse, opening)
+    starts = floors.unique(maintain_order=True)
+    whole_steps, periods = _steps(starts, coarse, opening)
     values = np.full((len(whole_steps), len(past)), np.nan)
     values[whole_steps.search_sorted(times).to_numpy()] = past.T
     usable = ~np.isnan(periods.sums(values))[periods.of]
     values = np.where(usable, values, 0.0)
+    if detrend:
+        sums, flat = periods.sums(values), np.ones(values.shape)
+        trend = smooth_ratios(flat, periods, sums, _adjacent(starts, coarse))
+        values *= np.nan_to_num((sums / periods.sums(flat))[periods.of] / trend, nan=1.0)
     if rule.average:
         values = periods.fractions(values) * np.bincount(periods.of)[periods.of, None]
     codes = np.concatenate([seasons(whole_steps, rule.by), seasons(steps, rule.by)])

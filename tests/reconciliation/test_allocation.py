@@ -17,7 +17,7 @@ def by_id(frame):
 
 @pytest.mark.parametrize(
     ("options", "share"),
-    [({}, 0.5), ({"proportions": "prop_avg"}, 31 / 44), ({"window": 1}, 0.75)],
+    [({}, 31 / 44), ({"proportions": "avg_prop"}, 0.5), ({"window": 1}, 0.75)],
 )
 def test_shares_of_history(options, share):
     totals = table("T", [100], [3]).drop("unique_id").to_pandas()
@@ -29,7 +29,7 @@ def test_shares_of_history(options, share):
 def test_no_fold_sees_later_history():
     totals = pl.concat([table("T", [100], [3], cutoff=1), table("T", [100], [3], cutoff=2)])
     result = hts.allocate(totals, PAIR, history=HISTORY).filter(unique_id="A")
-    assert result["m"].to_list() == [25, 50]
+    assert result["m"].to_list() == pytest.approx([25, 100 * 31 / 44])
 
 
 def test_totals_of_different_nodes_at_different_times():

@@ -190,7 +190,7 @@ def test_allocation_by_month():
     times = [date(2022, 1, 1), date(2022, 2, 1), date(2023, 1, 1)]
     history = table("abc", [[3087, 9, 7266], [3008, 1, 6358], [3905, 1, 6376]], times, "y")
     totals = table("T", [15_000], [date(2024, 1, 1)])
-    result = hts.allocate(totals, CITIES, history=history, by="month")
+    result = hts.allocate(totals, CITIES, history=history, by="month", proportions="avg_prop")
     assert result["m"].to_list() == pytest.approx([15_000, 5040, 4640.25, 5319.75])
 
 

@@ -105,7 +105,7 @@ def test_a_history_that_does_not_add_up_is_one_line(hts):
         (f"{RECONCILE} --method ols --pin T --pin A --pin B", "'T', 'A', 'B'"),
         (f"{RECONCILE} --method mint_shrink", "needs residuals"),
         (f"{RECONCILE} --residuals nowhere.csv", "nowhere.csv"),
-        (f"{RECONCILE} --method ols --out base.xlsx", "--out"),
+        (f"{RECONCILE} --method ols --out base.txt", "--out"),
         (f"{RECONCILE} --time-zone Berlin", "Unknown time zone"),
         ("allocate misnamed.csv --hierarchy edges.csv --history past.csv", "no column 'ds'"),
         ("reconcile base.csv", "--hierarchy"),
