@@ -32,7 +32,9 @@ class Home:
     def existing(self) -> "Home":
         """For commands that only read, so that a mistyped folder does not pass for an empty one."""
         if not self.folder.is_dir():
-            raise InputError(f"There is no home at {self.folder}. `hts run` or `hts init` makes one.")
+            raise InputError(
+                f"There is no home at {self.folder}. `hts run` or `hts init` makes one."
+            )
         return self
 
     @property

@@ -90,7 +90,9 @@ def _web_address(url: str) -> str:
     return url
 
 
-def _model_options(by_model: dict[str, dict[str, Any]], info: ValidationInfo) -> dict[str, dict[str, Any]]:
+def _model_options(
+    by_model: dict[str, dict[str, Any]], info: ValidationInfo
+) -> dict[str, dict[str, Any]]:
     checked = {}
     for name, options in by_model.items():
         if not MODELS[full := full_name(name, not info.data.get("dataset"))].is_hourly:
@@ -291,7 +293,9 @@ def describe_dataset(home: Home, values: Mapping[str, Any]) -> None:
     """Start the file afresh for a user's dataset, keeping the addresses that it held."""
     document = tomlkit.parse(_template(Grid.model_validate(values["dataset"]["grid"])))
     described = {"models", "methods", "levels", "dataset", *_ONLY_FOR_EIA}
-    kept = {name: value for name, value in _document(home).unwrap().items() if name not in described}
+    kept = {
+        name: value for name, value in _document(home).unwrap().items() if name not in described
+    }
     document.update(kept | dict(values))
     document["dataset"].comment("From `hts init`. Run that again to change it.")
     _save(home, document)
@@ -321,7 +325,9 @@ def _template(grid: Grid | None = None) -> str:
     for name, field in Settings.model_fields.items():
         if name == "dataset" or (grid and name in _ONLY_FOR_EIA):
             continue
-        default = "{}" if field.default == {} else tomlkit.item(own.get(name, field.default)).as_string()
+        default = (
+            "{}" if field.default == {} else tomlkit.item(own.get(name, field.default)).as_string()
+        )
         prefix = "" if name in ("source", "simulated") else "# "
         help_text = textwrap.indent(textwrap.fill(str(field.description), 96), "# ")
         entries.append(f"{help_text}\n{prefix}{name} = {default}\n")

@@ -1,20 +1,28 @@
 """What the user asked for, checked before any data is read."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from numbers import Integral
+from pathlib import Path
 from typing import TYPE_CHECKING
 
+import numpy as np
+import polars as pl
+
+from hts_pipeline.arrays import Ints
 from hts_pipeline.autoforecast.filling import MISSING
 from hts_pipeline.errors import InputError
 from hts_pipeline.evaluation import DEFAULT_METHODS
 from hts_pipeline.files import NUMBER, TEXT, TIME, Kind
 from hts_pipeline.files.cells import name_key
+from hts_pipeline.files.times import Offsets
 from hts_pipeline.forecasting.frequency import Frequency
 from hts_pipeline.forecasting.registry import NAMES, Recipe, default_models, recipe_of
-from hts_pipeline.hierarchy import Hierarchy
-from hts_pipeline.hierarchy.keys import parse_levels
+from hts_pipeline.hierarchy import Hierarchy, from_keys
+from hts_pipeline.hierarchy.keys import TOTAL, node_rows, parse_levels
+from hts_pipeline.hierarchy.tables import Frame
+from hts_pipeline.hierarchy.user_history import ReadOptions, read_history
 from hts_pipeline.quantiles import QUANTILES
 from hts_pipeline.reconciliation import get_method
 from hts_pipeline.reconciliation.reconciler import check_structure
@@ -22,6 +30,7 @@ from hts_pipeline.reconciliation.reconciler import check_structure
 if TYPE_CHECKING:
     from hts_pipeline.settings import DatasetSettings
 
+_LARGEST_VALUE = 1e100
 MAX_SERIES = 100_000
 MAX_HORIZON = 10_000
 MAX_FORECASTS = 2_000_000
@@ -85,6 +94,43 @@ class Request:
     def columns(self) -> dict[str, Kind]:
         numbers = dict.fromkeys([self.value, *self.covariates], NUMBER)
         return dict.fromkeys(self.keys, TEXT) | {self.time: TIME} | numbers
+
+    def read(
+        self,
+        data: Frame | Path | str,
+        options: ReadOptions,
+        offsets: Offsets,
+        notify: Callable[[str], None],
+    ) -> pl.DataFrame:
+        """The request's columns, with one row for each series and time."""
+        return read_history(
+            data,
+            options,
+            time=self.time,
+            value=self.value,
+            levels=self.levels,
+            covariates={name: self.columns[name] for name in self.covariates},
+            summed=[name for name, is_summed in self.covariates.items() if is_summed],
+            offsets=offsets,
+            notify=notify,
+        )
+
+    def check_values(self, table: pl.DataFrame) -> None:
+        values = table[self.value]
+        if values.is_null().all():
+            raise InputError(f"Column {self.value!r} has no values.")
+        if (values.abs() > _LARGEST_VALUE).any():
+            raise InputError(
+                f"Column {self.value!r} has values past the limit of {_LARGEST_VALUE}."
+            )
+
+    def hierarchy_of(self, table: pl.DataFrame) -> tuple[Hierarchy, Ints]:
+        """The structure of the table's keys, and each row's place among its leaves."""
+        if not self.keys:
+            alone = replace(Hierarchy.flat([TOTAL]), levels={TOTAL: np.zeros(1, np.int64)})
+            return alone, np.zeros(table.height, np.int64)
+        hierarchy = from_keys(table, self.levels)
+        return hierarchy, node_rows(hierarchy, table) - hierarchy.n_uppers
 
     def models_for(self, hierarchy: Hierarchy) -> tuple[list[str], dict[str, str]]:
         """The models to compare, and those that are fixed for a level."""

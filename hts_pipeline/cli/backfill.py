@@ -9,7 +9,10 @@ from hts_pipeline.days import DayRange
 
 
 def command(
-    start: Annotated[str, typer.Option(metavar="DAY", help="The first day, or the first of a period, as YYYY-MM-DD.")],
+    start: Annotated[
+        str,
+        typer.Option(metavar="DAY", help="The first day, or the first of a period, as YYYY-MM-DD."),
+    ],
     end: Annotated[str, typer.Option(metavar="DAY", help="The last such day, included.")],
     source: options.Source = None,
     models: options.Models = None,

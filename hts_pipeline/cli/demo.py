@@ -21,11 +21,11 @@ def command(home: options.Home = None) -> None:
     """
     from hts_pipeline.cli.pipeline_output import emit_scores
     from hts_pipeline.console import say
+    from hts_pipeline.datasets.eia.dataset import SIMULATED_MARKER
     from hts_pipeline.home import HOME_VARIABLE, Home
     from hts_pipeline.orchestration.launch import launch
     from hts_pipeline.settings import is_simulated
     from hts_pipeline.sources.sample import simulate, write_eia_files
-    from hts_pipeline.datasets.eia.dataset import SIMULATED_MARKER
 
     where = Home.at(home)
     named = home is not None or os.environ.get(HOME_VARIABLE)

@@ -5,7 +5,9 @@ from typing import Annotated
 from typer import Option
 
 Horizon = Annotated[int, Option(help="How many of the data's periods to forecast.")]
-Time = Annotated[str, Option(help="The column of dates, times or period numbers.")]
+Time = Annotated[
+    str, Option(help="The column of dates, times or period numbers; or two, as Year,Week.")
+]
 Value = Annotated[str, Option(help="The column to forecast.")]
 Levels = Annotated[
     str | None, Option(help="Key columns: `/` nests, `*` crosses. Omit for one series.")
@@ -28,5 +30,8 @@ Missing = Annotated[
     str, Option(help="What a period without a row means: zero, fill (unknown) or auto.")
 ]
 Screen = Annotated[bool, Option(help="Replace outliers, outages and unfinished periods.")]
+SumBy = Annotated[
+    str | None, Option(help="Total transactions by hour, day, week, month, quarter or year.")
+]
 Seed = Annotated[int, Option(help="Seed of the sample paths.")]
 Jobs = Annotated[int | None, Option(help="Most processes to use; by default all cores.")]

@@ -7,7 +7,7 @@ from typer import Option
 
 from hts_pipeline.cli import forecast_options as described
 from hts_pipeline.cli import pipeline_options as options
-from hts_pipeline.cli.options import TimeFormat, TimeZone
+from hts_pipeline.cli.options import Decimal, Encoding, Sheet, Subtotals, TimeFormat, TimeZone
 
 
 def command(
@@ -28,6 +28,11 @@ def command(
     screen: described.Screen = True,
     time_format: TimeFormat = None,
     time_zone: TimeZone = None,
+    sum_by: described.SumBy = None,
+    subtotals: Subtotals = "refuse",
+    sheet: Sheet = None,
+    decimal: Decimal = None,
+    encoding: Encoding = None,
     seed: described.Seed = 0,
     jobs: described.Jobs = None,
     home: options.Home = None,
@@ -45,7 +50,15 @@ def command(
     from hts_pipeline.datasets.own.setup import initialise
     from hts_pipeline.home import Home
 
-    reading = {"time_format": time_format, "time_zone": time_zone}
+    reading = {
+        "time_format": time_format,
+        "time_zone": time_zone,
+        "sum_by": sum_by,
+        "subtotals": subtotals,
+        "sheet": sheet,
+        "decimal": decimal,
+        "encoding": encoding,
+    }
     dataset = initialise(
         Home.at(home),
         data,

@@ -13,7 +13,8 @@ Home = Annotated[
     Option(metavar="DIR", help="The folder that holds all state. Default: $HTS_HOME, or ~/.hts."),
 ]
 Source = Annotated[
-    str | None, Option(help="Where to read: for EIA, a folder, a base URL or `eia`. The home remembers it.")
+    str | None,
+    Option(help="Where to read: for EIA, a folder, a base URL or `eia`. The home remembers it."),
 ]
 Models = Annotated[str | None, Option(help="Comma-separated, such as ensemble,ets,seasonal_naive.")]
 Methods = Annotated[str | None, Option(help="Comma-separated, such as bottom_up,ols,mint_shrink.")]

@@ -9,9 +9,9 @@ from hts_pipeline.cli.output import emit
 from hts_pipeline.console import say
 from hts_pipeline.days import DayRange
 from hts_pipeline.home import Home
+from hts_pipeline.pipeline.dataset import Dataset
 from hts_pipeline.settings import is_simulated
 from hts_pipeline.summaries.scores import leaderboard
-from hts_pipeline.pipeline.dataset import Dataset
 
 _CAVEATS = {
     "perfect_foresight": "PERFECT FORESIGHT: the model saw the weather that happened; an upper bound.",

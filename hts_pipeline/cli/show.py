@@ -10,7 +10,9 @@ from hts_pipeline.cli.options import Out
 
 
 def command(
-    series: Annotated[str, typer.Argument(help="An id or a name: ERCO, ERCOT, Texas; total, store=A.")],
+    series: Annotated[
+        str, typer.Argument(help="An id or a name: ERCO, ERCOT, Texas; total, store=A.")
+    ],
     daily: Annotated[
         bool, typer.Option("--daily", help="Each local day's peak and energy, not its hours.")
     ] = False,
@@ -42,7 +44,10 @@ def command(
     if dataset.is_demand:
         about, when = node["name"], f"{day} UTC"
     else:
-        about, when = f"{node['name']}, in {dataset.unit}", f"the {dataset.partitions.noun} of {day}"
+        about, when = (
+            f"{node['name']}, in {dataset.unit}",
+            f"the {dataset.partitions.noun} of {day}",
+        )
     say(f"{node['series_id']}: {about}")
     say(f"From the end of {when}, by {model}/{method} ({reason}).")
     if (freshness := Freshness(dataset, day)).is_stale and not is_simulated(where):

@@ -22,9 +22,9 @@ def command(
     import polars as pl
 
     from hts_pipeline.cli.output import emit, say
+    from hts_pipeline.datasets import open_dataset
     from hts_pipeline.errors import HtsError, InputError
     from hts_pipeline.home import Home
-    from hts_pipeline.datasets import open_dataset
     from hts_pipeline.pipeline.freshness import Freshness
     from hts_pipeline.summaries.latest import newest_origin_day
     from hts_pipeline.summaries.status import status_lines

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
 from hts_pipeline.arrays import Floats, Ints
 
@@ -39,7 +38,9 @@ def trailing_mean(hourly: Floats, days: int) -> Floats:
 
     def trailing(daily: Floats | Ints) -> Floats:
         padded = np.pad(daily.astype(float), ((0, 0), (days - 1, 0)))
-        return np.array([padded[:, day : day + days].sum(axis=1) for day in range(daily.shape[1])]).T
+        return np.array(
+            [padded[:, day : day + days].sum(axis=1) for day in range(daily.shape[1])]
+        ).T
 
     return ratio(trailing(total(hourly)), trailing(count(hourly)))
 

@@ -8,7 +8,6 @@ from hts_pipeline.hierarchy import Hierarchy
 from hts_pipeline.reconciliation import METHODS, Need, Reconciler, TooLittleEvidenceError, fit
 
 
-
 def fit_on_errors(
     hierarchy: Hierarchy, method: str, history: Floats, errors: Floats, least_errors: int
 ) -> Reconciler | None:

@@ -17,9 +17,9 @@ from hts_pipeline.days import DAY
 from hts_pipeline.errors import InputError
 from hts_pipeline.home import Home
 from hts_pipeline.orchestration import webhook
+from hts_pipeline.pipeline.notes import Alert, Alerts
 from hts_pipeline.settings import is_simulated, webhook_url
 from hts_pipeline.sources.redaction import without_passwords
-from hts_pipeline.pipeline.notes import Alert, Alerts
 
 logger = logging.getLogger(__name__)
 

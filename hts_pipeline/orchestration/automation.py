@@ -33,7 +33,10 @@ _RUNS_SEARCHED = 25
 
 def automation(location: Location, forecast_job: Any) -> dg.Definitions:
     resource, due_at = location.name("home"), location.dataset.due_at
-    scheduled, zone = {f"hts/{location.name('scheduled')}": "true"}, location.dataset.partitions.time_zone
+    scheduled, zone = (
+        {f"hts/{location.name('scheduled')}": "true"},
+        location.dataset.partitions.time_zone,
+    )
 
     @dg.op(
         name=location.name("plan_forecasts"),
@@ -69,8 +72,14 @@ def automation(location: Location, forecast_job: Any) -> dg.Definitions:
     )
     def daily_forecast(context: dg.ScheduleEvaluationContext) -> dg.RunRequest | dg.SkipReason:
         dataset, plan = location.dataset, Plan.read(location.home)
-        if plan and plan.is_done_since(last_due_time(dataset)) and plan.newest.last >= day_due(dataset):
-            return dg.SkipReason(f"{plan.newest} is forecast. The next look is at {due_at:%H:%M} {zone}.")
+        if (
+            plan
+            and plan.is_done_since(last_due_time(dataset))
+            and plan.newest.last >= day_due(dataset)
+        ):
+            return dg.SkipReason(
+                f"{plan.newest} is forecast. The next look is at {due_at:%H:%M} {zone}."
+            )
         if is_homes_own(context.instance, dataset.home):
             end_dead_runs(context.instance)
         if context.instance.get_run_records(dg.RunsFilter(tags=scheduled, statuses=_UNDER_WAY), 1):
@@ -92,7 +101,9 @@ def automation(location: Location, forecast_job: Any) -> dg.Definitions:
         made_at = f"{plan.made_at:%Y%m%dT%H%M%S.%f}"
         tags = {"hts/plan": made_at} | scheduled
         # Told apart by their days, since a run that is re-executed from the UI keeps the plan's tag.
-        done = context.instance.get_run_records(dg.RunsFilter(tags=tags, statuses=[_STATUS.SUCCESS]))
+        done = context.instance.get_run_records(
+            dg.RunsFilter(tags=tags, statuses=[_STATUS.SUCCESS])
+        )
         waiting = [
             days
             for days in plan.ranges

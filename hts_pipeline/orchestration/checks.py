@@ -40,7 +40,9 @@ def check_results(
         finding = check.inspect(run)
         # A fault fails the run, and freshness is reviewed between runs. Both have their alert.
         if run.live and not check.is_fault and check.name != FRESHNESS:
-            failure = f"The check {check.name} failed for {run.partitions.describe(finding.bad_days)}."
+            failure = (
+                f"The check {check.name} failed for {run.partitions.describe(finding.bad_days)}."
+            )
             problem = f"{failure} {finding.summary}" if finding.bad_days else None
             alerts.update(run.dataset.home, f"check {check.name}", problem)
         yield dg.AssetCheckResult(

@@ -36,5 +36,7 @@ def definitions_at(location: Location) -> dg.Definitions:
         # Steps share what they have read, and fit their models on every core themselves.
         executor_def=dg.in_process_executor,
     )
-    own = dg.Definitions(assets, jobs=[job], resources={location.name("home"): home_resource(location)})
+    own = dg.Definitions(
+        assets, jobs=[job], resources={location.name("home"): home_resource(location)}
+    )
     return dg.Definitions.merge(own, automation(location, job))

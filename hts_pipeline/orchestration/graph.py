@@ -120,7 +120,10 @@ class Graph:
 
     def _selected(self, context: dg.AssetExecutionContext) -> list[_Asset]:
         """The assets of the whole run, of which Dagster tells a step only its own."""
-        keys, steps = context.job_def.asset_layer.selected_asset_keys, context.run.step_keys_to_execute
+        keys, steps = (
+            context.job_def.asset_layer.selected_asset_keys,
+            context.run.step_keys_to_execute,
+        )
         return [
             asset
             for asset in self._assets

@@ -72,7 +72,9 @@ class Location:
         else:
             days = partitions.days(DayRange(first, datetime.now(UTC).date() + _LISTED_AHEAD))
             return dg.StaticPartitionsDefinition([day.isoformat() for day in days])
-        return dg.TimeWindowPartitionsDefinition(start, "%Y-%m-%d", timezone=zone, cron_schedule=cron)
+        return dg.TimeWindowPartitionsDefinition(
+            start, "%Y-%m-%d", timezone=zone, cron_schedule=cron
+        )
 
     def run_config(self, **home: Any) -> dict[str, Any]:
         """A run's values for the fields of the home's resource."""
@@ -96,4 +98,6 @@ def range_tags(days: DayRange) -> dict[str, str]:
 def report_link(location: Location) -> dict[str, dg.MetadataValue]:
     """Metadata for a definition. On a materialization it would outlive the address."""
     url = None if location.prefix else os.environ.get(REPORT_URL_VARIABLE)
-    return {"report": dg.MetadataValue.url(url) if url else dg.MetadataValue.path(location.home.report)}
+    return {
+        "report": dg.MetadataValue.url(url) if url else dg.MetadataValue.path(location.home.report)
+    }

@@ -55,7 +55,9 @@ def elsewhere(
         ]
         common = _of_run(run, written[table.name])
         for day, metadata in _by_day(run, table, days).items():
-            yield dg.AssetMaterialization(location.key(table), None, common | metadata, day.isoformat())
+            yield dg.AssetMaterialization(
+                location.key(table), None, common | metadata, day.isoformat()
+            )
 
 
 def _written(session: Session, run: Run) -> defaultdict[str, dict[date | None, int]]:
@@ -82,5 +84,6 @@ def _by_day(run: Run, table: Table, days: list[date]) -> dict[date, dict[str, An
     counts = dict(run.store.scan(table, span).group_by(PARTITION_DAY).len().collect().iter_rows())
     scores = daily_headlines(run.dataset, span) if table is run.tables.metrics else {}
     return {
-        day: {"dagster/partition_row_count": counts.get(day, 0), **scores.get(day, {})} for day in days
+        day: {"dagster/partition_row_count": counts.get(day, 0), **scores.get(day, {})}
+        for day in days
     }

@@ -54,7 +54,9 @@ class Session:
 
 def home_resource(location: Location) -> dg.ResourceDefinition:
     def setting(name: str, kind: Any) -> dg.Field:
-        return dg.Field(kind, is_required=False, description=Settings.model_fields[name].description)
+        return dg.Field(
+            kind, is_required=False, description=Settings.model_fields[name].description
+        )
 
     def names(setting_name: str, known: Iterable[str]) -> dg.Field:
         """Dagster refuses a name that is not listed before it touches a partition."""
@@ -68,8 +70,12 @@ def home_resource(location: Location) -> dg.ResourceDefinition:
         "methods": names("methods", METHODS),
         "horizon": setting("horizon", int),
         **({"weather": setting("weather", str)} if location.dataset.is_demand else {}),
-        "live": dg.Field(bool, False, description="Set by the schedule: its forecasts are the record."),
-        "reissue": dg.Field(bool, False, description="Replace the schedule's forecasts, keeping a copy."),
+        "live": dg.Field(
+            bool, False, description="Set by the schedule: its forecasts are the record."
+        ),
+        "reissue": dg.Field(
+            bool, False, description="Replace the schedule's forecasts, keeping a copy."
+        ),
     }
 
     @dg.resource(

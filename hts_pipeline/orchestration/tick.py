@@ -61,7 +61,9 @@ def _alerting(home: Home, topic: str) -> Iterator[None]:
 def _review_the_run_before(home: Home) -> None:
     """One that was killed could not report its own end, and one that hangs will hold this up."""
     with open_instance(home) as instance:
-        records = instance.get_run_records(dg.RunsFilter(job_name=Location(home.folder).dataset.job), limit=1)
+        records = instance.get_run_records(
+            dg.RunsFilter(job_name=Location(home.folder).dataset.job), limit=1
+        )
     for run in (record.dagster_run for record in records):
         is_known = alerts.FORECAST in (Alerts.read(home) or Alerts()).open
         if run.is_failure and Location(home.folder).is_live(run) and not is_known:

@@ -70,7 +70,9 @@ def read_panel(run: Run, days: DayRange) -> Panel:
     table, partitions = run.tables.history, run.partitions
     values, imputed = read_columns(run, table, days, [run.tables.names.value, "imputed_share"])
     start = partitions.number(days.first) * partitions.steps
-    return Panel(run.hierarchy, partitions.frequency, values, np.nan_to_num(1 - imputed), start=start)
+    return Panel(
+        run.hierarchy, partitions.frequency, values, np.nan_to_num(1 - imputed), start=start
+    )
 
 
 def read_forecasts(run: Run, table: Table, days: DayRange, horizon: int) -> dict[Variant, Stored]:

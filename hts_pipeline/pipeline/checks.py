@@ -105,11 +105,15 @@ def _coherence(table: Table, run: Run) -> Finding:
         if table is run.tables.history:
             arrays = [read_panel(run, read).values.reshape(hierarchy.n_nodes, -1, partitions.steps)]
         else:
-            arrays = [x.values for x in read_forecasts(run, table, read, run.settings.horizon).values()]
+            arrays = [
+                x.values for x in read_forecasts(run, table, read, run.settings.horizon).values()
+            ]
         for values in map(np.nan_to_num, arrays):
             sizes = hierarchy.aggregate(abs(values[hierarchy.n_uppers :]))[: hierarchy.n_uppers]
             gaps = abs(hierarchy.gaps(values)) / np.maximum(sizes, np.finfo(np.float32).tiny)
-            for day, gap in zip(partitions.days(read), gaps.max(axis=(0, 2), initial=0), strict=True):
+            for day, gap in zip(
+                partitions.days(read), gaps.max(axis=(0, 2), initial=0), strict=True
+            ):
                 worst[day] = max(worst.get(day, 0), gap if day in days else 0)
     return Finding(
         f"The largest relative gap is {max(worst.values(), default=0):.1e}.",

@@ -33,7 +33,9 @@ def out_of_step(dataset: Dataset) -> Iterator[tuple[str, set[date], str]]:
 def under_other_settings(dataset: Dataset) -> Iterator[tuple[str, set[date], str]]:
     """The published forecasts that these settings would not have given."""
     settings = dataset.settings_key(None)
-    if days := {day for day, held in published_by_day(dataset).items() if held.settings != settings}:
+    if days := {
+        day for day, held in published_by_day(dataset).items() if held.settings != settings
+    }:
         yield "made under other settings", days, _BACKFILL
 
 
@@ -43,7 +45,11 @@ def _mismatches(dataset: Dataset) -> Iterator[tuple[str, set[date]]]:
     yield f"{tables.history.name} differs from {tables.clean.name}", differing
 
     base, reconciled, published = (
-        {(day, variant) for variant, days in held_variants(dataset, table, None).items() for day in days}
+        {
+            (day, variant)
+            for variant, days in held_variants(dataset, table, None).items()
+            for day in days
+        }
         for table in (tables.base, tables.reconciled, tables.published)
     )
     unfounded = {day for day, variant in reconciled if (day, variant[:1]) not in base}

@@ -11,8 +11,8 @@ import polars as pl
 
 from hts_pipeline.arrays import Floats, Ints
 from hts_pipeline.days import DayRange
-from hts_pipeline.forecasting.registry import MODELS, full_name
 from hts_pipeline.evaluation.selection import Margin
+from hts_pipeline.forecasting.registry import MODELS, full_name
 from hts_pipeline.home import Home
 from hts_pipeline.pipeline.keys import digest
 from hts_pipeline.pipeline.partitions import Partitions
@@ -191,7 +191,9 @@ class Dataset(ABC):
 
     def takes_covariates(self, model: str) -> bool:
         behind = self.models[model].values() if model == PER_LEVEL else [model]
-        return self.has_covariates and any(MODELS[self.full_name(m)].uses_covariates for m in behind)
+        return self.has_covariates and any(
+            MODELS[self.full_name(m)].uses_covariates for m in behind
+        )
 
     def settings_key(self, model: str | None) -> int:
         """A digest of the settings behind a model's forecasts, or with None the published ones."""

@@ -77,7 +77,9 @@ class LeftBehind(Note):
             name: (upstream, behind - days if name == table else behind)
             for name, (upstream, behind) in self.tables.items()
         }
-        return self.model_copy(update={"tables": {name: one for name, one in left.items() if one[1]}})
+        return self.model_copy(
+            update={"tables": {name: one for name, one in left.items() if one[1]}}
+        )
 
 
 class LastRun(Note):

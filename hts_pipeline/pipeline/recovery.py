@@ -27,7 +27,10 @@ class Recovery:
 
     def __init__(self, run: Run) -> None:
         """Complete other runs' rows. The same request needs no help: it goes on from its entry."""
-        settings, home = run.settings.model_dump(mode="json", include=_SHAPE_FORECASTS), run.dataset.home
+        settings, home = (
+            run.settings.model_dump(mode="json", include=_SHAPE_FORECASTS),
+            run.dataset.home,
+        )
         self._run, self._is_saved, self.completed = run, False, set[date]()
         self._entry = Entry(days=run.days, live=run.live, reissue=run.reissue, settings=settings)
         for file, entry in entries(home).items():

@@ -39,7 +39,9 @@ def rows_of(run: Run, table: Table, blocks: Sequence[Block]) -> pl.DataFrame:
     firsts = np.repeat(origins, [len(block.nodes) for block in blocks])
     return heads[np.repeat(np.arange(heads.height), horizon)].with_columns(
         *(
-            pl.Series(names.in_unit(name), np.concatenate([b.columns[name] for b in blocks]).ravel())
+            pl.Series(
+                names.in_unit(name), np.concatenate([b.columns[name] for b in blocks]).ravel()
+            )
             for name in blocks[0].columns
         ),
         stamps_of(run, (firsts[:, None] + np.arange(horizon)).ravel()),
@@ -49,14 +51,18 @@ def rows_of(run: Run, table: Table, blocks: Sequence[Block]) -> pl.DataFrame:
 def series_rows(run: Run, table: Table, blocks: Sequence[Block]) -> pl.DataFrame:
     """One row per block and node, with everything that does not vary by lead."""
     names = (PARTITION_DAY, INPUT_KEY, SETTINGS_KEY, "issued_at", *variant_columns(table))
-    settings = {variant: settings_key(run, table, variant) for variant in {b.variant for b in blocks}}
+    settings = {
+        variant: settings_key(run, table, variant) for variant in {b.variant for b in blocks}
+    }
     last_seen = np.array([run.partitions.origin(block.day) - 1 for block in blocks])
     per_block = pl.DataFrame(
         [(b.day, b.key, settings[b.variant], run.issued_at, *b.variant) for b in blocks],
         schema={name: table.schema[name] for name in names},
         orient="row",
     ).with_columns(origin=stamps_of(run, last_seen))
-    return per_block[np.repeat(np.arange(len(blocks)), [len(b.nodes) for b in blocks])].with_columns(
+    return per_block[
+        np.repeat(np.arange(len(blocks)), [len(b.nodes) for b in blocks])
+    ].with_columns(
         *(_note(name, table, blocks) for name in blocks[0].notes),
         *series_of(run, np.concatenate([block.nodes for block in blocks])),
         labels_of(run, np.concatenate([block.labels for block in blocks])),

@@ -78,7 +78,9 @@ class Run:
     def models(self) -> dict[str, "Model"]:
         """The models to fit, by their full names."""
         options = {self.dataset.full_name(n): o for n, o in self.settings.model_options.items()}
-        names = (name for recipe in self.recipes.values() for own in recipe.values() for name in own)
+        names = (
+            name for recipe in self.recipes.values() for own in recipe.values() for name in own
+        )
         return {name: load_model(name, **options.get(name, {})) for name in dict.fromkeys(names)}
 
     @property

@@ -31,7 +31,9 @@ def parse_url(address: str, setting: str) -> URL:
     if url.drivername.lower() not in ("postgres", "postgresql"):
         return url
     if not find_spec("psycopg2"):
-        raise InputError(f"{setting} needs an extra. In the checkout, run: pip install '.[postgres]'")
+        raise InputError(
+            f"{setting} needs an extra. In the checkout, run: pip install '.[postgres]'"
+        )
     query = {"connect_timeout": _CONNECT_SECONDS, **url.query}
     return url.set(drivername="postgresql+psycopg2", query=query)
 

@@ -6,7 +6,9 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 _USER_AND_PASSWORD = re.compile(r"(?<=://)[^/\s]*@")
-_SECRET_OPTION = re.compile(r"(?i)([?&][\w-]*(?:password|pwd|secret|token|odbc_connect)[\w-]*=)[^&\s]*")
+_SECRET_OPTION = re.compile(
+    r"(?i)([?&][\w-]*(?:password|pwd|secret|token|odbc_connect)[\w-]*=)[^&\s]*"
+)
 _HTTP_LOGGERS = ("httpx", "httpcore.connection", "httpcore.http11", "httpcore.proxy")
 
 

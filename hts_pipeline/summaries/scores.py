@@ -70,7 +70,10 @@ def leaderboard(dataset: Dataset, days: DayRange) -> pl.DataFrame:
         later = headline(published, "all leads")
     nearest = headline(published.filter(lead=1), f"{names.lead.replace('_', ' ')} 1")
     entries = pl.concat([nearest, later, on_every_day(first)]).with_columns(
-        label=pl.col("label").filter(pl.col("label") == names.labels[-1]).first().over("model", "method")
+        label=pl.col("label")
+        .filter(pl.col("label") == names.labels[-1])
+        .first()
+        .over("model", "method")
     )
     board = (
         by_level(entries, ["model", "method", "label"], score=relative())

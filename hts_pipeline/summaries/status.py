@@ -70,7 +70,10 @@ def troubles(dataset: Dataset, days: DayRange) -> Iterator[str]:
     imputed = (
         dataset.store.scan(dataset.tables.clean, days)
         .group_by("series_id")
-        .agg(share=pl.col("is_imputed").mean(), why=pl.col("reason").filter("is_imputed").mode().min())
+        .agg(
+            share=pl.col("is_imputed").mean(),
+            why=pl.col("reason").filter("is_imputed").mode().min(),
+        )
         .filter(pl.col("share") > _TROUBLE_SHARE)
         .sort("share", "series_id", descending=[True, False])
         .collect()

@@ -6,7 +6,7 @@ import polars as pl
 from hts_pipeline.days import DayRange
 from hts_pipeline.evaluation import significance
 from hts_pipeline.pipeline.dataset import Dataset
-from hts_pipeline.summaries.scores import by_level, on_every_day, read_scores, over_steps, relative
+from hts_pipeline.summaries.scores import by_level, on_every_day, over_steps, read_scores, relative
 
 BASE = "base"
 _KEY = ["level", "model", "method"]
@@ -82,10 +82,14 @@ def study_table(dataset: Dataset, days: DayRange) -> pl.DataFrame:
     """Each model's methods compared, on every lead day that was scored."""
     furthest = read_scores(dataset, days).select(pl.col("lead").max()).collect().item()
     rows = pl.concat(
-        comparison(dataset, days, lead, within_model=True).insert_column(0, pl.lit(lead).alias("lead"))
+        comparison(dataset, days, lead, within_model=True).insert_column(
+            0, pl.lit(lead).alias("lead")
+        )
         for lead in range(1, (furthest or 1) + 1)
     )
-    return rows.rename({name: getattr(dataset.tables.names, name) for name in ("lead", "steps", "label")})
+    return rows.rename(
+        {name: getattr(dataset.tables.names, name) for name in ("lead", "steps", "label")}
+    )
 
 
 def failures(dataset: Dataset, days: DayRange) -> pl.DataFrame:

@@ -7,16 +7,15 @@ from datetime import date
 from pathlib import Path
 
 import polars as pl
-from rich.text import Text
 from deltalake import DeltaTable, write_deltalake
 from deltalake.exceptions import DeltaError
+from rich.text import Text
 
 from hts_pipeline.days import DayRange, ranges_of
 from hts_pipeline.warehouse import upkeep
-from hts_pipeline.warehouse.upkeep import MONTH, PROPERTIES, Files, files_by_month
 from hts_pipeline.warehouse.table import INPUT_KEY, PARTITION_DAY, Table
+from hts_pipeline.warehouse.upkeep import MONTH, PROPERTIES, Files, files_by_month
 from hts_pipeline.warehouse.version import check_format, stamp_format
-
 
 
 @dataclass(frozen=True)

@@ -158,7 +158,9 @@ def declare(
                 *series,
                 time,
                 reported,
-                Column(names.value, NUMBER, "The reported value, or its stand-in.", minimum=minimum),
+                Column(
+                    names.value, NUMBER, "The reported value, or its stand-in.", minimum=minimum
+                ),
                 Column("is_imputed", FLAG, "Whether the value is an estimate, and never scored."),
                 Column("reason", TEXT, "Why it is not as reported.", nullable=True),
                 *BOOKKEEPING,

@@ -14,8 +14,8 @@ import polars as pl
 from hts_pipeline.arrays import Floats, Ints
 from hts_pipeline.datasets.eia.tables import TABLES
 from hts_pipeline.days import DAY, HOUR, DayRange, start_of
-from hts_pipeline.evaluation.selection import Margin
 from hts_pipeline.errors import InputError
+from hts_pipeline.evaluation.selection import Margin
 from hts_pipeline.forecasting.frequency import DAY as DAY_TICKS
 from hts_pipeline.forecasting.frequency import Frequency
 from hts_pipeline.grid.authorities import demand_authorities, reference

@@ -33,7 +33,9 @@ def source_label(run: Run) -> str:
 
 def check_weather_file(run: Run) -> None:
     """Refuse a file that cannot be read, or that lacks a covariate named in the settings."""
-    if run.settings.weather != NO_WEATHER and not any(map(run.dataset.takes_covariates, run.models)):
+    if run.settings.weather != NO_WEATHER and not any(
+        map(run.dataset.takes_covariates, run.models)
+    ):
         logger.warning("None of these models uses weather: %s.", ", ".join(run.dataset.models))
     if run.settings.weather in (NO_WEATHER, OPEN_METEO):
         return

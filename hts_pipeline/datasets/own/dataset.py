@@ -81,7 +81,13 @@ class OwnDataset(Dataset):
             for key in self.described.keys
         ]
         tables = declare(
-            Names(), [series, *keys], stamp, self.levels, _LABEL, unit=self.unit, covariates=self.covariates
+            Names(),
+            [series, *keys],
+            stamp,
+            self.levels,
+            _LABEL,
+            unit=self.unit,
+            covariates=self.covariates,
         )
         given = (Column(name, NUMBER, "A covariate.", nullable=True) for name in self.covariates)
         self.tables = replace(tables, raw=tables.raw.plus(*given))
@@ -113,7 +119,9 @@ class OwnDataset(Dataset):
 
     @property
     def structure(self) -> object:
-        return self.described.model_dump(exclude={"query", "reading", "longest_horizon"}, exclude_defaults=True)
+        return self.described.model_dump(
+            exclude={"query", "reading", "longest_horizon"}, exclude_defaults=True
+        )
 
     @property
     def _source(self) -> "OwnSource":
@@ -166,10 +174,10 @@ class OwnDataset(Dataset):
             )
 
     def hierarchy(self) -> "Hierarchy":
-        from hts_pipeline.autoforecast.history import hierarchy_of
-
         keys = [pl.col(self.columns[key]).alias(key) for key in self.described.keys]
-        return hierarchy_of(self.store.scan(self.tables.raw).select(keys).unique().collect(), self.request)[0]
+        return self.request.hierarchy_of(
+            self.store.scan(self.tables.raw).select(keys).unique().collect()
+        )[0]
 
     def nodes(self, run: Run) -> pl.DataFrame:
         from hts_pipeline.pipeline.rows import stamps_of
@@ -178,7 +186,9 @@ class OwnDataset(Dataset):
         spans = (
             pl.LazyFrame({"series_id": hierarchy.leaves})
             .join(
-                self.store.scan(self.tables.clean).group_by("series_id").agg(first=step.min(), last=step.max()),
+                self.store.scan(self.tables.clean)
+                .group_by("series_id")
+                .agg(first=step.min(), last=step.max()),
                 on="series_id",
                 how="left",
                 maintain_order="left",
@@ -232,26 +242,43 @@ class OwnDataset(Dataset):
         if not self.covariates:
             return
         hierarchy, rows, table = self._source.hierarchy, self._source.rows, self.tables.covariates
-        leaf, step = rows.select(
-            pl.col("series_id").cast(pl.Enum(hierarchy.leaves)).to_physical(),
-            self.partitions.frequency.steps(pl.col("time")),
-        ).to_numpy().T
+        leaf, step = (
+            rows.select(
+                pl.col("series_id").cast(pl.Enum(hierarchy.leaves)).to_physical(),
+                self.partitions.frequency.steps(pl.col("time")),
+            )
+            .to_numpy()
+            .T
+        )
         columns = {}
         for name, is_summed in zip(self.covariates, self.request.covariates.values(), strict=True):
             given = np.full((hierarchy.n_leaves, step.max() + 1), np.nan)
             given[leaf, step] = rows[name].to_numpy()
             known = np.isfinite(given)
-            within = np.maximum.accumulate(known, 1) & np.maximum.accumulate(known[:, ::-1], 1)[:, ::-1]
-            columns[name] = node_covariate(hierarchy, np.where(within, carry_forward(given), np.nan), is_summed)
+            within = (
+                np.maximum.accumulate(known, 1) & np.maximum.accumulate(known[:, ::-1], 1)[:, ::-1]
+            )
+            columns[name] = node_covariate(
+                hierarchy, np.where(within, carry_forward(given), np.nan), is_summed
+            )
         nodes, steps = np.nonzero(np.isfinite(list(columns.values())).any(axis=0))
         if not nodes.size:
             raise InputError(f"The source has no values of {', '.join(self.covariates)}.")
-        made = self._series(hierarchy).select("series_id", *self.tables.keys)[nodes].with_columns(
-            stamps_of(run, steps),
-            *(pl.Series(name, x[nodes, steps], nan_to_null=True) for name, x in columns.items()),
+        made = (
+            self._series(hierarchy)
+            .select("series_id", *self.tables.keys)[nodes]
+            .with_columns(
+                stamps_of(run, steps),
+                *(
+                    pl.Series(name, x[nodes, steps], nan_to_null=True)
+                    for name, x in columns.items()
+                ),
+            )
         )
         days = self.covariates_read(run.history_days)
-        made = self.partitions.assign(made, "time").filter(pl.col(PARTITION_DAY).is_between(days.first, days.last))
+        made = self.partitions.assign(made, "time").filter(
+            pl.col(PARTITION_DAY).is_between(days.first, days.last)
+        )
         keys = content_keys(made)
         for batch in self.partitions.batches(changed(keys, self.store.keys(table)), months=12):
             self.store.replace_days(table, keyed(made, keys, batch), batch)
@@ -260,13 +287,19 @@ class OwnDataset(Dataset):
         from hts_pipeline.pipeline import arrays
 
         partitions, horizon = self.partitions, self.settings.horizon
-        days = DayRange(*(partitions.day(step // partitions.steps) for step in (panel.start, panel.stop - 1)))
-        stored = arrays.read_columns(run, self.tables.covariates, self.covariates_read(days), self.covariates)
+        days = DayRange(
+            *(partitions.day(step // partitions.steps) for step in (panel.start, panel.stop - 1))
+        )
+        stored = arrays.read_columns(
+            run, self.tables.covariates, self.covariates_read(days), self.covariates
+        )
         origins, lacking = partitions.origins(days) - panel.start, np.zeros(stored[0].shape, bool)
         for name, values in zip(self.described.covariate_names, stored, strict=True):
             values[~arrays.allowed(run, name)] = np.nan
             lacking |= np.isnan(values) & arrays.allowed(run, name)[:, None]
         so_far = lacking.cumsum(axis=1)
         is_missing = so_far[:, origins + horizon - 1] > so_far[:, origins - 1]
-        codes = np.where(is_missing, arrays.MISSING, arrays.GIVEN) * arrays.allowed(run, None)[:, None]
+        codes = (
+            np.where(is_missing, arrays.MISSING, arrays.GIVEN) * arrays.allowed(run, None)[:, None]
+        )
         return replace(panel, covariates=dict(zip(self.covariates, stored, strict=True))), codes

@@ -6,17 +6,16 @@ from typing import Any
 
 import polars as pl
 
-from hts_pipeline.autoforecast.history import check_table, hierarchy_of
 from hts_pipeline.autoforecast.request import request_of
 from hts_pipeline.datasets.own.dataset import OwnDataset
-from hts_pipeline.datasets.own.source import OwnSource, read_history
+from hts_pipeline.datasets.own.source import OwnSource, read_source
 from hts_pipeline.days import DayRange
 from hts_pipeline.errors import InputError
 from hts_pipeline.forecasting.frequency import DAY, infer_frequency
 from hts_pipeline.hierarchy.keys import parse_levels
 from hts_pipeline.home import Home
 from hts_pipeline.pipeline.run import Run
-from hts_pipeline.settings import DatasetSettings, Grid, checked, describe_dataset, stored_dataset
+from hts_pipeline.settings import Grid, checked, describe_dataset, stored_dataset
 
 # What the tables' columns and partitions follow from.
 _SHAPE = {"levels", "keys", "covariates", "grid"}
@@ -35,9 +34,8 @@ def initialise(
     draft = checked(home, {"dataset": described | found}, ["dataset"]).dataset
     assert draft
     request = request_of(draft, settings["horizon"], models)
-    table = read_history(source, draft, request)
-    check_table(table, request)
-    hierarchy = hierarchy_of(table, request)[0]
+    table = read_source(source, draft, request)
+    hierarchy = request.hierarchy_of(table)[0]
     grid = _grid_of(table[request.time], draft.reading.get("time_zone"))
     draft = draft.model_copy(update={"grid": grid, "level_names": tuple(hierarchy.levels)})
     if earlier and home.tables.exists():

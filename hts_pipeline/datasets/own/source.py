@@ -9,36 +9,76 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from hts_pipeline.autoforecast.history import check_table, hierarchy_of
 from hts_pipeline.autoforecast.request import Request
 from hts_pipeline.datasets.own.dataset import OwnDataset
 from hts_pipeline.errors import InputError, NotPublishedError
-from hts_pipeline.files import conform, read_table
+from hts_pipeline.files import read_table
 from hts_pipeline.hierarchy import Hierarchy
+from hts_pipeline.hierarchy.user_history import ReadOptions
 from hts_pipeline.settings import DatasetSettings
 from hts_pipeline.sources.redaction import without_passwords
 from hts_pipeline.warehouse.table import PARTITION_DAY
 
 logger = logging.getLogger(__name__)
 
+_FILE = "\0file"
 _SUFFIXES = (".csv", ".tsv", ".txt", ".gz", ".parquet", ".xlsx")
 # The newest period needs this share of the rows of the thinnest period in the season before it.
 _LEAST_SHARE_OF_ROWS = 0.5
 
 
-def read_history(source: str, described: DatasetSettings, request: Request) -> pl.DataFrame:
-    """The request's columns. Of a folder's files, one with a later name revises an earlier one."""
-    reading = {"may_be_empty": request.keys, "offsets": "dates", **described.reading}
+def read_source(source: str, described: DatasetSettings, request: Request) -> pl.DataFrame:
+    options = ReadOptions(**described.reading)
+
+    def read(data: pl.DataFrame | Path | str) -> pl.DataFrame:
+        table = request.read(data, options, "dates", logger.info)
+        return table.cast(dict.fromkeys(request.keys, pl.String))
+
     if "://" in source:
         from hts_pipeline.sources.database import read_query
 
         if not described.query:
             raise InputError("A database needs --query, such as: select * from sales")
-        return conform(read_query(source, described.query), request.columns, source="The query", **reading)
-    if described.query:
+        table = read(read_query(source, described.query))
+    elif described.query:
         raise InputError(f"--query needs a database's address, and {source} is not one.")
-    if not Path(source).is_dir():
-        return read_table(source, request.columns, **reading)
+    elif not Path(source).is_dir():
+        table = read(source)
+    elif options.sum_by:
+        # A period's transactions may lie in several files.
+        of_file = {
+            key: x for key, x in described.reading.items() if key not in ("sum_by", "subtotals")
+        }
+        table = read(
+            _joined(
+                [
+                    read_table(
+                        file, request.columns, may_be_empty=request.keys, offsets="local", **of_file
+                    )
+                    for file in _files(source)
+                ],
+                request,
+            ).drop(_FILE)
+        )
+    else:
+        # A later file revises an earlier one, but a row of covariates alone blanks no value.
+        rows = _joined(list(map(read, _files(source))), request)
+        rows = rows.sort(pl.col(request.value).is_not_null(), _FILE)
+        table = rows.unique([*request.keys, request.time], keep="last").drop(_FILE)
+    request.check_values(table)
+    return table
+
+
+def _joined(parts: list[pl.DataFrame], request: Request) -> pl.DataFrame:
+    if len({part.schema[request.time] for part in parts}) > 1:
+        raise InputError(f"The folder's files write {request.time!r} in different ways.")
+    return pl.concat(
+        part.select(*request.columns, pl.lit(number).alias(_FILE))
+        for number, part in enumerate(parts)
+    )
+
+
+def _files(source: str) -> list[Path]:
     files = sorted(
         file
         for file in Path(source).iterdir()
@@ -46,14 +86,7 @@ def read_history(source: str, described: DatasetSettings, request: Request) -> p
     )
     if not files:
         raise InputError(f"The folder {source} has no file that ends in {', '.join(_SUFFIXES)}.")
-    parts = [read_table(file, request.columns, **reading).select(*request.columns) for file in files]
-    if len({part.schema[request.time] for part in parts}) > 1:
-        raise InputError(f"The files in {source} write {request.time!r} in different ways.")
-    grain = [*request.keys, request.time]
-    # A row that only gives covariates does not blank a value.
-    rank = pl.col(request.value).is_not_null() * len(parts) + pl.col("\0file")
-    rows = pl.concat(part.with_columns(pl.lit(n).alias("\0file")) for n, part in enumerate(parts))
-    return rows.filter(rank == rank.max().over(grain)).drop("\0file")
+    return files
 
 
 class OwnSource:
@@ -63,21 +96,14 @@ class OwnSource:
         self._dataset, self.address = dataset, without_passwords(dataset.settings.source)
         request, partitions = dataset.request, dataset.partitions
         if table is None:
-            table = read_history(dataset.settings.source, dataset.described, request)
-        check_table(table, request)
+            table = read_source(dataset.settings.source, dataset.described, request)
         self.hierarchy: Hierarchy
-        self.hierarchy, leaves = hierarchy_of(table, request)
+        self.hierarchy, leaves = request.hierarchy_of(table)
         times = self._on_grid(table[request.time])
         rows = table.select(pl.col(name).alias(own) for name, own in dataset.columns.items())
         rows = rows.with_columns(
             series_id=pl.Series(self.hierarchy.leaves).gather(leaves), time=times
         )
-        if (repeated := rows.select("series_id", "time").is_duplicated()).any():
-            series, time = rows.filter(repeated).select("series_id", "time").row(0)
-            raise InputError(
-                f"Duplicate rows: {series!r} has more than one at {time} in {self.address}. Remove "
-                "or total them, or add the column that tells them apart to the levels."
-            )
         rows = partitions.assign(rows, "time")
         if (early := rows[PARTITION_DAY] < partitions.first_day).any():
             logger.warning(

@@ -66,7 +66,11 @@ def _sqlite_storage(home: Home) -> dict[str, Any]:
     parts = {
         "run_storage": ("dagster._core.storage.runs", "SqliteRunStorage", "history"),
         "event_log_storage": (f"{__package__}.event_log", "PooledEventLog", "history/runs"),
-        "schedule_storage": ("dagster._core.storage.schedules", "SqliteScheduleStorage", "schedules"),
+        "schedule_storage": (
+            "dagster._core.storage.schedules",
+            "SqliteScheduleStorage",
+            "schedules",
+        ),
     }
     return {
         name: {"module": module, "class": kind, "config": {"base_dir": str(home.dagster / folder)}}

@@ -19,7 +19,9 @@ def postgres_storage(address: str) -> dict[str, Any]:
         )
     given = parse_url(address, "postgres_url")
     if given.get_backend_name() != "postgresql":
-        raise InputError("postgres_url must look like postgresql://USER:PASSWORD@HOST:PORT/DATABASE.")
+        raise InputError(
+            "postgres_url must look like postgresql://USER:PASSWORD@HOST:PORT/DATABASE."
+        )
     if password := given.password or given.query.get("password"):
         # The driver reads it from here, in this process and in those that it starts.
         os.environ["PGPASSWORD"] = str(password)

@@ -21,9 +21,9 @@ from filelock import FileLock, Timeout
 from hts_pipeline.console import say
 from hts_pipeline.errors import InputError
 from hts_pipeline.home import HOME_VARIABLE, Home
-from hts_pipeline.orchestration.location import REPORT_URL_VARIABLE
 from hts_pipeline.orchestration.history.instance import open_instance
 from hts_pipeline.orchestration.history.liveness import end_dead_runs
+from hts_pipeline.orchestration.location import REPORT_URL_VARIABLE
 from hts_pipeline.orchestration.ui.processes import ProcessGroup
 from hts_pipeline.orchestration.ui.report_server import serving_report
 
@@ -73,7 +73,14 @@ def serve(home: Home, host: str, port: int, report_port: int) -> None:
 
 
 def _start_code_server(group: ProcessGroup, code_socket: Path) -> None:
-    options = ["-m", f"{__package__}.definitions", "--socket", str(code_socket), "--log-level", "warning"]
+    options = [
+        "-m",
+        f"{__package__}.definitions",
+        "--socket",
+        str(code_socket),
+        "--log-level",
+        "warning",
+    ]
     group.start("Dagster's code server", [_program("dagster"), "api", "grpc", *options])
 
 
@@ -81,7 +88,15 @@ def _start_clients(group: ProcessGroup, code_socket: Path, host: str, port: int)
     workspace = code_socket.with_name("workspace.yaml")
     location = {"socket": str(code_socket), "location_name": _LOCATION}
     workspace.write_text(yaml.safe_dump({"load_from": [{"grpc_server": location}]}))
-    web = [_program("dagster-webserver"), "-h", host, "-p", str(port), "--dagster-log-level", "warning"]
+    web = [
+        _program("dagster-webserver"),
+        "-h",
+        host,
+        "-p",
+        str(port),
+        "--dagster-log-level",
+        "warning",
+    ]
     daemon = [_program("dagster-daemon"), "run", "--log-level", "warning"]
     group.start("Dagster's web server", [*web, "-w", str(workspace)])
     group.start("Dagster's daemon", [*daemon, "-w", str(workspace)])

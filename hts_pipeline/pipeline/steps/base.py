@@ -26,7 +26,12 @@ from hts_pipeline.pipeline.run import Run
 logger = logging.getLogger(__name__)
 
 # CPU seconds for one origin, fits included. They order the models and start the progress bar off.
-_ROUGH_SECONDS = {"previous_day": 0.005, "hourly_ets": 0.02, "hourly_ensemble": 0.5, "chronos": 14.0}
+_ROUGH_SECONDS = {
+    "previous_day": 0.005,
+    "hourly_ets": 0.02,
+    "hourly_ensemble": 0.5,
+    "chronos": 14.0,
+}
 _ROUGH_OTHERS = 0.1
 
 _Due = dict[date, dict[Variant, int]]
@@ -107,7 +112,10 @@ def _as_made(
         while parts and not any(awaited[day] for day in parts[0]):
             part, blocks = parts.popleft(), []
             for day in part:
-                codes, of_day = labels[:, partitions.number(day) - partitions.number(first)], made.pop(day)
+                codes, of_day = (
+                    labels[:, partitions.number(day) - partitions.number(first)],
+                    made.pop(day),
+                )
                 blocks += [_block(run, day, *item, of_day, codes) for item in due[day].items()]
             yield part, blocks
 

@@ -56,7 +56,9 @@ def publish(run: Run, requested: Set[date]) -> None:
             if tables.daily:
                 record.commit(run, tables.daily, pl.concat(daily), nothing_kept)
             # This table goes last: a day counts as published once it is there.
-            record.commit(run, tables.published, rows_of(run, tables.published, blocks), nothing_kept)
+            record.commit(
+                run, tables.published, rows_of(run, tables.published, blocks), nothing_kept
+            )
             run.progress.advance(len(part))
 
 
@@ -152,7 +154,9 @@ class _Publisher:
         squares, counts = self._squares[..., window], self._counts[..., window]
 
         def score(squares: Floats, counts: Floats) -> Floats:
-            return metrics.mean(selection.rmsse(metrics.ratio(squares, counts), scales, self._panel))
+            return metrics.mean(
+                selection.rmsse(metrics.ratio(squares, counts), scales, self._panel)
+            )
 
         periods = int(counts[0].any(axis=0).sum())
         return selection.Contest(
@@ -170,12 +174,16 @@ class _Publisher:
             )
             origins, earlier = spread, earlier[:, origins.searchsorted(spread), :horizon]
         outcomes = recent.following(recent.values[:1], origins, horizon)
-        if np.isfinite(outcomes - earlier[:1]).all(axis=2).sum() >= min(_LEAST_OWN_ORIGINS, len(origins)):
+        if np.isfinite(outcomes - earlier[:1]).all(axis=2).sum() >= min(
+            _LEAST_OWN_ORIGINS, len(origins)
+        ):
             return Backtest.of(recent, origins, earlier), "own"
         if is_adaptive:
             days = Days.of(recent, 0).filled()
             values, trust = (x.reshape(len(x), -1) for x in (days.values, days.trust))
-            recent = replace(recent, values=values, trust=trust, start=recent.stop - values.shape[1])
+            recent = replace(
+                recent, values=values, trust=trust, start=recent.stop - values.shape[1]
+            )
             origins = origins[origins > recent.start]
         naive = recent.naive(origins, horizon, recent.frequency.per_day)
         return Backtest.of(recent, origins, naive), "naive"

@@ -53,7 +53,11 @@ def reconcile(run: Run, requested: Set[date]) -> None:
 
 
 def _reconcile_days(
-    run: Run, changes: record.Changes, panel: Panel, base: Mapping[Variant, Stored], days: list[date]
+    run: Run,
+    changes: record.Changes,
+    panel: Panel,
+    base: Mapping[Variant, Stored],
+    days: list[date],
 ) -> list[Block]:
     blocks: list[Block] = []
     for day in days:
@@ -71,7 +75,9 @@ def _reconcile_origin(
     nodes = np.flatnonzero(~np.isnan(base.values[:, stop - 1, 0]))
     hierarchy, forecast = run.members(nodes), base.values[nodes, stop - 1]
     start = stop - run.dataset.error_window(day)
-    history, actual = (in_blocks(x, steps)[nodes, start:stop] for x in (panel.values, panel.observed))
+    history, actual = (
+        in_blocks(x, steps)[nodes, start:stop] for x in (panel.values, panel.observed)
+    )
     reconciled = {variant: np.empty_like(forecast) for variant in due}
     fell_back = set()
     for lead in range(run.weighted_leads):
@@ -79,7 +85,9 @@ def _reconcile_origin(
         served = own if lead + 1 < run.weighted_leads else slice(own.start, None)
         earlier = base.values[nodes, start - lead - 1 : stop - lead - 1, own]
         width = earlier.shape[2]
-        past, errors = (x.reshape(len(nodes), -1) for x in (history[..., :width], actual[..., :width] - earlier))
+        past, errors = (
+            x.reshape(len(nodes), -1) for x in (history[..., :width], actual[..., :width] - earlier)
+        )
         for variant, values in reconciled.items():
             least = _LEAST_ERROR_PARTITIONS * width
             reconciler = fit_on_errors(hierarchy, variant[1], past, errors, least)

@@ -47,14 +47,19 @@ def _scores(run: Run, days: DayRange) -> pl.DataFrame:
     horizon = max((held.horizon for by_day in variants for held in by_day.values()), default=0)
     if not horizon:
         return tables.metrics.schema.to_frame().drop(INPUT_KEY)
-    panel, origins = read_panel(run, partitions.back(read, dataset.lookbacks.scale)), partitions.origins(read)
+    panel, origins = (
+        read_panel(run, partitions.back(read, dataset.lookbacks.scale)),
+        partitions.origins(read),
+    )
     season, quantiles = dataset.naive_season, read_published(run, read, horizon, list(QUANTILES))
     published = Backtest.of(panel, origins, quantiles["forecast"])
     changes = np.full_like(panel.observed, np.nan)
     changes[:, season:] = abs(panel.observed[:, season:] - panel.observed[:, :-season])
     scale = metrics.trailing_mean(in_blocks(changes, steps), dataset.lookbacks.scale)
     naive = in_blocks(published.using(panel.naive(origins, horizon, season)).errors, steps)
-    extras = _interval_scores(published, quantiles, steps) | dict(dataset.extra_scores(run, published))
+    extras = _interval_scores(published, quantiles, steps) | dict(
+        dataset.extra_scores(run, published)
+    )
     number = np.array(partitions.numbers(read))[:, None] + np.arange(1, naive.shape[2] + 1)
     is_wanted = np.isin(number, partitions.numbers(days))
 

@@ -7,8 +7,8 @@ import polars as pl
 
 from hts_pipeline.arrays import Floats
 from hts_pipeline.days import DayRange, end_of, start_of
-from hts_pipeline.report.content import Response, Responses, Section
 from hts_pipeline.pipeline.arrays import LEAD
+from hts_pipeline.report.content import Response, Responses, Section
 from hts_pipeline.summaries.report.window import Window, span_text
 from hts_pipeline.warehouse.tables import WEATHER
 
