@@ -9,12 +9,13 @@ from pathlib import Path
 import polars as pl
 import typer
 
+from hts_pipeline.datasets.eia.tables import TABLES
 from hts_pipeline.days import DayRange
 from hts_pipeline.grid.regions import LEVELS
 from hts_pipeline.home import Home
+from hts_pipeline.quantiles import INTERVALS
 from hts_pipeline.summaries.scores import by_level, leaderboard, over_hours, relative
 from hts_pipeline.warehouse.store import Store
-from hts_pipeline.warehouse.tables import FORECAST_METRICS, INTERVALS
 
 
 def show(title: str, scores: pl.LazyFrame, keys: list[str]) -> None:
@@ -27,7 +28,7 @@ def main(home: Path = typer.Option(), year: int = 2023) -> None:
     pl.Config(tbl_rows=-1, tbl_cols=-1, float_precision=3, tbl_hide_column_data_types=True)
     pl.Config.set_tbl_formatting("MARKDOWN").set_tbl_hide_dataframe_shape()
     store, days = Store(Home.at(home).tables), DayRange(date(year, 1, 1), date(year, 12, 31))
-    rows = store.scan(FORECAST_METRICS, days).filter("is_published").collect()
+    rows = store.scan(TABLES.metrics, days).filter("is_published").collect()
     first = rows.filter(pl.col("lead_day") == 1)
     labels = ", ".join(rows["weather"].drop_nulls().unique()) or "none"
     print(

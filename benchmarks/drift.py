@@ -12,11 +12,11 @@ from statistics import median
 import polars as pl
 import typer
 
+from hts_pipeline.datasets.eia.tables import TABLES
 from hts_pipeline.days import describe
 from hts_pipeline.home import Home
 from hts_pipeline.pipeline.drift import MOST_RATIO, weeks_against_usual
 from hts_pipeline.warehouse.store import Store
-from hts_pipeline.warehouse.tables import FORECAST_METRICS
 
 FAILS = pl.col("ratio") > MOST_RATIO
 PATIENCE_DAYS = 14
@@ -31,7 +31,7 @@ def days_to_notice(scores: pl.DataFrame, start: date, factor: float) -> int | No
 
 
 def main(home: Path = typer.Option(help="A home with a year or more of scores.")) -> None:
-    rows = Store(Home.at(home).existing().tables).scan(FORECAST_METRICS)
+    rows = Store(Home.at(home).existing().tables).scan(TABLES.metrics)
     scores = rows.filter("is_published", lead_day=1).collect()
     weeks = weeks_against_usual(scores.lazy())
     for (year,), judged in weeks.group_by(pl.col("day").dt.year(), maintain_order=True):

@@ -26,13 +26,12 @@ import psutil
 import typer
 
 from benchmarks.measure import hts
+from hts_pipeline.datasets.eia.tables import TABLES
 from hts_pipeline.home import Home
-from hts_pipeline.orchestration.history.instance import dagster_home
+from hts_pipeline.pipeline.consistency import out_of_step
 from hts_pipeline.settings import remember
 from hts_pipeline.sources.balance import AUTHORITY
-from hts_pipeline.pipeline.consistency import out_of_step
 from hts_pipeline.warehouse.store import Store
-from hts_pipeline.warehouse.tables import TABLES
 
 FILE = "EIA930_BALANCE_2018_Jan_Jun.csv"
 AUTHORITIES = ("BANC", "CISO", "ERCO", "BPAT", "PACE", "PJM")
@@ -122,7 +121,7 @@ def tables(home: Home) -> dict[str, pl.DataFrame]:
     store = Store(home.tables)
     return {
         table.name: store.scan(table).sort(table.key).drop("issued_at", strict=False).collect()
-        for table in TABLES
+        for table in TABLES.all
     }
 
 

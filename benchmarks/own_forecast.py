@@ -16,8 +16,8 @@ from pathlib import Path
 import polars as pl
 
 from hts_pipeline.autoforecast import forecast
-from hts_pipeline.autoforecast.request import QUANTILES
 from hts_pipeline.hierarchy.keys import parse_levels
+from hts_pipeline.quantiles import QUANTILES
 
 INTERVALS = {50: ("q25", "q75"), 80: ("q10", "q90"), 94: ("q03", "q97")}
 

@@ -16,6 +16,7 @@ from time import process_time
 
 import numpy as np
 import typer
+from hts_pipeline.pipeline.shapes.trees import tree_of
 from joblib import cpu_count
 from threadpoolctl import threadpool_limits
 
@@ -25,10 +26,9 @@ from hts_pipeline.arrays import Floats
 from hts_pipeline.days import DayRange
 from hts_pipeline.hierarchy import Hierarchy
 from hts_pipeline.home import Home
-from hts_pipeline.settings import load_settings
-from hts_pipeline.pipeline.run import Run
 from hts_pipeline.pipeline.arrays import read_demand
-from hts_pipeline.pipeline.shapes.trees import tree_of
+from hts_pipeline.pipeline.run import Run
+from hts_pipeline.settings import load_settings
 
 WINDOW_DAYS = 28
 

@@ -28,16 +28,16 @@ from pytest_httpserver import HTTPServer
 
 from benchmarks.soak_scenario import LOOK_FAILED, STALE, Scenario, due_time
 from hts_pipeline.console import messages
+from hts_pipeline.datasets.eia.tables import TABLES
 from hts_pipeline.days import DAY, HOUR, DayRange
 from hts_pipeline.home import HOME_VARIABLE, Home
 from hts_pipeline.orchestration.history.instance import open_instance
+from hts_pipeline.pipeline.notes import Alerts
+from hts_pipeline.pipeline.record import live_days
 from hts_pipeline.settings import remember
 from hts_pipeline.sources import web
 from hts_pipeline.sources.balance import KEY as HOUR_KEY
 from hts_pipeline.sources.balance import HalfYear
-from hts_pipeline.pipeline.record import live_days
-from hts_pipeline.pipeline.notes import Alerts
-from hts_pipeline.warehouse import tables as t
 from hts_pipeline.warehouse import upkeep
 from hts_pipeline.warehouse.query import query
 from hts_pipeline.warehouse.store import Store
@@ -139,12 +139,12 @@ def _note_new_days(home: Home, seen: Seen) -> bool:
 
 def _fingerprint(store: Store, day: date) -> list[int]:
     """Every stored value of the day's forecasts, the time of issue included."""
-    scans = (store.scan(table, DayRange(day, day)).collect() for table in t.FORECAST_TABLES)
+    scans = (store.scan(table, DayRange(day, day)).collect() for table in TABLES.forecasts)
     return [hash(frozenset(rows.hash_rows())) for rows in scans]
 
 
 def _published_mae(store: Store, days: DayRange) -> dict[tuple[date, str], float]:
-    rows = store.scan(t.FORECAST_METRICS, days).filter("is_published", lead_day=1).collect()
+    rows = store.scan(TABLES.metrics, days).filter("is_published", lead_day=1).collect()
     return {(day, code): mae for day, code, mae in rows.select("day", "series_id", "mae").rows()}
 
 
@@ -161,8 +161,8 @@ def _sizes(folder: Path) -> Counter[str]:
 
 def verdicts_on_tables(home: Home, scenario: Scenario, seen: Seen) -> Iterator[Verdict]:
     store, days = Store(home.tables), scenario.days
-    daily = (t.DEMAND_RAW, t.DEMAND_CLEAN, t.HIERARCHY_DEMAND, *t.FORECAST_TABLES)
-    held = [store.keys(table).keys() for table in (*daily, t.FORECAST_METRICS)]
+    daily = (TABLES.raw, TABLES.clean, TABLES.history, *TABLES.forecasts)
+    held = [store.keys(table).keys() for table in (*daily, TABLES.metrics)]
     whole = {day for day in seen.issued if all(day in keys for keys in held)}
     yield whole == set(days), f"{len(whole)} of {len(days)} days are forecast and in every table"
     yield not seen.slow_hours, f"{seen.slow_hours} ticks left an available day for later"
@@ -170,7 +170,7 @@ def verdicts_on_tables(home: Home, scenario: Scenario, seen: Seen) -> Iterator[V
     yield not changed, f"{changed} days' forecasts changed after they were published"
 
     truth = scenario.published(days.last)
-    cleaned = store.scan(t.DEMAND_CLEAN, days).collect().join(truth, on=HOUR_KEY, suffix="_final")
+    cleaned = store.scan(TABLES.clean, days).collect().join(truth, on=HOUR_KEY, suffix="_final")
     wrong = cleaned.filter(pl.col("reported_mw").ne_missing(pl.col("reported_mw_final"))).height
     yield not wrong, f"{wrong} of {cleaned.height:,} cleaned hours lack their final reported value"
     mae, expected = _published_mae(store, days), _recomputed_mae(store, truth)

@@ -8,9 +8,9 @@ import numpy as np
 import polars as pl
 
 from hts_pipeline.days import DAY, HOUR, DayRange, end_of
+from hts_pipeline.pipeline.freshness import DUE_AT
 from hts_pipeline.sources.balance import HalfYear, read_balance
 from hts_pipeline.sources.publication import day_of_row
-from hts_pipeline.pipeline.freshness import DUE_AT
 
 _REVISED = ("PJM", "MISO", "ERCO", "CISO", "SOCO", "BANC")
 _FIRST_REPORT_ERROR = 1.03

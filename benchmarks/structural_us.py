@@ -10,16 +10,16 @@ from time import process_time
 
 import numpy as np
 import typer
+from hts_pipeline.forecasting.refits import first_day_read
+from hts_pipeline.pipeline.shapes.covariates import read_covariates
 
 from hts_pipeline.days import DAY, DayRange
-from hts_pipeline.forecasting.refits import first_day_read
 from hts_pipeline.forecasting.registry import load_model
 from hts_pipeline.forecasting.rolling import rolling_forecasts
 from hts_pipeline.home import Home
-from hts_pipeline.settings import load_settings
-from hts_pipeline.pipeline.run import Run
-from hts_pipeline.pipeline.shapes.covariates import read_covariates
 from hts_pipeline.pipeline.arrays import read_demand, scored
+from hts_pipeline.pipeline.run import Run
+from hts_pipeline.settings import load_settings
 
 LEAD_DAYS = 3
 

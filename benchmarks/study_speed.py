@@ -13,16 +13,16 @@ import typer
 
 from benchmarks.measure import hts
 from benchmarks.pipeline_speed import calendar_year, race
+from hts_pipeline.datasets.eia.tables import TABLES
 from hts_pipeline.days import DayRange
 from hts_pipeline.evaluation import metrics
 from hts_pipeline.forecasting.arima import Arima
 from hts_pipeline.forecasting.rolling import rolling_forecasts
 from hts_pipeline.grid.regions import LEVELS
 from hts_pipeline.home import Home
-from hts_pipeline.settings import load_settings
-from hts_pipeline.pipeline.run import Run
 from hts_pipeline.pipeline.arrays import read_demand, read_forecasts, scored
-from hts_pipeline.warehouse.tables import BASE_FORECASTS
+from hts_pipeline.pipeline.run import Run
+from hts_pipeline.settings import load_settings
 
 RECIPE_FITS = {"ets": 67, "arima": 30}
 
@@ -38,7 +38,7 @@ def against_daily_refits(home: Home, days: DayRange, every: int) -> None:
     origins = list(days)[:-1:every]
     offsets = np.array([(day - days.first).days for day in origins])
     actual = scored(demand.window(days.last, len(days)))[:, offsets + 1]
-    monthly = read_forecasts(run, BASE_FORECASTS, days, 24)["arima",].mw[:, offsets]
+    monthly = read_forecasts(run, TABLES.base, days, 24)["arima",].mw[:, offsets]
     daily = np.full_like(monthly, np.nan)
     for issued in rolling_forecasts(model, demand, origins, 24, workers=run.workers, guard=False):
         nodes = [demand.ids.index(series_id) for series_id in issued.ids]

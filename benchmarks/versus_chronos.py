@@ -12,22 +12,23 @@ from time import process_time
 import numpy as np
 import polars as pl
 import typer
+from hts_pipeline.evaluation.alignment import by_origin, naive_by_origin
+from hts_pipeline.forecasting.filling import filled
 from joblib import Memory
 
 from hts_pipeline.arrays import Floats
+from hts_pipeline.datasets.eia.tables import TABLES
 from hts_pipeline.days import DAY, DayRange
 from hts_pipeline.evaluation import metrics
-from hts_pipeline.evaluation.alignment import by_origin, naive_by_origin
 from hts_pipeline.forecasting.chronos import Chronos
 from hts_pipeline.forecasting.ensemble import Ensemble
-from hts_pipeline.forecasting.filling import filled
 from hts_pipeline.forecasting.panel import Panel
 from hts_pipeline.forecasting.rolling import rolling_forecasts, without_duplicates
 from hts_pipeline.home import Home
-from hts_pipeline.settings import load_settings
-from hts_pipeline.pipeline.run import Run
 from hts_pipeline.pipeline.arrays import read_demand, read_forecasts, scored
-from hts_pipeline.warehouse.tables import PUBLISHED_FORECASTS, QUANTILES
+from hts_pipeline.pipeline.run import Run
+from hts_pipeline.quantiles import QUANTILES
+from hts_pipeline.settings import load_settings
 
 HORIZON = 72
 LEVELS = list(QUANTILES.values())
@@ -68,7 +69,7 @@ def main(
         seconds.append(took)
 
     columns = ["forecast_mw", *(f"{name}_mw" for name in QUANTILES)]
-    variants = read_forecasts(run, PUBLISHED_FORECASTS, days, HORIZON, columns).values()
+    variants = read_forecasts(run, TABLES.published, days, HORIZON, columns).values()
     point, *ours = (
         np.fmax.reduce([variant.columns[column][:, offsets] for variant in variants])
         for column in columns

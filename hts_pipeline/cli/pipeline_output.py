@@ -14,7 +14,8 @@ from hts_pipeline.settings import is_simulated
 from hts_pipeline.summaries.scores import leaderboard
 
 _CAVEATS = {
-    "perfect_foresight": "PERFECT FORESIGHT: the model saw the weather that happened; an upper bound.",
+    "perfect_foresight": "PERFECT FORESIGHT: the model saw the weather that happened; an upper "
+    "bound.",
     "known_in_advance": "The covariates are taken as known in advance. If they are what happened, "
     "the scores are an upper bound.",
     "missing": "{}: missing for some of these, which were forecast without.",

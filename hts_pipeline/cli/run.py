@@ -30,9 +30,7 @@ def command(
     newest, dataset = tick(where, **overrides), open_dataset(where, **overrides)
     if not dataset.tables.daily:
         rows = latest.series_forecast(dataset, {"series_id": dataset.top}, newest)
-        say(
-            f"\nThe total of {dataset.unit}, forecast from the {dataset.partitions.noun} of {newest}."
-        )
+        say(f"\nTotal {dataset.unit}, forecast from the {dataset.partitions.noun} of {newest}.")
         rows = rows.drop(latest.CHOICE)
     elif (rows := latest.tomorrows_peaks(dataset, newest)).is_empty():
         say("This forecast ends before tomorrow does, so it has no peaks. See `hts show US48`.")

@@ -13,8 +13,8 @@ def open_dataset(home: Home, **overrides: Any) -> Dataset:
 
 
 def dataset_shape(home: Home) -> Dataset:
-    """With its tables and partitions but default settings, so that it outlasts a mistake in them."""
-    return dataset_of(home, Settings(dataset=stored_dataset(home)))
+    """With its tables and partitions, but default settings: a mistake in those does no harm."""
+    return dataset_of(home, Settings.model_construct(dataset=stored_dataset(home)))
 
 
 def dataset_of(home: Home, settings: Settings) -> Dataset:

@@ -80,7 +80,7 @@ def _level_ratios(backtest: Backtest, then: Floats, now: Floats, errors: Floats)
     now = np.maximum(now, 0)[..., None]
     then = np.where(np.isnan(then), now, np.maximum(then, 0))
     cushion = 2 * np.sqrt(np.square(errors).mean(axis=(1, 2), keepdims=True))
-    has_level = (cushion > 0) & ~(backtest.panel.values < 0).any(axis=1)[:, None, None]
+    has_level = (cushion > 0) & (np.fmin.reduce(backtest.panel.values, axis=1) >= 0)[:, None, None]
     ratios = np.divide(now + cushion, then + cushion, out=np.ones_like(then), where=has_level)
     return np.clip(ratios, 1 / 3, 3)
 

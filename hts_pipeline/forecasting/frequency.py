@@ -41,7 +41,7 @@ class Frequency:
     cycle: int | None = None
 
     @classmethod
-    def of(cls, times: ArrayLike) -> "Frequency":
+    def of(cls, times: Any) -> "Frequency":
         """The frequency of these dates, times or numbers."""
         return infer_frequency(pl.Series("time", times))[0]
 

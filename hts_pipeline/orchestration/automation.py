@@ -38,6 +38,8 @@ def automation(location: Location, forecast_job: Any) -> dg.Definitions:
         location.dataset.partitions.time_zone,
     )
 
+    due = f"{due_at:%H:%M} {zone}"
+
     @dg.op(
         name=location.name("plan_forecasts"),
         required_resource_keys={resource},
@@ -67,7 +69,7 @@ def automation(location: Location, forecast_job: Any) -> dg.Definitions:
         job=check_source,
         cron_schedule=f"{due_at.minute} * * * *",
         execution_timezone=zone,
-        description=f"From {due_at:%H:%M} {zone}, tries each hour until the newest partition is "
+        description=f"From {due}, tries each hour until the newest partition is "
         "forecast. Catches up on missed ones, and takes in revisions.",
     )
     def daily_forecast(context: dg.ScheduleEvaluationContext) -> dg.RunRequest | dg.SkipReason:
@@ -77,9 +79,7 @@ def automation(location: Location, forecast_job: Any) -> dg.Definitions:
             and plan.is_done_since(last_due_time(dataset))
             and plan.newest.last >= day_due(dataset)
         ):
-            return dg.SkipReason(
-                f"{plan.newest} is forecast. The next look is at {due_at:%H:%M} {zone}."
-            )
+            return dg.SkipReason(f"{plan.newest} is forecast. The next is due at {due}.")
         if is_homes_own(context.instance, dataset.home):
             end_dead_runs(context.instance)
         if context.instance.get_run_records(dg.RunsFilter(tags=scheduled, statuses=_UNDER_WAY), 1):
@@ -90,7 +90,7 @@ def automation(location: Location, forecast_job: Any) -> dg.Definitions:
         name=location.name("launch_forecasts"),
         job=forecast_job,
         default_status=_ON,
-        description="Runs the partitions that the schedule found, oldest first. Idle while it is off.",
+        description="Runs what the schedule found, oldest first. Idle while that is off.",
     )
     def launch_forecasts(context: dg.SensorEvaluationContext) -> dg.RunRequest | dg.SkipReason:
         home = location.home

@@ -96,7 +96,7 @@ class Graph:
             metadata={"dagster/column_schema": dg.TableSchema(columns), **report_link(location)},
             group_name=location.prefix or location.dataset.group,
             kinds={"deltalake"},
-            # Even the list of nodes: one unpartitioned asset would split a backfill into three runs.
+            # Even the list of nodes: one unpartitioned asset would split a backfill in three.
             partitions_def=location.partitions,
             skippable=True,
         )

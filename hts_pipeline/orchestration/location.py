@@ -10,12 +10,12 @@ from typing import Any
 
 import dagster as dg
 
-from hts_pipeline.datasets import dataset_of
+from hts_pipeline.datasets import dataset_of, dataset_shape
 from hts_pipeline.days import DayRange
 from hts_pipeline.errors import InputError
 from hts_pipeline.home import Home
 from hts_pipeline.pipeline.dataset import Dataset
-from hts_pipeline.settings import Settings, stored_dataset
+from hts_pipeline.settings import Settings
 from hts_pipeline.warehouse.table import Table
 
 REPORT_URL_VARIABLE = "HTS_REPORT_URL"
@@ -42,7 +42,7 @@ class Location:
 
     @cached_property
     def _shape(self) -> Settings:
-        return Settings(dataset=stored_dataset(self.home))
+        return dataset_shape(self.home).settings
 
     @property
     def dataset(self) -> Dataset:

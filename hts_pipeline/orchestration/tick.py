@@ -38,8 +38,8 @@ def tick(home: Home, **overrides: Any) -> date:
         _review_and_deliver(home)
     if not is_new:
         say(
-            f"Nothing new: the source's newest complete {dataset.partitions.noun} is still {newest}, "
-            "and its forecast stands. Any revisions were taken in."
+            f"Nothing new: the source's newest complete {dataset.partitions.noun} is still "
+            f"{newest}, and its forecast stands. Any revisions were taken in."
         )
     if newest < day_due(dataset):
         say(f"The source is behind: {day_due(dataset)} is due. A later `hts run` will catch up.")

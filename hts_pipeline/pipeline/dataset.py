@@ -113,7 +113,7 @@ class Dataset(ABC):
 
     @abstractmethod
     def with_covariates(self, run: "Run", panel: "Panel") -> tuple["Panel", Ints]:
-        """The panel with its covariates, and each (series, partition)'s code, such as `arrays.MISSING`."""
+        """The panel with its covariates, and (series, partitions) codes such as `MISSING`."""
 
     @property
     @abstractmethod

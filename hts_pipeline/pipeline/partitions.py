@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from datetime import date, datetime, time
 from functools import cached_property
 from itertools import groupby
+from typing import cast
 from zoneinfo import ZoneInfo
 
 import numpy as np
@@ -71,7 +72,7 @@ class Partitions:
             return date(first.year + years, month + 1, 1)
         if not self.frequency.open_slots:
             return first + number * self.stride * DAY
-        return np.busday_offset(first, number, weekmask=self.weekmask).item()
+        return cast(date, np.busday_offset(first, number, weekmask=self.weekmask).item())
 
     def shift(self, day: date, count: int) -> date:
         return self.day(self.number(day) + count)

@@ -1,4 +1,4 @@
-"""What a source offers, and the sources of demand by name. Each is imported only when it is used."""
+"""What a source offers, and the sources of demand by name, each imported when it is used."""
 
 from collections.abc import Collection
 from datetime import date

@@ -1,12 +1,12 @@
 import numpy as np
 import polars as pl
 import pytest
+from hts_pipeline.autoforecast.base import base_forecasts
+from hts_pipeline.autoforecast.selection import Backtest, compare
 
 from hts_pipeline.autoforecast.backtest import make_plan
-from hts_pipeline.autoforecast.base import base_forecasts
 from hts_pipeline.autoforecast.filling import fill_history
-from hts_pipeline.autoforecast.frequency import infer_frequency
-from hts_pipeline.autoforecast.selection import Backtest, compare
+from hts_pipeline.forecasting.frequency import infer_frequency
 from hts_pipeline.hierarchy import from_edges
 
 TREE = from_edges([("T", "A"), ("T", "B")])

@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 from polars.testing import assert_frame_equal
 
 from hts_pipeline.autoforecast import backtest, base, forecast, request
-from hts_pipeline.autoforecast.models import NAMES
-from hts_pipeline.autoforecast.request import QUANTILES
 from hts_pipeline.errors import InputError
+from hts_pipeline.forecasting.registry import NAMES
+from hts_pipeline.quantiles import QUANTILES
 from tests.autoforecast.samples import assert_adds_up, days, hide_from, months, shops
 
 LEVELS = "area/shop"

@@ -4,8 +4,8 @@ import pandas as pd
 import polars as pl
 import pytest
 
-from hts_pipeline.autoforecast.frequency import infer_frequency
 from hts_pipeline.errors import InputError
+from hts_pipeline.forecasting.frequency import infer_frequency
 
 
 @pytest.mark.parametrize("zone", [None, "Europe/Berlin"])

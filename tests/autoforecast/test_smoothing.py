@@ -4,9 +4,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.signal import lfilter
 
-from hts_pipeline.autoforecast.models import Autoregression, Repeat
-from hts_pipeline.autoforecast.seasonal import seasonal_profile
-from hts_pipeline.autoforecast.smoothing import SETTINGS, Smoothing
+from hts_pipeline.forecasting.univariate.estimators import Autoregression, Repeat
+from hts_pipeline.forecasting.univariate.seasonal import seasonal_profile
+from hts_pipeline.forecasting.univariate.smoothing import SETTINGS, Smoothing
 
 
 def recursion(y, alpha, beta, phi, level, slope, steps):

@@ -12,7 +12,7 @@ import yaml
 from hts_pipeline.errors import HtsError, InputError
 from hts_pipeline.home import Home
 from hts_pipeline.orchestration.history import liveness
-from hts_pipeline.orchestration.history.instance import dagster_home, open_instance
+from hts_pipeline.orchestration.history.instance import open_instance
 from hts_pipeline.orchestration.ui.processes import ProcessGroup
 from hts_pipeline.orchestration.ui.serve import serve
 from tests.deployment.support import eventually, free_port, living
@@ -29,7 +29,7 @@ def merged(home, own):
     (home.dagster / "dagster.yaml").write_text(own)
     open_instance(home).dispose()
     assert (home.dagster / "dagster.yaml").read_text() == own
-    return yaml.safe_load((dagster_home(home) / "dagster.yaml").read_text())
+    return yaml.safe_load((home.dagster_home / "dagster.yaml").read_text())
 
 
 @dg.op(required_resource_keys={"alive"})

@@ -12,9 +12,8 @@ from playwright.sync_api import expect
 
 from hts_pipeline.days import DAY, DayRange
 from hts_pipeline.home import Home
-from hts_pipeline.orchestration.graph.jobs import JOB_NAME
-from hts_pipeline.orchestration.graph.partitions import range_tags
 from hts_pipeline.orchestration.history.instance import open_instance
+from hts_pipeline.orchestration.location import range_tags
 from hts_pipeline.settings import remember
 from tests.deployment.support import eventually, free_port
 from tests.deployment.ui import LOCATION, running_ui, tags_of
@@ -74,7 +73,7 @@ def process_of(ui, run_id):
 
 
 def test_an_operator_backfills_a_year_on_an_empty_home_and_turns_the_schedule_on(ui, page):
-    page.goto(f"{ui.url}/locations/{LOCATION}/jobs/{JOB_NAME}")
+    page.goto(f"{ui.url}/locations/{LOCATION}/jobs/forecast_demand")
     for asset in ("demand_raw", "demand_clean", "hierarchy_demand"):
         page.get_by_text(asset, exact=True).locator("visible=true").first.wait_for()
     page.get_by_role("button", name="Materialize all").click()

@@ -7,8 +7,7 @@ from ipaddress import ip_address
 import httpx
 import psutil
 
-from hts_pipeline.orchestration.graph.jobs import JOB_NAME
-from hts_pipeline.orchestration.graph.partitions import range_tags
+from hts_pipeline.orchestration.location import range_tags
 from tests.deployment.support import eventually, free_port, living
 from tests.pipeline.support import HTS
 

@@ -5,16 +5,16 @@ from importlib.util import find_spec
 
 import numpy as np
 import pytest
+from hts_pipeline.forecasting.filling import filled
+from hts_pipeline.forecasting.refits import first_day_read, refit_day
+from hts_pipeline.forecasting.seasonal_naive import SeasonalNaive
 from hypothesis import given
 from hypothesis import strategies as st
 
 from hts_pipeline.days import DAY
 from hts_pipeline.forecasting.ets import Ets
-from hts_pipeline.forecasting.filling import filled
-from hts_pipeline.forecasting.refits import first_day_read, refit_day
 from hts_pipeline.forecasting.registry import MODELS, load_model
 from hts_pipeline.forecasting.rolling import rolling_forecasts
-from hts_pipeline.forecasting.seasonal_naive import SeasonalNaive
 from tests.forecasting.support_panels import FIRST, tree_panel
 
 

@@ -2,9 +2,9 @@
 
 import numpy as np
 import pytest
-
 from hts_pipeline.evaluation.alignment import by_origin
 from hts_pipeline.forecasting.paths import LOOKBACK_DAYS, path_errors
+
 from hts_pipeline.hierarchy import from_edges
 
 TREE = from_edges([("T", "R"), ("T", "S"), ("R", "a"), ("R", "b"), ("S", "c"), ("S", "d")])

@@ -1,4 +1,4 @@
-"""Small simulated sources, and the stages run on them without Dagster."""
+"""Small simulated sources, and the steps run on them without Dagster."""
 
 import subprocess
 import sys
@@ -8,16 +8,15 @@ from io import StringIO
 import polars as pl
 from polars.testing import assert_frame_equal
 
+from hts_pipeline.datasets import dataset_shape, open_dataset
 from hts_pipeline.days import DayRange, end_of, start_of
 from hts_pipeline.home import Home
-from hts_pipeline.settings import load_settings
-from hts_pipeline.sources.sample import simulate, write_eia_files
-from hts_pipeline.pipeline.pipeline import STAGES, Pipeline
+from hts_pipeline.pipeline.recovery import Recovery
 from hts_pipeline.pipeline.run import Run
+from hts_pipeline.pipeline.steps import base, history, publish, reconcile, score
+from hts_pipeline.sources.sample import simulate, write_eia_files
 from hts_pipeline.warehouse.query import query
-from hts_pipeline.warehouse.store import Store
 from hts_pipeline.warehouse.table import PARTITION_DAY
-from hts_pipeline.warehouse.tables import TABLES
 
 FEW = ("BANC", "CISO", "ERCO", "BPAT", "PACE", "PJM")
 QUICK = {"models": ["ets", "seasonal_naive"], "workers": 1}
@@ -48,23 +47,35 @@ def during(span, series=None):
 
 
 def build(folder, source, span, live=False, reissue=False, **settings):
-    home = Home.at(folder)
-    run = Run(home, load_settings(home, source=source, **QUICK | settings), span, live, reissue)
-    pipeline = Pipeline(run)
-    for stage in STAGES:
-        pipeline.build(stage)
+    return build_days(folder, span, live, reissue, source=source, **QUICK | settings)
+
+
+def build_days(folder, span, live=False, reissue=False, **settings):
+    run = Run(open_dataset(Home.at(folder), **settings), span, live, reissue)
+    recovery, requested = Recovery(run), set(run.partitions.days(span))
+    for step in (
+        *(history.ingest, run.dataset.store_covariates, history.clean, history.list_nodes),
+        *(history.add_up, base.forecast, reconcile.reconcile, publish.publish, score.score),
+    ):
+        step(run, requested)
+    recovery.end(is_whole=True)
     return run
 
 
+def dataset_at(folder):
+    return dataset_shape(Home.at(folder))
+
+
 def sql(folder, text):
-    return query(Store(Home.at(folder).tables), text)
+    dataset = dataset_at(folder)
+    return query(dataset.store, dataset.tables.all, text)
 
 
 def snapshot(folder, span=None, without=("issued_at",)):
     """Every table as users see it, or its rows for some days."""
-    store = Store(Home.at(folder).tables)
+    dataset = dataset_at(folder)
     return {
-        table.name: store.scan(table)
+        table.name: dataset.store.scan(table)
         .filter(
             pl.col(PARTITION_DAY).is_between(span.first, span.last)
             if span and PARTITION_DAY in table.schema
@@ -73,7 +84,7 @@ def snapshot(folder, span=None, without=("issued_at",)):
         .select(column.name for column in table.visible if column.name not in without)
         .sort(name for name in table.key if name not in without)
         .collect()
-        for table in TABLES
+        for table in dataset.tables.all
     }
 
 

@@ -8,9 +8,9 @@ import time_machine
 
 from hts_pipeline.days import HOUR
 from hts_pipeline.home import Home
-from hts_pipeline.orchestration.alerting import alerts, webhook
-from hts_pipeline.settings import remember
+from hts_pipeline.orchestration import alerts, webhook
 from hts_pipeline.pipeline.notes import Alerts
+from hts_pipeline.settings import remember
 from tests.pipeline.daemon import SECRET, StubWebhook
 
 

@@ -6,12 +6,12 @@ import polars as pl
 import pytest
 import time_machine
 
+from hts_pipeline.datasets.eia.tables import TABLES
 from hts_pipeline.errors import InputError, NotPublishedError
 from hts_pipeline.home import Home
-from hts_pipeline.settings import load_settings
 from hts_pipeline.pipeline.catch_up import ranges_due
+from hts_pipeline.settings import load_settings
 from hts_pipeline.warehouse.store import Store
-from hts_pipeline.warehouse.tables import FORECAST_METRICS
 from tests.pipeline.support import altered, as_source, build, days, during, few, sql
 
 NAIVE = {"models": ["seasonal_naive"], "methods": ["bottom_up"]}
@@ -60,7 +60,7 @@ def test_an_outage_longer_than_the_revision_window_misses_nothing(tmp_path):
 
     # As if the catch-up had been killed between publishing and scoring.
     Store(tmp_path / "tables").replace_days(
-        FORECAST_METRICS, FORECAST_METRICS.schema.to_frame(), list(missed)
+        TABLES.metrics, TABLES.metrics.schema.to_frame(), list(missed)
     )
     assert due(tmp_path, revised) == [missed]
 

@@ -10,12 +10,12 @@ from pathlib import Path
 import polars as pl
 import pytest
 
+from hts_pipeline.datasets.eia.tables import TABLES
 from hts_pipeline.errors import InputError
 from hts_pipeline.home import Home
 from hts_pipeline.settings import remember
 from hts_pipeline.summaries.latest import find_series
 from hts_pipeline.warehouse.store import Store
-from hts_pipeline.warehouse.tables import DEMAND_RAW
 from tests.pipeline.conftest import SCORED
 from tests.pipeline.support import HTS, assert_same, days, hts, printed, snapshot, sql
 
@@ -83,13 +83,13 @@ def test_a_series_is_found_by_its_code_or_name(built):
 
 def test_the_newest_day_is_found_without_opening_older_months(home):
     store = Store(Home.at(home).tables)
-    held = list(store.keys(DEMAND_RAW))
+    held = list(store.keys(TABLES.raw))
     for until in (date(2023, 2, 10), date(2023, 2, 28), date(2024, 1, 1), date(2020, 1, 1)):
         expected = max((day for day in held if day <= until), default=None)
-        assert store.newest_day(DEMAND_RAW, until) == expected
-    for file in store.files(DEMAND_RAW, days("2023-01-01", "2023-02-28")):
+        assert store.newest_day(TABLES.raw, until) == expected
+    for file in store.files(TABLES.raw, days("2023-01-01", "2023-02-28")):
         Path(file).unlink()
-    assert store.newest_day(DEMAND_RAW) == max(held)
+    assert store.newest_day(TABLES.raw) == max(held)
 
 
 @pytest.mark.parametrize("name", ["out.csv", "out.parquet"])

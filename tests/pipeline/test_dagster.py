@@ -2,11 +2,11 @@
 
 import dagster as dg
 import pytest
+from hts_pipeline.orchestration.graph.jobs import JOB_NAME, run_config
+from hts_pipeline.orchestration.graph.partitions import DAILY
 
 from hts_pipeline.definitions import defs
 from hts_pipeline.home import Home
-from hts_pipeline.orchestration.graph.jobs import JOB_NAME, run_config
-from hts_pipeline.orchestration.graph.partitions import DAILY
 from hts_pipeline.orchestration.history.instance import open_instance
 from hts_pipeline.orchestration.launch import launch
 from hts_pipeline.settings import remember

@@ -107,7 +107,7 @@ def test_other_settings_give_what_an_empty_home_would(home, source, tmp_path, se
     runs = [build(folder, source, SCORED, **settings) for folder in (home, tmp_path / "empty")]
     issued = ("base_forecasts", "reconciled_forecasts", "published_forecasts", "published_daily")
     assert_same(snapshot(home, SCORED), snapshot(tmp_path / "empty", SCORED), issued)
-    assert_frame_equal(*(leaderboard(run.store, SCORED) for run in runs), check_row_order=False)
+    assert_frame_equal(*(leaderboard(run.dataset, SCORED) for run in runs), check_row_order=False)
 
 
 def test_a_longer_horizon_fills_in_the_leads_that_warm_up_lacks(built, source, tmp_path):

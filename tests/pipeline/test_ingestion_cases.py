@@ -10,8 +10,8 @@ import pytest
 from hts_pipeline.errors import InputError, NotPublishedError
 from hts_pipeline.home import Home
 from hts_pipeline.orchestration.launch import launch
+from hts_pipeline.pipeline.checks import checks_of
 from hts_pipeline.settings import remember
-from hts_pipeline.pipeline.checks import CHECKS
 from tests.pipeline.conftest import SCORED
 from tests.pipeline.support import (
     altered,
@@ -32,7 +32,7 @@ AT_HOUR = (pl.col("series_id") == "PJM") & (pl.col("hour_ending") == HOUR)
 
 
 def finding(name, run):
-    return next(check for check in CHECKS if check.name == name).inspect(run)
+    return next(check for check in checks_of(run.dataset) if check.name == name).inspect(run)
 
 
 def test_an_absurd_value_is_kept_flagged_and_left_out_of_totals(tmp_path):
@@ -73,7 +73,9 @@ def test_an_unknown_code_is_kept_named_and_can_be_placed(tmp_path):
         pl.col("hour_ending") == HOUR, pl.col("series_id").is_in(["BPAT", "PACE"])
     )
     assert sql(tmp_path, northwest).item() == members["reported_mw"].sum()
-    assert not any(check.inspect(run).bad_days for check in CHECKS if check.is_fault)
+    assert not any(
+        check.inspect(run).bad_days for check in checks_of(run.dataset) if check.is_fault
+    )
 
 
 @pytest.mark.parametrize("model", ["ets", "ensemble"])
@@ -123,7 +125,7 @@ def test_the_swap_of_april_2026(tmp_path, model):
     )
     assert new["first"].to_list() == ["2026-04-02"] * 2
     assert new["off"].max() < 0.3
-    assert not any(check.inspect(run).bad_days for check in CHECKS)
+    assert not any(check.inspect(run).bad_days for check in checks_of(run.dataset))
 
 
 def test_a_copied_day_is_flagged_and_its_revision_taken(tmp_path):

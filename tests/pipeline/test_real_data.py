@@ -3,7 +3,7 @@
 import pytest
 
 from hts_pipeline.grid.regions import LEVELS
-from hts_pipeline.pipeline.checks import CHECKS
+from hts_pipeline.pipeline.checks import checks_of
 from hts_pipeline.summaries.scores import leaderboard
 from tests.pipeline.support import build, days, sql
 
@@ -19,7 +19,7 @@ def run(shared, tmp_path_factory):
 
 
 def test_every_day_is_complete_coherent_and_scored(run):
-    for check in CHECKS:
+    for check in checks_of(run.dataset):
         if check.is_fault or check.name == "completeness":
             assert not check.inspect(run).bad_days
     members = """select origin::date::text, count(distinct series_id) from published_forecasts
@@ -35,5 +35,5 @@ def test_the_absurd_value_stays_out_of_the_totals(run):
 
 
 def test_ets_beats_the_naive_forecast_at_every_level(run):
-    board = leaderboard(run.store, AUTUMN).filter(model="ets", method="base")
+    board = leaderboard(run.dataset, AUTUMN).filter(model="ets", method="base")
     assert max(board.select(LEVELS).row(0)) < 0.95

@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from hts_pipeline.pipeline.checks import CHECKS
+from hts_pipeline.pipeline.checks import checks_of
 from tests.pipeline.conftest import SCORED
 from tests.pipeline.support import (
     altered,
@@ -69,4 +69,6 @@ def test_a_backfill_takes_up_revised_data_for_its_own_days(home, demand, tmp_pat
 def test_a_kept_forecast_is_not_checked_against_a_later_membership(home, source):
     build(home, source, LIVE, live=True)
     run = build(home, source, LIVE, live=True, placements={"PACE": "CAL"})
-    assert not any(check.inspect(run).bad_days for check in CHECKS if check.is_fault)
+    assert not any(
+        check.inspect(run).bad_days for check in checks_of(run.dataset) if check.is_fault
+    )

@@ -7,26 +7,26 @@ from itertools import count
 
 import polars as pl
 import pytest
+from hts_pipeline.pipeline.pipeline import STAGES, Pipeline
 
+from hts_pipeline.datasets.eia.tables import TABLES
 from hts_pipeline.errors import HtsError
 from hts_pipeline.forecasting import fit_cache
 from hts_pipeline.forecasting.ets import Ets
 from hts_pipeline.home import Home
-from hts_pipeline.settings import load_settings
 from hts_pipeline.pipeline.consistency import out_of_step, under_other_settings
 from hts_pipeline.pipeline.record import live_days
-from hts_pipeline.pipeline.pipeline import STAGES, Pipeline
 from hts_pipeline.pipeline.run import Run
 from hts_pipeline.pipeline.steps import reconcile
+from hts_pipeline.settings import load_settings
 from hts_pipeline.warehouse import store as storage
-from hts_pipeline.warehouse import tables as t
 from tests.pipeline import support
 from tests.pipeline.support import altered, as_source, assert_same, days, during, few, hts, snapshot
 
 SMALL = {"models": ["ets"], "methods": ["bottom_up"], "workers": 1}
 SPAN = days("2023-01-30", "2023-02-01")
 EARLIER, LIVE = days("2023-01-29"), days("2023-02-02")
-FORECASTS = [table.name for table in t.FORECAST_TABLES]
+FORECASTS = [table.name for table in TABLES.forecasts]
 
 
 class Killed(BaseException):
@@ -92,7 +92,7 @@ def test_a_backfill_stopped_at_every_commit_in_turn_equals_an_undisturbed_one(
 
 def _is_publishing(folder):
     store = storage.Store(folder / "tables")
-    return store.keys(t.PUBLISHED_DAILY) != store.keys(t.PUBLISHED_FORECASTS)
+    return store.keys(TABLES.daily) != store.keys(TABLES.published)
 
 
 def test_a_run_of_other_days_finishes_a_reissue_stopped_at_any_commit(
@@ -123,7 +123,7 @@ def test_a_run_of_other_days_finishes_a_reissue_stopped_at_any_commit(
 def test_a_stopped_live_run_stays_live_when_a_backfill_finishes_it(home, source):
     assert stopped("published_forecasts", home, source, LIVE, live=True)
     run = build(home, source, LIVE, methods=["ols"])
-    assert live_days(run.store) == set(LIVE)
+    assert live_days(run.dataset) == set(LIVE)
     assert set(snapshot(home, LIVE)["published_forecasts"]["method"]) == {"bottom_up"}
 
 
@@ -143,8 +143,8 @@ def test_only_the_months_reached_are_completed_and_no_fit_is_made_twice(
     assert fitted and max(fitted) < SPAN.last
     run = build(tmp_path, source, EARLIER)
     assert "Run it again for the rest" in caplog.text
-    assert max(run.store.keys(t.BASE_FORECASTS)) == max(run.store.keys(t.FORECAST_METRICS))
-    assert max(run.store.keys(t.FORECAST_METRICS)).isoformat() == "2023-01-31"
+    assert max(run.store.keys(TABLES.base)) == max(run.store.keys(TABLES.metrics))
+    assert max(run.store.keys(TABLES.metrics)).isoformat() == "2023-01-31"
 
     build(tmp_path, source, SPAN)
     assert len(fitted) == len(set(fitted))
@@ -154,8 +154,8 @@ def test_only_the_months_reached_are_completed_and_no_fit_is_made_twice(
 def test_demand_that_was_read_is_cleaned_by_a_run_of_other_days(home, source):
     assert stopped("demand_clean", home, source, LIVE)
     run = build(home, source, EARLIER)
-    assert run.store.keys(t.HIERARCHY_DEMAND, LIVE)
-    assert not run.store.keys(t.BASE_FORECASTS, LIVE)
+    assert run.store.keys(TABLES.history, LIVE)
+    assert not run.store.keys(TABLES.base, LIVE)
 
 
 def test_stages_between_two_selected_ones_follow_the_new_forecasts(home, source):
@@ -174,7 +174,7 @@ def test_a_repair_that_fails_is_reported_and_holds_up_no_run(home, source, monke
     monkeypatch.setattr(
         reconcile, "reconcile", lambda run, days: 1 / 0 if run.days == LIVE else usual(run, days)
     )
-    assert build(home, source, EARLIER).store.keys(t.FORECAST_METRICS, EARLIER)
+    assert build(home, source, EARLIER).store.keys(TABLES.metrics, EARLIER)
     assert "may disagree on 2023-02-02" in caplog.text
     assert list(troubles(home).values()) == [set(LIVE)]
     build(home, source, LIVE.with_lookback(1))
@@ -184,12 +184,12 @@ def test_a_repair_that_fails_is_reported_and_holds_up_no_run(home, source, monke
 def test_rows_that_do_not_add_up_are_not_published_by_a_repair(home, source, caplog):
     assert stopped("published_daily", home, source, LIVE)
     store = storage.Store(home / "tables")
-    rows = store.scan(t.RECONCILED_FORECASTS, LIVE).collect()
+    rows = store.scan(TABLES.reconciled, LIVE).collect()
     spoilt = altered(rows, pl.col("series_id") == "US48", 1.0, "forecast_mw")
-    store.replace_days(t.RECONCILED_FORECASTS, spoilt, list(LIVE))
+    store.replace_days(TABLES.reconciled, spoilt, list(LIVE))
     build(home, source, EARLIER)
     assert "reconciled_forecasts fails its coherence check" in caplog.text
-    assert not store.keys(t.PUBLISHED_FORECASTS, LIVE)
+    assert not store.keys(TABLES.published, LIVE)
 
 
 def test_the_journal_holds_no_address_and_damage_to_it_is_named(home, source):
@@ -205,11 +205,11 @@ def test_the_journal_holds_no_address_and_damage_to_it_is_named(home, source):
 @pytest.mark.parametrize(
     ("table", "problem"),
     [
-        (t.HIERARCHY_DEMAND, "hierarchy_demand differs"),
-        (t.BASE_FORECASTS, "base_forecasts lacks"),
-        (t.RECONCILED_FORECASTS, "not in reconciled_forecasts"),
-        (t.PUBLISHED_FORECASTS, "published_daily differs"),
-        (t.PUBLISHED_DAILY, "published_daily differs"),
+        (TABLES.history, "hierarchy_demand differs"),
+        (TABLES.base, "base_forecasts lacks"),
+        (TABLES.reconciled, "not in reconciled_forecasts"),
+        (TABLES.published, "published_daily differs"),
+        (TABLES.daily, "published_daily differs"),
     ],
 )
 def test_lost_rows_are_listed_and_a_backfill_restores_them(built, home, source, table, problem):

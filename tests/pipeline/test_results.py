@@ -5,8 +5,8 @@ import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
 
+from hts_pipeline.pipeline.checks import checks_of
 from hts_pipeline.reconciliation import METHODS
-from hts_pipeline.pipeline.checks import CHECKS
 from tests.pipeline.conftest import SCORED
 from tests.pipeline.support import FEW, altered, as_source, build, days, few, sql
 
@@ -176,7 +176,7 @@ def test_weights_come_from_that_lead_days_known_errors(built, lead_day):
 def test_every_method_is_coherent_and_says_when_it_fell_back(source, tmp_path):
     methods = [name for name in METHODS if name != "mint_custom"]
     run = build(tmp_path, source, days("2023-01-15", "2023-02-05"), methods=methods, horizon=30)
-    for check in CHECKS:
+    for check in checks_of(run.dataset):
         if check.is_fault or check.name == "completeness":
             assert not check.inspect(run).bad_days
     fell_back = "select distinct method from reconciled_forecasts where fallback = 'bottom_up'"
@@ -207,7 +207,9 @@ def test_a_negative_reconciled_forecast_is_not_published(tmp_path):
     lowest = "select min(forecast_mw) from {} where origin >= '2023-02-11'"
     assert sql(tmp_path / "h", lowest.format("reconciled_forecasts")).item() < 0
     assert sql(tmp_path / "h", lowest.format("published_forecasts")).item() == 0
-    assert not any(check.inspect(run).bad_days for check in CHECKS if check.is_fault)
+    assert not any(
+        check.inspect(run).bad_days for check in checks_of(run.dataset) if check.is_fault
+    )
 
 
 def test_a_model_for_one_level(source, tmp_path):

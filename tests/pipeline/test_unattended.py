@@ -11,6 +11,9 @@ import dagster as dg
 import polars as pl
 import pytest
 import time_machine
+from hts_pipeline.orchestration.automation.schedule import launch_forecasts
+from hts_pipeline.orchestration.graph.jobs import JOB_NAME, run_config
+from hts_pipeline.orchestration.graph.partitions import DAILY, range_tags
 from typer.testing import CliRunner
 
 from hts_pipeline.cli.main import app
@@ -18,19 +21,16 @@ from hts_pipeline.days import HOUR
 from hts_pipeline.definitions import defs
 from hts_pipeline.errors import HtsError, InputError, SourceError
 from hts_pipeline.home import Home
-from hts_pipeline.orchestration.alerting import webhook
-from hts_pipeline.orchestration.automation.schedule import launch_forecasts
-from hts_pipeline.orchestration.automation.tick import tick
-from hts_pipeline.orchestration.graph.jobs import JOB_NAME, run_config
-from hts_pipeline.orchestration.graph.partitions import DAILY, range_tags
+from hts_pipeline.orchestration import webhook
 from hts_pipeline.orchestration.history.instance import open_instance
 from hts_pipeline.orchestration.history.liveness import alive
 from hts_pipeline.orchestration.launch import launch
-from hts_pipeline.settings import remember
-from hts_pipeline.sources import web
+from hts_pipeline.orchestration.tick import tick
+from hts_pipeline.pipeline.notes import Plan
 from hts_pipeline.pipeline.record import live_days
 from hts_pipeline.pipeline.steps import score
-from hts_pipeline.pipeline.notes import Plan
+from hts_pipeline.settings import remember
+from hts_pipeline.sources import web
 from hts_pipeline.warehouse.store import Store
 from tests.deployment.support import eventually
 from tests.pipeline.daemon import SECRET, Daemon, StubWebhook

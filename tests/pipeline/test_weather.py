@@ -2,13 +2,13 @@
 
 import polars as pl
 import pytest
+from hts_pipeline.pipeline.shapes.covariates import read_covariates
 from werkzeug import Response
 
 from hts_pipeline.errors import InputError
 from hts_pipeline.home import Home
-from hts_pipeline.sources import web
-from hts_pipeline.pipeline.shapes.covariates import read_covariates
 from hts_pipeline.pipeline.arrays import read_demand
+from hts_pipeline.sources import web
 from tests.pipeline.support import as_source, assert_same, build, days, during, few, snapshot, sql
 from tests.sources.stub_open_meteo import StubOpenMeteo
 

@@ -3,16 +3,16 @@
 import polars as pl
 import pytest
 from deltalake import write_deltalake
+from hts_pipeline.pipeline.choices import settings_key
 from typer.main import get_command
 from typer.testing import CliRunner
 
 from hts_pipeline.cli.main import app
+from hts_pipeline.datasets.eia.tables import TABLES
 from hts_pipeline.errors import HtsError
 from hts_pipeline.home import Home
 from hts_pipeline.settings import Settings, remember
-from hts_pipeline.pipeline.choices import settings_key
 from hts_pipeline.warehouse.store import Store
-from hts_pipeline.warehouse.tables import TABLES
 from hts_pipeline.warehouse.version import stamp_format
 from tests.deployment.support import free_port
 from tests.pipeline.support import as_source, assert_same, build, days, few, snapshot
@@ -80,7 +80,7 @@ def test_a_home_written_in_format_1_opens_and_runs_on(tmp_path):
     new, old = tmp_path / "new", tmp_path / "old"
     store = build(new, source, days("2023-02-01")).store
     month = pl.col("partition_day").dt.strftime("%Y%m")
-    for table in (table for table in TABLES if table.name in FORMAT_1):
+    for table in (table for table in TABLES.all if table.name in FORMAT_1):
         types = dict(column.split(":") for column in FORMAT_1[table.name].split())
         schema = {name: TYPES[kind] for name, kind in types.items() if name != "partition_month"}
         assert table.schema == pl.Schema(schema)

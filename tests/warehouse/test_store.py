@@ -7,6 +7,7 @@ import polars as pl
 import pytest
 from deltalake import DeltaTable
 
+from hts_pipeline.datasets.eia.tables import TABLES
 from hts_pipeline.days import DAY, DayRange
 from hts_pipeline.errors import HtsError
 from hts_pipeline.home import Home
@@ -14,7 +15,6 @@ from hts_pipeline.pipeline.keys import with_day
 from hts_pipeline.warehouse import upkeep
 from hts_pipeline.warehouse.query import query
 from hts_pipeline.warehouse.store import Store
-from hts_pipeline.warehouse.tables import DEMAND_CLEAN
 
 FIRST = date(2023, 1, 30)
 
@@ -35,7 +35,7 @@ def rows(days, mw=1.0):
 @pytest.fixture
 def store(tmp_path):
     store, days = Store(tmp_path), DayRange(FIRST, FIRST + 3 * DAY)
-    store.replace_days(DEMAND_CLEAN, rows(days), list(days))
+    store.replace_days(TABLES.clean, rows(days), list(days))
     return store
 
 
@@ -45,20 +45,20 @@ def total(store):
 
 def test_replacing_days_leaves_their_neighbours(store):
     days = DayRange(FIRST + DAY, FIRST + 2 * DAY)
-    store.replace_days(DEMAND_CLEAN, rows(days, 10.0), list(days))
+    store.replace_days(TABLES.clean, rows(days, 10.0), list(days))
     assert total(store) == 22
-    store.replace_days(DEMAND_CLEAN, rows(days).clear(), [FIRST, FIRST + 2 * DAY])
+    store.replace_days(TABLES.clean, rows(days).clear(), [FIRST, FIRST + 2 * DAY])
     assert total(store) == 11
 
 
 def test_a_reader_keeps_its_snapshot_through_writes_and_tidying(store):
-    reader = store.scan(DEMAND_CLEAN)
+    reader = store.scan(TABLES.clean)
     for day in DayRange(FIRST, FIRST + 14 * DAY):
-        store.replace_days(DEMAND_CLEAN, rows(DayRange(day, day), 2.0), [day])
-    store.tidy(DEMAND_CLEAN)
+        store.replace_days(TABLES.clean, rows(DayRange(day, day), 2.0), [day])
+    store.tidy(TABLES.clean)
     assert reader.collect()["demand_mw"].sum() == 4 * 24
     assert total(store) == 30
-    assert len(store.files(DEMAND_CLEAN, DayRange(FIRST + 2 * DAY, FIRST + 14 * DAY))) == 1
+    assert len(store.files(TABLES.clean, DayRange(FIRST + 2 * DAY, FIRST + 14 * DAY))) == 1
 
 
 @pytest.mark.parametrize(
@@ -75,7 +75,7 @@ def test_a_reader_keeps_its_snapshot_through_writes_and_tidying(store):
 )
 def test_invalid_rows_are_not_committed(store, spoil):
     with pytest.raises(HtsError, match="demand_clean were refused"):
-        store.replace_days(DEMAND_CLEAN, spoil(rows(DayRange(FIRST, FIRST), 5.0)), [FIRST])
+        store.replace_days(TABLES.clean, spoil(rows(DayRange(FIRST, FIRST), 5.0)), [FIRST])
     assert total(store) == 4
 
 
@@ -87,12 +87,12 @@ def test_a_reader_during_writes_is_never_blocked_and_never_sees_half_a_commit(st
     def write():
         with Home(tmp_path).locked():
             for value in range(2, 14):
-                store.replace_days(DEMAND_CLEAN, rows(days, float(value)), list(days))
-                store.tidy(DEMAND_CLEAN)
+                store.replace_days(TABLES.clean, rows(days, float(value)), list(days))
+                store.tidy(TABLES.clean)
 
     seen = set()
     with duckdb.connect() as notebook, ThreadPoolExecutor() as pool:
-        notebook.read_parquet(store.files(DEMAND_CLEAN)).create_view("demand_clean")
+        notebook.read_parquet(store.files(TABLES.clean)).create_view("demand_clean")
         writing = pool.submit(write)
         while not writing.done():
             seen.add(query(Store(tmp_path), values).row(0))
@@ -103,10 +103,10 @@ def test_a_reader_during_writes_is_never_blocked_and_never_sees_half_a_commit(st
 
 
 def test_keys_follow_another_writers_commits(store, tmp_path):
-    assert store.keys(DEMAND_CLEAN, DayRange(FIRST - DAY, FIRST)) == {FIRST: 7}
+    assert store.keys(TABLES.clean, DayRange(FIRST - DAY, FIRST)) == {FIRST: 7}
     rekeyed = rows(DayRange(FIRST, FIRST)).with_columns(input_key=pl.lit(8, pl.Int64))
-    Store(tmp_path).replace_days(DEMAND_CLEAN, rekeyed, [FIRST, FIRST + 3 * DAY])
-    assert store.keys(DEMAND_CLEAN) == {FIRST: 8, FIRST + DAY: 7, FIRST + 2 * DAY: 7}
+    Store(tmp_path).replace_days(TABLES.clean, rekeyed, [FIRST, FIRST + 3 * DAY])
+    assert store.keys(TABLES.clean) == {FIRST: 8, FIRST + DAY: 7, FIRST + 2 * DAY: 7}
 
 
 def age(folder, days):
@@ -117,12 +117,12 @@ def age(folder, days):
 
 def test_an_old_file_that_was_just_replaced_outlives_its_reader(store, tmp_path):
     age(tmp_path, 100)
-    reader = store.scan(DEMAND_CLEAN)
+    reader = store.scan(TABLES.clean)
     days = DayRange(FIRST, FIRST + 3 * DAY)
     for _ in range(12):
-        store.replace_days(DEMAND_CLEAN, rows(days, 2.0), list(days))
+        store.replace_days(TABLES.clean, rows(days, 2.0), list(days))
     for _ in range(2):
-        store.tidy(DEMAND_CLEAN)
+        store.tidy(TABLES.clean)
     assert reader.collect()["demand_mw"].sum() == 4 * 24
 
 
@@ -131,12 +131,12 @@ def test_a_year_of_commits_leaves_few_files_and_a_short_log(tmp_path, monkeypatc
     store, table = Store(tmp_path), tmp_path / "demand_clean"
     for week in range(52):
         days = DayRange(FIRST + 7 * week * DAY, FIRST + (7 * week + 6) * DAY)
-        store.replace_days(DEMAND_CLEAN, rows(days), list(days))
-        store.tidy(DEMAND_CLEAN)
+        store.replace_days(TABLES.clean, rows(days), list(days))
+        store.tidy(TABLES.clean)
         age(table / "_delta_log", 7)
     assert total(store) == 364
-    assert len(store.files(DEMAND_CLEAN, DayRange(FIRST, date(2023, 10, 31)))) == 10
-    assert set(map(str, table.glob("partition_month=*/*"))) == set(store.files(DEMAND_CLEAN))
+    assert len(store.files(TABLES.clean, DayRange(FIRST, date(2023, 10, 31)))) == 10
+    assert set(map(str, table.glob("partition_month=*/*"))) == set(store.files(TABLES.clean))
     assert len(list(table.glob("_delta_log/*"))) < 50 < DeltaTable(table).version() / 2
 
 
@@ -149,8 +149,8 @@ def test_what_a_kill_leaves_in_the_middle_of_a_commit_is_ignored_and_swept(store
     for draft in drafts:
         draft.write_text('{"add":{"pa')
     assert total(Store(tmp_path)) == 4
-    store.replace_days(DEMAND_CLEAN, rows(DayRange(FIRST, FIRST), 2.0), [FIRST])
-    store.tidy(DEMAND_CLEAN)
+    store.replace_days(TABLES.clean, rows(DayRange(FIRST, FIRST), 2.0), [FIRST])
+    store.tidy(TABLES.clean)
     assert total(store) == 5
     assert not any(draft.exists() for draft in drafts)
 

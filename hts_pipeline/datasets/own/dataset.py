@@ -234,7 +234,7 @@ class OwnDataset(Dataset):
         )
 
     def store_covariates(self, run: Run, requested: Set[date]) -> None:
-        """Every series', from all the source's rows: a total's must not depend on what is stored."""
+        """From all the source's rows, since a total's must not depend on what is stored."""
         from hts_pipeline.autoforecast.filling import carry_forward
         from hts_pipeline.forecasting.panel import node_covariate
         from hts_pipeline.pipeline.rows import stamps_of

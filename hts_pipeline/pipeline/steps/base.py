@@ -101,7 +101,7 @@ def _as_made(
         time_zones=tuple(run.nodes.get_column("time_zone", default=())),
         holidays=dataset.holidays,
     )
-    informed, labels = plain, np.zeros((len(plain.values), plain.values.shape[1]), np.int8)
+    informed, labels = plain, np.zeros_like(plain.values[:, :: partitions.steps], np.int64)
     if any(map(dataset.takes_covariates, run.models)):
         informed, labels = dataset.with_covariates(run, plain)
     days_of = {name: _days_of(run, name, due) for name in run.models}

@@ -23,7 +23,7 @@ _CELLS_CLEANED, _CELLS_ADDED = 20_000_000, 5_000_000
 
 
 def read_requested(run: Run, requested: Set[date]) -> pl.DataFrame:
-    """The source's rows for the days that a run may revise. Whatever can refuse it is found here."""
+    """The source's rows for the days that a run may revise, unless the run must be refused."""
     dataset, held = run.dataset, run.store.keys(run.tables.raw).keys()
     dataset.check_inputs(run)
     days = _revisable(run) if requested else _revisable(run) - held

@@ -67,7 +67,7 @@ def _scores(run: Run, days: DayRange) -> pl.DataFrame:
     for table in (tables.base, tables.reconciled):
         for variant, stored in read_forecasts(run, table, read, horizon).items():
             errors = in_blocks(published.using(stored.values).errors, steps)
-            was_chosen = np.isin(partitions.days(read), list(chosen.get(variant, ())))
+            was_chosen = np.array([day in chosen.get(variant, ()) for day in partitions.days(read)])
             # A published forecast can be shorter than the reconciled one, which later runs extend.
             is_published = was_chosen[:, None] & ~np.isnan(extras["crps"])
             is_scored = is_wanted & ~np.isnan(errors).all(axis=3)
