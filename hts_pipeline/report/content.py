@@ -55,7 +55,7 @@ class Glance(Section):
     table_title: str
     table: Table
     warnings_title: str = "Data warnings"
-    warnings: Sequence[str]
+    warnings: Sequence[str] = ()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -182,10 +182,10 @@ class Report:
     timeline: Timeline
     glance: Glance
     fans: Fans
-    methods: Methods | Section
-    accuracy: Accuracy | Section
-    quality: Quality | Section
-    responses: Responses | Section
+    methods: Section
+    accuracy: Section
+    quality: Section
+    responses: Section
     caveats: Mapping[str, str] = field(default_factory=dict)
     """What each of the sections' labels means."""
     freshness: Freshness | None = None

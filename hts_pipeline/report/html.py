@@ -17,7 +17,7 @@ from hts_pipeline.report.content import Report
 from hts_pipeline.report.tables import Table, Tile
 
 # Up to here single precision keeps every whole number, at half the size.
-_LARGEST_SINGLE = 2**24
+LARGEST_SINGLE = 2**24
 
 
 def check_destination(file: Path) -> None:
@@ -54,7 +54,7 @@ def _render(report: Report) -> str:
 def _plain(value: Any) -> Any:
     """What the charts need of a value that JSON has no form for. `data.js` unpacks the arrays."""
     if isinstance(value, np.ndarray):
-        width = 8 if (abs(value) > _LARGEST_SINGLE).any() else 4
+        width = 8 if (abs(value) > LARGEST_SINGLE).any() else 4
         packed = b64encode(value.astype(f"<f{width}").tobytes()).decode()
         return {"shape": value.shape, "width": width, "packed": packed}
     if isinstance(value, datetime):

@@ -42,6 +42,11 @@ class Table:
     rows: Sequence[Sequence[Cell]]
     note: str = ""
 
+    def without(self, *columns: Column) -> "Table":
+        kept = [place for place, column in enumerate(self.columns) if column not in columns]
+        rows = [[row[place] for place in kept] for row in self.rows]
+        return Table([self.columns[place] for place in kept], rows, self.note)
+
 
 def amount(value: float | None) -> str:
     """At least three significant digits, and no more than can be read at a glance."""

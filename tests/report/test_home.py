@@ -12,8 +12,7 @@ from hts_pipeline.home import Home
 from hts_pipeline.settings import remember
 from hts_pipeline.summaries.report import write_report
 from hts_pipeline.summaries.study import comparison
-from hts_pipeline.warehouse.store import Store
-from tests.pipeline.support import as_source, build, days, few, sql
+from tests.pipeline.support import as_source, build, dataset_at, days, few, sql
 from tests.report.support import (
     SCORED,
     drawn_charts,
@@ -129,7 +128,7 @@ def test_the_scores_and_flags_drawn_are_those_stored(page, report, built):
         table = rows(page, ".leaderboard")
         shown = {" ".join(row[0].split()[:3]): (number(row[2]), number(row[6])) for row in table}
         assert shown == {name: (approx(score, abs=6e-4), n) for name, score, n in board.rows()}
-        tested = comparison(Store(Home.at(built).tables), SCORED).filter(level="authority")
+        tested = comparison(dataset_at(built), SCORED).filter(level="authority")
         assert ["among the best" in row[0] for row in table] == tested["among_best"].to_list()
         assert ["*" in row[4] for row in table] == (tested["p_base"].fill_null(1) < 0.05).to_list()
 

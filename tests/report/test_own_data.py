@@ -10,7 +10,8 @@ from hypothesis import strategies as st
 from pytest import approx
 
 from hts_pipeline import InputError, forecast, from_keys
-from hts_pipeline.autoforecast.report_series import pick_series
+from hts_pipeline.hierarchy.lineage import series_parents
+from hts_pipeline.report.series import pick_series
 from tests.autoforecast.samples import days, hide_from, months, shops
 from tests.pipeline.support import hts
 from tests.report.support import drawn_charts, fits_the_screen, number, opened, points, rows, traces
@@ -122,13 +123,15 @@ def test_thousands_of_series_make_a_small_page(tmp_path):
 @given(st.sets(st.tuples(*[st.sampled_from("abc")] * 3), min_size=1), st.integers(1, 40))
 def test_every_series_picked_is_reached_through_totals_that_hold_it(keys, most):
     hierarchy = from_keys(pl.DataFrame(sorted(keys), ["x", "y", "z"], orient="row"), "x/y*z")
-    picked, series = pick_series(hierarchy, hierarchy.sizes.astype(float), most)
+    picked = pick_series(hierarchy, hierarchy.sizes.astype(float), most)
     assert picked[0] == 0 and len(picked) <= max(most, 4)
     assert most < hierarchy.n_nodes or len(picked) == hierarchy.n_nodes
     leaves = hierarchy.summing.toarray()[picked]
-    for position, one in list(enumerate(series))[1:]:
-        assert one.parents and all(parent < position for parent in one.parents)
-        assert (leaves[list(one.parents)] >= leaves[position]).all()
+    above = series_parents(hierarchy)
+    for position, row in list(enumerate(picked))[1:]:
+        parents = [picked.index(parent) for parent in above[row] if parent in picked]
+        assert parents and all(parent < position for parent in parents)
+        assert (leaves[parents] >= leaves[position]).all()
 
 
 def test_the_command_writes_it_and_never_over_the_data(tmp_path):

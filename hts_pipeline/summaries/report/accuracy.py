@@ -1,112 +1,162 @@
-"""How good the forecasts have been, at each level."""
+"""How good a home's forecasts have been at each level, from the scores that it holds."""
 
-import numpy as np
+from math import ceil
+from typing import Any
+
 import polars as pl
 
-from hts_pipeline.arrays import Floats
 from hts_pipeline.days import DayRange
-from hts_pipeline.evaluation.alignment import by_origin, naive_by_origin
-from hts_pipeline.grid.regions import LEVELS
-from hts_pipeline.pipeline.arrays import LEAD, blank, scatter, with_positions
+from hts_pipeline.evaluation.backtest import UNRECONCILED, Backtest
+from hts_pipeline.evaluation.significance import SIGNIFICANCE_LEVEL
+from hts_pipeline.forecasting.panel import Panel
+from hts_pipeline.pipeline.arrays import read_published
+from hts_pipeline.pipeline.record import lead_of
+from hts_pipeline.pipeline.run import Run
+from hts_pipeline.quantiles import INTERVALS
 from hts_pipeline.report.content import Accuracy, Coverage, LevelScores, Section
-from hts_pipeline.report.curves import Errors
-from hts_pipeline.report.tables import Tile, amount, counted, percent, score
-from hts_pipeline.summaries.report.leaderboard import leaderboard_table
-from hts_pipeline.summaries.report.operators import operators, operators_note
-from hts_pipeline.summaries.report.window import Window, days_pooled, span_text
-from hts_pipeline.summaries.scores import TOMORROW, by_level, over_hours, relative
+from hts_pipeline.report.curves import errors_by_level
+from hts_pipeline.report.tables import Cell, Column, Table, Tile, amount, counted, percent, score
+from hts_pipeline.report.wording import Wording, axis_days, pooling, span_text
+from hts_pipeline.summaries.scores import by_level, over_steps, relative
 from hts_pipeline.summaries.study import comparison
-from hts_pipeline.warehouse.tables import FORECAST_METRICS, INTERVALS, PUBLISHED_FORECASTS
 
 _TITLE = "Accuracy"
-_LEVEL_NAMES = dict(zip(LEVELS, ("Nation", "Regions", "Authorities"), strict=True))
-_FIRST_DAY = pl.col("lead_day") == 1
+_MOST_BARS = 7
 
 
-def accuracy(window: Window) -> Accuracy | Section:
-    store = window.run.store
-    published = store.scan(FORECAST_METRICS, window.run.days).filter("is_published").collect()
-    if published.filter(_FIRST_DAY).is_empty():
+def accuracy(run: Run, panel: Panel, scores: pl.DataFrame, wording: Wording) -> Section:
+    """`scores` are the published forecast's rows of `read_scores`."""
+    partitions, frequency, step = run.partitions, panel.frequency, wording.step
+    # Only a huge hierarchy has more origins than fit in memory.
+    earliest = partitions.shift(run.days.last, -min(run.days_in_memory(2), len(run.days)))
+    scores = scores.filter(pl.col("period") >= earliest)
+    if scores.filter(lead=1).is_empty():
         return Section(title=_TITLE, summary="No forecast has been scored in these days yet.")
-    days = DayRange.spanning(published["day"].unique())
-    board = comparison(store, days)
-    origins = days.with_lookback(1)
-    actuals, forecasts = _by_origin(window, origins)
-    pooled, point = days_pooled(days)
-    # An origin's first lead day is the partition after its own.
-    aimed_at = [day.isoformat() for day in days]
-    levels = []
-    for (level,), rows in published.sort(pl.col("level").cast(pl.Enum(LEVELS))).group_by(
-        "level", maintain_order=True
-    ):
-        members = np.flatnonzero(window.run.nodes["level"] == level)
-        errors = Errors.of(actuals, forecasts, members)
-        measure = "Absolute error as a share of demand, on {:,} hours"
-        first_day = f"{measure.format(errors.counts[:, :24].sum())} of lead day 1, by {point}."
-        levels.append(
-            LevelScores(
-                _LEVEL_NAMES[str(level)],
-                _tiles(rows),
-                leaderboard_table(board.filter(level=level), rows.filter(_FIRST_DAY)),
-                errors.over_time(aimed_at, slice(24), pooled, first_day),
-                errors.by_lead(
-                    1, f"{measure.format(errors.counts.sum())}. Lead 1 ends at 01:00 UTC."
-                ),
-                _coverage(rows),
+    days = DayRange.spanning(scores["period"].unique())
+    board, backtests = comparison(run.dataset, days), _backtests(run, panel, days)
+    aimed_at = axis_days(frequency, backtests["Published"].origins.tolist())
+    pooled, point = pooling(frequency, len(aimed_at) * partitions.steps, step)
+    lead, levels = "Lead day" if partitions.steps > 1 else "Lead", []
+    note = f" of {lead.lower()} 1, by {point}."
+    for level, errors in errors_by_level(backtests, wording).items():
+        if (first := scores.filter(level=level, lead=1)).height:
+            levels.append(
+                LevelScores(
+                    level,
+                    _tiles(first, wording, lead),
+                    _leaderboard(run, board.filter(level=level), first, wording, lead),
+                    errors.over_time(aimed_at, slice(partitions.steps), pooled, note),
+                    errors.by_lead(),
+                    _calibration(scores.filter(level=level), lead),
+                )
             )
-        )
-    labels = window.labels([*published["weather"].unique(), *board["weather"]])
+    nearest, season = (
+        counted(count, step).removeprefix("1 ")
+        for count in (partitions.steps, run.dataset.naive_season)
+    )
+    foresight = run.tables.names.labels[-1] in {*scores["label"].unique(), *board["label"]}
     return Accuracy(
         title=_TITLE,
-        summary=f"{span_text(days)}, on hours that were reported and passed screening. Lead day 1 "
-        "is the first 24 hours of a forecast. Relative MAE is 1 for seasonal naive, which "
-        "repeats the last known day.",
-        labels=labels,
+        summary=f"{span_text(frequency, days.first, days.last)}, on {step}s that were reported and "
+        f"passed screening. {lead} 1 is the first {nearest} of a forecast. Relative MAE is 1 for "
+        f"seasonal naive, which repeats the last known {season}.",
+        labels=[wording.foresight[0]] * foresight,
         levels=levels,
-        rivals=operators(window, published, days),
-        rivals_note=operators_note(labels),
     )
 
 
-def _by_origin(window: Window, origins: DayRange) -> tuple[Floats, dict[str, Floats]]:
-    """Actuals and forecasts as (nodes, origins, horizon), without the last origin."""
-    run = window.run
-    stored = with_positions(run.store.scan(PUBLISHED_FORECASTS, origins), run, origins, LEAD - 1)
-    rows = stored.select("node", "offset", "step", "forecast_mw").collect()
-    horizon = int(rows["step"].to_numpy().max()) + 1
-    start = (origins.first - window.demand.first_day).days
-    held = slice(start, start + len(origins) - 1)
-    return by_origin(window.observed, horizon)[:, held], {
-        "Published": scatter(blank(run, origins, horizon), rows, "forecast_mw")[:, :-1],
-        "Seasonal naive": naive_by_origin(window.demand.values[:, held], horizon),
-    }
+def _backtests(run: Run, panel: Panel, days: DayRange) -> dict[str, Backtest]:
+    """From the origins whose first lead is one of these partitions."""
+    issued = DayRange(*(run.partitions.shift(day, -1) for day in (days.first, days.last)))
+    leads = run.store.scan(run.tables.published, issued).select(lead_of(run.dataset).max())
+    horizon, origins = leads.collect().item() or 1, run.partitions.origins(issued)
+    published = Backtest.of(panel, origins, read_published(run, issued, horizon)["forecast"])
+    naive = panel.naive(origins, horizon, run.dataset.naive_season)
+    return {"Published": published, "Seasonal naive": published.using(naive)}
 
 
-def _tiles(rows: pl.DataFrame) -> list[Tile]:
-    """The published forecast's headline scores at one level."""
-    scores = {"relative": relative(), "mae": over_hours("mae")}
-    tiles = []
-    for first in by_level(rows.lazy().filter(_FIRST_DAY), [], **scores).collect().rows(named=True):
-        hours = counted(first["hours"], "hour")
-        covered = rows.filter(_FIRST_DAY).select(over_hours("coverage_94")).item()
-        tiles += [
-            Tile("Published: relative MAE", score(first["relative"]), "", f"Lead day 1 · {hours}"),
-            Tile("MAE per series", amount(first["mae"]), "MW", f"Lead day 1 · {hours}"),
-            Tile("Inside the 94% interval", percent(covered), "", f"Lead day 1 · {hours}"),
-        ]
-    tomorrow = rows.lazy().filter(lead_day=TOMORROW).drop_nulls("local_day_mae")
-    local = relative("local_day_mae", "local_day_naive_mae")
-    whole_days = tomorrow.with_columns(hours=24)
-    for row in by_level(whole_days, [], relative=local).collect().rows(named=True):
-        detail = f"Its local day · {counted(row['hours'], 'hour')}"
-        tiles.insert(1, Tile("Relative MAE, tomorrow", score(row["relative"]), "", detail))
-    return tiles
-
-
-def _coverage(rows: pl.DataFrame) -> list[Coverage]:
-    shares = (over_hours(f"coverage_{width}") for width in INTERVALS)
-    by_lead_day = rows.group_by("lead_day").agg(pl.col("hours").sum(), *shares).sort("lead_day")
+def _tiles(first: pl.DataFrame, wording: Wording, lead: str) -> list[Tile]:
+    means = by_level(first.lazy(), [], relative=relative(), mae=over_steps("mae"))
+    row, covered = means.collect().row(0, named=True), first.select(over_steps("coverage_94"))
+    behind = f"{lead} 1 · {counted(row['steps'], wording.step)}"
     return [
-        Coverage(f"Lead day {lead_day}", dict(zip(INTERVALS, covered, strict=True)), hours)
-        for lead_day, hours, *covered in by_lead_day.fill_nan(None).drop_nulls().iter_rows()
+        Tile("Published: relative MAE", score(row["relative"]), "", behind),
+        Tile("MAE per series", amount(row["mae"]), wording.unit, behind),
+        Tile("Inside the 94% interval", percent(covered.item()), "", behind),
+    ]
+
+
+def _calibration(scores: pl.DataFrame, lead: str) -> list[Coverage]:
+    """A bar for each lead, or for each few of many."""
+    pooled = ceil(scores["lead"].to_numpy().max() / _MOST_BARS)
+    shares = (over_steps(f"coverage_{width}") for width in INTERVALS)
+    bars = scores.group_by(bar=(pl.col("lead") - 1) // pooled).agg(
+        pl.min("lead"), pl.max("lead").alias("last"), pl.sum("steps"), *shares
+    )
+    return [
+        Coverage(
+            f"{lead} {first}" if first == last else f"{lead}s {first}–{last}",
+            dict(zip(INTERVALS, covered, strict=True)),
+            steps,
+        )
+        for _, first, last, steps, *covered in bars.sort("bar").fill_nan(None).drop_nulls().rows()
+    ]
+
+
+def _leaderboard(
+    run: Run, board: pl.DataFrame, first: pl.DataFrame, wording: Wording, lead: str
+) -> Table:
+    """`board` is one level of `comparison`, and `first` its published rows at the first lead."""
+    noun, alone = run.partitions.noun, not run.hierarchy.n_uppers
+    keys = ["model"] if alone else ["model", "method"]
+    against = Column("Against base")
+    rank = Column("Mean daily rank" if noun == "day" else "Mean rank", on_phones=False)
+    columns = [
+        Column(" and ".join(keys).capitalize(), is_number=False),
+        Column("MASE"),
+        Column("Relative MAE", on_phones=False),
+        Column(f"MAE, {wording.unit}", on_phones=False),
+        against,
+        rank,
+        Column(f"{wording.step.capitalize()}s"),
+    ]
+    if board.is_empty():
+        return Table(
+            columns, [], f"No model was scored on all of these {noun}s; choose fewer days."
+        )
+    published = first.group_by(keys).agg(published=pl.col("period").n_unique())
+    board = board.join(published, on=keys, how="left", maintain_order="left")
+    note = f"{lead} 1, of those scored on every {noun}, lowest MASE first"
+    if alone:  # Every method leaves one series as it is, and the tests would count each copy.
+        board = board.filter(method=UNRECONCILED).with_columns(among_best=False)
+    rows = [_row(row, keys, noun, board.height) for row in board.rows(named=True)]
+    if alone:
+        return Table(columns, rows, f"{note}.").without(against, rank)
+    tests = (
+        f"There are too few {noun}s to test the differences."
+        if board["among_best"].is_null().all()
+        else "“Among the best” cannot be told from the best rank at the "
+        f"{SIGNIFICANCE_LEVEL:.0%} level (Nemenyi), as its interval overlaps the best one's. "
+        "* marks a significant change in MASE from the base (Diebold-Mariano, Holm-adjusted)."
+    )
+    return Table(columns, rows, f"{note}; base is unreconciled. {tests}")
+
+
+def _row(row: dict[str, Any], keys: list[str], noun: str, count: int) -> list[Cell]:
+    notes = [f"published {counted(row['published'], noun)}"] if row["published"] else []
+    notes += [row["label"].replace("_", " ")] if row["label"] else []
+    is_significant = row["p_base"] is not None and row["p_base"] < SIGNIFICANCE_LEVEL
+    rank, whisker = row["rank"], None
+    if row["critical_difference"] is not None:
+        middle, half = (rank - 0.5) / count, row["critical_difference"] / 2 / count
+        whisker = (middle - half, middle, middle + half)
+    badge = "among the best" if row["among_best"] else ""
+    return [
+        Cell(" · ".join(row[key] for key in keys), ", ".join(notes), badge),
+        Cell(score(row["mase"])),
+        Cell(score(row["relative_mae"]), bar=row["relative_mae"]),
+        Cell(amount(row["mae"])),
+        Cell(percent(row["vs_base"], signed=True), "*" * is_significant),
+        Cell(amount(None) if rank is None else f"{rank:.1f}", whisker=whisker),
+        Cell(f"{row['steps']:,}"),
     ]

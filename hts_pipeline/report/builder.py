@@ -1,0 +1,181 @@
+"""A report from a panel and the forecasts issued at its end, whoever made or stored them."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from hts_pipeline.arrays import Floats, Ints
+from hts_pipeline.forecasting.panel import Frequency, Panel
+from hts_pipeline.report import content
+from hts_pipeline.report.content import Section, Series
+from hts_pipeline.report.glance import glance, seasons_back
+from hts_pipeline.report.html import LARGEST_SINGLE
+from hts_pipeline.report.responses import covariate_responses
+from hts_pipeline.report.series import describe_series, pick_series
+from hts_pipeline.report.wording import Wording, axis_times, step_text
+
+MOST_SERIES = 500
+# In single precision, this many values keep the page under 10 MB.
+_MOST_VALUES = 700_000
+_LEAST_LOOKBACK, _MOST_LOOKBACK = 48, 2000
+_FAN = ("forecast", "q03", "q25", "q75", "q97")
+
+
+@dataclass(frozen=True)
+class Issued:
+    """`forecast` and its quantiles as (series, origins, horizon). The panel ends at the last."""
+
+    origins: Ints
+    values: Mapping[str, Floats]
+    makers: Sequence[str]
+    """Each origin's model and method."""
+    labels: Sequence[str]
+
+
+@dataclass(frozen=True)
+class Compared:
+    """One origin's forecasts by model and then method, each (series, horizon)."""
+
+    origin: int
+    forecasts: Mapping[str, Mapping[str, Floats]]
+    labels: Sequence[str]
+
+
+def usual_lookback(frequency: Frequency, horizon: int) -> int:
+    """The steps that a fan chart shows before its origin."""
+    return int(np.clip(max(4 * horizon, 3 * frequency.season), _LEAST_LOOKBACK, _MOST_LOOKBACK))
+
+
+@dataclass(frozen=True)
+class Builder:
+    """Draws as many of the series as a page has room for."""
+
+    panel: Panel
+    issued: Issued
+    compared: Compared
+    wording: Wording
+    lookback: int
+
+    @cached_property
+    def start(self) -> int:
+        """The timeline's first step. It has a day to spare for a change of clocks."""
+        frequency = self.panel.frequency
+        lag = min(seasons_back(frequency, self._horizon) + frequency.per_day, _MOST_LOOKBACK)
+        first = min(self.issued.origins[0] - self.lookback, self.panel.stop - lag)
+        return int(max(min(first, self.compared.origin), self.panel.start))
+
+    @cached_property
+    def every_series(self) -> list[Series]:
+        return describe_series(self.panel, self.wording.titles)
+
+    @cached_property
+    def positions(self) -> dict[int, int]:
+        """By its row in the panel, the place of each series on the page."""
+        recent, issued = self.panel.values[:, self.start - self.panel.start :], self.issued.values
+        compared = [x for methods in self.compared.forecasts.values() for x in methods.values()]
+        cells = sum(x[0].size for x in (recent, recent, *compared, *map(issued.__getitem__, _FAN)))
+        if any((abs(x) > LARGEST_SINGLE).any() for x in (recent, issued["q97"])):
+            cells *= 2
+        sizes = np.where(self._is_forecast, np.nansum(abs(recent), axis=1), np.nan)
+        rows = pick_series(self.panel.hierarchy, sizes, min(MOST_SERIES, _MOST_VALUES // cells))
+        return {row: place for place, row in enumerate(rows)}
+
+    def report(
+        self,
+        title: str,
+        subtitle: str,
+        accuracy: Section,
+        quality: Section,
+        warnings: Sequence[str],
+    ) -> content.Report:
+        panel, issued, rows = self.panel, self.issued, list(self.positions)
+        series = [
+            replace(one, parents=[self.positions[p] for p in one.parents if p in self.positions])
+            for one in map(self.every_series.__getitem__, rows)
+        ]
+        steps = range(self.start, panel.stop + self._horizon)
+        zones = dict.fromkeys(one.clock for one in series)
+        observed, values = (
+            x[rows, self.start - panel.start :] for x in (panel.observed, panel.values)
+        )
+        newest = {name: x[rows, -1] for name, x in issued.values.items()}
+        first = glance(panel, rows, series, newest, self.wording.step)
+        sections = {
+            "glance": replace(first, labels=issued.labels, warnings=warnings),
+            "fans": self._fans(rows),
+            "methods": self._methods(rows),
+            "accuracy": accuracy,
+            "quality": quality,
+            "responses": covariate_responses(panel, self.wording),
+        }
+        labels = {label for section in sections.values() for label in section.labels}
+        return content.Report(
+            title=title,
+            subtitle=subtitle,
+            unit=self.wording.unit,
+            step=self.wording.step,
+            series=series,
+            timeline=content.Timeline(
+                {zone: axis_times(panel.frequency, steps, zone) for zone in zones},
+                observed,
+                np.where(np.isnan(observed), values, np.nan),
+            ),
+            caveats=dict([self.wording.foresight] if self.wording.foresight[0] in labels else []),
+            **sections,  # type: ignore[arg-type]
+        )
+
+    @property
+    def _horizon(self) -> int:
+        return self.issued.values["forecast"].shape[2]
+
+    @property
+    def _is_forecast(self) -> np.ndarray:
+        return np.isfinite(self.issued.values["forecast"][..., 0]).any(axis=1)
+
+    def _seen(self, origin: int) -> str:
+        return f"the data to {step_text(self.panel.frequency, origin - 1)}"
+
+    def _fans(self, rows: list[int]) -> content.Fans:
+        issued, count = self.issued, self._is_forecast.sum()
+        summary = (
+            "Go down the hierarchy to any series." if count > 1 else "The past and what follows."
+        )
+        if len(rows) < count:
+            summary = f"The page holds {len(rows):,} of the {count:,} series: each level's largest."
+        if len(issued.origins) > 1:
+            summary += " Go back in time to see how a forecast fared."
+        return content.Fans(
+            title="Forecasts against actuals",
+            summary=summary,
+            labels=issued.labels,
+            origins=(issued.origins - self.start).tolist(),
+            captions=[
+                f"By {maker}, from {self._seen(origin)}."
+                for maker, origin in zip(issued.makers, issued.origins, strict=True)
+            ],
+            values={name: issued.values[name][rows] for name in _FAN},
+            lookback=self.lookback,
+        )
+
+    def _methods(self, rows: list[int]) -> Section:
+        title, compared = "One forecast at each level", self.compared
+        if len(rows) == 1:
+            return Section(title=title, summary="A single series has nothing to reconcile.")
+        if not compared.forecasts:
+            return Section(title=title, summary="The forecasts before reconciliation are not held.")
+        sizes = np.nansum(abs(self.issued.values["forecast"][rows, -1]), axis=1)
+        return content.Methods(
+            title=title,
+            summary=f"From {self._seen(compared.origin)}.",
+            labels=compared.labels,
+            origin=compared.origin - self.start,
+            series=int(
+                np.where(np.array(rows) < self.panel.hierarchy.n_uppers, -1, sizes).argmax()
+            ),
+            forecasts={
+                model: {method: values[rows] for method, values in methods.items()}
+                for model, methods in compared.forecasts.items()
+            },
+        )
