@@ -120,8 +120,9 @@ def base_forecasts(
         Task(read, tag, [fold for name in names for fold in folds[name]], residuals=plan.residuals)
         for tag, (read, names, _, _) in enumerate(work)
     ]
-    for done, (tag, outcomes) in enumerate(completed_where_quickest(tasks, jobs), start=1):
-        _, names, rows, places = work[tag]
+    done, total = 0, sum(len(task.panel.values) for task in tasks)
+    for tag, outcomes in completed_where_quickest(tasks, jobs):
+        read, names, rows, places = work[tag]
         for name in names:
             count = len(folds[name])
             (*past, last), outcomes = outcomes[:count], outcomes[count:]
@@ -136,7 +137,7 @@ def base_forecasts(
                 if array is not None:
                     made[part][name][rows] = array[places]
             fell_back[name][rows] = last.fallbacks[places, 0] > 0
-        progress(f"Fitting {panel.frequency.name} series", done, len(work))
+        progress(f"Fitting {panel.frequency.name} series", done := done + len(read.values), total)
     levels = panel.hierarchy.levels
     candidates = {
         name: Candidate(plan, *(blend(recipe, levels, made[part]) for part in shapes))

@@ -95,12 +95,13 @@ def command(
     check_out(out, data, total)
     refuse_overwriting(report, data, total)
     with Progress(console=messages, transient=True, disable=not messages.is_terminal) as bar:
-        task = bar.add_task("Reading", total=None)
+        task, said = bar.add_task("Reading", total=None), set[tuple[str, int]]()
 
         def progress(stage: str, done: int, total: int) -> None:
             bar.update(task, description=stage, completed=done, total=total)
             # A log gets a line for each tenth of a long stage.
-            if bar.disable and total >= 200 and 10 * done % total < 10:
+            if bar.disable and total >= 200 and (stage, 10 * done // total) not in said:
+                said.add((stage, 10 * done // total))
                 say(f"{stage}: {done:,} of {total:,}")
 
         result = forecast(

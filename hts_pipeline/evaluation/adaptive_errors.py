@@ -16,8 +16,6 @@ from hts_pipeline.hierarchy import Hierarchy
 # Single precision halves the time. Its type is left open, since NumPy's stubs lose it in division.
 Singles = NDArray[np.floating]
 
-LOOKBACK_DAYS = 112
-
 _LEAST_SHARE_OF_DAY = 0.1
 _SLOW_HALF_LIFE, _FAST_HALF_LIFE, _FAST_POWER = 20, 3, 0.4
 _PRIOR_DAYS, _PRIOR_WEIGHT = 14, 2.0

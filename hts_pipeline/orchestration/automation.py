@@ -100,7 +100,7 @@ def automation(location: Location, forecast_job: Any) -> dg.Definitions:
             return dg.SkipReason("No day is waiting.")
         made_at = f"{plan.made_at:%Y%m%dT%H%M%S.%f}"
         tags = {"hts/plan": made_at} | scheduled
-        # Told apart by their days, since a run that is re-executed from the UI keeps the plan's tag.
+        # Told apart by their days, since a run that the UI re-executes keeps the plan's tag.
         done = context.instance.get_run_records(
             dg.RunsFilter(tags=tags, statuses=[_STATUS.SUCCESS])
         )

@@ -8,9 +8,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from polars.testing import assert_frame_equal
 
-from hts_pipeline.autoforecast import backtest, base, forecast, request
+from hts_pipeline.autoforecast import backtest, forecast, request
 from hts_pipeline.errors import InputError
-from hts_pipeline.forecasting.registry import NAMES
+from hts_pipeline.forecasting import workers
+from hts_pipeline.forecasting.registry import MODELS, short_name
+from hts_pipeline.forecasting.univariate.adjusted import Adjusted
 from hts_pipeline.quantiles import QUANTILES
 from tests.autoforecast.samples import assert_adds_up, days, hide_from, months, shops
 
@@ -38,7 +40,13 @@ def test_pandas_in_gives_pandas_out_whatever_the_row_order():
     assert_frame_equal(pl.from_pandas(result.forecasts).cast({"ds": pl.Date}), expected)
 
 
-@pytest.mark.parametrize("model", sorted(set(NAMES) - {"naive", "croston"}))
+@pytest.mark.parametrize(
+    "model",
+    sorted(
+        {short_name(name) for name, entry in MODELS.items() if not entry.is_hourly}
+        - {"naive", "croston"}
+    ),
+)
 def test_each_seasonal_model_continues_a_cycle(model):
     y = np.tile([10, 30, 20, 50], 10) + np.random.default_rng(0).normal(0, 0.2, 40)
     result = forecast(pl.DataFrame({"ds": range(39), "y": y[:39]}), 4, season=4, models=model)
@@ -130,7 +138,7 @@ def test_absent_rows_of_sales_records_are_zeros():
 
 
 def test_a_failing_model_falls_back_to_naive(monkeypatch):
-    monkeypatch.setattr(backtest, "fit_model", lambda *_, **__: 1 / 0)
+    monkeypatch.setattr(Adjusted, "_estimate", lambda *_, **__: 1 / 0)
     result = forecast(DATA.filter(shop="a"), 2, models="ets")
     assert result.forecasts["forecast"].to_list() == [DATA["y"][59]] * 2
     assert any("ets failed" in note and "'total'" in note for note in result.notes)
@@ -139,13 +147,14 @@ def test_a_failing_model_falls_back_to_naive(monkeypatch):
 def test_identical_series_are_fitted_once():
     totals = []
     forecast(DATA, 1, levels=LEVELS, models="naive", progress=lambda *call: totals.append(call))
-    assert totals[0] == ("Fitting monthly series", 1, 5)  # Of six: south is shop c.
+    assert totals[0] == ("Fitting monthly series", 5, 5)  # Of six: south is shop c.
 
 
 def test_workers_give_the_same_result(monkeypatch):
     alone = forecast(DATA, 3, levels=LEVELS, models="theta", jobs=1)
-    monkeypatch.setattr(base, "_WORTH_WORKERS_SECONDS", 0)
-    monkeypatch.setattr(base, "_TRIAL_SECONDS", 0)
+    monkeypatch.setattr(backtest, "_SERIES_A_TASK", 1)
+    monkeypatch.setattr(workers, "_WORTH_WORKERS_SECONDS", 0)
+    monkeypatch.setattr(workers, "_TRIAL_SECONDS", 0)
     shared = forecast(DATA, 3, levels=LEVELS, models="theta", jobs=2)
     assert_frame_equal(shared.forecasts, alone.forecasts)
 
@@ -214,7 +223,7 @@ ALL_SHOPS = DATA.group_by("ds").agg(pl.col("y").sum(), area=pl.lit("All"), shop=
         (pl.concat([DATA, DATA[61]]), {}, "'area=north/shop=b' has more than one at 2015-02-01"),
         (DATA, {"levels": None}, "Duplicate rows.*--levels"),
         (RESPELT, {}, "several ways: 'A', 'a'"),
-        (pl.concat([DATA, ALL_SHOPS], how="diagonal"), {}, "'All' is the sum"),
+        (pl.concat([DATA, ALL_SHOPS], how="diagonal"), {}, "'All/All' is the sum"),
         (DATA, {"levels": "area/store"}, "no column 'store'"),
         (DATA, {"horizon": 0}, "horizon"),
         (DATA, {"horizon": 10**9}, "horizon"),

@@ -45,7 +45,7 @@ def test_numbered_periods():
 
 
 def test_a_quarter_stamped_at_its_end_spans_the_months_before():
-    starts, ends = infer_frequency(pl.Series([date(2024, 3, 31), date(2024, 6, 30)]))[0].spans(1)
+    starts, ends = infer_frequency(pl.Series([date(2024, 3, 31), date(2024, 6, 30)]))[0].spans([0])
     assert (starts[0], ends[0]) == (date(2024, 1, 1), date(2024, 3, 31))
 
 

@@ -23,46 +23,49 @@ def recursion(y, alpha, beta, phi, level, slope, steps):
 def test_forecasts_equal_the_recursion_from_the_best_starting_states(seed, n, fit):
     random = np.random.default_rng(seed)
     y = 100 + random.normal(random.normal(), 1, n + 5).cumsum() + random.normal(0, 1, n + 5)
-    model, origins = fit(y[:n]), np.array([n, n + 2, n + 5])
-    line = model.offset + model.drift * np.arange(n + 9)
+    (model, fitted), origins = fit(y[:n]), np.array([n, n + 2, n + 5])
+    line = model.offset + model.drift * np.arange(-n, 9)
     rest, expected = y - line[: n + 5], [line[: origin + 4].copy() for origin in origins]
     for setting, weight in zip(SETTINGS[model.settings], model.weights, strict=True):
         units = np.array([recursion(np.zeros(n), *setting, *unit, 0) for unit in np.eye(2)])
         states = np.linalg.lstsq(units.T, rest[:n] - recursion(rest[:n], *setting, 0, 0, 0))[0]
         for own, origin in zip(expected, origins, strict=True):
             own += weight * recursion(rest[:origin], *setting, *states, 4)
-    paths, fitted = model.run(y, origins, 4)
+    (paths,) = Smoothing.run([model], y[None, n:], origins - n, 4)
     np.testing.assert_allclose(paths, [own[-4:] for own in expected], rtol=1e-7)
     np.testing.assert_allclose(fitted, expected[0][:n], rtol=1e-7)
 
 
 def test_a_line_goes_on_and_theta_takes_half_its_slope():
-    y, end = 5 + 2 * np.arange(30.0), np.array([30])
-    np.testing.assert_allclose(Smoothing.ets(y).run(y, end, 3)[0], [[65, 67, 69]])
-    np.testing.assert_allclose(Smoothing.theta(y).run(y, end, 3)[0], [[64, 65, 66]], atol=1e-3)
+    fits = [fit(5 + 2 * np.arange(30.0))[0] for fit in (Smoothing.ets, Smoothing.theta)]
+    ets, theta = Smoothing.run(fits, np.empty((2, 0)), np.array([0]), 3)
+    np.testing.assert_allclose(ets, [[65, 67, 69]])
+    np.testing.assert_allclose(theta, [[64, 65, 66]], atol=1e-3)
 
 
 @pytest.mark.parametrize("alpha", [0.1, 0.5, 1.0])
 def test_the_gain_of_a_simulated_level_is_found(alpha):
     errors = np.random.default_rng(0).normal(size=1000)
-    model = Smoothing.ets(errors + alpha * (errors.cumsum() - errors))
+    model, _ = Smoothing.ets(errors + alpha * (errors.cumsum() - errors))
     assert model.weights @ SETTINGS[model.settings, 0] == pytest.approx(alpha, abs=0.07)
 
 
 def test_an_autoregression_follows_its_filter():
     y = lfilter([1], [1, -0.7], np.random.default_rng(0).normal(size=400)) + 9
-    model = Autoregression.fit(y[:390], (7,))
+    model, fitted = Autoregression.fit(y[:390], (7,))
     assert model.weights[0] == pytest.approx(0.7, abs=0.1)
     polynomial = np.bincount([0, *model.lags], [1, *-model.weights])
     errors = lfilter(polynomial, [1], y - model.mean)
-    paths, fitted = model.run(y, np.array([390, 400]), 12)
+    short, _ = Autoregression.fit(y[:16], (7,))
+    paths, _ = Autoregression.run([model, short], np.tile(y[390:], (2, 1)), np.array([0, 10]), 12)
     np.testing.assert_allclose(fitted, (y - errors)[:390])
     expected = lfilter([1], polynomial, np.append(errors, np.zeros(12)))[-12:]
     np.testing.assert_allclose(paths[1], model.mean + expected)
 
 
 def test_the_last_cycle_repeats():
-    paths, fitted = Repeat(2).run(np.arange(5.0), np.array([4, 5]), 3)
+    model, fitted = Repeat.fit(np.arange(4.0), 2)
+    (paths,) = Repeat.run([model], np.array([[4.0]]), np.array([0, 1]), 3)
     np.testing.assert_array_equal(paths, [[2, 3, 2], [3, 4, 3]])
     np.testing.assert_array_equal(fitted, [np.nan, np.nan, 0, 1])
 

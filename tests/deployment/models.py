@@ -14,15 +14,15 @@ class Watched(Ets):
 
     folder: str = ""
 
-    def fit(self, history, horizon):
+    def fit_days(self, history, horizon):
         Path(self.folder, f"{history.days.last}_{os.getpid()}").touch()
         eventually(lambda: not Path(self.folder, "hold").exists())
-        return super().fit(history, horizon)
+        return super().fit_days(history, horizon)
 
 
 @dataclass(frozen=True)
 class Broken(Ets):
-    def fit(self, history, horizon):
+    def fit_days(self, history, horizon):
         raise ArithmeticError("no optimum")
 
 

@@ -3,6 +3,7 @@
 import socket
 import subprocess
 import sys
+from pathlib import Path
 
 import dagster as dg
 import psutil
@@ -40,7 +41,7 @@ def sweep(context):
 
 @dg.resource
 def alive(context):
-    with liveness.alive(context):
+    with liveness.alive(context, Home(Path(context.instance.root_directory).parents[1])):
         yield
 
 

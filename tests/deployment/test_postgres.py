@@ -1,14 +1,8 @@
 """Dagster's instance in a real PostgreSQL server that asks for a password."""
 
-import os
-import shutil
 import signal
-import subprocess
 import sys
 from contextlib import suppress
-from pathlib import Path
-from tempfile import TemporaryDirectory
-from urllib.parse import quote
 
 import psutil
 import pytest
@@ -16,44 +10,14 @@ from sqlalchemy import NullPool, create_engine
 
 from hts_pipeline.errors import HtsError
 from hts_pipeline.home import Home
-from hts_pipeline.orchestration.history.event_log import speed_up_event_log
 from hts_pipeline.orchestration.history.instance import open_instance
 from hts_pipeline.settings import remember
+from tests.deployment.conftest import ESCAPED, PASSWORD, SECRET
 from tests.deployment.support import free_port
 from tests.deployment.ui import running_ui
 from tests.pipeline.support import as_source, days, few, hts, sql
 
 psycopg2 = pytest.importorskip("psycopg2", reason="needs the postgres extra")
-
-SECRET = "hunter2"
-PASSWORD = f"{SECRET}@/ {SECRET}"
-ESCAPED = quote(PASSWORD, safe="")
-
-
-@pytest.fixture(scope="module")
-def port():
-    places = [*map(str, Path("/usr/lib/postgresql").glob("*/bin")), os.environ["PATH"]]
-    initdb = shutil.which("initdb", path=os.pathsep.join(places))
-    if not initdb:
-        pytest.skip("PostgreSQL's server programs are not installed")
-    user = "nobody" if os.geteuid() == 0 else None  # The server refuses to run as root.
-    port = free_port()
-    # Not under tmp_path, which no other user may enter.
-    with TemporaryDirectory() as folder:
-
-        def run(program, *arguments):
-            command = [Path(initdb).with_name(program), "-D", "data", *arguments]
-            subprocess.run(command, cwd=folder, user=user, check=True)
-
-        if user:
-            shutil.chown(folder, user)
-        Path(folder, "password").write_text(PASSWORD)
-        Path(folder, "password").chmod(0o644)
-        run("initdb", "-U", "hts", "--pwfile=password", "--auth=scram-sha-256", "--no-sync")
-        options = f"-h 127.0.0.1 -p {port} -k '' -F"
-        run("pg_ctl", "-o", options, "-l", "log", "start")
-        yield port
-        run("pg_ctl", "-m", "immediate", "stop")
 
 
 @pytest.fixture
@@ -106,24 +70,19 @@ def test_the_password_may_come_from_the_environment(port, home, monkeypatch):
         assert instance.get_runs_count() == 0
 
 
-def test_connections_are_reused_unless_the_server_dropped_them(port):
-    speed_up_event_log()
-    url = f"postgresql+psycopg2://hts:{ESCAPED}@127.0.0.1:{port}/postgres"
-    engine = create_engine(url, poolclass=NullPool)
+def test_the_event_log_reuses_its_connection_and_no_other_engine_does(port, home):
+    url = f"postgresql://hts:{ESCAPED}@127.0.0.1:{port}/template1"
+    remember(home, postgres_url=url)
 
-    def backend(connection):
-        return connection.exec_driver_sql("select pg_backend_pid()").scalar()
+    def backend(connect):
+        with connect() as connection:
+            return connection.exec_driver_sql("select pg_backend_pid()").scalar()
 
-    with engine.connect() as connection:
-        first = backend(connection)
-    with engine.connect() as connection:
-        assert backend(connection) == first
-        with engine.connect() as other:
-            second = backend(other)
-        assert second != first
-        connection.exec_driver_sql(f"select pg_terminate_backend({second}, 60000)")
-        with engine.connect() as other:
-            assert backend(other) not in (first, second)
+    with open_instance(home) as instance:
+        ours = instance.event_log_storage.index_connection
+        theirs = create_engine(url.replace("://", "+psycopg2://"), poolclass=NullPool).connect
+        assert backend(ours) == backend(ours)
+        assert backend(theirs) != backend(theirs)
 
 
 @pytest.mark.parametrize(

@@ -17,10 +17,9 @@ from hts_pipeline.days import DAY
 from hts_pipeline.errors import HtsError
 from hts_pipeline.forecasting.ensemble import Ensemble
 from hts_pipeline.forecasting.ets import Ets
-from hts_pipeline.forecasting.rolling import rolling_forecasts
 from tests.deployment.models import Broken, Watched, fits_begun
 from tests.deployment.support import eventually, free_port, living
-from tests.forecasting.support_panels import tree_panel
+from tests.forecasting.support_panels import from_days, tree_panel
 from tests.pipeline.support import as_source, assert_same, build, days, few, snapshot
 
 distributed = pytest.importorskip("distributed", reason="needs the dask extra")
@@ -76,7 +75,7 @@ def address():
 
 
 def forecasts(model, workers, on=DAYS, cache=None):
-    issued = {one.day: one for one in rolling_forecasts(model, PANEL, on, 48, cache, workers)}
+    issued = {one.day: one for one in from_days(model, PANEL, on, 48, cache, workers)}
     assert not any(any(one.fallbacks) for one in issued.values())
     return np.array([issued[day].values for day in on])
 
@@ -112,7 +111,7 @@ def test_fits_made_on_the_cluster_serve_later_runs_anywhere(address, tmp_path, m
 
 
 def test_a_models_failure_on_a_worker_is_logged_by_the_run(address, caplog):
-    (issued,) = rolling_forecasts(Broken(), PANEL, DAYS[:1], 24, workers=address)
+    (issued,) = from_days(Broken(), PANEL, DAYS[:1], 24, workers=address)
     assert set(issued.fallbacks) == {"failed"}
     assert "no optimum" in caplog.text
 
@@ -165,12 +164,12 @@ def test_each_fault_of_a_cluster_is_named(empty_cluster, tmp_path, monkeypatch):
 def test_local_workers_end_with_a_run_that_is_killed(tmp_path):
     (tmp_path / "hold").touch()
     script = f"""
-from hts_pipeline.forecasting.rolling import rolling_forecasts
+from tests.forecasting.support_panels import from_days
 from tests.deployment.models import Watched
 from tests.forecasting.support_panels import tree_panel
 panel = tree_panel(120)
 model = Watched(folder={str(tmp_path)!r})
-list(rolling_forecasts(model, panel, list(panel.days)[60:], 24, None, 2))
+list(from_days(model, panel, list(panel.days)[60:], 24, None, 2))
 """
     with psutil.Popen([sys.executable, "-c", script], cwd=ROOT) as run:
         eventually(lambda: len(fits_begun(tmp_path)) == 2)

@@ -49,11 +49,11 @@ class Ui:
             lambda: {self.ask(query, id=run_id)["status"]} & {*statuses, *ENDED}
         ).pop()
 
-    def launch(self, span, asset="demand_raw"):
+    def launch(self, span, asset="demand_raw", job="forecast_demand"):
         selector = {
             "repositoryLocationName": LOCATION,
             "repositoryName": "__repository__",
-            "jobName": JOB_NAME,
+            "jobName": job,
             "assetSelection": [{"path": [asset]}],
         }
         tags = [{"key": key, "value": value} for key, value in range_tags(span).items()]

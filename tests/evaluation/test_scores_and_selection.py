@@ -4,11 +4,24 @@ import numpy as np
 import pytest
 from scipy.stats import norm
 
+from hts_pipeline.datasets import open_dataset
 from hts_pipeline.days import DAY
 from hts_pipeline.evaluation import metrics
-from hts_pipeline.evaluation.selection import LOOKBACK_DAYS, choose
+from hts_pipeline.evaluation.selection import Contest
+from hts_pipeline.evaluation.selection import choose as choose_among
+from hts_pipeline.home import Home
 
-START = date(2023, 1, 1)
+START, LOOKBACK_DAYS = date(2023, 1, 1), 117
+
+
+def choose(losses, names, day):
+    """As the pipeline does for demand. The losses end with that day's."""
+    days, margin = open_dataset(Home.at()).contest(day)
+    windows = {one: losses[:, : losses.shape[1] - (day - one).days][:, -56:] for one in days}
+    contests = [
+        Contest(f"over the 56 days to {one}", own.mean(axis=1), own) for one, own in windows.items()
+    ]
+    return choose_among(contests, names, margin)
 
 
 def choices(losses):
@@ -35,8 +48,8 @@ def test_crps_from_quantiles_approaches_the_gaussian_closed_form():
 
 
 def test_the_mase_scale_looks_back_only_so_far():
-    hourly = np.repeat([[0.0, 10, 11, 13, 16]], 24, axis=1).reshape(1, 5, 24)
-    np.testing.assert_allclose(metrics.daily_change(hourly, 2), [[np.nan, 10, 5.5, 1.5, 2.5]])
+    hourly = np.repeat([[np.nan, 10, 1, 2, 3]], 24, axis=1).reshape(1, 5, 24)
+    np.testing.assert_allclose(metrics.trailing_mean(hourly, 2), [[np.nan, 10, 5.5, 1.5, 2.5]])
 
 
 @pytest.mark.parametrize("seed", range(3))

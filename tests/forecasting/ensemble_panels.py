@@ -8,7 +8,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from scipy.signal import lfilter
 
 from hts_pipeline.days import DAY
-from hts_pipeline.forecasting.panel import Panel, Series
+from hts_pipeline.forecasting.hourly import Days, Series
 
 FIRST = date(2019, 1, 1)
 ZONE = "America/Chicago"
@@ -26,7 +26,7 @@ def simulate(days, log_effect=0.0, seed=0):
     noise = np.random.default_rng(seed).normal(0, 0.005, (2, days * 24))
     towns = np.array([[100.0], [300.0]]) * np.exp(shape + noise + log_effect)
     values = np.vstack([towns.sum(axis=0), towns]).reshape(3, days, 24)
-    return Panel(SERIES, FIRST, values, np.ones_like(values))
+    return Days(SERIES, FIRST, values, np.ones_like(values))
 
 
 def wander(days, seed):

@@ -10,15 +10,14 @@ from statsforecast.models import ARIMA, AutoARIMA, AutoETS
 
 from hts_pipeline.forecasting.arima import SEARCH, Arima, Equation
 from hts_pipeline.forecasting.ets import Ets
-from hts_pipeline.forecasting.rolling import rolling_forecasts
-from tests.forecasting.support_panels import tree_panel
+from tests.forecasting.support_panels import from_days, tree_panel
 
 pytestmark = pytest.mark.filterwarnings("ignore:possible convergence problem")
 
 
 def one_series(days, **options):
     panel = tree_panel(days, **options)
-    return panel.select(panel.series[:1])
+    return replace(panel, series=panel.series[:1], values=panel.values[:1], trust=panel.trust[:1])
 
 
 def kalman_forecast(fitted, values, horizon):
@@ -35,7 +34,7 @@ def test_arima_rolls_forward_as_statsforecasts_kalman_filter_does(seed, noise):
     history, recent = panel.window(date(2022, 2, 20), 28), panel.window(panel.days.last, 56)
     theirs = AutoARIMA(**SEARCH).fit(history.values.ravel()).model_
     np.testing.assert_allclose(
-        Arima().fit(history, 168).forecast(recent, 168)[0],
+        Arima().fit_days(history, 168).forecast(recent, 168)[0],
         kalman_forecast(theirs, recent.values.ravel(), 168),
         rtol=1e-5,
     )
@@ -63,7 +62,7 @@ def test_an_equation_continues_its_process_without_new_errors(horizon):
 @pytest.mark.parametrize("day", [np.full(24, 50.0), 50 + np.arange(24.0)])
 def test_arima_fitted_on_a_stuck_series_follows_it_once_it_moves(day):
     panel = one_series(28)
-    fitted = Arima().fit(replace(panel, values=np.tile(day, (1, 28, 1))), 24)
+    fitted = Arima().fit_days(replace(panel, values=np.tile(day, (1, 28, 1))), 24)
     np.testing.assert_allclose(fitted.forecast(panel, 24), panel.values[:, -1])
 
 
@@ -75,6 +74,6 @@ def test_refits_fall_on_month_ends_or_on_every_day(model):
 
 def test_stock_ets_refitted_daily_is_the_plain_recipe():
     panel = one_series(40)
-    (issued,) = rolling_forecasts(Ets(stock=True, refit="daily"), panel, [panel.days.last], 30)
+    (issued,) = from_days(Ets(stock=True, refit="daily"), panel, [panel.days.last], 30)
     expected = AutoETS(24).forecast(panel.values[0, -28:].ravel(), 30)["mean"]
     np.testing.assert_allclose(issued.values[0], expected)

@@ -8,8 +8,8 @@ import pytest
 
 from hts_pipeline.errors import InputError, SourceError
 from hts_pipeline.forecasting.chronos import Chronos
-from hts_pipeline.forecasting.panel import Panel, Series
-from hts_pipeline.forecasting.rolling import rolling_forecasts
+from hts_pipeline.forecasting.hourly import Days, Series
+from tests.forecasting.support_panels import from_days
 
 needs_extra = pytest.mark.skipif(not find_spec("chronos"), reason="the chronos extra is absent")
 
@@ -18,7 +18,7 @@ WAVES = np.array([1000 + 200 * np.sin(HOURS * np.pi / 12), 50 + 15 * np.cos(HOUR
 TRUTH = np.vstack([WAVES.sum(axis=0), WAVES])
 NOISY = TRUTH * np.random.default_rng(0).normal(1, 0.02, TRUTH.shape)
 SERIES = (Series("all", None, "UTC"), Series("a", "all", "UTC"), Series("b", "all", "UTC"))
-WHOLE = Panel(SERIES, date(2022, 3, 1), NOISY.reshape(3, -1, 24), np.ones((3, 23, 24)))
+WHOLE = Days(SERIES, date(2022, 3, 1), NOISY.reshape(3, -1, 24), np.ones((3, 23, 24)))
 ORIGIN = date(2022, 3, 21)
 RECENT = WHOLE.window(ORIGIN, 21)
 
@@ -26,7 +26,7 @@ RECENT = WHOLE.window(ORIGIN, 21)
 def test_without_the_extra_the_error_names_it(monkeypatch):
     monkeypatch.setitem(sys.modules, "chronos", None)
     with pytest.raises(InputError, match=r"\.\[chronos\]"):
-        list(rolling_forecasts(Chronos(weights="never loaded"), WHOLE, [ORIGIN], 24))
+        list(from_days(Chronos(weights="never loaded"), WHOLE, [ORIGIN], 24))
 
 
 @needs_extra
@@ -37,7 +37,7 @@ def test_a_folder_without_weights_is_a_clear_error(tmp_path):
 
 @needs_extra
 def test_quantiles_are_ordered_and_hold_a_noisy_wave():
-    forecaster = Chronos().fit(RECENT, 48)
+    forecaster = Chronos().fit_days(RECENT, 48)
     low, median, high = np.moveaxis(forecaster.quantiles(RECENT, 48, [0.03, 0.5, 0.97]), -1, 0)
     assert np.abs(median / TRUTH[:, -48:] - 1).mean() < 0.015
     assert ((low < median) & (median < high)).all()
@@ -48,6 +48,6 @@ def test_quantiles_are_ordered_and_hold_a_noisy_wave():
 
 @needs_extra
 def test_later_days_change_nothing():
-    (rolled,) = rolling_forecasts(Chronos(), WHOLE, [ORIGIN], 30)
+    (rolled,) = from_days(Chronos(), WHOLE, [ORIGIN], 30)
     assert rolled.fallbacks == [None] * 3
     np.testing.assert_array_equal(rolled.values, Chronos().forecast(RECENT, 30))

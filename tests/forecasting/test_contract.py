@@ -4,21 +4,26 @@ from dataclasses import dataclass, replace
 from importlib.util import find_spec
 
 import numpy as np
+import polars as pl
 import pytest
-from hts_pipeline.forecasting.filling import filled
-from hts_pipeline.forecasting.refits import first_day_read, refit_day
-from hts_pipeline.forecasting.seasonal_naive import SeasonalNaive
 from hypothesis import given
 from hypothesis import strategies as st
 
 from hts_pipeline.days import DAY
 from hts_pipeline.forecasting.ets import Ets
-from hts_pipeline.forecasting.registry import MODELS, load_model
-from hts_pipeline.forecasting.rolling import rolling_forecasts
-from tests.forecasting.support_panels import FIRST, tree_panel
+from hts_pipeline.forecasting.hourly import PreviousDay
+from hts_pipeline.forecasting.model import first_step_read
+from hts_pipeline.forecasting.panel import Frequency, Panel
+from hts_pipeline.forecasting.registry import MEAN, MODELS, load_model
+from hts_pipeline.forecasting.rolling import refit_origin, rolling_forecasts
+from hts_pipeline.hierarchy import from_keys
+from tests.forecasting.support_panels import FIRST, as_panel, from_days, tree_panel
+
+FITTED = [name for name in MODELS if name != MEAN]
+OF_ANY_DATA = [name for name in FITTED if not MODELS[name].is_hourly]
 
 
-@pytest.fixture(params=MODELS)
+@pytest.fixture(params=[name for name in FITTED if MODELS[name].is_hourly])
 def model(request):
     if request.param == "chronos" and not find_spec("chronos"):
         pytest.skip("the chronos extra is not installed")
@@ -26,7 +31,7 @@ def model(request):
 
 
 def from_day(model, panel, day, horizon=48, others=(), **options):
-    issued = rolling_forecasts(model, panel, [day, *others], horizon, **options)
+    issued = from_days(model, panel, [day, *others], horizon, **options)
     return next(one for one in issued if one.day == day)
 
 
@@ -47,26 +52,55 @@ def test_neither_later_data_nor_other_origins_change_a_forecast(model):
     np.testing.assert_array_equal(alone.values, in_range.values)
 
 
-@given(st.dates(FIRST, FIRST + 3000 * DAY), st.integers(14, 2000), st.sampled_from(list(MODELS)))
+def crossed_panel(every, steps):
+    """Two crossed keys, a late starter, a price that moves sales, and holidays."""
+    random = np.random.default_rng(0)
+    keys = pl.DataFrame({"store": list("aabb"), "item": list("xyxy")})
+    hierarchy = from_keys(keys, "store*item")
+    times = pl.date_range(FIRST, FIRST + 9000 * DAY, every, eager=True)[:2]
+    price = random.uniform(1, 2, (4, steps + 6))
+    values = random.gamma(50, 1, (4, steps)) / price[:, :steps]
+    values[3, :20] = np.nan
+    panel = Panel.from_leaves(hierarchy, Frequency.of(times), values, np.zeros(values.shape, bool))
+    return replace(panel, covariates={"price": hierarchy.aggregate(price)}, holidays="US")
+
+
+@pytest.mark.parametrize("every", ["1d", "1w"])
+@pytest.mark.parametrize("name", OF_ANY_DATA)
+def test_on_any_grid_a_forecast_is_a_function_of_the_steps_before_it(name, every):
+    model, panel = load_model(name), crossed_panel(every, 70)
+    (alone,) = rolling_forecasts(model, panel.window(66, 66, 6), [66], 6)
+    panel.values[:, 66:] *= 2
+    issued = {one.origin: one for one in rolling_forecasts(model, panel, [65, 66, 68], 6)}
+    np.testing.assert_array_equal(alone.values, issued[66].values)
+    assert alone.values.shape == (9, 6) and not alone.fallbacks.any()
+    assert not np.allclose(issued[66].values, issued[68].values)
+
+
+@given(st.integers(14, 900), st.integers(14, 900), st.sampled_from(FITTED))
 def test_a_fit_is_never_later_than_its_origin_or_older_than_its_lookback(day, held, name):
-    model = load_model(name)
-    fitted_on = refit_day(
-        model, day, lambda last: min(held - (day - last).days, model.training_days)
+    model, origin = load_model(name), 24 * (day + held)
+    panel = as_panel(tree_panel(1)).select(np.array([0, 5]))
+    values = np.ones((2, 24 * held))
+    panel = replace(panel, values=values, trust=values, start=24 * day)
+    fitted_at, training = (
+        refit_origin(model, panel, origin),
+        model.windows(panel.frequency).training,
     )
-    assert first_day_read(model, day) <= fitted_on - (model.training_days - 1) * DAY
-    assert fitted_on <= day and held - (day - fitted_on).days >= 14
+    assert first_step_read(model, panel.frequency, origin) <= max(fitted_at - training, 0)
+    assert panel.start + 24 * 14 <= fitted_at <= origin
 
 
 def test_seasonal_naive_repeats_the_last_day():
     panel = tree_panel(20)
-    values = from_day(SeasonalNaive(), panel, panel.days.last, 30).values
+    values = from_day(PreviousDay(), panel, panel.days.last, 30).values
     np.testing.assert_array_equal(values, np.tile(panel.values[:, -1], 2)[:, :30])
 
 
 def test_ets_follows_its_recursion():
     """One series, one hour at a time, as the module's formula has it."""
     panel = tree_panel(28)
-    fitted = Ets().fit(panel, 48)
+    fitted = Ets().fit_days(panel, 48)
     alpha, gamma, omega, phi = fitted.weights[:, 3] = (0.04, 0.3, 0.05, 0.9)
     logs = np.log(panel.values[3])
     weeks = logs.reshape(4, 7, 24)
@@ -84,7 +118,7 @@ def test_ets_follows_its_recursion():
 
 
 @dataclass(frozen=True)
-class Broken(SeasonalNaive):
+class Broken(PreviousDay):
     times: float | None = None
 
     def forecast(self, recent, horizon):
@@ -116,7 +150,7 @@ def test_a_newcomer_starts_from_its_parents_profile():
     panel = tree_panel(20, noise=0)
     values = panel.values.copy()
     values[3, :-1] = values[3, -1, :20] = np.nan
-    whole = filled(replace(panel, values=values))
+    whole = replace(panel, values=values).filled()
     np.testing.assert_allclose(whole.values, panel.values)
     assert whole.trust[3].sum() == 4
 

@@ -24,7 +24,7 @@ def given(hourly):
 
 
 def fit(panel):
-    return Ensemble().fit(up_to(panel, FITTED), HORIZON)
+    return Ensemble().fit_days(up_to(panel, FITTED), HORIZON)
 
 
 def score(forecaster, panel):

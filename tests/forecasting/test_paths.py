@@ -2,11 +2,13 @@
 
 import numpy as np
 import pytest
-from hts_pipeline.evaluation.alignment import by_origin
-from hts_pipeline.forecasting.paths import LOOKBACK_DAYS, path_errors
 
+from hts_pipeline.evaluation.adaptive_errors import adaptive_errors
+from hts_pipeline.evaluation.backtest import Backtest
+from hts_pipeline.forecasting.panel import Frequency, Panel
 from hts_pipeline.hierarchy import from_edges
 
+LOOKBACK_DAYS = 112
 TREE = from_edges([("T", "R"), ("T", "S"), ("R", "a"), ("R", "b"), ("S", "c"), ("S", "d")])
 
 
@@ -19,9 +21,11 @@ def world(days, spread):
 
 
 def errors_at(values, day, horizon=24):
-    known = by_origin(values[:, max(day - LOOKBACK_DAYS, 0) : day + 1], horizon)
-    forecasts = TREE.aggregate(np.full((4, 1), 100.0))[..., None] * np.ones(known.shape)
-    return TREE.aggregate(path_errors(TREE, forecasts, known, known))
+    known = values[:, max(day - LOOKBACK_DAYS, 0) : day + 1].reshape(len(values), -1)
+    panel = Panel(TREE, Frequency.of([1, 2]), known, np.ones_like(known))
+    origins = np.arange(24, panel.stop + 1, 24)
+    forecasts = TREE.aggregate(np.full((4, len(origins), horizon), 100.0))
+    return TREE.aggregate(adaptive_errors(Backtest.of(panel, origins, forecasts), forecasts[:, -1]))
 
 
 def test_errors_keep_their_dependence():

@@ -25,14 +25,14 @@ def case():
     history = replace(
         panel, values=values[:, :DAYS], trust=panel.trust[:, :DAYS], covariates={"heat": known}
     )
-    return history, values[:, DAYS:].reshape(6, -1), Structural().fit(history, HORIZON)
+    return history, values[:, DAYS:].reshape(6, -1), Structural().fit_days(history, HORIZON)
 
 
 def test_weather_helps_and_is_skipped_where_it_is_missing(case):
     history, actual, fitted = case
     bare = replace(history, covariates={})
     informed = fitted.forecast(history, HORIZON)
-    alone = Structural().fit(bare, HORIZON).forecast(bare, HORIZON)
+    alone = Structural().fit_days(bare, HORIZON).forecast(bare, HORIZON)
     assert abs(informed / actual - 1).mean() < min(0.01, abs(alone / actual - 1).mean() / 3)
     np.testing.assert_array_equal(fitted.forecast(bare, HORIZON), alone)
 
@@ -52,7 +52,7 @@ def test_filled_hours_teach_nothing_unless_there_are_no_others(case):
     values[0, 5:10] *= 3
     clean, dirty = (
         Structural()
-        .fit(replace(history, values=v, trust=trust), HORIZON)
+        .fit_days(replace(history, values=v, trust=trust), HORIZON)
         .forecast(history, HORIZON)
         for v in (history.values, values)
     )
@@ -62,7 +62,7 @@ def test_filled_hours_teach_nothing_unless_there_are_no_others(case):
 
 def test_the_plain_form_is_an_option(case):
     history, actual, rich = case
-    plain = Structural(form="plain").fit(history, HORIZON).forecast(history, HORIZON)
+    plain = Structural(form="plain").fit_days(history, HORIZON).forecast(history, HORIZON)
     assert abs(rich.forecast(history, HORIZON) - actual).mean() < abs(plain - actual).mean()
     np.testing.assert_allclose(plain, actual, rtol=0.2)
     with pytest.raises(InputError, match="country"):

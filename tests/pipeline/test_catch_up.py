@@ -6,11 +6,11 @@ import polars as pl
 import pytest
 import time_machine
 
+from hts_pipeline.datasets import open_dataset
 from hts_pipeline.datasets.eia.tables import TABLES
 from hts_pipeline.errors import InputError, NotPublishedError
 from hts_pipeline.home import Home
 from hts_pipeline.pipeline.catch_up import ranges_due
-from hts_pipeline.settings import load_settings
 from hts_pipeline.warehouse.store import Store
 from tests.pipeline.support import altered, as_source, build, days, during, few, sql
 
@@ -24,7 +24,7 @@ def until(day, demand=DEMAND):
 
 def due(folder, demand):
     home = Home.at(folder)
-    return ranges_due(home, load_settings(home, source=as_source(demand, folder / "source")))
+    return ranges_due(open_dataset(home, source=as_source(demand, folder / "source")))
 
 
 def tick(folder, demand):
@@ -36,13 +36,13 @@ def tick(folder, demand):
 
 def test_a_first_tick_continues_a_recent_backfill(home):
     where = Home.at(home)
-    assert ranges_due(where, load_settings(where)) == [days("2023-03-16", "2023-03-31")]
+    assert ranges_due(open_dataset(where)) == [days("2023-03-16", "2023-03-31")]
 
 
 def test_days_are_owed_from_a_first_tick_that_failed(tmp_path):
     home = Home.at(tmp_path)
     with time_machine.travel(datetime(2023, 2, 2, 17, tzinfo=UTC)), pytest.raises(InputError):
-        ranges_due(home, load_settings(home, source=str(tmp_path / "unmounted")))
+        ranges_due(open_dataset(home, source=str(tmp_path / "unmounted")))
     assert due(tmp_path, until("2023-02-04")) == [days("2023-02-01", "2023-02-04")]
 
 

@@ -17,7 +17,7 @@ from hts_pipeline.settings import remember
 from hts_pipeline.summaries.latest import find_series
 from hts_pipeline.warehouse.store import Store
 from tests.pipeline.conftest import SCORED
-from tests.pipeline.support import HTS, assert_same, days, hts, printed, snapshot, sql
+from tests.pipeline.support import HTS, assert_same, dataset_at, days, hts, printed, snapshot, sql
 
 QUICK = ("--models", "ets,seasonal_naive")
 
@@ -74,7 +74,7 @@ def test_show_daily_saves_the_stored_peaks_and_warns_that_they_are_old(built, tm
 
 
 def test_a_series_is_found_by_its_code_or_name(built):
-    store = Store(Home.at(built).tables)
+    store = dataset_at(built)
     names = {" erco": "ERCO", "ERCOT": "ERCO", "texas": "TEX", "reliability council": "ERCO"}
     assert {name: find_series(store, name)["series_id"] for name in names} == names
     with pytest.raises(InputError, match="Unknown series ''"):

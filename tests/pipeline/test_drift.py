@@ -4,7 +4,9 @@ import numpy as np
 import polars as pl
 import pytest
 
-from hts_pipeline.pipeline.drift import MOST_RATIO, weeks_against_usual
+from hts_pipeline.datasets import open_dataset
+from hts_pipeline.home import Home
+from hts_pipeline.pipeline.drift import MOST_RATIO, ratios
 from tests.pipeline.support import days
 
 SPAN = list(days("2023-01-01", "2023-04-10"))
@@ -19,8 +21,9 @@ def weeks(mae, naive_mae):
         for code, size in (("PJM", 1000), ("HST", 1))
     ]
     others = sized[0].with_columns(mae=1e9, is_published=False)
-    return weeks_against_usual(
-        pl.concat([*sized, others]).sample(fraction=1, shuffle=True, seed=0).lazy()
+    return ratios(
+        open_dataset(Home.at()),
+        pl.concat([*sized, others]).sample(fraction=1, shuffle=True, seed=0).lazy(),
     )
 
 

@@ -24,14 +24,19 @@ def test_every_day_is_complete_coherent_and_scored(run):
             assert not check.inspect(run).bad_days
     members = """select origin::date::text, count(distinct series_id) from published_forecasts
         where origin between '2021-09-01' and '2021-09-02' group by all order by all"""
-    assert sql(run.home.folder, members).rows() == [("2021-09-01", 68), ("2021-09-02", 67)]
+    assert sql(run.dataset.home.folder, members).rows() == [("2021-09-01", 68), ("2021-09-02", 67)]
     scored = "select count(distinct day) from forecast_metrics"
-    assert sql(run.home.folder, scored).item() == len(AUTUMN)
+    assert sql(run.dataset.home.folder, scored).item() == len(AUTUMN)
 
 
 def test_the_absurd_value_stays_out_of_the_totals(run):
-    assert sql(run.home.folder, "select max(reported_mw) from demand_raw").item() == 2_147_480_000
-    assert sql(run.home.folder, "select max(demand_mw) from hierarchy_demand").item() < 750_000
+    assert (
+        sql(run.dataset.home.folder, "select max(reported_mw) from demand_raw").item()
+        == 2_147_480_000
+    )
+    assert (
+        sql(run.dataset.home.folder, "select max(demand_mw) from hierarchy_demand").item() < 750_000
+    )
 
 
 def test_ets_beats_the_naive_forecast_at_every_level(run):

@@ -7,8 +7,8 @@ from itertools import count
 
 import polars as pl
 import pytest
-from hts_pipeline.pipeline.pipeline import STAGES, Pipeline
 
+from hts_pipeline.datasets import open_dataset
 from hts_pipeline.datasets.eia.tables import TABLES
 from hts_pipeline.errors import HtsError
 from hts_pipeline.forecasting import fit_cache
@@ -16,9 +16,7 @@ from hts_pipeline.forecasting.ets import Ets
 from hts_pipeline.home import Home
 from hts_pipeline.pipeline.consistency import out_of_step, under_other_settings
 from hts_pipeline.pipeline.record import live_days
-from hts_pipeline.pipeline.run import Run
 from hts_pipeline.pipeline.steps import reconcile
-from hts_pipeline.settings import load_settings
 from hts_pipeline.warehouse import store as storage
 from tests.pipeline import support
 from tests.pipeline.support import altered, as_source, assert_same, days, during, few, hts, snapshot
@@ -56,7 +54,7 @@ def stopped(at, *arguments, **options):
 
 
 def troubles(folder):
-    return {found.problem: set(found.days) for found in out_of_step(Home.at(folder))}
+    return {problem: days for problem, days, _ in out_of_step(support.dataset_at(folder))}
 
 
 @pytest.fixture(scope="module")
@@ -137,8 +135,8 @@ def test_half_a_change_of_settings_is_undone_whole(built, home, source):
 def test_only_the_months_reached_are_completed_and_no_fit_is_made_twice(
     built, source, tmp_path, monkeypatch, caplog
 ):
-    fitted, fit = [], Ets.fit
-    monkeypatch.setattr(Ets, "fit", lambda *a: fitted.append(a[1].days.last) or fit(*a))
+    fitted, fit = [], Ets.fit_days
+    monkeypatch.setattr(Ets, "fit_days", lambda *a: fitted.append(a[1].days.last) or fit(*a))
     assert stopped(4, tmp_path, source, SPAN)
     assert fitted and max(fitted) < SPAN.last
     run = build(tmp_path, source, EARLIER)
@@ -156,16 +154,6 @@ def test_demand_that_was_read_is_cleaned_by_a_run_of_other_days(home, source):
     run = build(home, source, EARLIER)
     assert run.store.keys(TABLES.history, LIVE)
     assert not run.store.keys(TABLES.base, LIVE)
-
-
-def test_stages_between_two_selected_ones_follow_the_new_forecasts(home, source):
-    where = Home.at(home)
-    settings = load_settings(where, **SMALL | {"models": ["seasonal_naive"]})
-    pipeline = Pipeline(Run(where, settings, SPAN))
-    for stage in STAGES:
-        if stage.name in ("base_forecasts", "forecast_metrics"):
-            pipeline.build(stage)
-    assert set(snapshot(home, SPAN)["published_forecasts"]["model"]) == {"seasonal_naive"}
 
 
 def test_a_repair_that_fails_is_reported_and_holds_up_no_run(home, source, monkeypatch, caplog):
@@ -222,11 +210,10 @@ def test_lost_rows_are_listed_and_a_backfill_restores_them(built, home, source, 
 
 
 def test_forecasts_under_other_settings_are_listed(home, source):
-    where = Home.at(home)
-    settings = load_settings(where, **SMALL)
-    assert under_other_settings(where, settings) is None
+    dataset = open_dataset(Home.at(home), **SMALL)
+    assert not list(under_other_settings(dataset))
     build(home, source, LIVE, horizon=24)
-    assert under_other_settings(where, settings).days == set(LIVE)
+    assert [days for _, days, _ in under_other_settings(dataset)] == [set(LIVE)]
     assert not troubles(home)
 
 

@@ -13,7 +13,7 @@ from hts_pipeline.orchestration.study import PRESET, prepare
 from hts_pipeline.settings import load_settings, remember
 from hts_pipeline.summaries.study import comparison, failures
 from hts_pipeline.warehouse.store import Store
-from tests.pipeline.support import as_source, build, days, few, hts, printed, sql
+from tests.pipeline.support import dataset_at, as_source, build, days, few, hts, printed, sql
 
 SCORED = days("2023-02-05", "2023-02-24")
 
@@ -84,7 +84,7 @@ def test_reconciling_a_coherent_forecast_is_no_significant_change(studied):
 
 
 def test_one_day_gives_scores_without_tests_and_none_gives_no_rows(studied):
-    store = Store(studied[0].study.tables)
+    store = dataset_at(studied[0].study.folder)
     one = comparison(store, days("2023-02-10"))
     assert one["mase"].count() == 99 and one["p_base"].count() == one["among_best"].count() == 0
     assert comparison(store, days("2021-01-01")).is_empty()
@@ -117,12 +117,12 @@ def test_without_the_guard_blow_ups_show_and_stop_nothing(small_source, tmp_path
     def blowing_up(self, recent, horizon):
         values = sound(self, recent, horizon)
         factor = {6: 1e300, 8: -1e300, 10: np.inf, 12: np.nan}.get(recent.days.last.day, 1)
-        values[recent.ids.index("BANC")] *= factor
+        values[[one.id for one in recent.series].index("BANC")] *= factor
         return values
 
     monkeypatch.setattr(FittedEts, "forecast", blowing_up)
     settings = {"models": ["ets"], "methods": PRESET["methods"], "horizon": 24, "guard": False}
-    store = build(tmp_path, small_source, SCORED, **settings).store
+    store = build(tmp_path, small_source, SCORED, **settings).dataset
     assert failures(store, SCORED).rows() == [("ets", "non_finite", 2)]
     national = comparison(store, SCORED).filter(level="national")
     worst = dict(national["method", "worst_mase"].iter_rows())

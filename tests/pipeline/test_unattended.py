@@ -11,9 +11,6 @@ import dagster as dg
 import polars as pl
 import pytest
 import time_machine
-from hts_pipeline.orchestration.automation.schedule import launch_forecasts
-from hts_pipeline.orchestration.graph.jobs import JOB_NAME, run_config
-from hts_pipeline.orchestration.graph.partitions import DAILY, range_tags
 from typer.testing import CliRunner
 
 from hts_pipeline.cli.main import app
@@ -25,13 +22,13 @@ from hts_pipeline.orchestration import webhook
 from hts_pipeline.orchestration.history.instance import open_instance
 from hts_pipeline.orchestration.history.liveness import alive
 from hts_pipeline.orchestration.launch import launch
+from hts_pipeline.orchestration.location import Location, range_tags
 from hts_pipeline.orchestration.tick import tick
 from hts_pipeline.pipeline.notes import Plan
 from hts_pipeline.pipeline.record import live_days
 from hts_pipeline.pipeline.steps import score
 from hts_pipeline.settings import remember
 from hts_pipeline.sources import web
-from hts_pipeline.warehouse.store import Store
 from tests.deployment.support import eventually
 from tests.pipeline.daemon import SECRET, Daemon, StubWebhook
 from tests.pipeline.support import altered, as_source, build, days, during, few, snapshot, sql
@@ -39,6 +36,7 @@ from tests.sources.stub_eia import KEY, StubEia
 
 NAIVE = {"models": ["seasonal_naive"], "methods": ["bottom_up"], "workers": 1}
 DEMAND = few(days("2023-01-10", "2023-02-20"), ("BANC", "CISO", "ERCO", "PJM"))
+JOB_NAME = "forecast_demand"
 
 
 def until(day, demand=DEMAND):
@@ -78,7 +76,7 @@ def outcomes(runs):
 def materialised(site):
     keys = [f"2023-02-{day:02}" for day in range(1, 21)]
     key = dg.AssetKey("published_forecasts")
-    statuses = site.daemon.instance.get_status_by_partition(key, keys, DAILY) or {}
+    statuses = site.daemon.instance.get_status_by_partition(key, keys, Location().partitions) or {}
     return [int(day[-2:]) for day, status in statuses.items() if status]
 
 
@@ -133,7 +131,7 @@ def test_the_daemon_was_down_for_three_days(site):
 
     assert outcomes(site.daemon.tick()) == {("check_source", True): 1, (JOB_NAME, True): 1}
     assert materialised(site) == [10, 11, 12, 13, 14]
-    assert live_days(Store(site.home.tables)) == set(days("2023-02-10", "2023-02-14"))
+    assert live_days(Location().dataset) == set(days("2023-02-10", "2023-02-14"))
     after = snapshot(site.home.folder, days("2023-02-10"), without=())
     changed = {name for name in before if not before[name].equals(after[name])}
     assert changed == {"demand_raw", "demand_clean", "hierarchy_demand", "forecast_metrics"}
@@ -151,6 +149,7 @@ def test_a_hole_at_the_source_is_not_marked_materialised(site):
 
 def test_a_run_that_is_executed_again_does_not_count_for_the_next_days(site):
     ranges = [days("2023-02-08"), days("2023-02-10")]
+    launch_forecasts = defs.resolve_sensor_def("launch_forecasts")
     Plan(made_at=february(11), ranges=ranges).write(site.home)
     with dg.build_sensor_context(site.daemon.instance) as context:
         first = launch_forecasts(context)
@@ -194,7 +193,7 @@ def test_a_tick_neither_downloads_nor_joins_a_queue(site):
     instance, job = site.daemon.instance, defs.resolve_job_def("check_source")
     run = instance.create_run_for_job(job, tags=request.tags, status=dg.DagsterRunStatus.STARTED)
     site.clock.shift(HOUR)
-    with alive(SimpleNamespace(instance=instance, run=run)):
+    with alive(SimpleNamespace(instance=instance, run=run), site.home):
         assert site.daemon.requests() == []
     # Its process is gone, so it holds nothing up.
     assert len(site.daemon.requests()) == 1
@@ -268,7 +267,7 @@ def test_hts_run_alerts_by_itself_and_says_when_nothing_is_new(site, capfd):
 def test_hts_run_reports_that_the_last_one_was_killed(site):
     job = defs.resolve_job_def(JOB_NAME)
     site.daemon.instance.create_run_for_job(
-        job, run_config=run_config(live=True), status=dg.DagsterRunStatus.STARTED
+        job, run_config=Location().run_config(live=True), status=dg.DagsterRunStatus.STARTED
     )
     site.clock.shift(HOUR)
     tick(site.home)

@@ -2,12 +2,11 @@
 
 import polars as pl
 import pytest
-from hts_pipeline.pipeline.shapes.covariates import read_covariates
 from werkzeug import Response
 
 from hts_pipeline.errors import InputError
 from hts_pipeline.home import Home
-from hts_pipeline.pipeline.arrays import read_demand
+from hts_pipeline.pipeline.arrays import read_panel
 from hts_pipeline.sources import web
 from tests.pipeline.support import as_source, assert_same, build, days, during, few, snapshot, sql
 from tests.sources.stub_open_meteo import StubOpenMeteo
@@ -53,10 +52,10 @@ def test_foresight_is_labelled_in_every_table_and_a_missing_series_says_so(
 def test_totals_are_load_weighted_and_levels_choose_their_covariates(demand, source, tmp_path):
     levels = {"national": {"covariates": []}, "region": {"covariates": ["temperature_c"]}}
     run = build(tmp_path, source, DAY, weather=file_of(demand, tmp_path), levels=levels, **ENSEMBLE)
-    panel = read_demand(run, DAY)
-    covariates, _ = read_covariates(run, panel)
+    panel = read_panel(run, DAY)
+    covariates = run.dataset.with_covariates(run, panel)[0].vintages
     first = {
-        name: dict(zip(panel.ids, pl.Series(values[:, 0, 30]).fill_nan(None), strict=True))
+        name: dict(zip(panel.hierarchy.ids, pl.Series(values[:, 0, 30]).fill_nan(None), strict=True))
         for name, values in covariates.items()
     }
     load = dict(demand.filter(during(DAY)).group_by("series_id").agg(pl.sum("reported_mw")).rows())

@@ -3,15 +3,15 @@
 import polars as pl
 import pytest
 from deltalake import write_deltalake
-from hts_pipeline.pipeline.choices import settings_key
 from typer.main import get_command
 from typer.testing import CliRunner
 
 from hts_pipeline.cli.main import app
+from hts_pipeline.datasets import open_dataset
 from hts_pipeline.datasets.eia.tables import TABLES
 from hts_pipeline.errors import HtsError
 from hts_pipeline.home import Home
-from hts_pipeline.settings import Settings, remember
+from hts_pipeline.settings import remember
 from hts_pipeline.warehouse.store import Store
 from hts_pipeline.warehouse.version import stamp_format
 from tests.deployment.support import free_port
@@ -100,11 +100,12 @@ def test_a_home_written_in_format_1_opens_and_runs_on(tmp_path):
 
 
 def test_stored_forecasts_still_match_the_default_settings():
-    keys = {model: settings_key(Settings(), model) for model in DEFAULT_SETTINGS_KEYS}
+    keys = {model: open_dataset(Home.at()).settings_key(model) for model in DEFAULT_SETTINGS_KEYS}
     assert keys == DEFAULT_SETTINGS_KEYS
 
 
 ARGUMENTS = {
+    "init": ["--data", "sales.csv", "--horizon", "1"],
     "backfill": ["--start", "2023-02-01", "--end", "2023-02-02"],
     "show": ["ERCO"],
     "sql": ["select 1"],

@@ -7,11 +7,11 @@ import polars as pl
 import pytest
 from deltalake import DeltaTable
 
+from hts_pipeline.datasets.eia.dataset import Demand
 from hts_pipeline.datasets.eia.tables import TABLES
 from hts_pipeline.days import DAY, DayRange
 from hts_pipeline.errors import HtsError
 from hts_pipeline.home import Home
-from hts_pipeline.pipeline.keys import with_day
 from hts_pipeline.warehouse import upkeep
 from hts_pipeline.warehouse.query import query
 from hts_pipeline.warehouse.store import Store
@@ -22,7 +22,7 @@ FIRST = date(2023, 1, 30)
 def rows(days, mw=1.0):
     start = datetime(days.first.year, days.first.month, days.first.day, 1, tzinfo=UTC)
     hours = pl.datetime_range(start, start + len(days) * DAY, "1h", closed="left", eager=True)
-    return with_day(hours.to_frame("hour_ending")).with_columns(
+    return Demand.partitions.assign(hours.to_frame("hour_ending"), "hour_ending").with_columns(
         series_id=pl.lit("A"),
         reported_mw=mw,
         demand_mw=mw,
@@ -40,7 +40,7 @@ def store(tmp_path):
 
 
 def total(store):
-    return query(store, "select sum(demand_mw) / 24 from demand_clean").item()
+    return query(store, TABLES.all, "select sum(demand_mw) / 24 from demand_clean").item()
 
 
 def test_replacing_days_leaves_their_neighbours(store):
@@ -95,7 +95,7 @@ def test_a_reader_during_writes_is_never_blocked_and_never_sees_half_a_commit(st
         notebook.read_parquet(store.files(TABLES.clean)).create_view("demand_clean")
         writing = pool.submit(write)
         while not writing.done():
-            seen.add(query(Store(tmp_path), values).row(0))
+            seen.add(query(Store(tmp_path), TABLES.all, values).row(0))
         writing.result()
         assert notebook.sql(values).fetchall() == [(96, 1, 1)]
     assert len(seen) > 1
@@ -174,4 +174,7 @@ def test_a_damaged_log_is_named_in_one_line(store, tmp_path):
     ],
 )
 def test_a_date_beyond_the_calendar_becomes_text(tmp_path, value, text):
-    assert query(Store(tmp_path), f"select {value}, date '{FIRST}'").row(0) == (text, FIRST)
+    assert query(Store(tmp_path), TABLES.all, f"select {value}, date '{FIRST}'").row(0) == (
+        text,
+        FIRST,
+    )
