@@ -6,6 +6,7 @@ Each of the last two horizons is forecast from the rows before it. A level's los
 pinball loss of the seven quantiles over the sum of |y|. Levels are averaged, and then windows.
 """
 
+import math
 import time
 from pathlib import Path
 from typing import NamedTuple
@@ -18,6 +19,7 @@ from hts_pipeline import forecast
 from hts_pipeline.hierarchy.keys import parse_levels
 
 QUANTILES = {f"q{percent:02}": percent / 100 for percent in (3, 10, 25, 50, 75, 90, 97)}
+SPOILED_SHARE = 0.01
 
 
 class Set(NamedTuple):
@@ -61,23 +63,50 @@ def scaled_loss(forecasts: pl.DataFrame, actuals: pl.DataFrame, levels: str) -> 
     return float(np.mean(losses))
 
 
-def window_loss(rows: pl.DataFrame, chosen: Set, windows_back: int) -> float:
+def spoil(rows: pl.DataFrame, seed: int) -> pl.DataFrame:
+    """1% of the values, each ×10 or zeroed. The last period has its share, and at least one."""
+    random = np.random.default_rng(seed)
+    known = rows["y"].is_not_null()
+    is_last = rows["date"] == rows["date"].filter(known).max()
+    factors = np.ones(rows.height)
+    for among in (known & ~is_last, known & is_last):
+        places = among.arg_true().to_numpy()
+        picked = random.choice(places, math.ceil(SPOILED_SHARE * len(places)), replace=False)
+        factors[picked] = random.choice([0, 10], len(picked))
+    return rows.with_columns(pl.col("y") * factors)
+
+
+def window_loss(
+    rows: pl.DataFrame, chosen: Set, windows_back: int, spoil_seed: int | None = None
+) -> float:
     dates = rows["date"].unique().sort()
     ahead = dates[len(dates) - windows_back * chosen.horizon :][: chosen.horizon]
     date = pl.col("date")
     known = rows.filter(date <= ahead[-1]).with_columns(pl.when(date < ahead[0]).then("y"))
+    if spoil_seed is not None:
+        known = spoil(known, spoil_seed + windows_back)
     result = forecast(
         known, chosen.horizon, time="date", levels=chosen.levels, covariates=chosen.covariates
     )
     return scaled_loss(result.forecasts, rows.filter(date.is_in(ahead.implode())), chosen.levels)
 
 
-def main(data: Path = Path("../shared/own-data"), only: str = "", skip_windows: int = 0) -> None:
-    """`--skip-windows 2` scores the two horizons before, on which to make choices."""
+def main(
+    data: Path = Path("../shared/own-data"),
+    only: str = "",
+    skip_windows: int = 0,
+    spoil_seed: int | None = None,
+) -> None:
+    """`--skip-windows 2` scores the two horizons before, on which to make choices.
+
+    `--spoil-seed 0` spoils the history, and still scores against the clean future.
+    """
     ratios = []
     for name in only.split(",") if only else SETS:
         rows, started = pl.read_parquet(data / f"{name}.parquet"), time.perf_counter()
-        loss = np.mean([window_loss(rows, SETS[name], skip_windows + back) for back in (1, 2)])
+        loss = np.mean(
+            [window_loss(rows, SETS[name], skip_windows + back, spoil_seed) for back in (1, 2)]
+        )
         ratios.append(loss / SETS[name].chronos_loss)
         seconds = time.perf_counter() - started
         print(

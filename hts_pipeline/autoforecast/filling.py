@@ -1,64 +1,124 @@
-"""Complete each series: late starts, gaps and early ends."""
+"""The cleaned history as arrays of leaves by periods, and the notes on what was changed."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
+import polars as pl
+from numpy.typing import ArrayLike
 
-from hts_pipeline.arrays import Bools, Floats, Ints
+from hts_pipeline.arrays import Bools, Floats
+from hts_pipeline.cleaning.history import Rules, clean_history
+from hts_pipeline.errors import InputError
+from hts_pipeline.hierarchy import Hierarchy
 
 MISSING = ("auto", "zero", "fill")
-_SHORTEST_END = 4
+_MOST_AMBIGUOUS_SHARE = 0.15
+_NAMED = 3
+_FAULTS = {
+    "spike": "far above the values around them",
+    "dip": "far below the values around them",
+    "outage": "zeros in a series that is otherwise far from zero",
+    "unfinished": "the last period looks unfinished",
+}
 
 
 @dataclass(frozen=True)
-class Filled:
-    """Arrays of (series, periods). `values` is NaN only before a series starts."""
+class Cleaned:
+    """As the fields of the same names in `History`."""
 
     values: Floats
-    zeroed: Bools
     estimated: Bools
     ended: Bools
-    """(series,): stopped for good, and zero since."""
+    replaced: pl.DataFrame
 
 
-def fill_history(values: Floats, has_row: Bools, seasons: tuple[int, ...], missing: str) -> Filled:
-    """Fill the NaNs of `values` from earlier values only, so that a backtest sees no future.
+def clean_leaves(
+    reports: pl.DataFrame,
+    rules: Rules,
+    hierarchy: Hierarchy,
+    stamps: pl.Series,
+    notify: Callable[[str], None],
+) -> Cleaned:
+    """Clean `reports`, whose series are the leaves and whose steps are places in `stamps`."""
+    reports = reports.filter(pl.col("step") < len(stamps))
+    rows = clean_history(reports, rules, range(len(stamps)))
+    _refuse_ambiguity(rows, hierarchy)
+    cells = rows["series"].to_numpy(), rows["step"].to_numpy()
+    values = np.full((hierarchy.n_leaves, len(stamps)), np.nan)
+    estimated = np.zeros(values.shape, bool)
+    values[cells], estimated[cells] = rows["value"].to_numpy(), rows["is_estimate"].to_numpy()
+    member = np.isfinite(values)
+    ended = ~member[:, -1]
+    # A series of nothing but zeros never launched, and is zero throughout.
+    started = np.logical_or.accumulate(member, axis=1) | ~member.any(axis=1, keepdims=True)
+    values[started & ~member] = 0
 
-    A row with an empty value is unknown. A period without a row is zero or unknown, as `missing`
-    says; "auto" takes it for zero in a series that comes near zero, if the data never write one.
-    """
-    known = np.isfinite(values)
-    started = np.logical_or.accumulate(known, axis=1)
-    stopped = ~np.logical_or.accumulate(known[:, ::-1], axis=1)[:, ::-1]
-    absent = started & ~has_row
-    sparse = np.full(len(values), missing == "zero")
-    if missing == "auto" and np.nanmin(values) > 0 and absent.sum() > 0.02 * started.sum():
-        sparse = np.nanmin(values, axis=1) <= np.maximum(np.nanmean(values, axis=1) / 3, 1)
-    zeroed = absent & sparse[:, None]
-    silence = stopped.sum(axis=1)
-    longest_wait = max(seasons[0] if seasons else 0, _SHORTEST_END)
-    ended = ~sparse & (silence >= longest_wait) & (missing != "fill")
-    closed = stopped & ended[:, None]
-    estimated = started & ~known & ~zeroed & ~closed
-    values = np.where(zeroed | closed, 0.0, values)
-    lowest = np.fmin.accumulate(values, axis=1)
-    for period in np.flatnonzero(estimated.any(axis=0)):
-        rows = np.flatnonzero(estimated[:, period])
-        guess = _next_value(values[:, :period], rows, seasons)
-        values[rows, period] = np.where(lowest[rows, period] < 0, guess, np.maximum(guess, 0))
-    return Filled(values, zeroed, estimated, ended)
+    padding = reports.filter(~started[reports["series"], reports["step"]]).drop_nulls("reported")
+    changes = pl.concat(
+        [rows.drop_nulls("reason"), padding.with_columns(reason=pl.lit("padding"))],
+        how="diagonal_relaxed",
+    ).sort("series", "step")
+    if (late := ~started[:, 0]).any():
+        zeros = f" The {padding.height:,} zeros before that are left out." if padding.height else ""
+        notify(
+            f"Starting late, and fitted from their first value: {_name(hierarchy, np.flatnonzero(late))}.{zeros}"
+        )
+    if ended.any():
+        notify(
+            f"Stopped early, and forecast as zero: {_name(hierarchy, np.flatnonzero(ended))}. "
+            "If they go on, use --missing fill."
+        )
+    _describe_changes(changes, hierarchy, stamps, notify)
+    nodes = changes["series"] + hierarchy.n_uppers
+    labels = [*(() if hierarchy.keys is None else hierarchy.keys[nodes]), stamps[changes["step"]]]
+    # The user's columns keep their names, and one of ours that has the same gives way.
+    taken = {label.name for label in labels}
+    ours = changes.select("reported", "value", "reason")
+    replaced = pl.DataFrame(
+        [*labels, *(c.alias(f"{c.name}_" if c.name in taken else c.name) for c in ours)]
+    )
+    return Cleaned(values, estimated, ended, replaced)
 
 
-def _next_value(past: Floats, rows: Ints, seasons: tuple[int, ...]) -> Floats:
-    """The value one cycle earlier, moved by half the change between the last two cycles."""
-    guess = past[rows, -1]
-    for season in seasons:
-        if past.shape[1] >= season:
-            last, before = past[rows, -season:], past[rows, -2 * season : -season]
-            change = last.mean(axis=1) - before.mean(axis=1) if before.shape == last.shape else 0
-            seasonal = last[:, 0] + np.nan_to_num(change) / 2
-            guess = np.where(np.isnan(seasonal), guess, seasonal)
-    return guess
+def _name(hierarchy: Hierarchy, leaves: ArrayLike) -> str:
+    return hierarchy.name(hierarchy.n_uppers + np.unique(leaves))
+
+
+def _refuse_ambiguity(rows: pl.DataFrame, hierarchy: Hierarchy) -> None:
+    unsure = rows.filter(reason="ambiguous")
+    if unsure["value"].abs().sum() > _MOST_AMBIGUOUS_SHARE * rows["value"].abs().sum():
+        raise InputError(
+            f"{unsure.height:,} periods have no row in {_name(hierarchy, unsure['series'])}, and "
+            "nothing shows whether they are zero or unknown. Use --missing zero if nothing "
+            "happened in them, or --missing fill if they were not recorded."
+        )
+
+
+def _describe_changes(
+    changes: pl.DataFrame, hierarchy: Hierarchy, stamps: pl.Series, notify: Callable[[str], None]
+) -> None:
+    for reasons, treatment, other in (
+        (["absent"], "taken as zero", "unknown, use --missing fill"),
+        (["missing", "ambiguous"], "filled in", "absent rows mean zero, use --missing zero"),
+    ):
+        if (rows := changes.filter(pl.col("reason").is_in(reasons))).height:
+            notify(
+                f"Missing values {treatment}: {rows.height:,}, the first at "
+                f"{stamps[rows['step'].sort()[0]]}, in {_name(hierarchy, rows['series'])}. If {other}."
+            )
+    for reason, meaning in _FAULTS.items():
+        if (rows := changes.filter(reason=reason)).height:
+            change = (pl.col("value") - pl.col("reported").fill_null(0)).abs()
+            largest = rows.sort(change, descending=True, maintain_order=True).head(_NAMED)
+            named = "; ".join(
+                f"{_name(hierarchy, [leaf])} at {stamps[step]}, {reported or 0:,.10g} by {float(f'{value:.4g}'):,.10g}"
+                for leaf, step, reported, value in largest[
+                    "series", "step", "reported", "value"
+                ].rows()
+            )
+            more = f"; and {rows.height - _NAMED:,} more" if rows.height > _NAMED else ""
+            notify(f"Values replaced ({reason}: {meaning}): {named}{more}.")
 
 
 def carry_forward(values: Floats) -> Floats:

@@ -1,16 +1,18 @@
 """A user's long table as complete arrays of leaves by periods."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import polars as pl
 from numpy.typing import ArrayLike
 
 from hts_pipeline.arrays import Bools, Floats, Ints
-from hts_pipeline.autoforecast.filling import Filled, carry_forward, fill_history
+from hts_pipeline.autoforecast.calendar_terms import holiday_counts
+from hts_pipeline.autoforecast.filling import carry_forward, clean_leaves
 from hts_pipeline.autoforecast.frequency import Frequency, infer_frequency
 from hts_pipeline.autoforecast.request import Request, check_size
+from hts_pipeline.cleaning.history import Rules
 from hts_pipeline.errors import InputError
 from hts_pipeline.hierarchy import Hierarchy, from_keys
 from hts_pipeline.hierarchy.keys import TOTAL, node_rows
@@ -33,6 +35,8 @@ class History:
     """(leaves,): stopped for good."""
     covariates: Mapping[str, Floats]
     """Each is (leaves, periods and any future ones), NaN where not given."""
+    replaced: pl.DataFrame = field(default_factory=pl.DataFrame)
+    """The keys, the time, `reported`, `value` and `reason`, wherever the two differ."""
 
     @property
     def periods(self) -> int:
@@ -49,8 +53,10 @@ class History:
         return self.hierarchy.aggregate(leaves)
 
 
-def build_history(table: pl.DataFrame, request: Request, notify: Callable[[str], None]) -> History:
-    """Check `table`, which has the request's columns in their kinds, and fill its gaps."""
+def build_history(
+    table: pl.DataFrame, request: Request, notify: Callable[[str], None], *, screen: bool = True
+) -> History:
+    """Check `table`, which has the request's columns in their kinds; screen it and fill its gaps."""
     times, values = table[request.time], table[request.value]
     if values.is_null().all():
         raise InputError(f"Column {request.value!r} has no values.")
@@ -86,8 +92,6 @@ def build_history(table: pl.DataFrame, request: Request, notify: Callable[[str],
     if periods < 2:
         raise InputError(f"Column {request.value!r} has one period, and a history needs more.")
     seasons = frequency.seasons if request.season is None else (request.season,)
-    has_row = np.isfinite(spread(values.fill_null(0)))[:, :periods]
-    filled = fill_history(given, has_row, seasons, request.missing)
     stamps = frequency.times(periods)
     notify(
         f"{hierarchy.n_nodes:,} series, {periods:,} {frequency.name} periods "
@@ -97,10 +101,26 @@ def build_history(table: pl.DataFrame, request: Request, notify: Callable[[str],
         notify("Numbered periods have no season unless --season gives its length.")
     if request.holidays and getattr(times.dtype, "time_zone", None) == "UTC":
         notify("Holidays fall on UTC days. For local days, give --time-zone.")
-    _describe_filling(hierarchy, filled, stamps, notify)
+    drivers = [table[name] for name in request.covariates]
+    if request.holidays:
+        days_off = holiday_counts(request.holidays, frequency, int(period.max()) + 1)
+        drivers.append(pl.Series(days_off[0, period]))
+    reports = pl.DataFrame(
+        {"series": leaf, "step": period, "reported": values}
+        | {f"x{number}": driver for number, driver in enumerate(drivers)}
+    )
+    rules = Rules(seasons, frequency.days, request.missing, screen)
+    clean = clean_leaves(reports, rules, hierarchy, stamps.alias(request.time), notify)
     covariates = {name: spread(table[name]) for name in request.covariates}
     return History(
-        hierarchy, frequency, seasons, filled.values, filled.estimated, filled.ended, covariates
+        hierarchy,
+        frequency,
+        seasons,
+        clean.values,
+        clean.estimated,
+        clean.ended,
+        covariates,
+        clean.replaced,
     )
 
 
@@ -174,26 +194,3 @@ def refuse_total_rows(table: pl.DataFrame, key: str, time: str, column: str) -> 
             f"In column {key!r}, {label!r} is the sum of the other labels and would be counted "
             "twice. Remove its rows: totals are added for you."
         )
-
-
-def _describe_filling(
-    hierarchy: Hierarchy, filled: Filled, stamps: pl.Series, notify: Callable[[str], None]
-) -> None:
-    if (late := np.isnan(filled.values[:, 0])).any():
-        notify(f"Starting late, and fitted from their first value: {name_leaves(hierarchy, late)}.")
-    if filled.ended.any():
-        notify(
-            f"Stopped early, and forecast as zero: {name_leaves(hierarchy, filled.ended)}. "
-            "If they go on, use --missing fill."
-        )
-    treatments: Sequence[tuple[Bools, str, str]] = (
-        (filled.zeroed, "taken as zero", "unknown, use --missing fill"),
-        (filled.estimated, "filled from earlier ones", "absent rows mean zero, use --missing zero"),
-    )
-    for cells, treatment, other in treatments:
-        if cells.any():
-            notify(
-                f"Missing values {treatment}: {cells.sum():,}, the first at "
-                f"{stamps[int(cells.any(axis=0).argmax())]}, in "
-                f"{name_leaves(hierarchy, cells.any(axis=1))}. If {other}."
-            )

@@ -4,7 +4,7 @@ import pytest
 
 from hts_pipeline.autoforecast.backtest import make_plan
 from hts_pipeline.autoforecast.base import base_forecasts
-from hts_pipeline.autoforecast.filling import fill_history
+from hts_pipeline.autoforecast.filling import carry_forward
 from hts_pipeline.autoforecast.frequency import infer_frequency
 from hts_pipeline.autoforecast.selection import Backtest, compare
 from hts_pipeline.hierarchy import from_edges
@@ -17,8 +17,7 @@ def run(leaves, model, covariates):
     periods = leaves.shape[1]
     nothing = np.empty((0, periods + 3))
     plan = make_plan(FREQUENCY, (4,), periods, 3, 3, nothing, nothing)
-    filled = fill_history(leaves, np.isfinite(leaves), (4,), "fill")
-    values = TREE.aggregate(filled.values)
+    values = TREE.aggregate(carry_forward(leaves))
     candidates = {model: dict.fromkeys(TREE.levels, model)}
     runs, _ = base_forecasts(TREE, values, covariates, candidates, plan, 1, lambda *_: None)
     return Backtest(TREE, values, np.ones(values.shape, bool), False, plan), runs
