@@ -164,7 +164,6 @@ def _choose_coarser(
     coarse = replace(
         history,
         frequency=frequency,
-        seasons=frequency.seasons,
         values=values,
         estimated=means(history.estimated.astype(float), past) > 0.5,
     )

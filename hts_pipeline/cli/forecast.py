@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
+from hts_pipeline.cli import forecast_options as described
 from hts_pipeline.cli import options
 from hts_pipeline.errors import InputError
 
@@ -14,31 +15,14 @@ if TYPE_CHECKING:
 
 def command(
     data: Annotated[Path, Argument(help="CSV, Parquet or a workbook: the history, long or wide.")],
-    horizon: Annotated[int, Option(help="How many of the data's periods to forecast.")],
-    time: Annotated[
-        str, Option(help="The column of dates, times or period numbers; or two, as Year,Week.")
-    ] = "ds",
-    value: Annotated[str, Option(help="The column to forecast.")] = "y",
-    levels: Annotated[
-        str | None, Option(help="Key columns: `/` nests, `*` crosses. Omit for one series.")
-    ] = None,
-    covariates: Annotated[
-        str, Option(help="Columns known in advance. Totals average them, or sum `NAME:sum`.")
-    ] = "",
-    holidays: Annotated[
-        str | None, Option(help="A country's code, such as US, CN or AU-VIC.")
-    ] = None,
-    models: Annotated[
-        str,
-        Option(
-            help="Models to compare: ensemble, ets, theta, autoregression, auto_ets, arima, "
-            "structural, structural_plain, croston, seasonal_naive, naive. `LEVEL=MODEL` fixes a "
-            "level's."
-        ),
-    ] = "",
-    methods: Annotated[
-        str, Option("--methods", "--method", help="Reconciliation methods to compare.")
-    ] = "",
+    horizon: described.Horizon,
+    time: described.Time = "ds",
+    value: described.Value = "y",
+    levels: described.Levels = None,
+    covariates: described.Covariates = "",
+    holidays: described.Holidays = None,
+    models: described.Models = "",
+    methods: described.Methods = "",
     grains: Annotated[
         str, Option(help="Grains to forecast and reconcile, such as day,week,month.")
     ] = "",
@@ -50,24 +34,22 @@ def command(
             "column and a number for each period.",
         ),
     ] = None,
-    season: Annotated[
-        int | None, Option(help="Periods in a cycle, in place of the calendar's.")
-    ] = None,
-    missing: Annotated[
-        str, Option(help="What a period without a row means: zero, fill (unknown) or auto.")
-    ] = "auto",
-    sum_by: Annotated[
-        str | None, Option(help="Total transactions by hour, day, week, month, quarter or year.")
-    ] = None,
+    season: described.Season = None,
+    missing: described.Missing = "auto",
+    screen: described.Screen = True,
+    sum_by: described.SumBy = None,
     subtotals: options.Subtotals = "refuse",
     time_format: options.TimeFormat = None,
     time_zone: options.TimeZone = None,
     sheet: options.Sheet = None,
     decimal: options.Decimal = None,
     encoding: options.Encoding = None,
-    seed: Annotated[int, Option(help="Seed of the sample paths.")] = 0,
-    jobs: Annotated[int | None, Option(help="Most processes to use; by default all cores.")] = None,
+    seed: described.Seed = 0,
+    jobs: described.Jobs = None,
     out: options.Out = None,
+    replaced: Annotated[
+        Path | None, Option(metavar="FILE", help="Also write the values that were replaced.")
+    ] = None,
     report: Annotated[
         Path | None, Option(metavar="FILE", help="Also write an HTML page of charts and scores.")
     ] = None,
@@ -93,6 +75,7 @@ def command(
     from hts_pipeline.cli.output import check_out, emit, messages, refuse_overwriting, say
 
     check_out(out, data, total)
+    check_out(replaced, data, total, out)
     refuse_overwriting(report, data, total)
     with Progress(console=messages, transient=True, disable=not messages.is_terminal) as bar:
         task, said = bar.add_task("Reading", total=None), set[tuple[str, int]]()
@@ -118,6 +101,7 @@ def command(
             total=None if total is None else _number_or_file(total),
             season=season,
             missing=missing,
+            screen=screen,
             time_format=time_format,
             time_zone=time_zone,
             sheet=sheet,
@@ -134,6 +118,8 @@ def command(
     say(_comparison_text(result.comparison))
     if report is not None:
         say(f"Wrote the report to {report}")
+    if replaced is not None:
+        emit(result.replaced, replaced)
     emit(result.forecasts, out)
 
 

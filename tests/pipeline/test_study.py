@@ -12,8 +12,7 @@ from hts_pipeline.home import Home
 from hts_pipeline.orchestration.study import PRESET, prepare
 from hts_pipeline.settings import load_settings, remember
 from hts_pipeline.summaries.study import comparison, failures
-from hts_pipeline.warehouse.store import Store
-from tests.pipeline.support import dataset_at, as_source, build, days, few, hts, printed, sql
+from tests.pipeline.support import as_source, build, dataset_at, days, few, hts, printed, sql
 
 SCORED = days("2023-02-05", "2023-02-24")
 

@@ -55,7 +55,9 @@ def test_totals_are_load_weighted_and_levels_choose_their_covariates(demand, sou
     panel = read_panel(run, DAY)
     covariates = run.dataset.with_covariates(run, panel)[0].vintages
     first = {
-        name: dict(zip(panel.hierarchy.ids, pl.Series(values[:, 0, 30]).fill_nan(None), strict=True))
+        name: dict(
+            zip(panel.hierarchy.ids, pl.Series(values[:, 0, 30]).fill_nan(None), strict=True)
+        )
         for name, values in covariates.items()
     }
     load = dict(demand.filter(during(DAY)).group_by("series_id").agg(pl.sum("reported_mw")).rows())

@@ -225,6 +225,11 @@ class OwnDataset(Dataset):
             "reported",
             *(pl.col(name).alias(f"x{place}") for place, name in enumerate(self.covariates)),
         )
+        if self.holidays and reports.height:
+            from hts_pipeline.forecasting.univariate.calendar_terms import days_off
+
+            holidays = days_off(self.holidays, frequency, reports["step"].to_numpy())
+            reports = reports.with_columns(pl.Series(f"x{len(self.covariates)}", holidays))
         steps = range(numbers.start * frequency.per_day, numbers.stop * frequency.per_day)
         rows = clean_history(reports, self.rules, steps)
         stamps = frequency.stamps(steps).cast(self.tables.clean.schema["time"])

@@ -28,6 +28,13 @@ def calendar_terms(
     )
 
 
+def days_off(place: str, frequency: Frequency, steps: Ints) -> Floats:
+    """The holidays in each of these periods."""
+    first = int(steps.min())
+    holidays, _ = calendar_terms(place, frequency, first, int(steps.max()) + 1)
+    return holidays["on any holiday"][steps - first]
+
+
 def _holiday_counts(place: str, frequency: Frequency, steps: Ints) -> Terms:
     """The days of each holiday in each period, and the days around it. All holidays come first.
 
