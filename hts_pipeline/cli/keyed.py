@@ -11,7 +11,7 @@ from hts_pipeline.files import NUMBER, TEXT, TIME, Wide, read_table
 from hts_pipeline.hierarchy import Hierarchy, from_keys
 from hts_pipeline.hierarchy.grids import Columns
 from hts_pipeline.hierarchy.keys import parse_levels
-from hts_pipeline.hierarchy.labels import refuse_respellings, without_subtotals
+from hts_pipeline.hierarchy.labels import refuse_empty_keys, refuse_respellings, without_subtotals
 
 
 def read_keyed(
@@ -39,6 +39,8 @@ def read_keyed(
     if "forecast" in table:
         table = table.drop(*QUANTILES, strict=False)
     table = table.with_columns(pl.lit(None, pl.String).alias(k) for k in keys if k not in table)
+    if not is_totals:
+        refuse_empty_keys(table, keys)
     refuse_respellings(table, keys, columns.time)
     values = table.drop(*keys, columns.time).columns
     if not values:

@@ -23,6 +23,8 @@ class Cells:
     row_numbers: pl.Series
     row_word: str = "row"
     separator: str = ","
+    is_workbook: bool = False
+    """A column of text may then hold cells that were numbers, written with a decimal point."""
     headers: Mapping[str, pl.Series] = field(default_factory=dict)
     """For a column stacked from several, the header that each cell stood under."""
 
@@ -103,13 +105,14 @@ class Wanted:
                 chosen[name] = position
         if header and not header[0].strip() and (self.row_labels or may_be_wide):
             chosen.setdefault(self.row_labels or UNNAMED, 0)
-        if not may_be_wide and self.missing(list(chosen)):
-            raise self.lacking(header, source)
+        if not may_be_wide and (missing := self.missing(list(chosen))):
+            raise InputError(no_column(missing, header, source))
         return chosen
 
-    def lacking(self, header: Sequence[str], source: str, advice: str = "") -> InputError:
-        found = ", ".join(repr(name.strip()[:40]) for name in header[:12])
-        return InputError(
-            f"{source} has no column {', '.join(map(repr, self.missing(header)))}. "
-            f"Its columns are {found}{', ...' if len(header) > 12 else ''}.{advice}"
-        )
+
+def no_column(missing: Sequence[str], header: Sequence[str], source: str) -> str:
+    found = ", ".join(repr(name.strip()[:40]) for name in header[:12])
+    return (
+        f"{source} has no column {', '.join(map(repr, missing))}. "
+        f"Its columns are {found}{', ...' if len(header) > 12 else ''}."
+    )

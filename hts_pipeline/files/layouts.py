@@ -15,7 +15,11 @@ _MONTH = (
     "jan(uary)?|feb(ruary)?|mar(ch)?|apr(il)?|may|june?|july?|aug(ust)?|sep(t|tember)?"
     "|oct(ober)?|nov(ember)?|dec(ember)?"
 )
-_PERIOD = re.compile(rf"(?i)(?=.*\d)([\d\W年月日]|{_MONTH}|fy|utc|[ap]m|[hmpqtwz])+")
+# Single letters count only beside a year, since m1 may be a model and q10 a quantile.
+_PERIOD = re.compile(
+    rf"(?i)(?=.*\d)([\d\W]|{_MONTH}|fy)+|(q[1-4]|[1-4]q)\W*\d\d"
+    rf"|(?=.*(\d{{4}}|fy))([\d\W年月日]|{_MONTH}|fy|utc|week|wk|[ap]m|[hkmpqtwz])+"
+)
 _PART_OF_YEAR = re.compile(rf"(?i){_MONTH}|q[1-4]")
 _YEAR = r"(?i)^((19|20)\d\d|FY ?\d\d(\d\d)?)$"
 
@@ -36,7 +40,7 @@ def lengthen(cells: Cells, wide: Wide, wanted: Wanted, notify: Callable[[str], N
         return cells
     others = [name for name in frame.columns if name not in wanted.names and name != UNNAMED]
     keys = [key for key in wide.keys if key not in frame]
-    periods = [name for name in others if _PERIOD.fullmatch(name)]
+    periods = _finest([name for name in others if _PERIOD.fullmatch(name)])
     seasons = [name for name in others if _PART_OF_YEAR.fullmatch(name)]
     numeric = [name for name in others if holds_numbers(frame[name])]
     if wide.time not in frame and len(periods) > 1:
@@ -58,10 +62,23 @@ def lengthen(cells: Cells, wide: Wide, wanted: Wanted, notify: Callable[[str], N
             return cells
         stacked = numeric
         long = _stack(replace(cells, frame=frame), numeric, keys[0], wide.value, wanted)
-        notify(f"Reading each column of numbers in {cells.source} as one {keys[0]!r}.")
+        notify(f"Reading as one {keys[0]!r} each: {_listed(numeric)}.")
     if ignored := [name for name in others if name not in stacked]:
-        notify(f"Ignoring these columns of {cells.source}: {', '.join(map(repr, ignored))}.")
+        notify(f"Ignoring these columns of {cells.source}: {_listed(ignored)}.")
     return long
+
+
+def _finest(periods: list[str]) -> list[str]:
+    """Without the totals of years and quarters that stand between shorter periods."""
+    if all(name.isdigit() and len(name) <= 4 for name in periods):
+        return periods
+    within_years = [name for name in periods if not re.match(_YEAR, name)]
+    within_quarters = [name for name in within_years if not re.search(r"(?i)q|h[12]\b", name)]
+    return within_quarters or within_years or periods
+
+
+def _listed(names: list[str]) -> str:
+    return ", ".join(map(repr, names[:8])) + (", ..." if len(names) > 8 else "")
 
 
 def _stack(cells: Cells, stacked: list[str], label: str, value: str, wanted: Wanted) -> Cells:

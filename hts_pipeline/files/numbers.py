@@ -118,6 +118,14 @@ def _decimal_mark(cells: Cells, texts: dict[str, pl.Series]) -> str:
     for text in texts.values():
         votes += int(text.str.contains(_pattern(".")).sum())
         votes -= int(text.str.contains(_pattern(",")).sum())
+    if votes < 0 and cells.is_workbook:
+        for name, text in texts.items():
+            cells.refuse(
+                name,
+                text.str.contains(_EITHER_WAY) & text.str.contains(".", literal=True),
+                "stands among text with decimal commas. Store the column as numbers; or, if it is "
+                "all text, give --decimal ,",
+            )
     if votes:
         return "." if votes > 0 else ","
     for name, text in texts.items():

@@ -53,7 +53,8 @@ def coded_days(text: pl.Series, name: str, layout: str | None, refuse: Refuse) -
             return None
         is_like_months = not is_bare and not mark.str.contains("P").any()
         count = periods_named_by(name)
-        if count is None or (numbers > count + 1).any():
+        # Quarters written like 2024-04 are named by their first month.
+        if count is None or max(numbers) > count + (count == 52) or (count == 4 and is_like_months):
             count = _periods_shown(years, numbers, digits, is_like_months)
     if count is None:
         refuse(
@@ -94,9 +95,13 @@ def _periods_shown(
     if highest <= 4 and (digits.str.len_chars() == 1).all():
         return 2 if crosses_years and highest == 2 else 4
     if not crosses_years:
-        return 52 if highest > 12 else None
-    if highest <= 13:
-        return None if highest == 4 else max(highest, 12)
+        return 52 if highest > 12 + is_like_months else None
+    if highest == 13:
+        # Where a year ends at 12, a 13 is a slip.
+        whole_years = set(years.filter(numbers == 12)) - {max(years)}
+        return 13 if whole_years <= set(years.filter(numbers == 13)) and whole_years else None
+    if highest <= 12:
+        return None if highest == 4 else 12
     return 52 if highest >= 48 else None
 
 

@@ -12,7 +12,7 @@ import polars as pl
 
 from hts_pipeline.errors import InputError
 from hts_pipeline.files import delimited, workbook
-from hts_pipeline.files.cells import UNNAMED, Cells, Wanted
+from hts_pipeline.files.cells import UNNAMED, Cells, Wanted, no_column
 from hts_pipeline.files.layouts import Wide, join_time, lengthen
 from hts_pipeline.files.local_times import in_zone
 from hts_pipeline.files.numbers import holds_numbers, parse_numbers
@@ -87,7 +87,7 @@ def read_table(
     if missing := wanted.missing(cells.frame.columns):
         may_be_series = wide is not None and not wide.keys and missing == [wide.value]
         advice = " Name one with --value; or, if each is a series, give --levels series."
-        raise wanted.lacking(header, source, advice if may_be_series else "")
+        raise InputError(no_column(missing, header, source) + (advice if may_be_series else ""))
     if cells.frame.is_empty() and not allow_no_rows:
         raise InputError(f"{source} has a header but no rows.")
     kinds: dict[str, Kind] = {}

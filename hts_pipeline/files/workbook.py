@@ -51,7 +51,7 @@ def split(data: bytes, source: str, wanted: Wanted, sheet: str | None) -> Cells:
     if not chosen:
         return cells
     filled = frame.select(pl.any_horizontal(pl.all().is_not_null())).to_series()
-    return Cells(frame.filter(filled), source, cells.row_numbers.filter(filled))
+    return Cells(frame.filter(filled), source, cells.row_numbers.filter(filled), is_workbook=True)
 
 
 def _choose_sheet(

@@ -161,7 +161,7 @@ def _merge_short_branches(ids: pl.Series, sizes: Ints) -> tuple[Ints, Ints]:
     if len(mixed):
         raise InputError(
             f"Under {first_few(mixed)}, some rows have an empty key and others do not. "
-            "Remove subtotal rows, or give the empty key a name"
+            "Remove subtotal rows, fill down merged cells, or give the empty key a name"
         )
     last = nodes.select(pl.col("row").max().over("id")).to_series().to_numpy()
     return np.unique(last, return_inverse=True)

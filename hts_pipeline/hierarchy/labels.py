@@ -25,6 +25,11 @@ Sums = tuple[Floats, Floats]
 """(series, times): the sum that each series may be, and how many of its parts are not zero."""
 
 
+def refuse_empty_keys(table: pl.DataFrame, keys: Sequence[str]) -> None:
+    if keys and all(table[key].is_null().all() for key in keys):
+        raise InputError(f"Column {keys[0]!r} is empty. Fill it in, or leave it out of --levels.")
+
+
 def refuse_respellings(table: pl.DataFrame, keys: Sequence[str], time: str) -> None:
     """Labels like NY and ny that never share a period are one series, typed in two ways."""
 
@@ -57,7 +62,8 @@ def without_subtotals(
         raise InputError(f"--subtotals must be one of {', '.join(SUBTOTALS)}: {rule!r}.")
     if rule == "keep" or (found := _find_subtotals(table, levels, time, value)).is_empty():
         return table
-    names = first_few("/".join(str(k) for k in row if k is not None) for row in found.rows())
+    labels = found.select(pl.all().cast(pl.String)).rows()
+    names = first_few("/".join(dict.fromkeys(filter(None, row))) or "(empty)" for row in labels)
     if rule == "refuse":
         raise InputError(
             f"In {'/'.join(found.columns)}, {'each of ' * (len(found) > 1)}{names} is the sum of "

@@ -11,7 +11,7 @@ from hts_pipeline.files import NUMBER, TEXT, TIME, Kind, Wide, read_table
 from hts_pipeline.files.times import Offsets
 from hts_pipeline.hierarchy.calendar import Grain
 from hts_pipeline.hierarchy.keys import TOTAL, parse_levels
-from hts_pipeline.hierarchy.labels import refuse_respellings, without_subtotals
+from hts_pipeline.hierarchy.labels import refuse_empty_keys, refuse_respellings, without_subtotals
 from hts_pipeline.hierarchy.tables import Frame, to_polars
 
 
@@ -75,6 +75,7 @@ def read_history(
         encoding=options.encoding,
         notify=notify,
     ).select(*keys, time, value, *covariates)
+    refuse_empty_keys(table, keys)
     if options.sum_by:
         grain = Grain.named(options.sum_by.lower())
         table = _sum_by(table, grain, keys, time, value, summed, notify)

@@ -37,6 +37,7 @@ def write_months(*rows, header="ds,store,y", name="data.csv", encoding="utf-8"):
         "store,2024-01,2024-02\na,1,2\nb,,4\n",
         "Sales\n\nStore,Manager,Jan-24,Feb-24,Total 2024\na,Ann,1,2,3\nb,Bob,,4,4\n",
         ",2024-01-01,2024-02-01\na,1,2\nb,,4\n",
+        "store,Jan 2024,Feb 2024,Q1 2024,FY24\na,1,2,3,3\nb,,4,4,4\n",
         "ds,a,b\n2024-01,1,\n2024-02,2,4\n",
         ",a,b,note\n2024-01,1,,x\n2024-02,2,4,\n",
         "ds,store,Jan,Feb,Mar,Apr\n2024,a,1,2,,\n2024,b,,4,,\n",
@@ -50,6 +51,9 @@ def test_wide_tables_are_read(read, text):
     ("text", "levels", "message"),
     [
         ("ds,units,price\n1,2,3\n2,2,3\n", None, "--value.*--levels series"),
+        ("shop,2024-01,2024-02\na,1,2\n", "store", r"no column 'store'\. "),
+        ("store,day,m1,m2\na,1,2,3\n", "store", "no column 'ds', 'y'"),
+        ("ds,store,y\n1,,2\n1,,3\n", "store", "'store' is empty"),
         ("ds,shop,units\n1,7,3\n1,8,3\n", "store", "no column 'store', 'y'"),
         ("store,2024-01,2024-02\na,1,x\n", "store", "line 2, column '2024-02': 'x'"),
         ("store,2024-01,2024-02\na,1,2\nb,1,2\n", None, "--levels"),
@@ -196,7 +200,7 @@ STORES = ["North,Leeds,10", "North,York,20", "South,Bath,30", "South,Hove,40"]
         (["North Total,,30", "South Total,,70", "Grand Total,,100"], "Grand Total"),
         (["Nord,,30", "Süd,,70", "Firma,,100"], "Firma"),
         (["North,,30", "South,,70", ",,100"], "North"),
-        (["UK,UK,100"], "UK/UK"),
+        (["UK,UK,100"], "'UK'"),
     ],
 )
 def test_subtotal_rows_are_named_or_dropped(hts, extra, named):

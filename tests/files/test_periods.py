@@ -76,6 +76,12 @@ def test_months_or_weeks_are_settled_by_the_option_or_the_name():
     assert times(codes, time_format="%G%V")[1] == times(codes, "YearWeek")[1] == date(2024, 1, 8)
 
 
+def test_a_thirteenth_month_by_mistake_makes_no_new_calendar():
+    with pytest.raises(InputError, match="--time-format"):
+        times(["2023-12", "2024-01", "2024-13"])
+    assert times(["2024-01", "2024-04"], "quarter")[1] == date(2024, 4, 1)
+
+
 def test_days_without_a_year_are_not_taken_for_months():
     days = pl.date_range(date(2024, 1, 1), date(2024, 3, 31), eager=True)
     with pytest.raises(InputError, match="without its year"):

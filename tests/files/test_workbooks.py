@@ -52,6 +52,12 @@ def test_a_formulas_error_is_named_with_its_row(book):
         read_table(path, COLUMNS)
 
 
+def test_a_number_among_text_with_decimal_commas_is_not_multiplied(book):
+    path = book(S=[list(COLUMNS), ["a", JAN, 1.234], ["a", FEB, "1,5"]])
+    with pytest.raises(InputError, match="row 2, column 'y'"):
+        read_table(path, COLUMNS)
+
+
 def test_dates_across_a_sheet(book):
     path = book(S=[["store", JAN, FEB, "Total"], ["a", 1, 2.5, 3.5], ["b", None, 4, 4]])
     rows = read_history(path, levels="store").sort("store", "ds").rows()

@@ -127,6 +127,7 @@ def test_ignores_the_order_of_rows_and_edges(method, seed):
         residuals=shuffled(history - fitted),
         history=shuffled(history),
         middle_level=1,
+        nonnegative=False,
     )
     assert result.drop("m").equals(forecasts.drop("m"))
     wanted = expected[hierarchy.rows(result["unique_id"]), result["ds"].to_numpy() - 1]
