@@ -39,6 +39,8 @@ class Forecast:
     method: str
     notes: tuple[str, ...]
     """What was assumed, filled in or given up on."""
+    replaced: Frame = field(repr=False)
+    """The keys, the time, `reported`, `value` and `reason`, wherever the history was changed."""
 
 
 def forecast(
@@ -56,6 +58,7 @@ def forecast(
     total: Total | None = None,
     season: int | None = None,
     missing: str = "auto",
+    screen: bool = True,
     time_format: str | None = None,
     time_zone: str | None = None,
     sheet: str | None = None,
@@ -85,6 +88,7 @@ def forecast(
             time column and a number for each period.
         season: The length of a cycle in periods, in place of the calendar's.
         missing: What a period without a row means: "zero", "fill" (unknown) or "auto".
+        screen: Whether to replace outliers, outages, padding and an unfinished last period.
         time_format: How ambiguous dates are written, such as "%d/%m/%Y".
         time_zone: The zone whose days count, for times that have a zone or offsets from UTC.
         sheet, decimal, encoding, sum_by, subtotals: How to read the data; see `ReadOptions`.
@@ -134,15 +138,16 @@ def forecast(
     table = given.cast(dict.fromkeys(request.keys, pl.String))
     data = given if isinstance(data, Path | str) else data
     session = Session(request, np.random.default_rng(seed), jobs, note, progress or _quiet)
-    history = build_history(table, request, note)
+    history = build_history(table, request, note, screen=screen)
     budget = None if total is None else Budget.read(total, history, request, **reading)
     choice, forecasts, comparison = _run(history, budget, session)
     if report is not None:
         finest = forecasts.filter(grain=forecasts["grain"][0]) if request.grains else forecasts
         write_page(build_report(choice, finest, request, notes), Path(report))
-    forecasts = forecasts.cast({key: given.schema[key] for key in request.keys})
+    kinds = pl.Schema({key: given.schema[key] for key in request.keys})
+    forecasts, replaced = (like(data, rows.cast(kinds)) for rows in (forecasts, history.replaced))
     model, method = comparison.filter("chosen").select("model", "method").row(0)
-    return Forecast(like(data, forecasts), like(data, comparison), model, method, tuple(notes))
+    return Forecast(forecasts, like(data, comparison), model, method, tuple(notes), replaced)
 
 
 def _run(

@@ -118,11 +118,8 @@ def compare(
 
 def _panel(history: History, covariates: Floats, request: Request) -> Panel:
     hierarchy = history.hierarchy
-    frequency = history.frequency
-    if history.seasons != frequency.seasons:
-        frequency = replace(frequency, cycle=history.seasons[0])
     return replace(
-        Panel.from_leaves(hierarchy, frequency, history.values, history.estimated),
+        Panel.from_leaves(hierarchy, history.frequency, history.values, history.estimated),
         covariates={
             name: node_covariate(hierarchy, covariates[:, place], is_summed)
             for place, (name, is_summed) in enumerate(request.covariates.items())
