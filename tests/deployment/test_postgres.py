@@ -12,12 +12,18 @@ from hts_pipeline.errors import HtsError
 from hts_pipeline.home import Home
 from hts_pipeline.orchestration.history.instance import open_instance
 from hts_pipeline.settings import remember
-from tests.deployment.conftest import ESCAPED, PASSWORD, SECRET
+from tests.deployment.postgres import ESCAPED, PASSWORD, SECRET, postgres_server
 from tests.deployment.support import free_port
 from tests.deployment.ui import running_ui
 from tests.pipeline.support import as_source, days, few, hts, sql
 
 psycopg2 = pytest.importorskip("psycopg2", reason="needs the postgres extra")
+
+
+@pytest.fixture(scope="module")
+def port():
+    with postgres_server() as port:
+        yield port
 
 
 @pytest.fixture

@@ -33,9 +33,9 @@ class StubWebhook:
 class Daemon:
     """It keeps what the real one keeps: each sensor's cursor, and the run keys it has launched."""
 
-    def __init__(self, instance):
+    def __init__(self, instance, definitions=defs):
         self.instance = instance
-        self._repository = defs.get_repository_def()
+        self._repository = definitions.get_repository_def()
         self._cursors, self._launched = {}, set()
         self.settle()
 

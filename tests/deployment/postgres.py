@@ -3,10 +3,13 @@
 import os
 import shutil
 import subprocess
+from contextlib import closing, contextmanager
+from io import StringIO
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from urllib.parse import quote
 
+import polars as pl
 import pytest
 
 from tests.deployment.support import free_port
@@ -16,8 +19,9 @@ PASSWORD = f"{SECRET}@/ {SECRET}"
 ESCAPED = quote(PASSWORD, safe="")
 
 
-@pytest.fixture(scope="module")
-def port():
+@contextmanager
+def postgres_server():
+    """Its port."""
     places = [*map(str, Path("/usr/lib/postgresql").glob("*/bin")), os.environ["PATH"]]
     initdb = shutil.which("initdb", path=os.pathsep.join(places))
     if not initdb:
@@ -29,7 +33,7 @@ def port():
 
         def run(program, *arguments):
             command = [Path(initdb).with_name(program), "-D", "data", *arguments]
-            subprocess.run(command, cwd=folder, user=user, check=True)
+            subprocess.run(command, cwd=folder, user=user, check=True, stdout=subprocess.DEVNULL)
 
         if user:
             shutil.chown(folder, user)
@@ -38,5 +42,22 @@ def port():
         run("initdb", "-U", "hts", "--pwfile=password", "--auth=scram-sha-256", "--no-sync")
         options = f"-h 127.0.0.1 -p {port} -k '' -F"
         run("pg_ctl", "-o", options, "-l", "log", "start")
-        yield port
-        run("pg_ctl", "-m", "immediate", "stop")
+        try:
+            yield port
+        finally:
+            run("pg_ctl", "-m", "immediate", "stop")
+
+
+def load(port, name, rows):
+    """Makes a table of the rows, and gives the address from which to query it."""
+    import psycopg2
+
+    url = f"postgresql://hts:{ESCAPED}@127.0.0.1:{port}/postgres"
+    kinds = {pl.String: "text", pl.Float64: "numeric", pl.Date: "date", pl.Datetime: "timestamptz"}
+    columns = ", ".join(
+        f"{column} {kinds[kind.base_type()]}" for column, kind in rows.schema.items()
+    )
+    with closing(psycopg2.connect(url)) as database, database, database.cursor() as cursor:
+        cursor.execute(f"drop table if exists {name}; create table {name} ({columns})")
+        cursor.copy_expert(f"copy {name} from stdin csv header", StringIO(rows.write_csv()))
+    return url
