@@ -83,6 +83,8 @@ def window_loss(
     ahead = dates[len(dates) - windows_back * chosen.horizon :][: chosen.horizon]
     date = pl.col("date")
     known = rows.filter(date <= ahead[-1]).with_columns(pl.when(date < ahead[0]).then("y"))
+    # In early windows, a few series have not begun.
+    known = known.filter(pl.col("y").is_not_null().any().over(parse_levels(chosen.levels)[-1]))
     if spoil_seed is not None:
         known = spoil(known, spoil_seed + windows_back)
     result = forecast(

@@ -31,7 +31,9 @@ unrowed as (
         false as is_closed
     from history_profiles as profiles
     inner join history_readings on profiles.track = history_readings.track
-    where history_readings.reading = 'absent' and profiles.first_row_step = profiles.first_value_step
+    where
+        history_readings.reading = 'absent'
+        and profiles.first_row_step = profiles.first_value_step
 )
 
 select

@@ -3,9 +3,9 @@ select
     tracks.series,
     screened.step,
     screened.reported,
-    coalesce(screened.sound, estimates.estimate, screened.reported, 0) as "value",
-    if("value" = screened.reported, null, screened.reason) as reason,
-    screened.sound is null and "value" is distinct from screened.reported as is_estimate
+    coalesce(screened.sound, estimates.estimate, screened.reported, 0) as clean_value,
+    if(clean_value = screened.reported, null, screened.reason) as reason,
+    screened.sound is null and coalesce(clean_value != screened.reported, true) as is_estimate
 from history_screened as screened
 inner join history_tracks as tracks on screened.track = tracks.track
 left join history_estimates as estimates

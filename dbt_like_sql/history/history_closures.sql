@@ -6,15 +6,15 @@ with off_seasons as (
         gaps.gap_start
     from history_gaps as gaps
     cross join history_rules as rules
-    inner join history_gaps as others
-        on gaps.track = others.track and gaps.gap_start != others.gap_start
+    inner join history_gaps as other_gaps
+        on gaps.track = other_gaps.track and gaps.gap_start != other_gaps.gap_start
     where
-        others.gap_steps >= greatest(2, rules.year_steps / 8)
+        other_gaps.gap_steps >= greatest(2, rules.year_steps / 8)
         and gaps.gap_steps < rules.year_steps
         -- The middle of the gap, a year earlier or later, lies in the other gap.
         and (gaps.gap_start + gaps.gap_end) // 2
-        + sign(others.gap_start - gaps.gap_start) * rules.year_steps
-        between others.gap_start and others.gap_end
+        + sign(other_gaps.gap_start - gaps.gap_start) * rules.year_steps
+        between other_gaps.gap_start and other_gaps.gap_end
 ),
 
 absent as (

@@ -35,9 +35,9 @@ anchors as (
     select
         places.track,
         places.step,
-        coalesce(places.distance, 1) as distance,
         sounds.step as anchor_step,
-        sounds.sound as anchor
+        sounds.sound as anchor,
+        coalesce(places.distance, 1) as distance
     from places
     inner join sounds on places.track = sounds.track and places.place = sounds.place
 ),
@@ -101,8 +101,8 @@ plain as (
 ranges as (
     select
         track,
-        min(sound) as lowest,
-        max(sound) as highest
+        2 * least(min(sound), 0) as lowest,
+        2 * greatest(max(sound), 0) as highest
     from sounds
     group by track
 )
@@ -112,8 +112,8 @@ select
     plain.step,
     -- An estimate takes no sign that the series has not shown.
     greatest(
-        least(coalesce(by_longest_season.estimate, plain.estimate), 2 * greatest(ranges.highest, 0)),
-        2 * least(ranges.lowest, 0)
+        least(coalesce(by_longest_season.estimate, plain.estimate), ranges.highest),
+        ranges.lowest
     ) as estimate
 from plain
 inner join ranges on plain.track = ranges.track

@@ -40,8 +40,8 @@ logs as (
         known.track,
         known.step,
         phases.phase,
-        (gauges.last_step - known.step) // gauges.season as cycle_number,
         gauges.season,
+        (gauges.last_step - known.step) // gauges.season as cycle_number,
         abs(known.given) <= 0.005 * gauges.usual_size as is_zero,
         gauges.usual_sign * sign(known.given) * ln(1 + abs(known.given) / gauges.bend) as height,
         ln(1 + gauges.usual_size / gauges.bend) as usual_height
@@ -92,8 +92,9 @@ select
     height,
     adjusted,
     adjusted - lag(adjusted) over (partition by track order by step) as rise,
-    adjusted - coalesce(median(if(is_zero, null, adjusted)) over (
+    -- The median of a short list takes under half the time of a windowed median.
+    adjusted - coalesce(list_median(list(if(is_zero, null, adjusted)) over (
         partition by track order by step
         rows between reach_steps preceding and reach_steps following
-    ), usual_height) as excess
+    )), usual_height) as excess
 from adjustments

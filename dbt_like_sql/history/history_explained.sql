@@ -36,11 +36,11 @@ recurring as (
         echoes.track,
         echoes.step
     from echoes
-    inner join history_excess as others
-        on echoes.track = others.track and echoes.other_step = others.step
+    inner join history_excess as peers
+        on echoes.track = peers.track and echoes.other_step = peers.step
     where
-        echoes.direction * others.excess > echoes.size / 2
-        or echoes.is_open and echoes.direction * others.rise > 0.7 * echoes.size
+        echoes.direction * peers.excess > echoes.size / 2
+        or echoes.is_open and echoes.direction * peers.rise > 0.7 * echoes.size
 ),
 
 -- Peaks of this size are the series' habit, as on each payday, unless the size is absurd.
@@ -49,14 +49,14 @@ habitual as (
         suspects.track,
         suspects.step
     from suspects
-    inner join suspects as others
-        on suspects.track = others.track and suspects.direction = others.direction
+    inner join suspects as peers
+        on suspects.track = peers.track and suspects.direction = peers.direction
     where
-        suspects.reason != 'outage' and others.reason != 'outage'
-        and others.size > 0.6 * suspects.size and suspects.size < ln(50)
+        suspects.reason != 'outage' and peers.reason != 'outage'
+        and peers.size > 0.6 * suspects.size and suspects.size < ln(50)
     group by suspects.track, suspects.step
     having
-        count(distinct others.run_start) >= 3
+        count(distinct peers.run_start) >= 3
         and count(*) >= 0.025 * max(suspects.last_step - suspects.first_step)
 ),
 

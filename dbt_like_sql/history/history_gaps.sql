@@ -2,8 +2,8 @@
 with gapped as (
     select
         history_reports.track,
-        history_reports.step + 1 as gap_start,
         history_profiles.first_value_step,
+        history_reports.step + 1 as gap_start,
         lead(history_reports.step - 1, 1, history_profiles.last_step)
             over (partition by history_reports.track order by history_reports.step)
             as gap_end

@@ -8,9 +8,8 @@ with tracks as (
         last_step,
         usual_size,
         usual_sign,
-        -- Logarithms bend to a straight line below this, so that zero and small counts are in reach.
-        if(crosses_zero, 2, 0.1) * usual_size + is_whole::integer as bend,
-        zero_chance
+        -- Logarithms become a straight line below this, which admits zero and negative values.
+        if(crosses_zero, 2, 0.1) * usual_size + is_whole::integer as bend
     from history_spans
     union all
     select
@@ -20,8 +19,7 @@ with tracks as (
         max(step) as last_step,
         quantile_disc(given, 0.5) as usual_size,
         1 as usual_sign,
-        0.1 * usual_size as bend,
-        0 as zero_chance
+        0.1 * usual_size as bend
     from history_pools
     group by track
     having usual_size > 0

@@ -2,8 +2,8 @@
 -- It shows a fall that all share, even if each is too noisy to show it. Whole numbers add up the
 -- same in any order, and the cap keeps one series' fault out.
 select
-    -1 - spans.part as track,
     members.step,
+    -1 - spans.part as track,
     sum((1000 * least(abs(members.given) / spans.usual_size, 4))::integer) / count(*) as given
 from history_members as members
 inner join history_spans as spans on members.track = spans.track

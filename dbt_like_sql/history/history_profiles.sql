@@ -18,8 +18,17 @@ with counts as (
 )
 
 select
-    history_tracks.*,
-    counts.* exclude (track, sizes),
+    history_tracks.track,
+    history_tracks.part,
+    history_tracks.first_step,
+    history_tracks.last_step,
+    counts.row_count,
+    counts.first_row_step,
+    counts.first_value_step,
+    counts.last_value_step,
+    counts.zeros,
+    counts.is_whole,
+    counts.row_pattern,
     counts.sizes[1] as small_size,
     counts.sizes[2] as usual_size,
     counts.sizes[3] as large_size,

@@ -35,19 +35,23 @@ counts as (
 verdicts as (
     select
         profiles.*,
-        activity.* exclude (track),
-        counts.* exclude (track),
-        (counts.zeros_within + 1) / (counts.zeros_within + activity.active_steps + 2) as zero_chance,
+        activity.first_active,
+        activity.last_active,
+        activity.active_steps,
+        counts.first_given,
+        (counts.zeros_within + 1) / (counts.zeros_within + activity.active_steps + 2)
+            as zero_chance,
         profiles.last_step - coalesce(activity.last_active, profiles.last_value_step) as silence,
         not profiles.is_whole or profiles.small_size >= 10 as is_large,
         rules.screen
         and counts.zeros_before > 2 * activity.longest_pause
         and activity.active_steps >= if(is_large, 2, 6)
         and zero_chance ** counts.zeros_before < if(is_large, 0.05, 0.001) as is_padded,
+        2 * counts.zeros_after > silence as ends_in_zeros,
         rules.missing != 'fill'
         and silence > 2 * coalesce(activity.longest_pause, 0)
         and if(
-            2 * counts.zeros_after > silence,
+            ends_in_zeros,
             rules.screen and silence > rules.open_outage_steps
             and zero_chance ** counts.zeros_after < 0.0001,
             profiles.last_step - profiles.last_value_step >= rules.patience_steps
@@ -60,11 +64,18 @@ verdicts as (
 )
 
 select
-    verdicts.* exclude (first_step, last_step),
-    if(verdicts.is_padded, verdicts.first_active, verdicts.first_given) as first_step,
+    track,
+    part,
+    active_steps,
+    usual_size,
+    large_size,
+    usual_sign,
+    crosses_zero,
+    is_whole,
+    if(is_padded, first_active, first_given) as first_step,
     case
-        when not verdicts.has_ended then verdicts.last_step
-        when 2 * verdicts.zeros_after > verdicts.silence then verdicts.last_active
-        else verdicts.last_value_step
+        when not has_ended then last_step
+        when ends_in_zeros then last_active
+        else last_value_step
     end as last_step
 from verdicts

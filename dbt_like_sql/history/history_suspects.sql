@@ -26,8 +26,6 @@ limits as (
 far as (
     select
         cells.*,
-        limits.last_step,
-        limits.cycles,
         sign(cells.excess) as direction,
         unnest(generate_series(cells.step - rules.reach_steps, cells.step + rules.reach_steps))
             as near_step
@@ -46,17 +44,35 @@ far as (
         )
 ),
 
+nearby as (
+    select
+        far.*,
+        near.height as near_height,
+        far.direction * (far.adjusted - near.adjusted) / abs(far.excess) as way_back
+    from far
+    inner join history_excess as near on far.track = near.track and far.near_step = near.step
+),
+
 -- A run is bounded by the nearest steps that are at least half way back.
 bounds as (
     select
-        far.* exclude (near_step),
-        max(near.step) filter (near.step < far.step) as step_before,
-        min(near.step) filter (near.step > far.step) as step_after,
-        arg_max(near.height, near.step) filter (near.step < far.step) as height_before,
-        arg_min(near.height, near.step) filter (near.step > far.step) as height_after
-    from far
-    inner join history_excess as near on far.track = near.track and far.near_step = near.step
-    where far.direction * (far.adjusted - near.adjusted) > abs(far.excess) / 2
+        track,
+        step,
+        height,
+        excess,
+        direction,
+        max(near_step) filter (way_back > 0.5 and near_step < step) as step_before,
+        min(near_step) filter (way_back > 0.5 and near_step > step) as step_after,
+        arg_max(near_height, near_step) filter (way_back > 0.5 and near_step < step)
+            as height_before,
+        arg_min(near_height, near_step) filter (way_back > 0.5 and near_step > step)
+            as height_after,
+        least(
+            arg_max(way_back, near_step) filter (way_back > 0.5 and near_step < step),
+            arg_min(way_back, near_step) filter (way_back > 0.5 and near_step > step)
+        ) as least_way_back,
+        count(*) filter (near_height = height) as repeats
+    from nearby
     group by all
 ),
 
@@ -66,22 +82,30 @@ spikes as (
         bounds.step,
         bounds.excess,
         coalesce(bounds.step_before + 1, limits.first_step) as run_start,
-        coalesce(bounds.step_after - 1, bounds.last_step) as run_end,
+        coalesce(bounds.step_after - 1, limits.last_step) as run_end,
         case
             when bounds.direction > 0 then 'spike'
-            when run_start = bounds.last_step and not rules.is_within_day then 'unfinished'
+            when run_start = limits.last_step and not rules.is_within_day then 'unfinished'
             else 'dip'
         end as reason
     from bounds
     cross join history_rules as rules
     inner join limits on bounds.track = limits.track
     where
-        run_end - run_start < if(
-            bounds.step_before is null or bounds.step_after is null, 2, rules.spike_steps
-        )
+        run_end - run_start < case
+            when bounds.step_before is not null and bounds.step_after is not null
+                then rules.spike_steps
+            -- A meter that is stuck at an absurd value has not changed its level.
+            when bounds.repeats > run_end - run_start and abs(bounds.excess) > ln(200)
+                then rules.spike_steps
+            else 2
+        end
+        -- Faults come and go at once. A real peak builds or fades.
+        and (1 - bounds.least_way_back) * abs(bounds.excess)
+        < greatest(0.2 * abs(bounds.excess), 0.4 * limits.rise_limit)
         -- It must stand out as reported too, or a peak that moved would leave a dip behind.
         and (
-            reason = 'unfinished' and bounds.cycles >= 4
+            reason = 'unfinished' and limits.cycles >= 4
             or least(
                 bounds.direction * (bounds.height - bounds.height_before),
                 bounds.direction * (bounds.height - bounds.height_after)
@@ -99,7 +123,11 @@ zero_cells as (
             over (partition by cells.track order by cells.step rows unbounded preceding)
             as run_number
     from history_excess as cells
-    where cells.track in (select zeros.track from history_excess as zeros where zeros.is_zero)
+    where
+        cells.track in (
+            select zeros.track from history_excess as zeros
+            where zeros.is_zero
+        )
     qualify cells.is_zero
 ),
 

@@ -110,7 +110,7 @@ def _clean(reports: pl.DataFrame, rules: Rules, size: int) -> pl.DataFrame:
         models.add(history_faults=_NO_ROWS)
     if reports.height == (tracks["last_step"] - tracks["first_step"] + 1).sum():
         models.add(history_absences=_NO_ROWS)
-    return models.frame("history_clean").cast(_CLEAN)
+    return models.frame("history_clean").rename({"clean_value": "value"}).cast(_CLEAN)
 
 
 _NO_ROWS = pl.DataFrame(schema={"track": pl.Int64, "step": pl.Int64, "reason": pl.String})

@@ -1,0 +1,98 @@
+"""`clean_history`: its contract, and that no partition depends on what it may not read."""
+
+import numpy as np
+import polars as pl
+import pytest
+from polars.testing import assert_frame_equal
+
+from hts_pipeline.cleaning.history import Rules, clean_history
+
+STEP, SERIES = pl.col("step"), pl.col("series")
+GRIDS = [((12,), 30.4375, 1), ((7,), 1.0, 7), ((24, 168), 1 / 24, 24), ((), np.nan, 5)]
+
+
+def reports(values):
+    series, step = np.indices(np.shape(values)).reshape(2, -1)
+    columns = {"series": series, "step": step, "reported": np.ravel(values).astype(float)}
+    return pl.DataFrame(columns).drop_nans()
+
+
+def dirty(random, count, season):
+    """Steady, signed and sparse series, with faults, empty values, gaps, a launch and an end."""
+    y = random.normal(100, 4, (9, count)) * (
+        1 + 0.3 * np.sin(np.arange(count) * 2 * np.pi / season)
+    )
+    y[0] -= 100
+    y[1:3] = random.poisson(0.8, (2, count))
+    y[2, y[2] == 0] = np.nan
+    y *= random.choice([1, 0, 10, np.nan], y.shape, p=[0.94, 0.02, 0.02, 0.02])
+    y[3, : count - 9], y[4, count - 30 :] = 0, np.nan
+    rows = reports(y)
+    is_kept = pl.Series(random.random(rows.height) > 0.02)
+    return rows.with_columns(pl.when(is_kept).then("reported"), x0=random.random(rows.height))
+
+
+@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize(("seasons", "step_days", "size"), GRIDS)
+def test_a_partition_depends_only_on_itself_and_its_lookback(seasons, step_days, size, seed):
+    random = np.random.default_rng(seed)
+    rules = Rules(seasons, step_days, "auto", steps_per_partition=size)
+    count = rules.lookback + 80
+    rows = dirty(random, count, (*seasons, 5)[0])
+    newcomer = rows.filter(SERIES == 5, count - 1 == STEP).with_columns(SERIES + 20)
+    together = clean_history(pl.concat([rows, newcomer]), rules, range(count - 70, count))
+    assert together["is_estimate"].any()
+    assert together["value"].is_finite().all()
+    differs = together["value"].ne_missing(together["reported"])
+    assert (together["reason"].is_not_null() == differs).all()
+    for part in random.integers((count - 70) // size + 1, (count - 1) // size, 2).tolist():
+        steps = range(part * size, (part + 1) * size)
+        seen = rows.filter(STEP.is_between(steps[0] - rules.lookback, steps[-1]))
+        renumbered = seen.with_columns(series=8 - SERIES).sample(
+            fraction=1, shuffle=True, seed=seed
+        )
+        alone = clean_history(renumbered, rules, steps).with_columns(series=8 - SERIES)
+        expected = together.filter(STEP.is_between(steps[0], steps[-1]))
+        assert_frame_equal(alone.sort("series", "step"), expected, check_exact=True)
+        first = clean_history(rows, rules, steps[:1])
+        assert_frame_equal(first, expected.filter(step=steps[0]), check_exact=True)
+
+
+@pytest.mark.parametrize("factor", [0.2, 5, 100])
+def test_step_by_step_a_shift_is_accepted_at_its_third_step(factor):
+    y = np.random.default_rng(0).normal(100, 2, (1, 80))
+    y[0, 60:] *= factor
+    clean = clean_history(reports(y), Rules((12,), 30.4375, "auto", True, 1), range(40, 80))
+    assert clean.filter("is_estimate")["step"].to_list() == [60, 61]
+
+
+def test_step_by_step_a_series_ends_and_comes_back():
+    y = np.full((1, 60), 50.0)
+    y[0, :10], y[0, 30:50] = 0, np.nan
+    clean = clean_history(reports(y), Rules((), np.nan, "auto", True, 1), range(60))
+    assert clean["step"].to_list() == [*range(10, 35), *range(50, 60)]
+    assert (clean["value"] == 50).all()
+
+
+def test_a_gap_is_filled_with_its_season_and_growth():
+    truth = np.tile([10, 30, 20, 50], 8) * 1.02 ** np.arange(32)
+    y = truth.copy()
+    y[[2, 17, 18, 31]] = np.nan
+    clean = clean_history(reports([y]), Rules((4,), 91.3, "fill"), range(32))
+    np.testing.assert_allclose(clean["value"], truth, rtol=0.01)
+    assert clean["is_estimate"].arg_true().to_list() == [2, 17, 18, 31]
+
+
+def test_without_screening_every_report_is_kept():
+    rows = dirty(np.random.default_rng(0), 100, 7).drop_nulls()
+    clean = clean_history(rows, Rules((7,), 1, "auto", screen=False), range(100))
+    assert clean.drop_nulls("reported")["value"].to_list() == rows["reported"].to_list()
+
+
+def test_a_day_that_no_series_recorded_is_unknown_among_zeros():
+    y = np.random.default_rng(0).poisson(1, (40, 60)).astype(float)
+    y[y == 0] = y[:, 30] = np.nan
+    clean = clean_history(reports(y), Rules((7,), 1, "auto"), range(60))
+    assert set(clean.filter("is_estimate")["step"]) == {30}
+    assert clean.filter(step=30)["value"].mean() == pytest.approx(1, abs=0.3)
+    assert set(clean.filter(reason="absent")["value"]) == {0}
