@@ -101,8 +101,8 @@ plain as (
 ranges as (
     select
         track,
-        2 * least(min(sound), 0) as lowest,
-        2 * greatest(max(sound), 0) as highest
+        min(sound) - abs(min(sound)) / 2 as lowest,
+        max(sound) + abs(max(sound)) / 2 as highest
     from sounds
     group by track
 )
@@ -110,7 +110,7 @@ ranges as (
 select
     plain.track,
     plain.step,
-    -- An estimate takes no sign that the series has not shown.
+    -- An estimate stays near the range of the sound values, and so keeps their sign.
     greatest(
         least(coalesce(by_longest_season.estimate, plain.estimate), ranges.highest),
         ranges.lowest

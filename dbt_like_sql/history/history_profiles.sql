@@ -32,8 +32,9 @@ select
     counts.sizes[1] as small_size,
     counts.sizes[2] as usual_size,
     counts.sizes[3] as large_size,
-    if(counts.negatives > counts.positives, -1, 1) as usual_sign,
-    least(counts.negatives, counts.positives) > 0.05 * counts.row_count as crosses_zero
+    least(counts.negatives, counts.positives) > greatest(1, 0.05 * counts.row_count)
+        as crosses_zero,
+    if(counts.negatives > counts.positives and not crosses_zero, -1, 1) as usual_sign
 from history_tracks
 inner join counts on history_tracks.track = counts.track
 where counts.first_value_step is not null

@@ -33,7 +33,9 @@ verdicts as (
             when evidence.gaps = 0 then null
             -- Series do not sell nothing in step with each other, but they go unrecorded so.
             when evidence.same_pattern >= 3 and evidence.row_count >= 8 then 'missing'
-            when rules.is_within_day and not evidence.is_whole then 'missing'
+            -- Within a day, only small counts are kept as records of events.
+            when rules.is_within_day and not (evidence.is_whole and evidence.small_size <= 20)
+                then 'missing'
             when evidence.is_whole and evidence.small_size <= 2 then 'absent'
             when evidence.absent_share < 0.02 then null
             when evidence.small_size <= 0.2 * evidence.usual_size then 'absent'

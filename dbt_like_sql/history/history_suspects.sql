@@ -4,7 +4,9 @@ with spreads as (
     select
         track,
         count(*) as steps,
-        quantile_disc(excess, [0.1, 0.9]) as deciles
+        -- In a short series the decile could be the fault itself.
+        least(quantile_disc(excess, 0.9), max(excess, 3)[if(steps < 15, 2, 3)]) as upper_decile,
+        least(quantile_disc(-excess, 0.9), max(-excess, 3)[if(steps < 15, 2, 3)]) as lower_decile
     from history_excess
     where not is_zero
     group by track
@@ -16,9 +18,9 @@ limits as (
         gauges.*,
         spreads.steps,
         4 * (1 + 2 / gauges.cycles + 4 / spreads.steps) as multiple,
-        (spreads.deciles[2] - spreads.deciles[1]) / 2 as either_way,
-        multiple * greatest(spreads.deciles[2], 0.7 * either_way) as rise_limit,
-        multiple * greatest(-spreads.deciles[1], 0.7 * either_way) as fall_limit
+        (spreads.upper_decile + spreads.lower_decile) / 2 as either_way,
+        multiple * greatest(spreads.upper_decile, 0.7 * either_way) as rise_limit,
+        multiple * greatest(spreads.lower_decile, 0.7 * either_way) as fall_limit
     from history_gauges as gauges
     inner join spreads on gauges.track = spreads.track
 ),
@@ -44,73 +46,63 @@ far as (
         )
 ),
 
+-- A run is bounded by the nearest steps that are at least half way back.
 nearby as (
     select
         far.*,
         near.height as near_height,
-        far.direction * (far.adjusted - near.adjusted) / abs(far.excess) as way_back
+        far.direction * (far.adjusted - near.adjusted) / abs(far.excess) as way_back,
+        max(near.step) filter (way_back > 0.5 and near.step < far.step)
+            over (partition by far.track, far.step) as step_before,
+        min(near.step) filter (way_back > 0.5 and near.step > far.step)
+            over (partition by far.track, far.step) as step_after,
+        coalesce(near.step in (step_before, step_after), false) as is_bound,
+        coalesce(near.step > step_before, true) and coalesce(near.step < step_after, true)
+            as is_in_run
     from far
     inner join history_excess as near on far.track = near.track and far.near_step = near.step
 ),
 
--- A run is bounded by the nearest steps that are at least half way back.
-bounds as (
+runs as (
     select
         track,
         step,
-        height,
         excess,
-        direction,
-        max(near_step) filter (way_back > 0.5 and near_step < step) as step_before,
-        min(near_step) filter (way_back > 0.5 and near_step > step) as step_after,
-        arg_max(near_height, near_step) filter (way_back > 0.5 and near_step < step)
-            as height_before,
-        arg_min(near_height, near_step) filter (way_back > 0.5 and near_step > step)
-            as height_after,
-        least(
-            arg_max(way_back, near_step) filter (way_back > 0.5 and near_step < step),
-            arg_min(way_back, near_step) filter (way_back > 0.5 and near_step > step)
-        ) as least_way_back,
-        count(*) filter (near_height = height) as repeats
+        min(near_step) filter (is_in_run) as run_start,
+        max(near_step) filter (is_in_run) as run_end,
+        count(*) filter (is_in_run) as run_steps,
+        count(*) filter (is_bound) as bounds,
+        bool_and(near_height = height) filter (is_in_run) as is_flat,
+        min(way_back) filter (is_bound) as least_way_back,
+        min(direction * (height - near_height)) filter (is_bound) as least_jump
     from nearby
-    group by all
+    group by track, step, excess
 ),
 
 spikes as (
     select
-        bounds.track,
-        bounds.step,
-        bounds.excess,
-        coalesce(bounds.step_before + 1, limits.first_step) as run_start,
-        coalesce(bounds.step_after - 1, limits.last_step) as run_end,
+        runs.track,
+        runs.step,
+        runs.excess,
+        runs.run_start,
+        runs.run_end,
         case
-            when bounds.direction > 0 then 'spike'
-            when run_start = limits.last_step and not rules.is_within_day then 'unfinished'
+            when runs.excess > 0 then 'spike'
+            when runs.run_start = limits.last_step and not rules.is_within_day then 'unfinished'
             else 'dip'
         end as reason
-    from bounds
+    from runs
     cross join history_rules as rules
-    inner join limits on bounds.track = limits.track
+    inner join limits on runs.track = limits.track
     where
-        run_end - run_start < case
-            when bounds.step_before is not null and bounds.step_after is not null
-                then rules.spike_steps
-            -- A meter that is stuck at an absurd value has not changed its level.
-            when bounds.repeats > run_end - run_start and abs(bounds.excess) > ln(200)
-                then rules.spike_steps
-            else 2
-        end
+        -- A third step makes a change of level, unless a meter is stuck at an absurd value.
+        runs.run_steps
+        <= if(runs.bounds = 2 or runs.is_flat and abs(runs.excess) > ln(200), rules.spike_steps, 2)
         -- Faults come and go at once. A real peak builds or fades.
-        and (1 - bounds.least_way_back) * abs(bounds.excess)
-        < greatest(0.2 * abs(bounds.excess), 0.4 * limits.rise_limit)
+        and (1 - runs.least_way_back) * abs(runs.excess)
+        < greatest(0.2 * abs(runs.excess), 0.4 * limits.rise_limit)
         -- It must stand out as reported too, or a peak that moved would leave a dip behind.
-        and (
-            reason = 'unfinished' and limits.cycles >= 4
-            or least(
-                bounds.direction * (bounds.height - bounds.height_before),
-                bounds.direction * (bounds.height - bounds.height_after)
-            ) > abs(bounds.excess) / 3
-        )
+        and (runs.least_jump > abs(runs.excess) / 3 or reason = 'unfinished' and limits.cycles >= 4)
 ),
 
 zero_cells as (

@@ -59,11 +59,10 @@ def clean_leaves(
         [rows.drop_nulls("reason"), padding.with_columns(reason=pl.lit("padding"))],
         how="diagonal_relaxed",
     ).sort("series", "step")
-    if (late := ~started[:, 0]).any():
+    if (late := np.flatnonzero(~started[:, 0])).size:
         zeros = f" The {padding.height:,} zeros before that are left out." if padding.height else ""
-        notify(
-            f"Starting late, and fitted from their first value: {_name(hierarchy, np.flatnonzero(late))}.{zeros}"
-        )
+        names = _name(hierarchy, late)
+        notify(f"Starting late, and fitted from their first value: {names}.{zeros}")
     if ended.any():
         notify(
             f"Stopped early, and forecast as zero: {_name(hierarchy, np.flatnonzero(ended))}. "
@@ -105,17 +104,18 @@ def _describe_changes(
         if (rows := changes.filter(pl.col("reason").is_in(reasons))).height:
             notify(
                 f"Missing values {treatment}: {rows.height:,}, the first at "
-                f"{stamps[rows['step'].sort()[0]]}, in {_name(hierarchy, rows['series'])}. If {other}."
+                f"{stamps[rows['step'].sort()[0]]}, in {_name(hierarchy, rows['series'])}. "
+                f"If {other}."
             )
     for reason, meaning in _FAULTS.items():
         if (rows := changes.filter(reason=reason)).height:
             change = (pl.col("value") - pl.col("reported").fill_null(0)).abs()
             largest = rows.sort(change, descending=True, maintain_order=True).head(_NAMED)
             named = "; ".join(
-                f"{_name(hierarchy, [leaf])} at {stamps[step]}, {reported or 0:,.10g} by {float(f'{value:.4g}'):,.10g}"
-                for leaf, step, reported, value in largest[
-                    "series", "step", "reported", "value"
-                ].rows()
+                f"{_name(hierarchy, [leaf])} at {stamps[step]}, {old or 0:,.10g} by {new:,.10g}"
+                for leaf, step, old, new in largest.select(
+                    "series", "step", "reported", pl.col("value").round_sig_figs(4)
+                ).rows()
             )
             more = f"; and {rows.height - _NAMED:,} more" if rows.height > _NAMED else ""
             notify(f"Values replaced ({reason}: {meaning}): {named}{more}.")

@@ -56,7 +56,7 @@ class History:
 def build_history(
     table: pl.DataFrame, request: Request, notify: Callable[[str], None], *, screen: bool = True
 ) -> History:
-    """Check `table`, which has the request's columns in their kinds; screen it and fill its gaps."""
+    """Check `table`, which has the request's columns in their kinds, and clean it."""
     times, values = table[request.time], table[request.value]
     if values.is_null().all():
         raise InputError(f"Column {request.value!r} has no values.")

@@ -13,6 +13,7 @@ _REPORTS = pl.Schema({"series": pl.Int32(), "step": pl.Int64(), "reported": pl.F
 _CLEAN = pl.Schema(
     {**_REPORTS, "value": pl.Float64, "reason": pl.String, "is_estimate": pl.Boolean}
 )
+_NO_ROWS = pl.DataFrame(schema={"track": pl.Int64, "step": pl.Int64, "reason": pl.String})
 
 
 @dataclass(frozen=True)
@@ -106,14 +107,12 @@ def _clean(reports: pl.DataFrame, rules: Rules, size: int) -> pl.DataFrame:
         ),
         history_lags=_lags(rules),
     )
+    # An empty table stands in for the models that have nothing to find.
     if not rules.screen:
         models.add(history_faults=_NO_ROWS)
     if reports.height == (tracks["last_step"] - tracks["first_step"] + 1).sum():
         models.add(history_absences=_NO_ROWS)
     return models.frame("history_clean").rename({"clean_value": "value"}).cast(_CLEAN)
-
-
-_NO_ROWS = pl.DataFrame(schema={"track": pl.Int64, "step": pl.Int64, "reason": pl.String})
 
 
 def _covariates(reports: pl.DataFrame) -> pl.DataFrame:

@@ -1,4 +1,4 @@
-"""Dirty histories and absent rows, through `forecast`. The right answers are the simulated truth."""
+"""Dirty histories and absent rows, through `forecast`. Right is the simulated truth."""
 
 from datetime import date, datetime
 
@@ -179,7 +179,7 @@ def test_absence_that_could_be_either_is_asked_about():
     y = noisy(1000, 2, 200)
     y[np.random.default_rng(1).random(y.shape) < 0.4] = np.nan
     data = table(days(200), y)
-    with pytest.raises(InputError, match="--missing zero.*--missing fill"):
+    with pytest.raises(InputError, match=r"--missing zero.*--missing fill"):
         run(data)
     assert of(run(data, missing="fill")).mean() == pytest.approx(2000, rel=0.03)
     assert of(run(data, missing="zero")).mean() == pytest.approx(1200, rel=0.25)
@@ -191,21 +191,23 @@ def test_ambiguity_in_a_small_part_is_not_asked_about():
     assert of(run(table(days(200), y))).mean() == pytest.approx(1020, rel=0.02)
 
 
-def as_recorded(shared, name, stores, item):
+def as_recorded(shared, name, stores, item, model):
     data = pl.read_parquet(shared / f"own-data/{name}_as_recorded.parquet")
     data = data.filter(pl.col("store").cast(pl.Int64).is_in(stores))
     levels = f"store/{item}"
-    result = forecast(data, 2, time="date", levels=levels, models="theta", methods="bottom_up")
+    result = forecast(data, 52, time="date", levels=levels, models=model, methods="bottom_up")
     return result.forecasts.drop_nulls(item).cast({"store": pl.Int64, item: pl.Int64})
 
 
 def test_walmarts_absent_weeks_are_no_sale(shared):
-    leaves = as_recorded(shared, "walmart", [9, 10], "dept")
+    leaves = as_recorded(shared, "walmart", [9, 10], "dept", "theta")
     assert leaves.filter(store=10, dept=77)["forecast"].abs().max() < 50
 
 
 def test_orange_juices_absent_weeks_are_unrecorded(shared):
-    assert as_recorded(shared, "orange_juice", range(50), "brand")["forecast"].min() > 64
+    # This repeats the last year. No week sold under 64, and no estimate is under half of that.
+    leaves = as_recorded(shared, "orange_juice", range(50), "brand", "seasonal_naive")
+    assert leaves["forecast"].min() >= 32
 
 
 @pytest.mark.parametrize("name", ["labour", "tourismsmall"])

@@ -6,6 +6,7 @@ import pytest
 from polars.testing import assert_frame_equal
 
 from hts_pipeline.cleaning.history import Rules, clean_history
+from hts_pipeline.warehouse import sql
 
 STEP, SERIES = pl.col("step"), pl.col("series")
 GRIDS = [((12,), 30.4375, 1), ((7,), 1.0, 7), ((24, 168), 1 / 24, 24), ((), np.nan, 5)]
@@ -96,3 +97,27 @@ def test_a_day_that_no_series_recorded_is_unknown_among_zeros():
     assert set(clean.filter("is_estimate")["step"]) == {30}
     assert clean.filter(step=30)["value"].mean() == pytest.approx(1, abs=0.3)
     assert set(clean.filter(reason="absent")["value"]) == {0}
+
+
+def test_the_number_of_threads_changes_no_bit(monkeypatch):
+    rows = dirty(np.random.default_rng(0), 500, 7)
+    rules, connect = Rules((7,), 1, "auto", steps_per_partition=1), sql.connect
+    results = []
+    for threads in (1, 4):
+        monkeypatch.setattr(sql, "connect", lambda n=threads: connect().execute(f"set threads={n}"))
+        results.append(clean_history(rows, rules, range(420, 500)))
+    assert_frame_equal(*results, check_exact=True)
+
+
+def test_a_spike_among_the_nights_zeros_is_replaced_and_the_clouds_are_not():
+    daylight = np.maximum(np.sin((np.arange(24) - 6) * np.pi / 12), 0).round(3)
+    y = np.outer(np.random.default_rng(0).uniform(50, 100, 40), daylight).ravel()
+    y[-24] = 9999
+    clean = clean_history(reports([y]), Rules((24, 168), 1 / 24, "auto"), range(960))
+    assert clean.filter("is_estimate")["step", "value"].rows() == [(936, 0)]
+
+
+def test_a_short_history_is_screened_too():
+    y = [[100, 103, 98, 101, 105, 99, 102, 20]]
+    clean = clean_history(reports(y), Rules((), 365.25, "auto"), range(8))
+    assert clean["reason"].to_list() == [None] * 7 + ["unfinished"]
