@@ -73,7 +73,7 @@ runs as (
         count(*) filter (is_in_run) as run_steps,
         count(*) filter (is_bound) as bounds,
         bool_and(near_height = height) filter (is_in_run) as is_flat,
-        min(way_back) filter (is_bound) as least_way_back,
+        max(way_back) filter (is_bound) as most_way_back,
         min(direction * (height - near_height)) filter (is_bound) as least_jump
     from nearby
     group by track, step, excess
@@ -98,8 +98,8 @@ spikes as (
         -- A third step makes a change of level, unless a meter is stuck at an absurd value.
         runs.run_steps
         <= if(runs.bounds = 2 or runs.is_flat and abs(runs.excess) > ln(200), rules.spike_steps, 2)
-        -- Faults come and go at once. A real peak builds or fades.
-        and (1 - runs.least_way_back) * abs(runs.excess)
+        -- A peak that both builds and fades is real.
+        and (1 - runs.most_way_back) * abs(runs.excess)
         < greatest(0.2 * abs(runs.excess), 0.4 * limits.rise_limit)
         -- It must stand out as reported too, or a peak that moved would leave a dip behind.
         and (runs.least_jump > abs(runs.excess) / 3 or reason = 'unfinished' and limits.cycles >= 4)

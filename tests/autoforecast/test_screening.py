@@ -215,3 +215,9 @@ def test_spoiling_a_real_set_costs_little(shared, name):
     rows = pl.read_parquet(shared / f"own-data/{name}.parquet")
     clean, spoiled = (window_loss(rows, SETS[name], 1, seed) for seed in (None, 0))
     assert spoiled < 1.15 * clean
+
+
+def test_a_peak_that_builds_and_fades_survives():
+    y = noisy(100, 1, 200)
+    y[0, 100:107] *= [1.3, 2, 3, 5, 3, 2, 1.3]
+    assert not replacements(run(table(days(200), y), models="naive"))
