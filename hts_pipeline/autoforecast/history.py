@@ -52,7 +52,7 @@ class History:
 def build_history(
     table: pl.DataFrame, request: Request, notify: Callable[[str], None], *, screen: bool = True
 ) -> History:
-    """Check `table`, which has the request's columns in their kinds; screen it and fill its gaps."""
+    """Check `table`, which has the request's columns in their kinds, and clean it."""
     times, values = table[request.time], table[request.value]
     request.check_values(table)
     if request.season is None and times.dtype.is_integer() and times.is_between(*_SERIALS).all():
