@@ -1,0 +1,134 @@
+"""The report of a home of one's own data, in a browser, against its tables as SQL reads them."""
+
+import sqlite3
+from datetime import UTC, date, datetime
+
+import numpy as np
+import polars as pl
+import pytest
+from pytest import approx
+
+from hts_pipeline.datasets.own.setup import initialise
+from hts_pipeline.home import Home
+from hts_pipeline.summaries.report import write_report
+from tests.pipeline.support import build_days, days, sql
+from tests.report.support import drawn_charts, fits_the_screen, number, opened, points, rows, traces
+
+MONTHS = pl.date_range(date(2018, 1, 1), date(2022, 12, 1), "1mo", eager=True)
+
+
+def simulated(times, season, **keys):
+    data = pl.DataFrame({"ds": times}).with_row_index("step")
+    for name, values in keys.items():
+        data = data.join(pl.DataFrame({name: list(values)}), how="cross")
+    wave = 100 + 20 * np.sin(2 * np.pi * data["step"].to_numpy() / season)
+    return data.drop("step").with_columns(y=np.random.default_rng(0).normal(wave, 3))
+
+
+def home_of(folder, data, span, horizon, **described):
+    if isinstance(data, pl.DataFrame):
+        data.write_parquet(folder / "data.parquet")
+        data = str(folder / "data.parquet")
+    home, described = Home.at(folder / "home"), {"time": "ds", "value": "y"} | described
+    initialise(home, data, described, ["naive", "seasonal_naive"], horizon=horizon, workers=1)
+    build_days(home.folder, span)
+    return home
+
+
+def test_monthly_crossed_groups_whose_keys_have_our_columns_names(page, tmp_path):
+    gap = (pl.col("day") == "a") & (pl.col("row") == "x") & (pl.col("ds") == date(2022, 3, 1))
+    data = simulated(MONTHS, 12, day="ab", row="xy").with_columns(pl.when(~gap).then("y"))
+    span = days("2021-09-01", "2022-12-01")
+    home = home_of(tmp_path, data.rename({"y": "trips"}), span, 12, value="trips", levels="day*row")
+    page.clock.set_fixed_time(datetime(2023, 2, 20, tzinfo=UTC))
+    with opened(page, write_report(home)):
+        assert len(drawn_charts(page)) == 10 and page.is_hidden("#stale")
+        assert page.inner_text("h1") == "Forecast of trips"
+        assert "From January 2023 to December 2023" in page.inner_text("#glance")
+        assert "November 2021 to December 2022, on months" in page.inner_text("#accuracy")
+        assert not {"MW", "hour", "hours", "demand"} & set(page.inner_text("main").split())
+
+        page.select_option("#fan-series", label="a / x")
+        page.fill("#fan-origin", "10")
+        of = """published_forecasts where day = 'a' and "row" = 'x' and origin = '2022-09-01'"""
+        stored = dict(sql(home.folder, f"select time::text, forecast from {of}").rows())
+        assert points(traces(page, "fan-chart")["Forecast"]) == approx(stored)
+        assert "from the data to September 2022" in page.inner_text("#fan-chart .note")
+
+        total = "forecast_metrics where series_id = 'total' and period >= '2021-11-01'"
+        board = "select model || ' · ' || method, avg(mase) from {} and lead = 1 group by 1"
+        shown = {" ".join(r[0].split()[:3]): number(r[1]) for r in rows(page, ".leaderboard")}
+        assert shown == approx(dict(sql(home.folder, board.format(total)).rows()), abs=6e-4)
+        covered = f"select 100 * avg(coverage_80) from {total} and is_published and lead <= 2"
+        bar = traces(page, "coverage-chart")["Leads 1–2 (28 months)"]
+        assert bar["y"][1] == approx(sql(home.folder, covered).item())
+        assert points(traces(page, "flag-chart")["missing"])["2022-03-01"] == 1
+        assert list(points(traces(page, "episode-chart")["Imputed"])) == ["2022-03-01"]
+
+        page.clock.set_fixed_time(datetime(2023, 3, 5, tzinfo=UTC))
+        page.reload()
+        assert "2023-01-01 at 00:00 UTC, 63 days ago" in page.inner_text("#stale")
+    earlier = write_report(home, days=1, until=date(2022, 6, 15)).read_text("utf-8")
+    assert "From July 2022 to June 2023" in earlier and "2021 to June 2022" in earlier
+
+
+def test_daily_zeros_with_a_covariate_taken_as_known(page, tmp_path):
+    random = np.random.default_rng(1)
+    data = simulated(pl.date_range(date(2023, 1, 1), date(2023, 6, 7), eager=True), 7, item="abc")
+    price = random.uniform(1, 2, data.height)
+    sold = pl.Series(random.poisson(4 - 1.8 * price))
+    data = data.with_columns(y=pl.when(pl.col("ds") <= date(2023, 5, 31)).then(sold), model=price)
+    (tmp_path / "data.csv").write_text(data.write_csv())
+    home, described = Home.at(tmp_path / "home"), {"levels": "item", "covariates": ["model"]}
+    described |= {"time": "ds", "value": "y"}
+    initialise(home, str(tmp_path / "data.csv"), described, ["ets"], horizon=7, workers=1)
+    build_days(home.folder, days("2023-05-22", "2023-05-31"))
+    page.set_viewport_size({"width": 390, "height": 800})
+    with opened(page, write_report(home, days=7)):
+        labelled = page.eval_on_selector_all("section:has(.label)", "all => all.map(x => x.id)")
+        assert labelled == ["glance", "fans", "methods", "accuracy"]
+        assert "take the covariates as known in advance" in page.inner_text("main")
+        assert "25 May 2023 to 31 May 2023" in page.inner_text("#accuracy")
+        assert page.text_content("#response-chart .xtitle") == "model"
+        assert "response-chart" in drawn_charts(page) and fits_the_screen(page)
+
+
+@pytest.mark.parametrize("zone", [None, "America/Chicago"])
+def test_quarter_hours_on_their_own_clock(page, tmp_path, zone):
+    ends = datetime(2023, 2, 20), datetime(2023, 3, 16)
+    times = pl.datetime_range(*ends, "15m", closed="left", time_zone=zone, eager=True)
+    data = simulated(times, 96, feeder="ab").with_columns(
+        pl.when(pl.int_range(pl.len()) != 4000).then("y")
+    )
+    home = home_of(tmp_path, data, days("2023-03-10", "2023-03-15"), 96, levels="feeder")
+    with opened(page, write_report(home)):
+        assert len(drawn_charts(page)) == 9
+        forecast = traces(page, "fan-chart")["Forecast"]
+        assert (forecast["x"][0], forecast["x"][-1]) == ("2023-03-16 00:00", "2023-03-16 23:45")
+        newest = "select forecast from published_forecasts where series_id = 'total' order by"
+        stored = sql(home.folder, f"{newest} origin desc, time limit 96")["forecast"]
+        assert forecast["y"] == approx(stored.to_list())
+        assert ("America/Chicago" in page.inner_text("#fan-chart .note")) == bool(zone)
+        assert traces(page, "time-chart")["Published"]["x"][-1] == "2023-03-15"
+        assert "Lead day 1 is the first 96 15-minute periods" in page.inner_text("#accuracy")
+        gap = f"{times[2000]:%Y-%m-%d %H:%M}"
+        assert list(points(traces(page, "episode-chart")["Imputed"])) == [gap]
+
+
+def test_a_young_single_series_from_a_database_that_is_never_named(page, tmp_path):
+    database = sqlite3.connect(tmp_path / "private.db")
+    database.execute("create table ledger (ds text, y real)")
+    sales = simulated(MONTHS[:9], 12).cast({"ds": pl.String})
+    database.executemany("insert into ledger values (?, ?)", sales.rows())
+    database.commit()
+    database.close()
+    source = f"sqlite:///{tmp_path / 'private.db'}"
+    home = home_of(tmp_path, source, days("2018-09-01"), 3, query="select * from ledger")
+    (tmp_path / "private.db").unlink()
+    file = write_report(home)
+    assert not any(word in file.read_text("utf-8") for word in ("private.db", "from ledger"))
+    with opened(page, file):
+        assert drawn_charts(page)[:2] == ["glance-chart", "fan-chart"]
+        listed = sorted(row[0].split()[0] for row in rows(page, ".leaderboard"))
+        assert listed == ["naive", "seasonal_naive"]
+        assert "bottom_up" not in page.inner_text("body")
