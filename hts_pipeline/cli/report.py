@@ -12,13 +12,13 @@ def command(
     out: Annotated[
         Path | None, Option(metavar="FILE", help="Default: report.html in the home.")
     ] = None,
-    days: Annotated[int, Option(help="How many days the scores and data quality cover.")] = 365,
+    days: Annotated[int, Option(help="The calendar days that scores cover.")] = 365,
     until: Annotated[
         str | None, Option(metavar="DAY", help="End with this day's forecast, not the newest.")
     ] = None,
     home: options.Home = None,
 ) -> None:
-    """Write one HTML page that opens offline: peaks, fan charts, scores and data quality.
+    """Write one HTML page that opens offline: the forecast, fan charts, scores and data quality.
 
     It prints where the page is. Every run refreshes the one in the home.
 

@@ -9,7 +9,7 @@ from hts_pipeline.arrays import Floats
 from hts_pipeline.forecasting.panel import Frequency, Panel
 from hts_pipeline.report.content import Glance, Series
 from hts_pipeline.report.tables import Cell, Column, Table, Tile, amount, change, counted
-from hts_pipeline.report.wording import step_text
+from hts_pipeline.report.wording import length_text, step_text
 
 _MOST_PARTS = 13
 
@@ -26,7 +26,8 @@ def glance(
     horizon = int(np.isfinite(ahead["forecast"][0]).sum())
     point, lag = ahead["forecast"][:, :horizon], seasons_back(panel.frequency, horizon)
     earlier = panel.following(panel.values, np.array([panel.stop - lag]), horizon)[rows].sum((1, 2))
-    totals, when, every = point.sum(axis=1), f"{counted(lag, step)} earlier", f"All {step}s"
+    totals, every = point.sum(axis=1), f"All {step}s"
+    when = f"{length_text(panel.frequency, lag, step)} earlier"
     first, last = (step_text(panel.frequency, panel.stop + lead) for lead in (0, horizon - 1))
 
     def tile(label: str, lead: int) -> Tile:

@@ -18,9 +18,7 @@ def quality(builder: Builder, imputed: pl.DataFrame, start: int, span: str = "")
     panel, step, every = builder.panel, builder.wording.step, builder.every_series
     held = np.isfinite(panel.values[:, start - panel.start :])
     held[: panel.hierarchy.n_uppers] = False
-    values = f"the {counted(held.sum(), step)} of the bottom series"
-    values = values.removesuffix(" of the bottom series") if len(every) == 1 else values
-    opening = f"{span}: " if span else ""
+    values, opening = f"the {counted(held.sum(), 'value')}", f"{span}. " if span else ""
     if imputed.is_empty():
         return Section(title=TITLE, summary=f"{opening}None of {values} was imputed.")
     used = panel.values[imputed["row"], imputed["step"] - panel.start]

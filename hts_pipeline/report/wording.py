@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from hts_pipeline.forecasting.frequency import Frequency
 from hts_pipeline.report.content import Times
+from hts_pipeline.report.tables import counted
 
 # Beyond this many, a chart over time pools its points.
 _MOST_POINTS, _MOST_WEEKS = 92, 530
@@ -65,6 +66,11 @@ def time_text(frequency: Frequency, moment: date | int) -> str:
 
 def span_text(frequency: Frequency, first: date, last: date) -> str:
     return " to ".join(time_text(frequency, day) for day in sorted({first, last}))
+
+
+def length_text(frequency: Frequency, steps: int, step: str) -> str:
+    days, rest = divmod(steps, frequency.per_day)
+    return counted(steps, step) if rest or frequency.per_day == 1 else counted(days, "day")
 
 
 def pooling(frequency: Frequency, steps: int, step: str) -> tuple[int, str]:

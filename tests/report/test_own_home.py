@@ -14,6 +14,7 @@ from hts_pipeline.summaries.report import write_report
 from tests.pipeline.support import build_days, days, sql
 from tests.report.support import drawn_charts, fits_the_screen, number, opened, points, rows, traces
 
+DAYS = pl.date_range(date(2022, 9, 1), date(2023, 4, 28), eager=True)
 MONTHS = pl.date_range(date(2018, 1, 1), date(2022, 12, 1), "1mo", eager=True)
 
 
@@ -25,12 +26,12 @@ def simulated(times, season, **keys):
     return data.drop("step").with_columns(y=np.random.default_rng(0).normal(wave, 3))
 
 
-def home_of(folder, data, span, horizon, **described):
+def home_of(folder, data, span, horizon, models=("naive", "seasonal_naive"), **described):
     if isinstance(data, pl.DataFrame):
         data.write_parquet(folder / "data.parquet")
         data = str(folder / "data.parquet")
     home, described = Home.at(folder / "home"), {"time": "ds", "value": "y"} | described
-    initialise(home, data, described, ["naive", "seasonal_naive"], horizon=horizon, workers=1)
+    initialise(home, data, described, list(models), horizon=horizon, workers=1)
     build_days(home.folder, span)
     return home
 
@@ -60,7 +61,7 @@ def test_monthly_crossed_groups_whose_keys_have_our_columns_names(page, tmp_path
         shown = {" ".join(r[0].split()[:3]): number(r[1]) for r in rows(page, ".leaderboard")}
         assert shown == approx(dict(sql(home.folder, board.format(total)).rows()), abs=6e-4)
         covered = f"select 100 * avg(coverage_80) from {total} and is_published and lead <= 2"
-        bar = traces(page, "coverage-chart")["Leads 1–2 (28 months)"]
+        bar = traces(page, "coverage-chart")["Leads 1–2 (26 months)"]
         assert bar["y"][1] == approx(sql(home.folder, covered).item())
         assert points(traces(page, "flag-chart")["missing"])["2022-03-01"] == 1
         assert list(points(traces(page, "episode-chart")["Imputed"])) == ["2022-03-01"]
@@ -78,11 +79,8 @@ def test_daily_zeros_with_a_covariate_taken_as_known(page, tmp_path):
     price = random.uniform(1, 2, data.height)
     sold = pl.Series(random.poisson(4 - 1.8 * price))
     data = data.with_columns(y=pl.when(pl.col("ds") <= date(2023, 5, 31)).then(sold), model=price)
-    (tmp_path / "data.csv").write_text(data.write_csv())
-    home, described = Home.at(tmp_path / "home"), {"levels": "item", "covariates": ["model"]}
-    described |= {"time": "ds", "value": "y"}
-    initialise(home, str(tmp_path / "data.csv"), described, ["ets"], horizon=7, workers=1)
-    build_days(home.folder, days("2023-05-22", "2023-05-31"))
+    span = days("2023-05-22", "2023-05-31")
+    home = home_of(tmp_path, data, span, 7, ["ets"], levels="item", covariates=["model"])
     page.set_viewport_size({"width": 390, "height": 800})
     with opened(page, write_report(home, days=7)):
         labelled = page.eval_on_selector_all("section:has(.label)", "all => all.map(x => x.id)")
@@ -110,9 +108,24 @@ def test_quarter_hours_on_their_own_clock(page, tmp_path, zone):
         assert forecast["y"] == approx(stored.to_list())
         assert ("America/Chicago" in page.inner_text("#fan-chart .note")) == bool(zone)
         assert traces(page, "time-chart")["Published"]["x"][-1] == "2023-03-15"
-        assert "Lead day 1 is the first 96 15-minute periods" in page.inner_text("#accuracy")
+        assert "on 15-minute periods" in page.inner_text("#accuracy")
+        assert "7 days earlier" in traces(page, "glance-chart")
         gap = f"{times[2000]:%Y-%m-%d %H:%M}"
         assert list(points(traces(page, "episode-chart")["Imputed"])) == [gap]
+
+
+@pytest.mark.parametrize(
+    ("times", "span", "scored"),
+    [
+        (DAYS.filter(DAYS.dt.weekday() < 6), "2023-04-17", "24 April 2023 to 28 April 2023"),
+        (DAYS.filter(DAYS.dt.weekday() == 5), "2023-01-06", "27 January 2023 to 28 April 2023"),
+    ],
+    ids=["working days", "weeks"],
+)
+def test_days_are_the_calendars_but_long_periods_are_never_too_few(tmp_path, times, span, scored):
+    data = simulated(times, 5, shop="ab")
+    home = home_of(tmp_path, data, days(span, "2023-04-28"), 3, ["naive"], levels="shop")
+    assert f"{scored}, on " in write_report(home, days=7).read_text("utf-8")
 
 
 def test_a_young_single_series_from_a_database_that_is_never_named(page, tmp_path):
@@ -128,7 +141,7 @@ def test_a_young_single_series_from_a_database_that_is_never_named(page, tmp_pat
     file = write_report(home)
     assert not any(word in file.read_text("utf-8") for word in ("private.db", "from ledger"))
     with opened(page, file):
-        assert drawn_charts(page)[:2] == ["glance-chart", "fan-chart"]
+        assert drawn_charts(page)[:4] == ["glance-chart", "fan-chart", "time-chart", "lead-chart"]
         listed = sorted(row[0].split()[0] for row in rows(page, ".leaderboard"))
         assert listed == ["naive", "seasonal_naive"]
         assert "bottom_up" not in page.inner_text("body")

@@ -88,7 +88,10 @@ function timeAxis(times, settings = {}) {
   const format =
     typeof first === "number" ? "d" : first.length > 10 ? "%a %-d %b %Y, %H:%M" : "%-d %b %Y";
   const type = typeof first === "number" ? "linear" : "date";
+  // Between a few months, plotly would mark weeks, and around one date its milliseconds.
+  const isFew = times.length < 7 && first.length === 10;
   const ticks = {
+    ...(isFew && { tickvals: times, tickformat: "%-d %b<br>%Y" }),
     ticks: "outside",
     tickcolor: GRID,
     tickangle: 0,

@@ -18,7 +18,7 @@ function drawCoverage(coverage) {
   const x = stated.map((width) => `${width}% interval`);
   const bars = coverage.map(({ name, shares, count }, i) => ({
     type: "bar",
-    meta: `${name} (${count.toLocaleString("en-US")} ${report.step}s)`,
+    meta: `${name} (${count.toLocaleString("en-US")} ${report.step}${count === 1 ? "" : "s"})`,
     name,
     x,
     y: stated.map((width) => 100 * shares[width]),

@@ -3,6 +3,7 @@
 from math import ceil
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from hts_pipeline.days import DayRange
@@ -16,7 +17,7 @@ from hts_pipeline.quantiles import INTERVALS
 from hts_pipeline.report.content import Accuracy, Coverage, LevelScores, Section
 from hts_pipeline.report.curves import errors_by_level
 from hts_pipeline.report.tables import Cell, Column, Table, Tile, amount, counted, percent, score
-from hts_pipeline.report.wording import Wording, axis_days, pooling, span_text
+from hts_pipeline.report.wording import Wording, axis_days, length_text, pooling, span_text
 from hts_pipeline.summaries.scores import by_level, over_steps, relative
 from hts_pipeline.summaries.study import comparison
 
@@ -50,10 +51,8 @@ def accuracy(run: Run, panel: Panel, scores: pl.DataFrame, wording: Wording) -> 
                     _calibration(scores.filter(level=level), lead),
                 )
             )
-    nearest, season = (
-        counted(count, step).removeprefix("1 ")
-        for count in (partitions.steps, run.dataset.naive_season)
-    )
+    nearest = "24 hours" if partitions.steps > 1 else step
+    season = length_text(frequency, run.dataset.naive_season, step).removeprefix("1 ")
     foresight = run.tables.names.labels[-1] in {*scores["label"].unique(), *board["label"]}
     return Accuracy(
         title=_TITLE,
@@ -72,7 +71,9 @@ def _backtests(run: Run, panel: Panel, days: DayRange) -> dict[str, Backtest]:
     horizon, origins = leads.collect().item() or 1, run.partitions.origins(issued)
     published = Backtest.of(panel, origins, read_published(run, issued, horizon)["forecast"])
     naive = panel.naive(origins, horizon, run.dataset.naive_season)
-    return {"Published": published, "Seasonal naive": published.using(naive)}
+    # A history shorter than its season has no naive forecast, which would leave nothing to draw.
+    rival = {"Seasonal naive": published.using(naive)} if np.isfinite(naive).any() else {}
+    return {"Published": published, **rival}
 
 
 def _tiles(first: pl.DataFrame, wording: Wording, lead: str) -> list[Tile]:
