@@ -6,7 +6,8 @@ from functools import cached_property
 
 import numpy as np
 
-from hts_pipeline.arrays import Floats, Ints
+from hts_pipeline.arrays import Bools, Floats, Ints
+from hts_pipeline.evaluation import metrics
 from hts_pipeline.forecasting.panel import Frequency, Panel
 from hts_pipeline.report import content
 from hts_pipeline.report.content import Section, Series
@@ -131,8 +132,8 @@ class Builder:
         return self.issued.values["forecast"].shape[2]
 
     @property
-    def _is_forecast(self) -> np.ndarray:
-        return np.isfinite(self.issued.values["forecast"][..., 0]).any(axis=1)
+    def _is_forecast(self) -> Bools:
+        return metrics.count(self.issued.values["forecast"][..., 0]) > 0
 
     def _seen(self, origin: int) -> str:
         return f"the data to {step_text(self.panel.frequency, origin - 1)}"

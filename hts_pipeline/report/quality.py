@@ -68,7 +68,7 @@ def _flagged(builder: Builder, imputed: pl.DataFrame, start: int, held: np.ndarr
     bars = {name: (imputed.filter(reason=name)["step"] - start) // starts.step for name in reasons}
     return Curves(
         axis_days(frequency, [start + offset for offset in starts]),
-        {name: np.bincount(bar, minlength=len(starts)) for name, bar in bars.items()},
+        {name: np.bincount(bar, minlength=len(starts)).astype(float) for name, bar in bars.items()},
         np.add.reduceat(held, starts),
         f"Values imputed in each {point}, by reason.",
     )

@@ -64,7 +64,7 @@ def peaks_at_a_glance(report: Report, run: Run, builder: Builder) -> Glance:
         before = panel.observed[row, -lag:][leads] / 1000
         return _Peak(row, value, f"{low:,.1f}–{high:,.1f}", clock, energy, leads, lag, before)
 
-    nation, *regions = map(peak, rows)
+    nation, *regions = map(peak, rows.tolist())
     regions.sort(key=lambda region: -region.value)
     cells = [
         [
