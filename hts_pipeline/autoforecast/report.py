@@ -7,10 +7,12 @@ import numpy as np
 import polars as pl
 
 from hts_pipeline.arrays import Floats
+from hts_pipeline.autoforecast.history import History
 from hts_pipeline.autoforecast.request import Request
 from hts_pipeline.autoforecast.single_grain import Choice
 from hts_pipeline.evaluation.backtest import UNRECONCILED
 from hts_pipeline.evaluation.selection import SCORE
+from hts_pipeline.hierarchy.keys import node_rows
 from hts_pipeline.quantiles import QUANTILES
 from hts_pipeline.report.builder import Builder, Compared, Issued, usual_lookback
 from hts_pipeline.report.content import Accuracy, LevelScores, Report
@@ -39,20 +41,26 @@ def build_report(
         wording,
         usual_lookback(panel.frequency, horizon),
     )
-    leaves, steps = np.nonzero(choice.history.estimated)
-    imputed = pl.DataFrame({"row": leaves + panel.hierarchy.n_uppers, "step": steps}).with_columns(
-        reason=pl.lit("missing"), reported=pl.lit(None, pl.Float64)
-    )
     report = builder.report(
         f"Forecast of {request.value}",
         f"{counted(nodes, 'series', 'series')}, "
         f"{counted(horizon, f'{panel.frequency.name} period')} ahead, by {maker}",
         _accuracy(choice, wording, labels),
-        quality(builder, imputed, panel.start),
+        quality(builder, _imputed(choice.history), panel.start),
         notes,
     )
     glance = replace(report.glance, warnings_title="Notes on the data and the forecast")
     return replace(report, glance=glance)
+
+
+def _imputed(history: History) -> pl.DataFrame:
+    hierarchy, replaced = history.hierarchy, history.replaced
+    # By position, since these columns give up their names to any of the user's.
+    *keys, times, reported, _, reason = replaced.get_columns()
+    rows = node_rows(hierarchy, replaced) if keys else np.zeros(replaced.height, np.int64)
+    steps = history.frequency.times(history.periods).search_sorted(times).cast(pl.Int64)
+    found = pl.DataFrame({"row": rows, "step": steps, "reason": reason, "reported": reported})
+    return found.filter(history.estimated[rows - hierarchy.n_uppers, steps])
 
 
 def _as_scored(choice: Choice, forecasts: Floats) -> Floats:

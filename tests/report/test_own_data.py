@@ -57,6 +57,19 @@ def test_the_page_shows_the_result(page, tmp_path):
         assert list(points(traces(page, "episode-chart")["Imputed"])) == [str(times[30])]
 
 
+def test_a_screened_value_is_shown_with_its_reason(page, tmp_path):
+    times = months(60)
+    slip = (pl.col("shop") == "b") & (pl.col("ds") == times[40])
+    data = shops(times).with_columns(y=pl.when(slip).then(1e6).otherwise("y"))
+    forecast(
+        data.rename({"shop": "reason"}), 3, levels="reason", report=tmp_path / "a.html", **QUICK
+    )
+    with opened(page, tmp_path / "a.html"):
+        assert [(row[0], row[3]) for row in rows(page, "#quality")] == [("b", "spike")]
+        rejected = traces(page, "episode-chart")["Reported and rejected"]
+        assert (rejected["x"], rejected["customdata"]) == ([str(times[40])], [1e6])
+
+
 def test_users_text_stays_text(page, tmp_path):
     key, value, covariate = "<i>shop", f"y{MARKUP}", "<u>price"
     data = shops(months(42)).with_columns(shop=pl.col("shop") + MARKUP, price=pl.col("y") % 7)
