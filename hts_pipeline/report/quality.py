@@ -18,9 +18,7 @@ def quality(builder: Builder, imputed: pl.DataFrame, start: int, span: str = "")
     panel, step, every = builder.panel, builder.wording.step, builder.every_series
     held = np.isfinite(panel.values[:, start - panel.start :])
     held[: panel.hierarchy.n_uppers] = False
-    values = f"the {counted(held.sum(), step)} of the bottom series"
-    values = values.removesuffix(" of the bottom series") if len(every) == 1 else values
-    opening = f"{span}: " if span else ""
+    values, opening = f"the {counted(held.sum(), 'value')}", f"{span}. " if span else ""
     if imputed.is_empty():
         return Section(title=TITLE, summary=f"{opening}None of {values} was imputed.")
     used = panel.values[imputed["row"], imputed["step"] - panel.start]
@@ -70,7 +68,7 @@ def _flagged(builder: Builder, imputed: pl.DataFrame, start: int, held: np.ndarr
     bars = {name: (imputed.filter(reason=name)["step"] - start) // starts.step for name in reasons}
     return Curves(
         axis_days(frequency, [start + offset for offset in starts]),
-        {name: np.bincount(bar, minlength=len(starts)) for name, bar in bars.items()},
+        {name: np.bincount(bar, minlength=len(starts)).astype(float) for name, bar in bars.items()},
         np.add.reduceat(held, starts),
         f"Values imputed in each {point}, by reason.",
     )
