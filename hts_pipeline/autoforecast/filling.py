@@ -86,7 +86,8 @@ def _name(hierarchy: Hierarchy, leaves: ArrayLike) -> str:
 
 def _refuse_ambiguity(rows: pl.DataFrame, hierarchy: Hierarchy) -> None:
     unsure = rows.filter(reason="ambiguous")
-    if unsure["value"].abs().sum() > _MOST_AMBIGUOUS_SHARE * rows["value"].abs().sum():
+    at_stake, total = (float(part["value"].abs().sum()) for part in (unsure, rows))
+    if at_stake > _MOST_AMBIGUOUS_SHARE * total:
         raise InputError(
             f"{unsure.height:,} periods have no row in {_name(hierarchy, unsure['series'])}, and "
             "nothing shows whether they are zero or unknown. Use --missing zero if nothing "

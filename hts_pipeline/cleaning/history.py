@@ -11,7 +11,7 @@ _MOVABLE_WEEKS = 3  # Easter falls within this many weeks of its anniversary.
 _BATCH_CELLS = 2_000_000
 _REPORTS = pl.Schema({"series": pl.Int32(), "step": pl.Int64(), "reported": pl.Float64()})
 _CLEAN = pl.Schema(
-    {**_REPORTS, "value": pl.Float64, "reason": pl.String, "is_estimate": pl.Boolean}
+    {**_REPORTS, "value": pl.Float64(), "reason": pl.String(), "is_estimate": pl.Boolean()}
 )
 _NO_ROWS = pl.DataFrame(schema={"track": pl.Int64, "step": pl.Int64, "reason": pl.String})
 
