@@ -178,7 +178,8 @@ def main(work: Path = typer.Option(), data: Path = Path("../shared"), only: str 
                 ours, alone = both[f"pipeline_{measure}"], both[f"forecast_{measure}"]
                 ratios = (ours / alone).to_numpy()
                 print(
-                    f"  {measure} over hts forecast's, {ORIGINS} origins: {ours.sum() / alone.sum():.3f} "
+                    f"  {measure} over hts forecast's, {ORIGINS} origins: "
+                    f"{ours.sum() / alone.sum():.3f} "
                     f"(one origin: {ratios.min():.3f} to {ratios.max():.3f})",
                     flush=True,
                 )

@@ -224,8 +224,12 @@ def merged(folder):
     return dg.Definitions.merge(theirs, *ours)
 
 
-def merged_job(folder):
-    return merged(folder).resolve_implicit_global_asset_job_def()
+def their_job(folder):
+    """A job of their own over our assets, which takes their executor."""
+    job = dg.define_asset_job("theirs", dg.AssetSelection.key_prefixes("sales"))
+    return dg.Definitions.merge(merged(folder), dg.Definitions(jobs=[job])).resolve_job_def(
+        "theirs"
+    )
 
 
 def test_two_datasets_run_beside_a_foreign_asset_and_executor(tmp_path, source):
@@ -255,8 +259,8 @@ def test_two_datasets_run_beside_a_foreign_asset_and_executor(tmp_path, source):
         }
         assert sql(tmp_path / "grid", "from published_daily").height
 
-        # From the asset graph their executor serves, and each step has a process of its own.
-        job = dg.build_reconstructable_job(__name__, "merged_job", (str(tmp_path),))
+        # Under their executor each step has a process of its own.
+        job = dg.build_reconstructable_job(__name__, "their_job", (str(tmp_path),))
         selection = [
             dg.AssetKey(["sales", name]) for name in ("published_forecasts", "forecast_metrics")
         ]
@@ -280,9 +284,10 @@ import dagster, numpy, polars
 from sqlalchemy import Engine
 
 def state():
-    hooks = [len(getattr(Engine.dispatch, name)._clslevel.get(Engine, ())) for name in ("engine_connect", "begin")]
-    logs = logging.root.handlers[:], logging.root.level
-    return gc.get_threshold(), dict(os.environ), warnings.filters[:], logs, hooks, signal.getsignal(2)
+    events = Engine.dispatch.engine_connect, Engine.dispatch.begin
+    hooks = [len(event._clslevel.get(Engine, ())) for event in events]
+    logs = logging.root.handlers[:], logging.root.level, warnings.filters[:]
+    return gc.get_threshold(), dict(os.environ), logs, hooks, signal.getsignal(2)
 
 before = state()
 import hts_pipeline.definitions

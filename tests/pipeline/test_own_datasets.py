@@ -63,7 +63,7 @@ def case(request, tmp_path_factory):
 
 
 def test_forecasts_add_up_in_the_datas_own_columns(case):
-    run, rows, levels, horizon, _ = case
+    run, _, _, horizon, _ = case
     keys, published = (
         list(run.tables.keys),
         sql(run.dataset.home.folder, "from published_forecasts"),
@@ -136,7 +136,10 @@ def test_members_come_and_go_and_no_earlier_forecast_knows(tmp_path):
         (shop != "b") | (day >= date(2023, 4, 20)), (shop != "d") | (day < date(2023, 3, 1))
     )
     build_days(home := init(tmp_path / "home", rows), days("2023-04-18", "2023-04-22"))
-    members = "select list(distinct shop order by shop) from published_forecasts where shop notnull and origin = '{}'"
+    members = (
+        "select list(distinct shop order by shop) from published_forecasts "
+        "where shop notnull and origin = '{}'"
+    )
     assert sql(home, members.format("2023-04-19")).item().to_list() == ["a", "c"]
     assert sql(home, members.format("2023-04-20")).item().to_list() == ["a", "b", "c"]
     nodes = {
@@ -367,7 +370,8 @@ def test_each_grid_has_the_partitions_that_dagster_gives_it(name, tmp_path):
     build_days(home, days(keys[-1]), methods=["bottom_up"])
     newest = sql(
         home,
-        "select distinct time from published_forecasts where origin = (select max(origin) from published_forecasts)",
+        "select distinct time from published_forecasts "
+        "where origin = (select max(origin) from published_forecasts)",
     )
     held = dataset.partitions.assign(GRIDS[name].to_frame("time"), "time")
     following = held.filter(pl.col("partition_day") > date.fromisoformat(keys[-1]))["time"][:2]
