@@ -7,6 +7,7 @@ with recorded_steps as (
         count(*) as row_count
     from history_reports
     inner join history_tracks on history_reports.track = history_tracks.track
+    where history_tracks.has_all
     group by all
 ),
 

@@ -7,6 +7,7 @@ select
     sum((1000 * least(abs(members.given) / spans.usual_size, 4))::integer) / count(*) as given
 from history_members as members
 inner join history_spans as spans on members.track = spans.track
-where members.given is not null
+inner join history_tracks as tracks on members.track = tracks.track
+where members.given is not null and tracks.has_all
 group by spans.part, members.step
 having count(*) >= 3

@@ -1,14 +1,18 @@
 """Screens any history and fills its gaps, with the models in `dbt_like_sql/history/`."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import polars as pl
+
+from hts_pipeline.cleaning.triage import doubtful_days
 
 _YEAR_DAYS = 365.25
 _LOOKBACK_CYCLES, _LEAST_LOOKBACK = 4, 24
 _MOVABLE_WEEKS = 3  # Easter falls within this many weeks of its anniversary.
 _BATCH_CELLS = 2_000_000
+_KEY = ["series", "step"]
 _REPORTS = pl.Schema({"series": pl.Int32(), "step": pl.Int64(), "reported": pl.Float64()})
 _CLEAN = pl.Schema(
     {**_REPORTS, "value": pl.Float64(), "reason": pl.String(), "is_estimate": pl.Boolean()}
@@ -55,28 +59,45 @@ def clean_history(reports: pl.DataFrame, rules: Rules, steps: range) -> pl.DataF
     reports = reports.cast(_REPORTS).with_columns(pl.when(reported.is_finite()).then(reported))
     if (size := rules.steps_per_partition) is None:
         end = max(steps[-1], reports.select(pl.max("step")).item())
-        batches = [_clean(reports.with_columns(part=pl.lit(0, pl.Int64)), rules, end + 1)]
+        whole = reports.with_columns(part=pl.lit(0, pl.Int64), has_all=True)
+        batches = [_clean(whole, rules, end + 1)]
     else:
-        parts = range(steps[0] // size, steps[-1] // size + 1)
-        count = max(_BATCH_CELLS // (reports["series"].n_unique() * (size + rules.lookback)), 1)
-        batches = [
-            _clean(_as_seen_from(parts[first : first + count], reports, size, rules), rules, size)
-            for first in range(0, len(parts), count)
-        ]
+        batches = [_CLEAN.to_frame(), *_by_partition(reports, rules, steps, size)]
     wanted = pl.col("step").is_between(steps[0], steps[-1])
     return pl.concat(batches).filter(wanted).sort("series", "step")
 
 
-def _as_seen_from(parts: range, reports: pl.DataFrame, size: int, rules: Rules) -> pl.DataFrame:
+def _by_partition(
+    reports: pl.DataFrame, rules: Rules, steps: range, size: int
+) -> Iterator[pl.DataFrame]:
+    """A track is one series as one partition sees it. `has_all` if none there is spared."""
+    part, reach = pl.col("part"), size + rules.lookback
+    if size == rules.step_days == 1:
+        tracks = doubtful_days(reports, steps, (*rules.seasons, 7)[0])
+        plain = reports.join(tracks, left_on=_KEY, right_on=["series", "part"], how="anti")
+        yield plain.select(*_REPORTS, value="reported", reason=None, is_estimate=False).cast(_CLEAN)
+    else:
+        parts = pl.DataFrame({"part": range(steps[0] // size, steps[-1] // size + 1)})
+        tracks = reports.select("series", has_all=True).unique().join(parts, how="cross")
+    tracks = tracks.sort(part).with_columns(step=(part + 1) * size - 1)
+    if rules.screen:
+        # With only zeros in sight a series has not launched, and gets no rows.
+        active = reports.filter(pl.col("reported") != 0).select(*_KEY, is_seen=True).sort("step")
+        tracks = tracks.join_asof(
+            active, on="step", by="series", tolerance=reach - 1, check_sortedness=False
+        ).filter("is_seen")
+    batch = part.rank("min").cast(pl.Int64) * reach // _BATCH_CELLS
+    for some in tracks.select("series", part, "has_all", batch=batch).partition_by("batch"):
+        yield _clean(_as_seen_by(some, reports, size, rules), rules, size)
+
+
+def _as_seen_by(
+    tracks: pl.DataFrame, reports: pl.DataFrame, size: int, rules: Rules
+) -> pl.DataFrame:
     """A copy of each report for each partition that may read it. No model looks across copies."""
-    step = pl.col("step")
-    first = (step // size).clip(lower_bound=parts[0])
-    last = ((step + rules.lookback) // size).clip(upper_bound=parts[-1])
-    return (
-        reports.filter(first <= last)
-        .with_columns(part=pl.int_ranges(first, last + 1))
-        .explode("part")
-    )
+    start = pl.col("part") * size
+    window = tracks.with_columns(step=pl.int_ranges(start - rules.lookback, start + size))
+    return window.explode("step").join(reports, on=_KEY)
 
 
 def _clean(reports: pl.DataFrame, rules: Rules, size: int) -> pl.DataFrame:
@@ -88,7 +109,7 @@ def _clean(reports: pl.DataFrame, rules: Rules, size: int) -> pl.DataFrame:
     part = pl.col("part")
     tracks = (
         reports.group_by("part", "series")
-        .agg(first_step=pl.min("step"))
+        .agg(pl.first("has_all"), first_step=pl.min("step"))
         .with_columns(
             pl.min("first_step").over(part),
             track=pl.int_range(pl.len()),

@@ -6,10 +6,17 @@ import pytest
 from polars.testing import assert_frame_equal
 
 from hts_pipeline.cleaning.history import Rules, clean_history
+from hts_pipeline.cleaning.triage import doubtful_days
 from hts_pipeline.warehouse import sql
 
 STEP, SERIES = pl.col("step"), pl.col("series")
-GRIDS = [((12,), 30.4375, 1), ((7,), 1.0, 7), ((24, 168), 1 / 24, 24), ((), np.nan, 5)]
+GRIDS = [
+    ((12,), 30.4375, 1),
+    ((7,), 1.0, 7),
+    ((7,), 1.0, 1),
+    ((24, 168), 1 / 24, 24),
+    ((), np.nan, 5),
+]
 
 
 def reports(values):
@@ -73,6 +80,17 @@ def test_step_by_step_a_series_ends_and_comes_back():
     clean = clean_history(reports(y), Rules((), np.nan, "auto", True, 1), range(60))
     assert clean["step"].to_list() == [*range(10, 35), *range(50, 60)]
     assert (clean["value"] == 50).all()
+
+
+def test_day_by_day_faults_are_found_among_the_days_that_are_spared():
+    y = np.random.default_rng(0).normal(100, 3, (20, 500)) * np.resize([1, 1, 1, 1, 1, 2, 3], 500)
+    y[:, 470] *= 0.6
+    y[3, 440], y[4, 450], y[5, 460] = 9999, 0, np.nan
+    assert doubtful_days(reports(y), range(400, 500), 7).height < 0.1 * y[:, 400:].size
+    clean = clean_history(reports(y), Rules((7,), 1, "auto", True, 1), range(400, 500))
+    found = set(clean.filter("is_estimate")["series", "step"].rows())
+    assert found == {(3, 440), (4, 450), (5, 460), *((series, 470) for series in range(20))}
+    assert clean.height == y[:, 400:].size
 
 
 def test_a_gap_is_filled_with_its_season_and_growth():

@@ -16,7 +16,7 @@ from typer.testing import CliRunner
 from hts_pipeline.cli.main import app
 from hts_pipeline.days import HOUR
 from hts_pipeline.definitions import defs
-from hts_pipeline.errors import HtsError, InputError, SourceError
+from hts_pipeline.errors import InputError, SourceError
 from hts_pipeline.home import Home
 from hts_pipeline.orchestration import webhook
 from hts_pipeline.orchestration.history.instance import open_instance
@@ -230,8 +230,9 @@ def test_a_failed_check_is_alerted_from_the_schedule_but_not_from_a_backfill(sit
 
 def test_a_failed_backfill_is_alerted_once(site):
     for _ in range(2):
-        with pytest.raises(HtsError):
-            launch(site.home, days("2023-01-12"))
+        defs.resolve_job_def("forecast_demand").execute_in_process(
+            instance=site.daemon.instance, partition_key="2023-01-12", raise_on_error=False
+        )
     site.daemon.settle()
     site.clock.shift(25 * HOUR)
     site.daemon.settle()
