@@ -4,12 +4,12 @@ import subprocess
 import sys
 from pathlib import Path
 
-import polars as pl
 import pytest
 
 from hts_pipeline.home import Home
 from hts_pipeline.orchestration.history.instance import open_instance
-from tests.pipeline.support import as_source, days, during, few, hts, sql
+from hts_pipeline.pipeline.record import live_days
+from tests.pipeline.support import as_source, dataset_at, days, during, few, hts, sql
 from tests.warehouse.test_format import FORMAT_1
 
 RELEASE = "fcc0d3d"
@@ -56,6 +56,6 @@ def test_it_opens_whole_and_runs_on_with_its_record_and_history(released, tmp_pa
         kept = before[name].drop("input_key", strict=False)
         assert kept.height
         assert kept.join(after[name], on=kept.columns, how="anti", nulls_equal=True).is_empty()
-    assert after["published_forecasts"].filter("is_live").select(pl.n_unique("origin")).item() == 2
+    assert live_days(dataset_at(home[1])) == set(days("2023-02-01", "2023-02-02"))
     with open_instance(Home.at(home[1])) as instance:
         assert [run.is_success for run in instance.get_runs()] == [True, True]
