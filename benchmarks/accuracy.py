@@ -9,17 +9,16 @@ from pathlib import Path
 import polars as pl
 import typer
 
-from hts_pipeline.datasets.eia.tables import TABLES
+from hts_pipeline.datasets import open_dataset
 from hts_pipeline.days import DayRange
 from hts_pipeline.grid.regions import LEVELS
 from hts_pipeline.home import Home
 from hts_pipeline.quantiles import INTERVALS
-from hts_pipeline.summaries.scores import by_level, leaderboard, over_hours, relative
-from hts_pipeline.warehouse.store import Store
+from hts_pipeline.summaries.scores import by_level, leaderboard, over_steps, read_scores, relative
 
 
 def show(title: str, scores: pl.LazyFrame, keys: list[str]) -> None:
-    long = scores.drop("hours").unpivot(index=[*keys, "level"], variable_name="score").collect()
+    long = scores.drop("steps").unpivot(index=[*keys, "level"], variable_name="score").collect()
     wide = long.pivot("level", index=["score", *keys], values="value")
     print(title, wide.select("score", *keys, *LEVELS).sort("score", *keys), sep="\n")
 
@@ -27,16 +26,17 @@ def show(title: str, scores: pl.LazyFrame, keys: list[str]) -> None:
 def main(home: Path = typer.Option(), year: int = 2023) -> None:
     pl.Config(tbl_rows=-1, tbl_cols=-1, float_precision=3, tbl_hide_column_data_types=True)
     pl.Config.set_tbl_formatting("MARKDOWN").set_tbl_hide_dataframe_shape()
-    store, days = Store(Home.at(home).tables), DayRange(date(year, 1, 1), date(year, 12, 31))
-    rows = store.scan(TABLES.metrics, days).filter("is_published").collect()
+    dataset, days = open_dataset(Home.at(home)), DayRange(date(year, 1, 1), date(year, 12, 31))
+    rows = read_scores(dataset, days).filter("is_published").collect()
+    rows = rows.rename({"period": "day", "lead": "lead_day", "label": "weather"})
     first = rows.filter(pl.col("lead_day") == 1)
     labels = ", ".join(rows["weather"].drop_nulls().unique()) or "none"
     print(
         f"{rows['series_id'].n_unique()} series, {rows['day'].n_unique()} days, weather: {labels}"
     )
-    print("Relative MAE", leaderboard(store, days), sep="\n")
+    print("Relative MAE", leaderboard(dataset, days), sep="\n")
 
-    coverage = {f"coverage_{width}": over_hours(f"coverage_{width}") for width in INTERVALS}
+    coverage = {f"coverage_{width}": over_steps(f"coverage_{width}") for width in INTERVALS}
     scores = by_level(rows.lazy(), ["lead_day"], mae=relative(), crps=relative("crps"), **coverage)
     show("By lead day; MAE and CRPS are relative to naive's MAE", scores, ["lead_day"])
     quarters = first.lazy().with_columns(quarter=pl.col("day").dt.quarter())
@@ -54,8 +54,8 @@ def main(home: Path = typer.Option(), year: int = 2023) -> None:
     compared = rows.drop_nulls("operator_mae")
     if not compared.is_empty():
         both = compared.group_by("lead_day", "series_id").agg(
-            ours=over_hours("mae_on_operator_hours", "operator_hours"),
-            theirs=over_hours("operator_mae", "operator_hours"),
+            ours=over_steps("mae_on_operator_hours", "operator_hours"),
+            theirs=over_steps("operator_mae", "operator_hours"),
         )
         summary = both.group_by("lead_day").agg(
             operators=pl.len(),

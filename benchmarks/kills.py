@@ -26,6 +26,7 @@ import psutil
 import typer
 
 from benchmarks.measure import hts
+from hts_pipeline.datasets import open_dataset
 from hts_pipeline.datasets.eia.tables import TABLES
 from hts_pipeline.home import Home
 from hts_pipeline.pipeline.consistency import out_of_step
@@ -91,11 +92,11 @@ class Backfill:
         if run.returncode:
             return [f"the rerun failed: {errors.splitlines()[-1]}"]
         found = tables(self.home)
-        with dg.DagsterInstance.from_config(str(dagster_home(self.home))) as instance:
+        with dg.DagsterInstance.from_config(str(self.home.dagster_home)) as instance:
             unended = [run for run in instance.get_runs() if not run.is_finished]
         return [
             *(f"{name} differs" for name, rows in found.items() if not rows.equals(expected[name])),
-            *map(str, out_of_step(self.home)),
+            *map(str, out_of_step(open_dataset(self.home))),
             *(f"Dagster shows a run as {run.status.value}" for run in unended),
         ]
 

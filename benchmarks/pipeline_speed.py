@@ -16,19 +16,18 @@ from time import process_time
 
 import numpy as np
 import typer
-from hts_pipeline.pipeline.shapes.trees import tree_of
 from joblib import cpu_count
 from threadpoolctl import threadpool_limits
 
 from benchmarks import measure
 from benchmarks.suite import Timing
 from hts_pipeline.arrays import Floats
+from hts_pipeline.datasets import open_dataset
 from hts_pipeline.days import DayRange
 from hts_pipeline.hierarchy import Hierarchy
 from hts_pipeline.home import Home
-from hts_pipeline.pipeline.arrays import read_demand
+from hts_pipeline.pipeline.arrays import read_panel
 from hts_pipeline.pipeline.run import Run
-from hts_pipeline.settings import load_settings
 
 WINDOW_DAYS = 28
 
@@ -39,15 +38,15 @@ def calendar_year(year: int) -> DayRange:
 
 def recipe_timing(home: Home, days: DayRange, fits: Mapping[str, int] | None = None) -> Timing:
     """The recipe on a home's demand. `fits` is how many to time of `ets` and of `arima`."""
-    run = Run(home, load_settings(home), days)
-    demand = read_demand(run, days.with_lookback(WINDOW_DAYS - 1)).values
-    tree = tree_of(run, demand[:, -1])
-    values, horizon = demand[tree.nodes], run.settings.horizon
+    run = Run(open_dataset(home), days)
+    demand = read_panel(run, days.with_lookback(WINDOW_DAYS - 1)).values
+    rows = np.flatnonzero(~np.isnan(demand[:, -24]))
+    values, horizon = demand[rows].reshape(len(rows), -1, 24), run.settings.horizon
     an_origin = 0.0
     with threadpool_limits(1), warnings.catch_warnings(action="ignore"):
         for model, count in (fits or {"ets": len(values)}).items():
             an_origin += len(values) * _fit_seconds(model, _windows(values, count), horizon)
-            an_origin += _reconciling_seconds(tree.hierarchy, values, horizon)
+            an_origin += _reconciling_seconds(run.members(rows), values, horizon)
     return Timing(an_origin * len(days) / cpu_count(), an_origin * len(days))
 
 

@@ -18,9 +18,11 @@ import typer
 import hts_pipeline as hts
 from hts_pipeline.arrays import Floats
 from hts_pipeline.cleaning.demand import LOOKBACK_DAYS, clean_demand
+from hts_pipeline.datasets.eia.dataset import Demand
 from hts_pipeline.days import DayRange
-from hts_pipeline.forecasting.panel import Panel, Series
-from hts_pipeline.forecasting.registry import load_model
+from hts_pipeline.evaluation.backtest import in_blocks
+from hts_pipeline.forecasting.panel import Panel
+from hts_pipeline.forecasting.registry import full_name, load_model
 from hts_pipeline.forecasting.rolling import rolling_forecasts
 from hts_pipeline.grid.authorities import demand_authorities
 from hts_pipeline.grid.nodes import hierarchy_nodes
@@ -32,7 +34,7 @@ LAGS = np.array([1, 2, 3, 7, 8])
 METHODS = ("bottom_up", "ols", "wls_struct", "wls_var", "mint_shrink")
 
 
-def load(data: Path, days: DayRange) -> tuple[hts.Hierarchy, Panel]:
+def load(data: Path, days: DayRange) -> Panel:
     """The cleaned demand of the authorities that exist throughout, and of their totals."""
     with TemporaryDirectory() as cache:
         source = EiaSource(str(data / "eia930"), Path(cache))
@@ -45,15 +47,17 @@ def load(data: Path, days: DayRange) -> tuple[hts.Hierarchy, Panel]:
     hierarchy = hts.from_edges(nodes["parent_id", "series_id"].drop_nulls().rows(), LEVELS)
     clean = clean.sort(pl.col("series_id").cast(hierarchy.id_type), "hour_ending")
     demand, imputed = (
-        clean[name].to_numpy().reshape(-1, len(days), 24) for name in ("demand_mw", "is_imputed")
+        clean[name].to_numpy().reshape(-1, 24 * len(days)) for name in ("demand_mw", "is_imputed")
     )
     values = hierarchy.aggregate(demand)
-    described = {
-        row[0]: Series(*row) for row in nodes["series_id", "parent_id", "time_zone"].rows()
-    }
-    series = tuple(described[name] for name in hierarchy.ids)
-    return hierarchy, Panel(
-        series, days.first, values, hierarchy.aggregate(demand * ~imputed) / values
+    zones = dict(nodes["series_id", "time_zone"].rows())
+    return Panel(
+        hierarchy,
+        Demand.partitions.frequency,
+        values,
+        hierarchy.aggregate(demand * ~imputed) / values,
+        start=Demand.partitions.origin(days.first) - 24,
+        time_zones=tuple(zones[name] for name in hierarchy.ids),
     )
 
 
@@ -73,17 +77,17 @@ def daily_forecast(totals: Floats) -> Floats:
 
 def main(data: Path = Path("../shared"), year: int = 2023, model: str = "ets") -> None:
     scored = DayRange(date(year, 1, 1), date(year, 12, 31))
-    hierarchy, panel = load(data, scored.with_lookback(ERROR_DAYS + TRAINING_DAYS))
-    origins = list(panel.days)[TRAINING_DAYS - 1 : -1]
-    hourly = {
-        one.day: one.values for one in rolling_forecasts(load_model(model), panel, origins, 24)
-    }
-    totals = panel.values.sum(axis=2)
+    panel = load(data, scored.with_lookback(ERROR_DAYS + TRAINING_DAYS))
+    hierarchy, origins = panel.hierarchy, range(panel.start + 24 * TRAINING_DAYS, panel.stop, 24)
+    issued = rolling_forecasts(load_model(full_name(model, is_demand=True)), panel, origins, 24)
+    hourly = {one.origin: one.values for one in issued}
+    demand = in_blocks(panel.values, 24)
+    totals = demand.sum(axis=2)
     daily = [daily_forecast(totals[:, :day]) for day in range(TRAINING_DAYS, totals.shape[1])]
     # Each is (series, days, periods).
-    base = {"hour": np.stack([hourly[day] for day in origins], 1), "day": np.stack(daily, 1)}
-    actual = {"hour": panel.values[:, TRAINING_DAYS:], "day": totals[:, TRAINING_DAYS:, None]}
-    trust = panel.trust[:, TRAINING_DAYS:]
+    base = {"hour": np.stack([hourly[at] for at in origins], 1), "day": np.stack(daily, 1)}
+    actual = {"hour": demand[:, TRAINING_DAYS:], "day": totals[:, TRAINING_DAYS:, None]}
+    trust = in_blocks(panel.trust, 24)[:, TRAINING_DAYS:]
     counted = {"hour": trust > 0.9, "day": trust.mean(axis=2, keepdims=True) > 0.9}
     errors = {grain: actual[grain] - base[grain] for grain in base}
 

@@ -28,6 +28,7 @@ from pytest_httpserver import HTTPServer
 
 from benchmarks.soak_scenario import LOOK_FAILED, STALE, Scenario, due_time
 from hts_pipeline.console import messages
+from hts_pipeline.datasets import open_dataset
 from hts_pipeline.datasets.eia.tables import TABLES
 from hts_pipeline.days import DAY, HOUR, DayRange
 from hts_pipeline.home import HOME_VARIABLE, Home
@@ -129,8 +130,9 @@ def _misbehave(eia: StubEia, hook: StubWebhook, troubles: set[str], newest: date
 
 
 def _note_new_days(home: Home, seen: Seen) -> bool:
-    store = Store(home.tables)
-    new = live_days(store) - seen.issued.keys()
+    dataset = open_dataset(home)
+    store = dataset.store
+    new = live_days(dataset) - seen.issued.keys()
     for day in new:
         seen.issued[day] = _fingerprint(store, day)
         seen.first_mae |= _published_mae(store, DayRange(day, day))
@@ -187,6 +189,7 @@ def verdicts_on_tables(home: Home, scenario: Scenario, seen: Seen) -> Iterator[V
 def _recomputed_mae(store: Store, truth: pl.DataFrame) -> dict[tuple[date, str], float]:
     forecasts = query(
         store,
+        TABLES.all,
         """select series_id, hour_ending, forecast_mw, origin::date as day
         from published_forecasts join demand_clean using (series_id, hour_ending)
         where hour_ending <= origin + interval 24 hour and not is_imputed""",

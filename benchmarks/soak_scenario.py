@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
+from hts_pipeline.datasets.eia.dataset import Demand
 from hts_pipeline.days import DAY, HOUR, DayRange, end_of
-from hts_pipeline.pipeline.freshness import DUE_AT
 from hts_pipeline.sources.balance import HalfYear, read_balance
 from hts_pipeline.sources.publication import day_of_row
 
@@ -46,7 +46,7 @@ INCIDENTS = (
 
 
 def due_time(day: date) -> datetime:
-    return datetime.combine(day + DAY, DUE_AT, UTC)
+    return datetime.combine(day + DAY, Demand.due_at, UTC)
 
 
 class Scenario:

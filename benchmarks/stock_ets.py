@@ -11,12 +11,12 @@ import numpy as np
 import typer
 from statsforecast.models import MSTL, AutoETS
 
+from hts_pipeline.datasets import open_dataset
 from hts_pipeline.datasets.eia.tables import TABLES
 from hts_pipeline.days import DayRange
 from hts_pipeline.home import Home
-from hts_pipeline.pipeline.arrays import read_demand, read_forecasts
+from hts_pipeline.pipeline.arrays import read_forecasts, read_panel
 from hts_pipeline.pipeline.run import Run
-from hts_pipeline.settings import load_settings
 
 WINDOW_DAYS = 28
 OPTIONS = {
@@ -34,9 +34,9 @@ def main(
     cases: int = 150,
 ) -> None:
     days = DayRange(date(year, 1, 1), date(year, 12, 31))
-    run = Run(Home.at(home), load_settings(Home.at(home)), days)
-    demand = read_demand(run, days).values
-    ours = read_forecasts(run, TABLES.base, days, 24)["ets",].mw
+    run = Run(open_dataset(Home.at(home)), days)
+    demand = read_panel(run, days).values.reshape(-1, len(days), 24)
+    ours = read_forecasts(run, TABLES.base, days, 24)["ets",].values
     random = np.random.default_rng(0)
     nodes = random.choice(np.flatnonzero(~np.isnan(demand).any(axis=(1, 2))), cases)
     origins = random.integers(WINDOW_DAYS, len(days) - 1, cases)

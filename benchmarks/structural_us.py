@@ -10,18 +10,18 @@ from time import process_time
 
 import numpy as np
 import typer
-from hts_pipeline.forecasting.refits import first_day_read
-from hts_pipeline.pipeline.shapes.covariates import read_covariates
 
+from hts_pipeline.datasets import open_dataset
 from hts_pipeline.days import DAY, DayRange
+from hts_pipeline.evaluation.backtest import in_blocks
 from hts_pipeline.forecasting.registry import load_model
 from hts_pipeline.forecasting.rolling import rolling_forecasts
 from hts_pipeline.home import Home
-from hts_pipeline.pipeline.arrays import read_demand, scored
+from hts_pipeline.pipeline.arrays import read_panel
 from hts_pipeline.pipeline.run import Run
-from hts_pipeline.settings import load_settings
 
 LEAD_DAYS = 3
+MODELS = ("seasonal_naive", "ets", "structural")
 
 
 def main(
@@ -33,25 +33,23 @@ def main(
     whole = DayRange(date(year, 1, 1), date(year, 12, 31))
     # A month's last day belongs to the next month's fit.
     days = [day for day in list(whole)[:-LEAD_DAYS] if ((day + DAY).month - 1) % every == 0]
-    settings = load_settings(Home.at(home)).model_copy(update={"weather": weather})
-    run = Run(Home.at(home), settings, whole)
-    read = DayRange(first_day_read(load_model("structural"), whole.first), whole.last)
-    panel = read_demand(run, read)
-    if weather != "none":
-        panel = replace(panel, covariates=read_covariates(run, panel)[0])
-    actual, levels = scored(panel), run.nodes["level"].to_numpy()
+    dataset = open_dataset(Home.at(home), weather=weather)
+    run, origins = Run(dataset, whole), list(map(dataset.partitions.origin, days))
+    models = {name: load_model(dataset.full_name(name)) for name in MODELS}
+    read = DayRange(run.first_day_read(models["structural"], whole.first), whole.last)
+    panel = replace(read_panel(run, read), time_zones=tuple(run.nodes["time_zone"]))
+    if dataset.has_covariates:
+        panel = dataset.with_covariates(run, panel)[0]
+    levels = run.nodes["level"].to_numpy()
     errors = {}
-    for name in ("seasonal_naive", "ets", "structural"):
-        errors[name] = np.zeros((len(panel.ids), LEAD_DAYS))
+    for name, model in models.items():
+        errors[name] = np.zeros((len(levels), LEAD_DAYS))
         started, fallbacks = process_time(), 0
-        for issued in rolling_forecasts(load_model(name), panel, days, 24 * LEAD_DAYS):
-            rows = [panel.ids.index(series) for series in issued.ids]
-            after = (issued.day - read.first).days + 1
-            misses = actual[rows, after : after + LEAD_DAYS] - issued.values.reshape(
-                -1, LEAD_DAYS, 24
-            )
-            errors[name][rows] += np.nansum(abs(misses), axis=2)
-            fallbacks += sum(map(bool, issued.fallbacks))
+        for issued in rolling_forecasts(model, panel, origins, 24 * LEAD_DAYS):
+            after = issued.origin - panel.start
+            misses = panel.observed[issued.rows, after : after + 24 * LEAD_DAYS] - issued.values
+            errors[name][issued.rows] += np.nansum(in_blocks(abs(misses), 24), axis=2)
+            fallbacks += int(np.count_nonzero(issued.fallbacks))
         print(f"{name}: {len(days)} origins, {process_time() - started:.0f} CPU s, {fallbacks=}")
         naive = errors["seasonal_naive"]
         for level in dict.fromkeys(levels):

@@ -13,6 +13,7 @@ import typer
 
 from benchmarks.measure import hts
 from benchmarks.pipeline_speed import calendar_year, race
+from hts_pipeline.datasets import open_dataset
 from hts_pipeline.datasets.eia.tables import TABLES
 from hts_pipeline.days import DayRange
 from hts_pipeline.evaluation import metrics
@@ -20,9 +21,8 @@ from hts_pipeline.forecasting.arima import Arima
 from hts_pipeline.forecasting.rolling import rolling_forecasts
 from hts_pipeline.grid.regions import LEVELS
 from hts_pipeline.home import Home
-from hts_pipeline.pipeline.arrays import read_demand, read_forecasts, scored
+from hts_pipeline.pipeline.arrays import read_forecasts, read_panel
 from hts_pipeline.pipeline.run import Run
-from hts_pipeline.settings import load_settings
 
 RECIPE_FITS = {"ets": 67, "arima": 30}
 
@@ -33,16 +33,14 @@ def study_command(home: Path, data: Path, year: int) -> list[str]:
 
 def against_daily_refits(home: Home, days: DayRange, every: int) -> None:
     """Print the study's MAE over that of daily refits: of a level's MW, and of the mean series."""
-    run, model = Run(home, load_settings(home), days), Arima(refit="daily")
-    demand = read_demand(run, days.with_lookback(model.context_days))
-    origins = list(days)[:-1:every]
-    offsets = np.array([(day - days.first).days for day in origins])
-    actual = scored(demand.window(days.last, len(days)))[:, offsets + 1]
-    monthly = read_forecasts(run, TABLES.base, days, 24)["arima",].mw[:, offsets]
+    run, model = Run(open_dataset(home), days), Arima(refit="daily")
+    demand = read_panel(run, days.with_lookback(model.context_days))
+    origins = run.partitions.origins(days)[:-1:every]
+    actual = demand.following(demand.observed, origins, 24)
+    monthly = read_forecasts(run, TABLES.base, days, 24)["arima",].values[:, :-1:every]
     daily = np.full_like(monthly, np.nan)
     for issued in rolling_forecasts(model, demand, origins, 24, workers=run.workers, guard=False):
-        nodes = [demand.ids.index(series_id) for series_id in issued.ids]
-        daily[nodes, origins.index(issued.day)] = issued.values
+        daily[issued.rows, origins.searchsorted(issued.origin)] = issued.values
 
     ours, theirs = (metrics.mae((actual - mw).reshape(len(mw), -1)) for mw in (monthly, daily))
     print(f"arima's MAE against daily refits, on {len(origins)} origins:")

@@ -5,6 +5,7 @@
 It needs the `chronos` extra. Both are scored on the same hours, with the same seven quantiles.
 """
 
+from dataclasses import replace
 from datetime import date
 from pathlib import Path
 from time import process_time
@@ -12,29 +13,26 @@ from time import process_time
 import numpy as np
 import polars as pl
 import typer
-from hts_pipeline.evaluation.alignment import by_origin, naive_by_origin
-from hts_pipeline.forecasting.filling import filled
 from joblib import Memory
 
 from hts_pipeline.arrays import Floats
-from hts_pipeline.datasets.eia.tables import TABLES
-from hts_pipeline.days import DAY, DayRange
+from hts_pipeline.datasets import open_dataset
+from hts_pipeline.days import DayRange
 from hts_pipeline.evaluation import metrics
 from hts_pipeline.forecasting.chronos import Chronos
 from hts_pipeline.forecasting.ensemble import Ensemble
-from hts_pipeline.forecasting.panel import Panel
-from hts_pipeline.forecasting.rolling import rolling_forecasts, without_duplicates
+from hts_pipeline.forecasting.hourly import Days
+from hts_pipeline.forecasting.rolling import distinct_series, rolling_forecasts
 from hts_pipeline.home import Home
-from hts_pipeline.pipeline.arrays import read_demand, read_forecasts, scored
+from hts_pipeline.pipeline.arrays import read_panel, read_published
 from hts_pipeline.pipeline.run import Run
 from hts_pipeline.quantiles import QUANTILES
-from hts_pipeline.settings import load_settings
 
 HORIZON = 72
 LEVELS = list(QUANTILES.values())
 
 
-def chronos_quantiles(ids: tuple[str, ...], values: Floats, panel: Panel) -> tuple[Floats, float]:
+def chronos_quantiles(ids: tuple[str, ...], values: Floats, panel: Days) -> tuple[Floats, float]:
     """(series, horizon, quantiles), and the CPU seconds they took."""
     model = Chronos(context_days=values.shape[1])
     model.quantiles(panel.window(panel.days.last, 1), 1, LEVELS)  # Loading is not timed.
@@ -51,32 +49,28 @@ def main(
     time_ours: bool = typer.Option(True, help="Also time the ensemble over the whole year."),
 ) -> None:
     days = DayRange(date(year, 1, 1), date(year, 12, 31))
-    run = Run(Home.at(home), load_settings(Home.at(home)), days)
-    demand = read_demand(run, run.history_days)
-    origins = list(DayRange(days.first, days.last - 3 * DAY))[::every]
-    offsets = [(day - days.first).days for day in origins]
+    run = Run(open_dataset(Home.at(home)), days)
+    demand = replace(read_panel(run, run.history_days), time_zones=tuple(run.nodes["time_zone"]))
+    sampled = slice(0, len(days) - HORIZON // 24, every)
+    origins = run.partitions.origins(days)[sampled]
 
     predict = Memory(keep, verbose=0).cache(chronos_quantiles, ignore=["panel"])
-    theirs = np.full((len(run.series), len(origins), HORIZON, len(LEVELS)), np.nan)
+    theirs = np.full((len(demand.values), len(origins), HORIZON, len(LEVELS)), np.nan)
     seconds = []
-    for index, day in enumerate(origins):
-        recent = demand.window(day, context_days)
-        nodes = np.flatnonzero(~np.isnan(recent.values[:, -1, -1]))
-        distinct, rows = without_duplicates(recent.select([run.series[node] for node in nodes]))
-        distinct = filled(distinct)
-        quantiles, took = predict(distinct.ids, np.ascontiguousarray(distinct.values), distinct)
+    for index, origin in enumerate(origins.tolist()):
+        recent = demand.window(origin, 24 * context_days)
+        nodes = np.flatnonzero(~np.isnan(recent.values[:, -1]))
+        kept, rows = distinct_series(run.members(nodes))
+        distinct = Days.of(recent.select(nodes[kept]), HORIZON).filled()
+        ids = tuple(series.id for series in distinct.series)
+        quantiles, took = predict(ids, np.ascontiguousarray(distinct.values), distinct)
         theirs[nodes, index] = quantiles[rows]
         seconds.append(took)
 
-    columns = ["forecast_mw", *(f"{name}_mw" for name in QUANTILES)]
-    variants = read_forecasts(run, TABLES.published, days, HORIZON, columns).values()
-    point, *ours = (
-        np.fmax.reduce([variant.columns[column][:, offsets] for variant in variants])
-        for column in columns
-    )
-    scored_year = demand.window(days.last, len(days))
-    actual = by_origin(scored(scored_year), HORIZON)[:, offsets]
-    naive = np.abs(actual - naive_by_origin(scored_year.values, HORIZON)[:, offsets])
+    published = read_published(run, days, HORIZON, list(QUANTILES))
+    point, *ours = (published[name][:, sampled] for name in ("forecast", *QUANTILES))
+    actual = demand.following(demand.observed, origins, HORIZON)
+    naive = np.abs(actual - demand.naive(origins, HORIZON, 24))
     losses = {
         "mae": (np.abs(actual - point), np.abs(actual - theirs[..., LEVELS.index(0.5)])),
         "crps": (
@@ -92,7 +86,7 @@ def main(
     print(f"Chronos-2: {np.mean(seconds):.1f} CPU s an origin, {their_year:,.0f} a year")
     if time_ours:
         started = process_time()
-        list(rolling_forecasts(Ensemble(), demand, days, HORIZON))
+        list(rolling_forecasts(Ensemble(), demand, run.partitions.origins(days).tolist(), HORIZON))
         our_year = process_time() - started
         print(f"ensemble: {our_year:.0f} CPU s a year, 1/{their_year / our_year:.0f} of that")
 

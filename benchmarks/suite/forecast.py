@@ -13,7 +13,7 @@ from benchmarks.suite import Case, Prepare, Setup, Work
 _MONTHS, _DAYS = 120, 730
 
 
-def _sales(leaves: int, periods: int, season: int, step: str) -> own_forecast.Case:
+def simulated_sales(leaves: int, periods: int, season: int, step: str) -> own_forecast.Case:
     """Simulated: wandering levels, a shared season and noise."""
     random, problem = np.random.default_rng(0), Problem.tree(leaves, 0, 0)
     shape = (leaves, periods)
@@ -29,14 +29,14 @@ def _sales(leaves: int, periods: int, season: int, step: str) -> own_forecast.Ca
 
 
 def _monthly(setup: Setup) -> own_forecast.Case:
-    return _sales(100 * setup.scale, _MONTHS, 12, "mo")
+    return simulated_sales(100 * setup.scale, _MONTHS, 12, "mo")
 
 
 def _call(side: str) -> Prepare:
     def prepare(setup: Setup) -> Work:
         case, run = _monthly(setup), getattr(own_forecast, side)
         # A tiny job first, so that neither side is timed importing its libraries.
-        tiny = _sales(2, 36, 12, "mo")
+        tiny = simulated_sales(2, 36, 12, "mo")
         run(tiny, tiny.data)
         return partial(run, case, case.data)
 
@@ -46,7 +46,7 @@ def _call(side: str) -> Prepare:
 def _command(leaves: int, daily: bool, *options: str) -> Prepare:
     def prepare(setup: Setup) -> Work:
         shape = (_DAYS, 7, "d") if daily else (_MONTHS, 12, "mo")
-        case, path = _sales(leaves * setup.scale, *shape), setup.folder / "sales.csv"
+        case, path = simulated_sales(leaves * setup.scale, *shape), setup.folder / "sales.csv"
         case.data.write_csv(path)
         given = (option.format(folder=setup.folder) for option in options)
         return hts("forecast", path, "--levels", case.levels, "--horizon", case.horizon, *given)
