@@ -20,11 +20,6 @@ def end_of(day: date) -> datetime:
     return start_of(day + DAY)
 
 
-def day_of(hour_ending: datetime) -> date:
-    """The day that holds an hour."""
-    return (hour_ending.astimezone(UTC) - HOUR).date()
-
-
 @dataclass(frozen=True)
 class DayRange:
     """Consecutive days, both ends included."""

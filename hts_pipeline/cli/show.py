@@ -45,7 +45,7 @@ def command(
         about, when = node["name"], f"{day} UTC"
     else:
         about, when = (
-            f"{node['name']}, in {dataset.unit}",
+            dataset.unit,
             f"the {dataset.partitions.noun} of {day}",
         )
     say(f"{node['series_id']}: {about}")

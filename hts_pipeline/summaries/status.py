@@ -47,7 +47,7 @@ def _holdings(dataset: Dataset) -> Iterator[tuple[str, str]]:
             continue
         span = DayRange.spanning(days)
         gaps = partitions.describe(set(partitions.days(span)) - days)
-        held = f"{len(days):,} {partitions.noun}s, {span}"
+        held = f"{len(days):,} {partitions.noun}{'s' * (len(days) > 1)}, {span}"
         yield table.name, f"{held}; {f'gaps: {gaps}' if gaps else 'no gaps'}"
     if published := store.keys(tables.published):
         yield "freshness", str(Freshness(dataset, max(published)))

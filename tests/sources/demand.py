@@ -5,7 +5,7 @@ from datetime import UTC, date, datetime, timedelta
 
 import polars as pl
 
-from hts_pipeline.days import DayRange, day_of, end_of, start_of
+from hts_pipeline.days import HOUR, DayRange, end_of, start_of
 from hts_pipeline.sources.sample import simulate
 
 FEW = ("CISO", "ERCO", "HST", "PJM")
@@ -38,7 +38,7 @@ def with_value(demand, where, value):
 
 
 def days_of(rows):
-    return sorted({day_of(hour) for hour in rows["hour_ending"].unique()})
+    return sorted({(hour - HOUR).date() for hour in rows["hour_ending"].unique()})
 
 
 def traces(error, caplog, capsys, folder):
