@@ -291,7 +291,7 @@ def remember(home: Home, **values: Any) -> None:
 
 def describe_dataset(home: Home, values: Mapping[str, Any]) -> None:
     """Start the file afresh for a user's dataset, keeping the addresses that it held."""
-    document = tomlkit.parse(_template(Grid.model_validate(values["dataset"]["grid"])))
+    document = tomlkit.parse(_template(Grid.model_validate(values["dataset"]["grid"]), values))
     described = {"models", "methods", "levels", "dataset", *_ONLY_FOR_EIA}
     kept = {
         name: value for name, value in _document(home).unwrap().items() if name not in described
@@ -319,7 +319,7 @@ def _document(home: Home) -> tomlkit.TOMLDocument:
         raise InputError(f"{file} is not valid TOML: {error}") from None
 
 
-def _template(grid: Grid | None = None) -> str:
+def _template(grid: Grid | None = None, given: Collection[str] = ()) -> str:
     """Every setting explained. Defaults stay in comments, so that upgrades can improve them."""
     entries, own = [], _own_defaults(grid) if grid else {}
     for name, field in Settings.model_fields.items():
@@ -328,7 +328,7 @@ def _template(grid: Grid | None = None) -> str:
         default = (
             "{}" if field.default == {} else tomlkit.item(own.get(name, field.default)).as_string()
         )
-        prefix = "" if name in ("source", "simulated") else "# "
+        prefix = "" if name in ("source", "simulated", *given) else "# "
         help_text = textwrap.indent(textwrap.fill(str(field.description), 96), "# ")
         entries.append(f"{help_text}\n{prefix}{name} = {default}\n")
     return "\n".join(entries)

@@ -44,6 +44,16 @@ class Backtest:
         return replace(self, forecasts=forecasts)
 
 
+def judged_span(frequency: Frequency, steps: int, horizon: int) -> int:
+    """The last steps of a history on which forecasts are judged: half of it at most.
+
+    Where there is room, two seasons come before them, so that the first fit can see the season.
+    """
+    span = min(steps // 2, frequency.backtest_span(horizon))
+    seasoned = steps - 2 * frequency.season
+    return min(span, seasoned) if seasoned >= max(span // 2, 4) else span
+
+
 def backtest_origins(
     frequency: Frequency, steps: int, horizon: int, series: int, whole_days: bool = False
 ) -> tuple[Ints, int]:
@@ -52,10 +62,7 @@ def backtest_origins(
     With `whole_days`, or where there is room, all have the time of day of the history's end, so
     that each lead has the errors of its own hour.
     """
-    season, per_day = frequency.season, frequency.per_day
-    span = min(steps // 2, frequency.backtest_span(horizon))
-    if steps - 2 * season >= max(span // 2, 4):
-        span = min(span, steps - 2 * season)  # So that the first fit can see the season.
+    span, per_day = judged_span(frequency, steps, horizon), frequency.per_day
     reach = min(horizon, max(2 * span // 3, 1))
     every = per_day if whole_days or span - reach >= 2 * _FEWEST_ORIGINS * per_day else 1
     nearest = ceil(reach / every) * every

@@ -23,7 +23,7 @@ _LATEST_EXPECTED = 7 * DAY
 
 
 class EiaSource:
-    """A `DemandSource` over EIA's files.
+    """A `Source` over EIA's files.
 
     Args:
         location: A folder of EIA's files, plain or gzipped, or a base URL.

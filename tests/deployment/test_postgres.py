@@ -1,5 +1,6 @@
 """Dagster's instance in a real PostgreSQL server that asks for a password."""
 
+import os
 import signal
 import sys
 from contextlib import suppress
@@ -28,7 +29,7 @@ def port():
 
 @pytest.fixture
 def home(tmp_path, monkeypatch):
-    monkeypatch.setenv("PGPASSWORD", "")  # So that it is restored.
+    monkeypatch.setenv("HTS_HISTORY_URL", "")  # So that it is restored.
     return Home.at(tmp_path / "home")
 
 
@@ -67,6 +68,14 @@ def test_the_cli_and_the_ui_share_their_runs_and_never_show_the_password(port, h
     assert not [text for text in shown if SECRET in text]
     files = [file for file in home.folder.rglob("*") if file.is_file()]
     assert [file for file in files if SECRET.encode() in file.read_bytes()] == [home.settings_file]
+
+
+def test_the_password_is_not_left_for_other_databases(port, home, monkeypatch):
+    monkeypatch.setenv("PGPASSWORD", "the source's")
+    remember(home, postgres_url=f"postgresql://hts:{ESCAPED}@127.0.0.1:{port}/template1")
+    with open_instance(home) as instance:
+        assert instance.get_runs_count() == 0
+    assert os.environ["PGPASSWORD"] == "the source's"
 
 
 def test_the_password_may_come_from_the_environment(port, home, monkeypatch):

@@ -192,12 +192,20 @@ def test_a_later_file_of_a_folder_revises_history_and_scores_but_no_live_forecas
     assert not after["forecast_metrics"].equals(before["forecast_metrics"])
 
 
-def test_a_renamed_series_is_refused_rather_than_counted_twice(tmp_path):
+def test_models_are_not_judged_on_forecasts_from_before_they_could_see_the_season(tmp_path):
+    home = init(tmp_path / "home", monthly(44), 6, levels="region/shop*product")
+    build_days(home, days("2023-08-01"))
+    assert set(sql(home, "from published_forecasts where origin = '2023-08-01'")["model"]) == {
+        "ensemble"
+    }
+
+
+@pytest.mark.parametrize("until", [date(2023, 1, 8), date.max])
+def test_a_renamed_series_is_refused_rather_than_counted_twice(until, tmp_path):
     build_days(home := init(tmp_path / "home", daily(20)), days("2023-01-10"))
-    daily(20).with_columns(pl.col("shop").replace("a", "z")).write_parquet(
-        tmp_path / "home.parquet"
-    )
-    with pytest.raises(InputError, match=r"lost 'region=N/shop=a' and gained 'region=N/shop=z'"):
+    renamed = pl.when(pl.col("date") <= until).then(pl.col("shop").replace("d", "z"))
+    daily(20).with_columns(renamed.otherwise("shop")).write_parquet(tmp_path / "home.parquet")
+    with pytest.raises(InputError, match=r"lost 'region=S/shop=d' and gained 'region=S/shop=z'"):
         build_days(home, days("2023-01-11"))
 
 
@@ -331,6 +339,8 @@ def test_a_home_keeps_its_shape_and_its_kind_of_data(tmp_path, built):
     build_days(home := init(tmp_path / "home", daily(20)), days("2023-01-10"))
     with pytest.raises(InputError, match="other levels"):
         init(home, daily(20), levels="shop")
+    with pytest.raises(InputError, match="other levels, values"):
+        init(home, daily(20).with_columns(eur=pl.col("units") * 9), 3, "--value", "eur")
     with pytest.raises(InputError, match="holds EIA's data"):
         init(built, tmp_path / "home.parquet")
     with pytest.raises(NotPublishedError, match="2023-01-22 to 2023-01-23"):

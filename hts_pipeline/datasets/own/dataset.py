@@ -35,7 +35,7 @@ if TYPE_CHECKING:
     from hts_pipeline.hierarchy import Hierarchy
 
 MOST_FORECASTS = 200_000
-_LEAST_PARTITIONS = 4
+_LEAST_PARTITIONS, _LEAST_ROWS_MOVED = 4, 3
 _LABEL = (
     "Null if none was asked for. Else missing, or known_in_advance: the model was given their "
     "values for the horizon, so if those are what happened, its accuracy is an upper bound."
@@ -140,8 +140,11 @@ class OwnDataset(Dataset):
         return {day for day in wanted if day >= first}
 
     def error_window(self, day: date) -> int:
-        """At most the second half of the history, since the first forecasts had little to go on."""
-        return max(min(self.lookbacks.errors, (self.partitions.number(day) + 1) // 2), 1)
+        from hts_pipeline.evaluation.backtest import judged_span
+
+        partitions = self.partitions
+        span = judged_span(partitions.frequency, partitions.origin(day), self.settings.horizon)
+        return max(span // partitions.steps, 1)
 
     def covariates_read(self, days: DayRange) -> DayRange:
         leads = ceil(self.settings.horizon / self.partitions.steps)
@@ -149,7 +152,6 @@ class OwnDataset(Dataset):
 
     def check_inputs(self, run: Run) -> None:
         from hts_pipeline.forecasting.registry import recipe_of
-        from hts_pipeline.hierarchy.naming import first_few
 
         hierarchy, rows = self._source.hierarchy, self._source.rows
         if (count := hierarchy.n_nodes * self.settings.horizon) > MOST_FORECASTS:
@@ -160,17 +162,35 @@ class OwnDataset(Dataset):
         for models in self.models.values():
             recipe_of(models, hierarchy, self.partitions.frequency)
         replace(self.request, methods=self.settings.methods).methods_for(hierarchy)
-        # Stored rows outlive their absence from the source, so a new name would count them twice.
-        days = rows[PARTITION_DAY].unique().implode()
+        self._refuse_renamed(rows)
+
+    def _refuse_renamed(self, rows: pl.DataFrame) -> None:
+        """Stored rows outlive their absence from the source, so a new name would count twice."""
+        from hts_pipeline.hierarchy.naming import first_few
+
+        key, days = ["series_id", "time"], rows[PARTITION_DAY].unique().implode()
         stored = self.store.scan(self.tables.raw).filter(pl.col(PARTITION_DAY).is_in(days))
-        held = stored.select("series_id", PARTITION_DAY).unique().collect()
-        gone = held.join(rows, on="series_id", how="anti")
-        new = rows.join(held, on="series_id", how="anti").join(gone, on=PARTITION_DAY, how="semi")
-        if new.height:
+        held = stored.select(*key, "reported").collect()
+        gone, new = held.join(rows, on=key, how="anti"), rows.join(held, on=key, how="anti")
+        lost = gone.join(rows, on="series_id", how="anti")
+        gained = new.join(held, on="series_id", how="anti").join(lost, on="time", how="semi")
+        if gained.is_empty():
+            # Where some rows keep the old name, the values show which rows have moved.
+            gone, new = (
+                part.filter(pl.col("reported") != 0)
+                .group_by("series_id")
+                .agg(values=pl.struct("time", "reported").hash().bitwise_xor(), count=pl.len())
+                .filter(pl.col("count") >= _LEAST_ROWS_MOVED)
+                for part in (gone, new.join(gone, on="time", how="semi"))
+            )
+            lost, gained = (
+                a.join(b, on="values", how="semi") for a, b in ((gone, new), (new, gone))
+            )
+        if gained.height:
             raise InputError(
-                f"The source has lost {first_few(gone['series_id'].unique().sort())} and gained "
-                f"{first_few(new['series_id'].unique().sort())}, on days that are stored. If they "
-                "were renamed, they would count twice: keep the old names, or start a new home."
+                f"The source has lost {first_few(lost['series_id'].unique().sort())} and gained "
+                f"{first_few(gained['series_id'].unique().sort())}, on days that are stored. If "
+                "they were renamed, they would count twice: keep the old names, or use a new home."
             )
 
     def hierarchy(self) -> "Hierarchy":

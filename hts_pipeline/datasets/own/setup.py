@@ -17,8 +17,8 @@ from hts_pipeline.home import Home
 from hts_pipeline.pipeline.run import Run
 from hts_pipeline.settings import Grid, checked, describe_dataset, stored_dataset
 
-# What the tables' columns and partitions follow from.
-_SHAPE = {"levels", "keys", "covariates", "grid"}
+# What the tables' columns, values and partitions follow from.
+_SHAPE = {"value", "levels", "keys", "covariates", "grid"}
 
 
 def initialise(
@@ -44,8 +44,8 @@ def initialise(
         draft = draft.model_copy(update={"grid": earlier.grid, "longest_horizon": longest})
         if draft.model_dump(include=_SHAPE) != earlier.model_dump(include=_SHAPE):
             raise InputError(
-                f"The home {home.folder} holds tables with other levels or covariates. Choose "
-                "another --home."
+                f"The home {home.folder} holds tables with other levels, values or covariates. "
+                "Choose another --home."
             )
     free, fixed = request.models_for(hierarchy)
     values = {name: value for name, value in settings.items() if value} | {

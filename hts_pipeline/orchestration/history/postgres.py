@@ -4,11 +4,13 @@ import os
 from importlib.util import find_spec
 from typing import Any
 
-from sqlalchemy import URL, NullPool, create_engine
+from sqlalchemy import NullPool, create_engine
 from sqlalchemy.exc import DBAPIError
 
 from hts_pipeline.errors import HtsError, InputError
 from hts_pipeline.sources.database import parse_url
+
+_URL_VARIABLE = "HTS_HISTORY_URL"
 
 
 def postgres_storage(address: str) -> dict[str, Any]:
@@ -17,23 +19,13 @@ def postgres_storage(address: str) -> dict[str, Any]:
         raise InputError(
             "postgres_url needs an extra. In the checkout, run: pip install '.[postgres]'"
         )
-    given = parse_url(address, "postgres_url")
-    if given.get_backend_name() != "postgresql":
+    url = parse_url(address, "postgres_url")
+    if url.get_backend_name() != "postgresql":
         raise InputError(
             "postgres_url must look like postgresql://USER:PASSWORD@HOST:PORT/DATABASE."
         )
-    if password := given.password or given.query.get("password"):
-        # The driver reads it from here, in this process and in those that it starts.
-        os.environ["PGPASSWORD"] = str(password)
-    url = URL.create(
-        # SQLAlchemy's default driver is not the one that dagster-postgres is written for.
-        "postgresql+psycopg2",
-        username=given.username,
-        host=given.host,
-        port=given.port,
-        database=given.database,
-        query=given.query,
-    ).difference_update_query(["password"])
+    # Not in PGPASSWORD, which would send it to a source's database too.
+    os.environ[_URL_VARIABLE] = url.render_as_string(hide_password=False)
     try:
         with create_engine(url, poolclass=NullPool).connect() as connection:
             may_create = connection.exec_driver_sql(
@@ -50,6 +42,6 @@ def postgres_storage(address: str) -> dict[str, Any]:
         "schedule_storage": ("dagster_postgres.schedule_storage", "PostgresScheduleStorage"),
     }
     return {
-        name: {"module": module, "class": kind, "config": {"postgres_url": url.render_as_string()}}
+        name: {"module": module, "class": kind, "config": {"postgres_url": {"env": _URL_VARIABLE}}}
         for name, (module, kind) in parts.items()
     }

@@ -104,13 +104,18 @@ class _Publisher:
         self._panel = read_panel(run, partitions.back(read, season))
         self._stored = read_forecasts(run, run.tables.reconciled, read, run.settings.horizon)
         backtest = Backtest.of(self._panel, self._origins, self._stored[candidates[0]].values)
-        sums = []
+        # Forecasts made before a model could see the season favour the naive one.
+        self._two_seasons = 2 * partitions.frequency.season
+        is_seasoned = (self._origins >= self._two_seasons)[:, None]
+        every, seasoned = [], []
         for candidate in candidates:
             squares = np.square(backtest.using(self._stored[candidate].values).errors)
             squares = in_blocks(squares, partitions.steps)
-            sums.append([_by_target(total(squares)) for total in (metrics.total, metrics.count)])
-        # Each is (candidates, series, the partitions aimed at).
-        self._squares, self._counts = np.swapaxes(sums, 0, 1)
+            sums = metrics.total(squares), metrics.count(squares)
+            every.append([_by_target(one) for one in sums])
+            seasoned.append([_by_target(one * is_seasoned) for one in sums])
+        # Squares and counts, each (candidates, series, the partitions aimed at).
+        self._every, self._seasoned = np.swapaxes(every, 0, 1), np.swapaxes(seasoned, 0, 1)
         self._contest = cache(self._hold_contest)
 
     def issue(self, day: date, key: int, is_live: bool) -> tuple[Block, pl.DataFrame | None]:
@@ -151,7 +156,8 @@ class _Publisher:
         window = slice(self._stop(day) - length, self._stop(day))
         steps = length * partitions.steps + partitions.frequency.season
         scales = selection.error_scales(self._panel.window(partitions.origin(day), steps))
-        squares, counts = self._squares[..., window], self._counts[..., window]
+        has_room = partitions.origin(day) - length * partitions.steps >= self._two_seasons
+        squares, counts = (self._seasoned if has_room else self._every)[..., window]
 
         def score(squares: Floats, counts: Floats) -> Floats:
             return metrics.mean(
