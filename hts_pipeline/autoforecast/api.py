@@ -80,6 +80,7 @@ def forecast(
         horizon: The number of the data's periods to forecast.
         levels: The key columns; `/` nests and `*` crosses. None for a single series.
         covariates: Columns known in advance. Totals average them, or sum those given as NAME:sum.
+            A column of text, or one given as NAME:category, is a category.
         holidays: A country's code, such as "CN" or "AU-VIC".
         models: The models to compare. LEVEL=MODEL, or a mapping, fixes the model of a level.
         methods: The reconciliation methods to compare.
@@ -154,12 +155,17 @@ def _run(
     history: History, budget: Budget | None, session: Session
 ) -> tuple[Choice, pl.DataFrame, pl.DataFrame]:
     request, hierarchy, horizon = session.request, history.hierarchy, session.request.horizon
+    if request.grains and history.frequency.calendar:
+        raise InputError(
+            f"Grains need even steps or plain months, and these {history.frequency.name} periods "
+            "follow a business calendar. Leave out --grains."
+        )
     calendar = plan_grains(history, request.grains, horizon) if request.grains else None
     if calendar is None and (advice := coarser_grain_advice(history.frequency, horizon)):
         session.notify(advice)
     if calendar is not None and calendar.horizon > horizon:
         horizon = calendar.horizon
-        check_size(hierarchy.n_nodes, history.periods, request, horizon)
+        check_size(hierarchy.n_nodes, history.periods, len(history.covariates), horizon)
         session.notify(f"Forecasting {horizon:,} steps, so that every grain has a whole period.")
     covariates = leaf_covariates(history, horizon, session.notify)
     if request.covariates:

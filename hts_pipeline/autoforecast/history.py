@@ -12,6 +12,7 @@ from hts_pipeline.autoforecast.filling import carry_forward, clean_leaves
 from hts_pipeline.autoforecast.request import Request, check_size
 from hts_pipeline.cleaning.history import Rules
 from hts_pipeline.errors import InputError
+from hts_pipeline.forecasting.covariates import LEVEL_MARK, as_numbers, covariate_of
 from hts_pipeline.forecasting.frequency import Frequency, infer_frequency
 from hts_pipeline.forecasting.univariate.calendar_terms import days_off
 from hts_pipeline.hierarchy import Hierarchy
@@ -30,7 +31,7 @@ class History:
     ended: Bools
     """(leaves,): stopped for good."""
     covariates: Mapping[str, Floats]
-    """Each is (leaves, periods and any future ones), NaN where not given."""
+    """Each is (leaves, periods and any future ones), NaN where not given; see `as_numbers`."""
     replaced: pl.DataFrame = field(default_factory=pl.DataFrame)
     """The keys, the time, `reported`, `value` and `reason`, wherever the two differ."""
 
@@ -64,7 +65,8 @@ def build_history(
     frequency = replace(frequency, cycle=request.season)
     hierarchy, leaf = request.hierarchy_of(table)
     periods = int(period[values.is_not_null().to_numpy()].max()) + 1
-    check_size(hierarchy.n_nodes, int(period.max()) + 1, request)
+    known = [column for name in request.covariates for column in as_numbers(table[name])]
+    check_size(hierarchy.n_nodes, int(period.max()) + 1, len(known), request.horizon)
 
     def spread(column: pl.Series) -> Floats:
         cells = np.full((hierarchy.n_leaves, period.max() + 1), np.nan)
@@ -85,7 +87,9 @@ def build_history(
         notify("Numbered periods have no season unless --season gives its length.")
     if request.holidays and frequency.time_zone == "UTC":
         notify("Holidays fall on UTC days. For local days, give --time-zone.")
-    drivers = [table[name] for name in request.covariates]
+    drivers = list(known)
+    if frequency.calendar:
+        drivers += map(pl.Series, frequency.calendar.lengths(period))
     if request.holidays:
         drivers.append(pl.Series(days_off(request.holidays, frequency, period)))
     reports = pl.DataFrame(
@@ -94,7 +98,7 @@ def build_history(
     )
     rules = Rules(frequency.seasons, frequency.days, request.missing, screen)
     clean = clean_leaves(reports, rules, hierarchy, stamps.alias(request.time), notify)
-    covariates = {name: spread(table[name]) for name in request.covariates}
+    covariates = {column.name: spread(column) for column in known}
     return History(
         hierarchy,
         frequency,
@@ -110,8 +114,9 @@ def leaf_covariates(history: History, horizon: int, notify: Callable[[str], None
     """(leaves, covariates, periods + horizon), NaN only where a series is not running."""
     hierarchy, periods = history.hierarchy, history.periods
     complete = np.full((hierarchy.n_leaves, len(history.covariates), periods + horizon), np.nan)
-    for index, (name, given) in enumerate(history.covariates.items()):
-        cells = complete[:, index]
+    notes = []
+    for index, (column, given) in enumerate(history.covariates.items()):
+        name, cells = covariate_of(column), complete[:, index]
         cells[:, : given.shape[1]] = given[:, : periods + horizon]
         if (lacking := np.isnan(cells[:, periods:]) & ~history.ended[:, None]).any():
             step = int(lacking.any(axis=0).argmax())
@@ -125,10 +130,37 @@ def leaf_covariates(history: History, horizon: int, notify: Callable[[str], None
             raise InputError(f"Covariate {name!r} has no past for {name_leaves(hierarchy, blank)}.")
         running = np.isfinite(history.values)
         if gaps := np.count_nonzero(running & np.isnan(cells[:, :periods])):
-            notify(f"Covariate {name!r} keeps its last value through {gaps:,} empty cells.")
+            notes.append(f"Covariate {name!r} keeps its last value through {gaps:,} empty cells.")
         cells[:] = carry_forward(cells)
         cells[:, :periods][~running] = np.nan
+        ahead = np.where(history.ended[:, None], np.nan, cells[:, periods:])
+        notes += notes_on_new_values(column, cells[:, :periods], ahead, hierarchy)
+    # A category's levels all have the same gaps.
+    for note in dict.fromkeys(notes):
+        notify(note)
     return complete
+
+
+def notes_on_new_values(
+    column: str, past: Floats, ahead: Floats, hierarchy: Hierarchy
+) -> list[str]:
+    """Names the series whose covariate leaves its past range, and the value farthest out."""
+    low, high = (pick.reduce(past, axis=1, keepdims=True) for pick in (np.fmin, np.fmax))
+    name, is_level, level = column.partition(LEVEL_MARK)
+    excess = np.nan_to_num(ahead - high if is_level else np.maximum(ahead - high, low - ahead))
+    if not (outside := (excess > 0).any(axis=1)).any():
+        return []
+    if is_level:
+        return [
+            f"Covariate {name!r} will be {level!r}, which is outside its history for "
+            f"{name_leaves(hierarchy, outside)}. It counts there as the commonest level."
+        ]
+    leaf, step = np.unravel_index(excess.argmax(), excess.shape)
+    return [
+        f"Covariate {name!r} goes outside its history for {name_leaves(hierarchy, outside)}: as "
+        f"far as {ahead[leaf, step]:g}, against {low[leaf, 0]:g} to {high[leaf, 0]:g}. Its effect "
+        "is continued only as far as that history supports."
+    ]
 
 
 def name_leaves(hierarchy: Hierarchy, chosen: ArrayLike) -> str:

@@ -1,6 +1,6 @@
 """What the user asked for, checked before any data is read."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from numbers import Integral
@@ -17,6 +17,7 @@ from hts_pipeline.evaluation import DEFAULT_METHODS
 from hts_pipeline.files import NUMBER, TEXT, TIME, Kind
 from hts_pipeline.files.cells import name_key
 from hts_pipeline.files.times import Offsets
+from hts_pipeline.forecasting.covariates import LEVEL_MARK, check_levels
 from hts_pipeline.forecasting.frequency import Frequency
 from hts_pipeline.forecasting.registry import NAMES, Recipe, default_models, recipe_of
 from hts_pipeline.hierarchy import Hierarchy, from_keys
@@ -35,6 +36,7 @@ MAX_SERIES = 100_000
 MAX_HORIZON = 10_000
 MAX_FORECASTS = 2_000_000
 MAX_HISTORY_CELLS = 100_000_000
+_COVARIATE_KINDS: dict[str, Kind] = {"mean": NUMBER, "sum": NUMBER, "category": TEXT}
 
 Names = str | Sequence[str]
 """Several names, or one text with commas between them."""
@@ -80,20 +82,45 @@ class Request:
         return parse_levels(self.levels)[-1] if self.levels else ()
 
     @cached_property
+    def _covariate_rules(self) -> dict[str, str | None]:
+        rules: dict[str, str | None] = {}
+        for spec in self.covariate_specs:
+            name, _, rule = map(str.strip, spec.rpartition(":") if ":" in spec else (spec, "", ""))
+            if ":" in spec and rule not in _COVARIATE_KINDS:
+                raise InputError(
+                    f"Write a covariate as NAME, or with :mean, :sum or :category, not {spec!r}."
+                )
+            if LEVEL_MARK in name:
+                raise InputError(
+                    f"Rename column {name!r}: {LEVEL_MARK!r} marks a category's level."
+                )
+            rules[name] = rule or None
+        return rules
+
+    @cached_property
     def covariates(self) -> dict[str, bool]:
         """Whether each covariate is summed rather than averaged."""
-        summed = {}
-        for spec in self.covariate_specs:
-            name, _, rule = spec.rpartition(":") if ":" in spec else (spec, "", "mean")
-            if rule.strip() not in ("sum", "mean"):
-                raise InputError(f"Write a covariate as NAME, NAME:mean or NAME:sum, not {spec!r}.")
-            summed[name.strip()] = rule.strip() == "sum"
-        return summed
+        return {name: rule == "sum" for name, rule in self._covariate_rules.items()}
+
+    @property
+    def covariate_kinds(self) -> dict[str, Kind | None]:
+        """None for one whose cells decide."""
+        return {
+            name: _COVARIATE_KINDS.get(rule or "") for name, rule in self._covariate_rules.items()
+        }
+
+    def with_categories(self, names: Collection[str]) -> "Request":
+        """Of the covariates whose kind is open, these are categories and the others numbers."""
+        specs = (
+            f"{name}:{rule or ('category' if name in names else 'mean')}"
+            for name, rule in self._covariate_rules.items()
+        )
+        return replace(self, covariate_specs=tuple(specs))
 
     @property
     def columns(self) -> dict[str, Kind]:
-        numbers = dict.fromkeys([self.value, *self.covariates], NUMBER)
-        return dict.fromkeys(self.keys, TEXT) | {self.time: TIME} | numbers
+        covariates = {name: kind or NUMBER for name, kind in self.covariate_kinds.items()}
+        return dict.fromkeys(self.keys, TEXT) | {self.time: TIME, self.value: NUMBER} | covariates
 
     def read(
         self,
@@ -109,7 +136,7 @@ class Request:
             time=self.time,
             value=self.value,
             levels=self.levels,
-            covariates={name: self.columns[name] for name in self.covariates},
+            covariates=self.covariate_kinds,
             summed=[name for name, is_summed in self.covariates.items() if is_summed],
             offsets=offsets,
             notify=notify,
@@ -123,6 +150,11 @@ class Request:
             raise InputError(
                 f"Column {self.value!r} has values past the limit of {_LARGEST_VALUE}."
             )
+        for name in self.categories_in(table):
+            check_levels(table[name])
+
+    def categories_in(self, table: pl.DataFrame) -> tuple[str, ...]:
+        return tuple(name for name in self.covariates if table.schema[name] == pl.String)
 
     def hierarchy_of(self, table: pl.DataFrame) -> tuple[Hierarchy, Ints]:
         """The structure of the table's keys, and each row's place among its leaves."""
@@ -163,7 +195,7 @@ class Request:
 
 def request_of(described: "DatasetSettings", horizon: int, models: Sequence[str] = ()) -> Request:
     """The request that a home's dataset stands for."""
-    return Request(
+    request = Request(
         horizon=horizon,
         time=described.time,
         value=described.value,
@@ -176,6 +208,8 @@ def request_of(described: "DatasetSettings", horizon: int, models: Sequence[str]
         season=described.season,
         missing=described.missing,
     )
+    # Once a home is described, its columns keep their kinds whatever the source comes to hold.
+    return request.with_categories(described.categories) if described.grid else request
 
 
 def split_names(names: Names) -> tuple[str, ...]:
@@ -183,12 +217,12 @@ def split_names(names: Names) -> tuple[str, ...]:
     return tuple(dict.fromkeys(name.strip() for name in parts if name.strip()))
 
 
-def check_size(series: int, periods: int, request: Request, horizon: int | None = None) -> None:
-    """Refuse a job that is too large, before its arrays exist."""
-    cells = series * periods * (1 + len(request.covariates))
+def check_size(series: int, periods: int, covariates: int, horizon: int) -> None:
+    """Refuse a job that is too large, before its arrays exist. Each level is a covariate."""
+    cells = series * periods * (1 + covariates)
     for size, limit, what in (
         (series, MAX_SERIES, "series, totals included"),
-        (series * (horizon or request.horizon), MAX_FORECASTS, "forecasts (series × horizon)"),
+        (series * horizon, MAX_FORECASTS, "forecasts (series × horizon)"),
         (cells, MAX_HISTORY_CELLS, "cells of history (series × periods × columns)"),
     ):
         if size > limit:

@@ -121,8 +121,10 @@ def _panel(history: History, covariates: Floats, request: Request) -> Panel:
     return replace(
         Panel.from_leaves(hierarchy, history.frequency, history.values, history.estimated),
         covariates={
-            name: node_covariate(hierarchy, covariates[:, place], is_summed)
-            for place, (name, is_summed) in enumerate(request.covariates.items())
+            name: node_covariate(
+                hierarchy, covariates[:, place], request.covariates.get(name, False)
+            )
+            for place, name in enumerate(history.covariates)
         },
         holidays=request.holidays,
     )

@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 
 from hts_pipeline.arrays import Bools, Ints
 from hts_pipeline.errors import InputError
+from hts_pipeline.forecasting.business_calendars import YEAR_DAYS, BusinessCalendar, match_calendar
 
 MAX_PERIODS = 1_000_000
 DAY = 86_400_000_000  # Clock time is counted in microseconds.
@@ -29,16 +30,17 @@ class Frequency:
 
     `open_slots` lists the times of the week that have periods, if not all do (business days,
     opening hours). With `month_end`, stamps mark the last day or weekday of their period. A `cycle`
-    takes the place of the calendar's seasons.
+    takes the place of the calendar's seasons. The unit "business" is a period of the `calendar`.
     """
 
     first: Any
     dtype: pl.DataType
-    unit: Literal["number", "month", "clock"]
+    unit: Literal["number", "month", "clock", "business"]
     step: int
     open_slots: tuple[int, ...] = ()
     month_end: MonthEnd = None
     cycle: int | None = None
+    calendar: BusinessCalendar | None = None
 
     @classmethod
     def of(cls, times: Any) -> "Frequency":
@@ -60,12 +62,16 @@ class Frequency:
     @property
     def days(self) -> float:
         """The usual length of a period in days; NaN for numbered periods."""
-        return self.step * {"number": np.nan, "month": 365.25 / 12, "clock": 1 / DAY}[self.unit]
+        if self.calendar:
+            return YEAR_DAYS / self.calendar.rule.per_year
+        return self.step * {"number": np.nan, "month": YEAR_DAYS / 12, "clock": 1 / DAY}[self.unit]
 
     @property
     def name(self) -> str:
         if self.unit == "number":
             return "numbered"
+        if self.calendar:
+            return self.calendar.rule.name
         if self.unit == "month":
             return _MONTH_NAMES.get(self.step, f"{self.step}-monthly")
         name = _CLOCK_NAMES.get(self.step, f"{timedelta(microseconds=self.step)}-step")
@@ -84,7 +90,9 @@ class Frequency:
     def calendar_seasons(self) -> tuple[int, ...]:
         if self.unit == "number":
             return ()
-        if self.unit == "month":
+        if self.calendar:
+            cycles: list[float] = [self.calendar.rule.per_year]
+        elif self.unit == "month":
             cycles = [12 / self.step]
         elif self.step > DAY:
             cycles = [364 * DAY / self.step]
@@ -112,7 +120,9 @@ class Frequency:
             stamps = first.new_from_index(0, len(steps)).dt.offset_by(months)
             return _month_ends(stamps, self.month_end) if self.month_end else stamps
         start = self._first_tick
-        if self.open_slots:
+        if self.calendar:
+            ticks = self.calendar.dates(steps).astype(np.int64) * DAY + start % DAY
+        elif self.open_slots:
             week = np.sort((np.array(self.open_slots) - start) % _WEEK)
             weeks, slots = np.divmod(steps, len(week))
             ticks = start + weeks * _WEEK + week[slots]
@@ -120,11 +130,19 @@ class Frequency:
             ticks = start + self.step * steps
         stamps = pl.Series(ticks).cast(pl.Datetime("us"))
         if self._is_on_wall_clock and self.time_zone:
-            return stamps.dt.replace_time_zone(self.time_zone, ambiguous="earliest")
+            # A time that the clocks skip comes an hour later.
+            exact, later = (
+                times.dt.replace_time_zone(
+                    self.time_zone, ambiguous="earliest", non_existent="null"
+                )
+                for times in (stamps, stamps.dt.offset_by("1h"))
+            )
+            return exact.fill_null(later)
         return stamps.cast(self.dtype)
 
     def steps(self, stamps: pl.Expr) -> pl.Expr:
         """The number of each stamp's period. Stamps with a zone may come in any zone."""
+        assert not self.calendar, "Only homes number their stamps so, and they refuse these."
         if self.time_zone and (self.unit == "month" or self._is_on_wall_clock):
             stamps = stamps.dt.convert_time_zone(self.time_zone).dt.replace_time_zone(None)
         if self.unit == "month":
@@ -134,12 +152,12 @@ class Frequency:
         if not self.open_slots:
             return ticks // self.step
         week = sorted((slot - self._first_tick) % _WEEK for slot in self.open_slots)
-        slots = (ticks % _WEEK).replace_strict(week, range(len(week)), default=None)
-        return ticks // _WEEK * len(week) + slots
+        slots = pl.lit(pl.Series(week)).search_sorted(ticks % _WEEK, side="right").cast(pl.Int64)
+        return ticks // _WEEK * len(week) + slots - 1
 
     @property
     def _is_on_wall_clock(self) -> bool:
-        return self.step >= DAY or bool(self.open_slots)
+        return self.step >= DAY or bool(self.open_slots or self.calendar)
 
     @cached_property
     def _first_tick(self) -> int:
@@ -147,6 +165,9 @@ class Frequency:
 
     def spans(self, steps: ArrayLike) -> tuple[pl.Series, pl.Series]:
         """The first and last local date of each of these periods."""
+        if self.calendar:
+            firsts, lasts = self.calendar.spans(np.asarray(steps, dtype=np.int64))
+            return pl.Series(firsts), pl.Series(lasts)
         dates = self.stamps(steps).dt.date()
         if self.unit == "month":
             starts = dates.dt.month_start()
@@ -161,14 +182,12 @@ def infer_frequency(times: pl.Series) -> tuple[Frequency, Ints]:
     distinct = times.unique().sort()
     if len(distinct) < 2:
         raise InputError(f"Column {times.name!r} holds one time only, and a history needs more.")
-    frequency, ticks = _frequency(distinct)
-    places = (ticks - ticks[0]) % frequency.step
-    values, counts = np.unique(places, return_counts=True)
-    _refuse_strays(distinct, places == values[counts.argmax()])
-    periods = (ticks - ticks[0]) // frequency.step
-    if frequency.open_slots:
-        weeks, within = np.divmod(ticks - ticks[0], _WEEK)
-        periods = weeks * len(frequency.open_slots) + np.unique(within, return_inverse=True)[1]
+    try:
+        frequency, periods = _even_periods(distinct)
+    except InputError:
+        if (found := _business_periods(distinct)) is None:
+            raise
+        frequency, periods = found
     widest = int(np.diff(periods).argmax())
     if periods[-1] >= MAX_PERIODS or periods[widest + 1] - periods[widest] > 2 * len(distinct):
         raise InputError(
@@ -177,6 +196,26 @@ def infer_frequency(times: pl.Series) -> tuple[Frequency, Ints]:
             "and no gap may take up two thirds of them. Is a date mistyped?"
         )
     return frequency, periods[distinct.search_sorted(times).to_numpy()]
+
+
+def _even_periods(distinct: pl.Series) -> tuple[Frequency, Ints]:
+    frequency, ticks = _frequency(distinct)
+    places = (ticks - ticks[0]) % frequency.step
+    values, counts = np.unique(places, return_counts=True)
+    _refuse_strays(distinct, places == values[counts.argmax()])
+    if not frequency.open_slots:
+        return frequency, (ticks - ticks[0]) // frequency.step
+    weeks, within = np.divmod(ticks - ticks[0], _WEEK)
+    slots = np.sort((np.array(frequency.open_slots) - ticks[0]) % _WEEK)
+    return frequency, weeks * len(slots) + np.searchsorted(slots, within)
+
+
+def _business_periods(distinct: pl.Series) -> tuple[Frequency, Ints] | None:
+    if distinct.dtype.is_integer() or np.ptp(_ticks(distinct, on_wall_clock=True) % DAY):
+        return None
+    if (found := match_calendar(distinct.dt.date().to_numpy())) is None:
+        return None
+    return Frequency(distinct[0], distinct.dtype, "business", 1, calendar=found[0]), found[1]
 
 
 def _frequency(distinct: pl.Series) -> tuple[Frequency, Ints]:
@@ -202,6 +241,10 @@ def _frequency(distinct: pl.Series) -> tuple[Frequency, Ints]:
     seen = np.unique(local % _WEEK)
     if DAY % step == 0 and np.ptp(ticks) >= 2 * _WEEK and len(seen) < _WEEK // step:
         return Frequency(first, distinct.dtype, "clock", step, tuple(seen.tolist())), local
+    if DAY % step == 0 and np.ptp(ticks % step) and not np.ptp(local % step):
+        # Shifts or blocks of hours keep to the wall clock, so one is cut short when it changes.
+        slots = tuple(range(int(local[0] % step), _WEEK, step))
+        return Frequency(first, distinct.dtype, "clock", step, slots), local
     return Frequency(first, distinct.dtype, "clock", step), ticks
 
 

@@ -1,6 +1,7 @@
 """A user's history, from a file or a frame in any layout, as one checked long table."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -8,11 +9,15 @@ import polars as pl
 
 from hts_pipeline.errors import InputError
 from hts_pipeline.files import NUMBER, TEXT, TIME, Kind, Wide, read_table
+from hts_pipeline.files.numbers import holds_numbers
 from hts_pipeline.files.times import Offsets
 from hts_pipeline.hierarchy.calendar import Grain
 from hts_pipeline.hierarchy.keys import TOTAL, parse_levels
 from hts_pipeline.hierarchy.labels import refuse_empty_keys, refuse_respellings, without_subtotals
 from hts_pipeline.hierarchy.tables import Frame, to_polars
+
+# Text among numbers is a typo, unless it fills this many cells and has more spellings than they do.
+_FEWEST_WORDS, _MOST_SPELLINGS = 5, 200
 
 
 @dataclass(frozen=True)
@@ -41,7 +46,7 @@ def read_history(
     time: str = "ds",
     value: str = "y",
     levels: str | None = None,
-    covariates: Mapping[str, Kind] | None = None,
+    covariates: Mapping[str, Kind | None] | None = None,
     summed: Collection[str] = (),
     offsets: Offsets = "dates",
     notify: Callable[[str], None] = lambda message: None,
@@ -55,26 +60,44 @@ def read_history(
             column for each series.
         time: The time's column, or its columns, as "Year,Week".
         levels: The key columns; `/` nests and `*` crosses. None for a single series.
-        covariates: Further columns, and whether each is a NUMBER or TEXT.
+        covariates: Further columns, and whether each is a NUMBER or TEXT. None lets its cells say.
         summed: The covariates that `sum_by` adds up. It averages other numbers.
         offsets: What becomes of times with offsets if there is no time zone; see `Clock`.
     """
     options, covariates = options or ReadOptions(), covariates or {}
     keys = parse_levels(levels)[-1] if levels else ()
-    table = read_table(
-        data if isinstance(data, Path | str) else to_polars(data, "data"),
-        dict.fromkeys(keys, TEXT) | {time: TIME, value: NUMBER, **covariates},
-        may_be_empty=[*keys, *covariates],
-        wide=Wide(time, value, keys),
-        keep_integers=keys,
-        time_format=options.time_format,
-        time_zone=options.time_zone,
-        offsets="local" if options.sum_by else offsets,
-        sheet=options.sheet,
-        decimal=options.decimal,
-        encoding=options.encoding,
-        notify=notify,
-    ).select(*keys, time, value, *covariates)
+    source = data if isinstance(data, Path | str) else to_polars(data, "data")
+    undeclared = [name for name, kind in covariates.items() if kind is None]
+
+    def read(as_text: Collection[str]) -> tuple[pl.DataFrame, list[str]]:
+        kinds = {name: covariates[name] or NUMBER for name in covariates}
+        kinds |= dict.fromkeys(as_text, TEXT)
+        notes: list[str] = []
+        table = read_table(
+            source,
+            dict.fromkeys(keys, TEXT) | {time: TIME, value: NUMBER, **kinds},
+            may_be_empty=[*keys, *covariates],
+            wide=Wide(time, value, keys),
+            keep_integers=keys,
+            time_format=options.time_format,
+            time_zone=options.time_zone,
+            offsets="local" if options.sum_by else offsets,
+            sheet=options.sheet,
+            decimal=options.decimal,
+            encoding=options.encoding,
+            notify=notes.append,
+        )
+        return table.select(*keys, time, value, *covariates), notes
+
+    # Most covariates are numbers, and take one reading. "yes" or nothing only looks like one.
+    table = None
+    with suppress(InputError):
+        table, notes = read(())
+    if table is None or any(table[name].drop_nulls().n_unique() < 2 for name in undeclared):
+        texts = read(undeclared)[0]
+        table, notes = read([name for name in undeclared if is_category(texts[name])])
+    for note in notes:
+        notify(note)
     refuse_empty_keys(table, keys)
     if options.sum_by:
         grain = Grain.named(options.sum_by.lower())
@@ -84,6 +107,17 @@ def read_history(
         return table
     refuse_respellings(table, keys, time)
     return without_subtotals(table, levels, time, value, options.subtotals, notify)
+
+
+def is_category(texts: pl.Series) -> bool:
+    """Whether a column that was read as text holds labels, rather than numbers or nothing."""
+    spellings = texts.drop_nulls().unique()
+    if not holds_numbers(spellings):
+        return not spellings.is_empty()
+    if len(spellings) > _MOST_SPELLINGS:
+        return False
+    words = [text for text in spellings if not holds_numbers(pl.Series([text]))]
+    return 2 * len(words) > len(spellings) and texts.is_in(words).sum() >= _FEWEST_WORDS
 
 
 def _sum_by(

@@ -3,6 +3,7 @@
 What needs SciPy or DuckDB is imported where it is used, so that reading a home stays quick.
 """
 
+import logging
 from collections.abc import Collection, Set
 from dataclasses import replace
 from datetime import date, time
@@ -13,10 +14,11 @@ from typing import TYPE_CHECKING, cast
 import numpy as np
 import polars as pl
 
-from hts_pipeline.arrays import Ints
+from hts_pipeline.arrays import Floats, Ints
 from hts_pipeline.cleaning.history import Rules, clean_history
 from hts_pipeline.days import DayRange
 from hts_pipeline.errors import InputError
+from hts_pipeline.forecasting.covariates import as_numbers, covariate_of, levels_of
 from hts_pipeline.home import Home
 from hts_pipeline.pipeline.dataset import Dataset, Lookbacks
 from hts_pipeline.pipeline.keys import changed, content_keys, keyed
@@ -33,6 +35,8 @@ if TYPE_CHECKING:
     from hts_pipeline.datasets.own.source import OwnSource
     from hts_pipeline.forecasting.panel import Panel
     from hts_pipeline.hierarchy import Hierarchy
+
+logger = logging.getLogger(__name__)
 
 MOST_FORECASTS = 200_000
 _LEAST_PARTITIONS = 4
@@ -76,6 +80,8 @@ class OwnDataset(Dataset):
             is_taken = name.lower() in taken or name.startswith("_")
             self.columns[name] = f"{name}_key" if is_taken else name
         self.covariates = [self.columns[name] for name in self.described.covariate_names]
+        self.categories = [self.columns[name] for name in self.described.categories]
+        self.numbers = [name for name in self.covariates if name not in self.categories]
         keys = [
             Column(self.columns[key], TEXT, "A key. Null means all.", nullable=True)
             for key in self.described.keys
@@ -87,10 +93,18 @@ class OwnDataset(Dataset):
             self.levels,
             _LABEL,
             unit=self.unit,
-            covariates=self.covariates,
+            covariates=self.numbers,
         )
-        given = (Column(name, NUMBER, "A covariate.", nullable=True) for name in self.covariates)
-        self.tables = replace(tables, raw=tables.raw.plus(*given))
+        numbers = (Column(name, NUMBER, "A covariate.", nullable=True) for name in self.numbers)
+        categories = [
+            Column(name, TEXT, "A bottom series' level of a category.", nullable=True)
+            for name in self.categories
+        ]
+        self.tables = replace(
+            tables,
+            raw=tables.raw.plus(*numbers, *categories),
+            covariates=tables.covariates.plus(*categories),
+        )
 
     @cached_property
     def request(self) -> "Request":
@@ -173,6 +187,20 @@ class OwnDataset(Dataset):
                 "were renamed, they would count twice: keep the old names, or start a new home."
             )
 
+    def _warn_of_new_values(self, leaves: Ints, steps: Ints) -> None:
+        """Of the covariates after the source's last value. The arrays place the source's rows."""
+        from hts_pipeline.autoforecast.history import notes_on_new_values
+
+        hierarchy, rows = self._source.hierarchy, self._source.rows
+        origin = steps[rows["reported"].is_not_null().to_numpy()].max() + 1
+        for name in self.described.covariate_names:
+            for column in as_numbers(rows[self.columns[name]].alias(name)):
+                given = np.full((hierarchy.n_leaves, steps.max() + 1), np.nan)
+                given[leaves, steps] = column.to_numpy()
+                past, ahead = given[:, :origin], given[:, origin : origin + self.settings.horizon]
+                for note in notes_on_new_values(column.name, past, ahead, hierarchy):
+                    logger.warning("%s", note)
+
     def hierarchy(self) -> "Hierarchy":
         keys = [pl.col(self.columns[key]).alias(key) for key in self.described.keys]
         return self.request.hierarchy_of(
@@ -219,17 +247,18 @@ class OwnDataset(Dataset):
     def clean(self, raw: pl.DataFrame, days: DayRange) -> pl.DataFrame:
         frequency, numbers = self.partitions.frequency, self.partitions.numbers(days)
         series = raw.select("series_id", *self.tables.keys).unique().sort("series_id")
+        drivers = [column for name in self.covariates for column in as_numbers(raw[name])]
         reports = raw.select(
             pl.col("series_id").cast(pl.Enum(series["series_id"])).to_physical().alias("series"),
             frequency.steps(pl.col("time")).alias("step"),
             "reported",
-            *(pl.col(name).alias(f"x{place}") for place, name in enumerate(self.covariates)),
+            *(column.alias(f"x{place}") for place, column in enumerate(drivers)),
         )
         if self.holidays and reports.height:
             from hts_pipeline.forecasting.univariate.calendar_terms import days_off
 
             holidays = days_off(self.holidays, frequency, reports["step"].to_numpy())
-            reports = reports.with_columns(pl.Series(f"x{len(self.covariates)}", holidays))
+            reports = reports.with_columns(pl.Series(f"x{len(drivers)}", holidays))
         steps = range(numbers.start * frequency.per_day, numbers.stop * frequency.per_day)
         rows = clean_history(reports, self.rules, steps)
         stamps = frequency.stamps(steps).cast(self.tables.clean.schema["time"])
@@ -255,17 +284,23 @@ class OwnDataset(Dataset):
             .to_numpy()
             .T
         )
-        columns = {}
+        self._warn_of_new_values(leaf, step)
+        columns, levels = {}, {}
         for name, is_summed in zip(self.covariates, self.request.covariates.values(), strict=True):
+            column = rows[name]
+            if name in self.categories:
+                levels[name] = levels_of(column).unique().sort()
+                column = levels_of(column).cast(pl.Enum(levels[name])).to_physical()
             given = np.full((hierarchy.n_leaves, step.max() + 1), np.nan)
-            given[leaf, step] = rows[name].to_numpy()
+            given[leaf, step] = column.to_numpy()
             known = np.isfinite(given)
             within = (
                 np.maximum.accumulate(known, 1) & np.maximum.accumulate(known[:, ::-1], 1)[:, ::-1]
             )
-            columns[name] = node_covariate(
-                hierarchy, np.where(within, carry_forward(given), np.nan), is_summed
-            )
+            given = np.where(within, carry_forward(given), np.nan)
+            columns[name] = node_covariate(hierarchy, given, is_summed)
+            if name in levels:
+                columns[name][: hierarchy.n_uppers] = np.nan
         nodes, steps = np.nonzero(np.isfinite(list(columns.values())).any(axis=0))
         if not nodes.size:
             raise InputError(f"The source has no values of {', '.join(self.covariates)}.")
@@ -279,6 +314,9 @@ class OwnDataset(Dataset):
                     for name, x in columns.items()
                 ),
             )
+        )
+        made = made.with_columns(
+            names.gather(made[name].cast(pl.UInt32)) for name, names in levels.items()
         )
         days = self.covariates_read(run.history_days)
         made = self.partitions.assign(made, "time").filter(
@@ -295,11 +333,20 @@ class OwnDataset(Dataset):
         days = DayRange(
             *(partitions.day(step // partitions.steps) for step in (panel.start, panel.stop - 1))
         )
-        stored = arrays.read_columns(
-            run, self.tables.covariates, self.covariates_read(days), self.covariates
+        read = self.covariates_read(days)
+        numbers = arrays.read_columns(run, self.tables.covariates, read, self.numbers)
+        stored = {}
+        for name in self.described.covariate_names:
+            if name in self.described.categories:
+                stored |= self._level_shares(run, name, read)
+            else:
+                stored[name] = numbers[self.numbers.index(self.columns[name])]
+        origins = partitions.origins(days) - panel.start
+        lacking = np.zeros(
+            (len(panel.values), len(partitions.numbers(read)) * partitions.steps), bool
         )
-        origins, lacking = partitions.origins(days) - panel.start, np.zeros(stored[0].shape, bool)
-        for name, values in zip(self.described.covariate_names, stored, strict=True):
+        for column, values in stored.items():
+            name = covariate_of(column)
             values[~arrays.allowed(run, name)] = np.nan
             lacking |= np.isnan(values) & arrays.allowed(run, name)[:, None]
         so_far = lacking.cumsum(axis=1)
@@ -307,4 +354,32 @@ class OwnDataset(Dataset):
         codes = (
             np.where(is_missing, arrays.MISSING, arrays.GIVEN) * arrays.allowed(run, None)[:, None]
         )
-        return replace(panel, covariates=dict(zip(self.covariates, stored, strict=True))), codes
+        return replace(panel, covariates=stored), codes
+
+    def _level_shares(self, run: Run, name: str, days: DayRange) -> dict[str, Floats]:
+        """(series, steps) for each level: the share of the series' leaves that are at it.
+
+        Leaves without a history yet count too, so a share does not depend on later days.
+        """
+        from hts_pipeline.forecasting.panel import node_covariate
+        from hts_pipeline.pipeline import arrays
+
+        partitions, blank = self.partitions, arrays.blank(run, days, self.partitions.steps)
+        blank = blank.reshape(len(blank), -1)
+        rows = (
+            self.store.scan(self.tables.covariates, days).drop_nulls(self.columns[name]).collect()
+        )
+        if rows.is_empty():
+            return {name: blank}
+        keys = (pl.col(self.columns[key]).alias(key) for key in self.described.keys)
+        hierarchy, leaves = self.request.hierarchy_of(rows.with_columns(keys))
+        steps = rows.select(partitions.frequency.steps(pl.col("time"))).to_series().to_numpy()
+        steps = steps - partitions.number(days.first) * partitions.steps
+        _, ours, theirs = np.intersect1d(run.hierarchy.ids, hierarchy.ids, return_indices=True)
+        shares = {}
+        for level in as_numbers(rows[self.columns[name]].alias(name)):
+            given = np.full((hierarchy.n_leaves, blank.shape[1]), np.nan)
+            given[leaves, steps] = level.to_numpy()
+            shares[level.name] = blank.copy()
+            shares[level.name][ours] = node_covariate(hierarchy, given, is_summed=False)[theirs]
+        return shares

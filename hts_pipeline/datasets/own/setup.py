@@ -18,7 +18,7 @@ from hts_pipeline.pipeline.run import Run
 from hts_pipeline.settings import Grid, checked, describe_dataset, stored_dataset
 
 # What the tables' columns and partitions follow from.
-_SHAPE = {"levels", "keys", "covariates", "grid"}
+_SHAPE = {"levels", "keys", "covariates", "categories", "grid"}
 
 
 def initialise(
@@ -37,7 +37,8 @@ def initialise(
     table = read_source(source, draft, request)
     hierarchy = request.hierarchy_of(table)[0]
     grid = _grid_of(table[request.time], draft.reading.get("time_zone"))
-    draft = draft.model_copy(update={"grid": grid, "level_names": tuple(hierarchy.levels)})
+    found = {"level_names": tuple(hierarchy.levels), "categories": request.categories_in(table)}
+    draft = draft.model_copy(update=found | {"grid": grid})
     if earlier and home.tables.exists():
         # A source that keeps only recent rows starts later, but is still on the same grid.
         longest = max(earlier.longest_horizon, draft.longest_horizon)
@@ -87,6 +88,11 @@ def _grid_of(times: pl.Series, time_zone: str | None) -> Grid:
             "`hts forecast` takes numbered periods."
         )
     frequency = infer_frequency(times)[0]
+    if frequency.calendar:
+        raise InputError(
+            f"These {frequency.name} periods follow a business calendar, which a home's schedule "
+            "cannot. `hts forecast` takes them."
+        )
     if frequency.days >= 1:
         frequency = infer_frequency(times.dt.date())[0]
         first, first_day = frequency.first, frequency.spans([0])[0][0]
@@ -104,7 +110,6 @@ def _grid_of(times: pl.Series, time_zone: str | None) -> Grid:
             offsets = (opens.replace(month=month, day=1).utcoffset() for month in (1, 7))
             opens = opens.replace(tzinfo=UTC) - max(filter(None, offsets), default=timedelta())
         first = next((stamp for stamp in stamps if stamp >= opens), frequency.first)
-    assert frequency.unit != "number"
     return Grid(
         first=first.isoformat(),
         first_day=first_day,

@@ -12,9 +12,9 @@ import polars as pl
 from hts_pipeline.autoforecast.request import Request
 from hts_pipeline.datasets.own.dataset import OwnDataset
 from hts_pipeline.errors import InputError, NotPublishedError
-from hts_pipeline.files import read_table
+from hts_pipeline.files import TEXT, read_table
 from hts_pipeline.hierarchy import Hierarchy
-from hts_pipeline.hierarchy.user_history import ReadOptions
+from hts_pipeline.hierarchy.user_history import ReadOptions, is_category
 from hts_pipeline.settings import DatasetSettings
 from hts_pipeline.sources.redaction import without_passwords
 from hts_pipeline.warehouse.table import PARTITION_DAY
@@ -29,6 +29,8 @@ _LEAST_SHARE_OF_ROWS = 0.5
 
 def read_source(source: str, described: DatasetSettings, request: Request) -> pl.DataFrame:
     options = ReadOptions(**described.reading)
+    if None in request.covariate_kinds.values() and "://" not in source and Path(source).is_dir():
+        request = request.with_categories(_categories(_files(source), request, options))
 
     def read(data: pl.DataFrame | Path | str) -> pl.DataFrame:
         table = request.read(data, options, "dates", logger.info)
@@ -53,7 +55,11 @@ def read_source(source: str, described: DatasetSettings, request: Request) -> pl
             _joined(
                 [
                     read_table(
-                        file, request.columns, may_be_empty=request.keys, offsets="local", **of_file
+                        file,
+                        request.columns,
+                        may_be_empty=[*request.keys, *request.covariates],
+                        offsets="local",
+                        **of_file,
                     )
                     for file in _files(source)
                 ],
@@ -67,6 +73,23 @@ def read_source(source: str, described: DatasetSettings, request: Request) -> pl
         table = rows.unique([*request.keys, request.time], keep="last").drop(_FILE)
     request.check_values(table)
     return table
+
+
+def _categories(files: list[Path], request: Request, options: ReadOptions) -> list[str]:
+    """Judged on all the files together, since one alone may show no level."""
+    names = list(request.covariates)
+    texts = pl.concat(
+        read_table(
+            file,
+            dict.fromkeys(names, TEXT),
+            may_be_empty=names,
+            sheet=options.sheet,
+            encoding=options.encoding,
+            allow_no_rows=True,
+        ).select(names)
+        for file in files
+    )
+    return [column.name for column in texts if is_category(column)]
 
 
 def _joined(parts: list[pl.DataFrame], request: Request) -> pl.DataFrame:

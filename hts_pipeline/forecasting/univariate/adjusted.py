@@ -12,9 +12,11 @@ import numpy as np
 from hts_pipeline.arrays import Floats, Ints
 from hts_pipeline.forecasting.model import Forecaster, Forecasts, Refit, Windows
 from hts_pipeline.forecasting.panel import Frequency, Panel
-from hts_pipeline.forecasting.univariate.calendar_terms import calendar_terms
-from hts_pipeline.forecasting.univariate.effects import Effect, fit_effect
+from hts_pipeline.forecasting.univariate.calendar_terms import calendar_terms, month_days
+from hts_pipeline.forecasting.univariate.effects import Effect, fit_effect, recurring_days
 from hts_pipeline.forecasting.univariate.estimators import Autoregression, Estimator, Repeat, Stock
+from hts_pipeline.forecasting.univariate.local_clock import OnLocalClock, has_clock_changes
+from hts_pipeline.forecasting.univariate.period_lengths import PerDay
 from hts_pipeline.forecasting.univariate.seasonal import Profile, seasonal_profile
 from hts_pipeline.forecasting.univariate.smoothing import Smoothing
 
@@ -87,18 +89,19 @@ def _adjust(history: Panel) -> list[_Series | None]:
     if history in _shared:
         return _shared[history]
     frequency, window = history.frequency, recent_window(history.frequency)
-    covariates = covariates_of(history, history.stop)
+    names, covariates = list(history.covariates), covariates_of(history, history.stop)
     found: list[_Series | None] = []
     holidays, waves = calendar_terms(history.holidays, frequency, history.start, history.stop)
+    days = month_days(frequency, history.start, history.stop)
     for values, known, first in zip(history.values, covariates, first_steps(history), strict=True):
         if not (y := values[first:]).size:
             found.append(None)
             continue
         has_years = len(y) >= _DAYS_FOR_A_YEARLY_CYCLE * frequency.season / 7
-        calendar = {
-            name: x[first:] for name, x in (holidays | (waves if has_years else {})).items()
-        }
-        effect = fit_effect(y, known[:, first:], calendar, frequency)
+        terms = holidays | (waves if has_years else {})
+        terms |= {name: days[name] for name in recurring_days(y, days, frequency)}
+        calendar = {name: x[first:] for name, x in terms.items()}
+        effect = fit_effect(y, names, known[:, first:], calendar, frequency)
         recent = effect.values(known[:, first:], calendar)[-window:]
         adjusted = effect.remove(y[-window:], recent)
         profile = cache(partial(seasonal_profile, adjusted))
@@ -122,7 +125,12 @@ class _Fit:
 class Adjusted(Univariate):
     method: str
 
-    def fit(self, history: Panel, horizon: int) -> "FittedAdjusted":
+    def fit(self, history: Panel, horizon: int) -> Forecaster:
+        if has_clock_changes(history.frequency):
+            return OnLocalClock.fit(self._fit, history)
+        return PerDay.fit(self._fit, history) if history.frequency.calendar else self._fit(history)
+
+    def _fit(self, history: Panel) -> "FittedAdjusted":
         window = min(recent_window(history.frequency), history.values.shape[1])
         fits, residuals = {}, np.full((len(history.values), window), np.nan)
         for row, series in enumerate(_adjust(history)):
@@ -176,7 +184,8 @@ class FittedAdjusted(Forecaster):
     def backtest(self, panel: Panel, origins: Ints, horizon: int) -> Forecasts:
         end, offsets = int(origins[-1]) + horizon, origins - self.stop
         holidays, waves = calendar_terms(panel.holidays, panel.frequency, panel.start, end)
-        covariates, calendar = covariates_of(panel, end), holidays | waves
+        calendar = holidays | waves | month_days(panel.frequency, panel.start, end)
+        covariates = covariates_of(panel, end)
         later = panel.values[:, self.stop - panel.start : origins[-1] - panel.start].copy()
         effects, alike = np.zeros((len(later), end - self.stop)), defaultdict(list)
         for row, fit in self.fits.items():

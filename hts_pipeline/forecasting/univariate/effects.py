@@ -1,18 +1,22 @@
 """The effect of covariates and the calendar on a series, taken out before a model is fitted."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 import scipy
 
 from hts_pipeline.arrays import Floats, Ints
+from hts_pipeline.forecasting.covariates import informative, trusted_range
 from hts_pipeline.forecasting.frequency import Frequency
 
 _MOST_TERMS = 40
 _HISTORY_FOR_CURVES = 150
 _BENDS = (0.1, 0.3, 0.5, 0.7, 0.9)
 _MEMORIES_HOURS = (3, 24)
+# Squared t statistics: for a category's level to count, and for a day of the month to be tried.
+_PRICE_OF_A_LEVEL, _PRICE_OF_A_DAY = 4, 12
+_FEWEST_REPEATS = 3
 
 
 @dataclass(frozen=True)
@@ -20,14 +24,18 @@ class Effect:
     """An amount, or the log of a factor, as a weighted sum of terms.
 
     Attributes:
-        means: Each covariate's, which stands in where it is unknown.
+        places: The covariates in use, which the next three describe.
+        means: Each one's, which stands in where it is unknown.
+        limits: (covariates, 2): the values past which each one's effect stays flat.
         bends: For each covariate, (memories, bends), or None if its effect is a straight line.
         weights: By the place of a covariate's term.
         calendar: By the name of a calendar's term.
     """
 
     frequency: Frequency
-    means: Floats
+    places: Ints = field(default_factory=lambda: np.zeros(0, np.int64))
+    means: Floats = field(default_factory=lambda: np.zeros(0))
+    limits: Floats = field(default_factory=lambda: np.zeros((0, 2)))
     bends: tuple[Floats | None, ...] = ()
     weights: Mapping[int, float] = field(default_factory=dict)
     calendar: Mapping[str, float] = field(default_factory=dict)
@@ -44,10 +52,11 @@ class Effect:
             values += weight * terms[place]
         for name, weight in self.calendar.items():
             values += weight * calendar.get(name, 0)
-        return values.clip(*self.bounds) if self.multiplies else values
+        return values.clip(*self.bounds)
 
     def terms(self, covariates: Floats) -> Floats:
-        known = np.where(np.isnan(covariates), self.means[:, None], covariates)
+        known = covariates[self.places].clip(self.limits[:, :1], self.limits[:, 1:])
+        known = np.where(np.isnan(known), self.means[:, None], known)
         bending = zip(known, self.bends, strict=False)
         curves = (_curves(x, bends, self.frequency) for x, bends in bending if bends is not None)
         return np.vstack([known, *curves])
@@ -60,23 +69,29 @@ class Effect:
 
 
 def fit_effect(
-    y: Floats, covariates: Floats, calendar: Mapping[str, Floats], frequency: Frequency
+    y: Floats,
+    names: Sequence[str],
+    covariates: Floats,
+    calendar: Mapping[str, Floats],
+    frequency: Frequency,
 ) -> Effect:
-    """Regress `y` on (covariates, periods) and on the calendar's terms.
+    """Regress `y` on the named (covariates, periods) and on the calendar's terms.
 
-    Trend and season are allowed for, but left to the model. Every covariate enters as a straight
-    line. Bends, lagged responses and calendar terms enter one by one while they pay for
-    themselves by the extended BIC. The effect multiplies if that fits better than adding.
+    Trend and season are allowed for, but left to the model. Every number enters as a straight
+    line. Categories' levels enter one by one while they are significant, and bends, lagged
+    responses and calendar terms while they pay for themselves by the extended BIC. The effect
+    multiplies if that fits better than adding.
     """
-    n, given = len(y), len(covariates)
-    season = frequency.season if n >= 2 * frequency.season else 1
-    knots = np.arange(0, max(n - season, 1), _trend_spacing(n, frequency, season))
-    freedom = n - season - len(knots)
-    if not (given or calendar) or freedom < 4 or np.ptp(y) == 0:
-        return Effect(frequency, np.zeros(given))
-    counts = np.isfinite(covariates).sum(axis=1)
-    effect = Effect(frequency, np.nansum(covariates, axis=1) / np.maximum(counts, 1))
-    effect = replace(effect, bends=tuple(_bends(x, frequency) for x in effect.terms(covariates)))
+    (places, levels), (knots, season) = informative(names, covariates), _layout(len(y), frequency)
+    freedom, numbers = len(y) - season - len(knots), len(places) - levels
+    if not (places.size or calendar) or freedom < 4 or np.ptp(y) == 0:
+        return Effect(frequency)
+    used = covariates[places]
+    means = np.nansum(used, axis=1) / np.maximum(np.isfinite(used).sum(axis=1), 1)
+    limits = np.reshape([*map(trusted_range, used[:numbers]), *[(0, 1)] * levels], (-1, 2))
+    effect = Effect(frequency, places, means, limits)
+    bends = tuple(_bends(x, frequency) for x in effect.terms(covariates)[:numbers])
+    effect = replace(effect, bends=bends)
     terms = np.vstack([effect.terms(covariates), *calendar.values()])
     centres = terms.mean(axis=1)
     terms -= centres[:, None]
@@ -88,12 +103,14 @@ def fit_effect(
     fits = []
     for logged in range(len(targets)):
         kept = [logged, *range(len(targets), len(gram))]
-        weights, error = _stepwise(gram[np.ix_(kept, kept)], given, freedom)
+        weights, error = _stepwise(gram[np.ix_(kept, kept)], numbers, levels, freedom)
         # The geometric mean puts an error in logs on the scale of the data.
         fits.append((error * np.exp(2 * logged * targets[logged].mean()), weights))
     multiplies = bool(fits[-1][0] < fits[0][0])
     past, weights = fits[multiplies][1] @ terms, fits[multiplies][1] / norms
     of_covariates, of_calendar = np.split(weights, [len(terms) - len(calendar)])
+    # Covariates that have only ever moved together must not add up without limit when they part.
+    margin = min(np.ptp(past), 1) if multiplies else np.ptp(past)
     return replace(
         effect,
         weights={place: weight for place, weight in enumerate(of_covariates) if weight},
@@ -102,9 +119,24 @@ def fit_effect(
         },
         offset=-weights @ centres,
         multiplies=multiplies,
-        # A covariate far outside its past range must not compound without limit.
-        bounds=(past.min() - 1, past.max() + 1),
+        bounds=(past.min() - margin, past.max() + margin),
     )
+
+
+def recurring_days(y: Floats, days: Mapping[str, Floats], frequency: Frequency) -> list[str]:
+    """The indicators, which end with `y`, whose days stand out time after time.
+
+    Their own spread counts against them, so one great peak does not make a habit of its date.
+    """
+    if not days or np.ptp(y) == 0:
+        return []
+    rest = _without_trend_and_season(y[None], *_layout(len(y), frequency))[0]
+    powers = np.array([np.ones(len(y)), rest, rest**2])
+    counts, sums, squares = np.array([powers @ marked[-len(y) :] for marked in days.values()]).T
+    means, repeats = sums / np.maximum(counts, 1), counts / frequency.per_day
+    spread = np.maximum(squares / np.maximum(counts, 1) - means**2, powers[2].mean())
+    stands_out = (repeats >= _FEWEST_REPEATS) & (repeats * means**2 > _PRICE_OF_A_DAY * spread)
+    return [name for name, is_kept in zip(days, stands_out, strict=True) if is_kept]
 
 
 def _memories(x: Floats, frequency: Frequency) -> Floats:
@@ -131,9 +163,11 @@ def _curves(x: Floats, bends: Floats, frequency: Frequency) -> Floats:
     return np.vstack([terms[1:], terms * np.cos(angle), terms * np.sin(angle)])
 
 
-def _trend_spacing(n: int, frequency: Frequency, season: int) -> int:
-    """Periods between the trend's bends: too many for it to follow a season."""
-    return max(2 * season, 12, n // 40, 365 if frequency.days == 1 and n >= 730 else 0)
+def _layout(n: int, frequency: Frequency) -> tuple[Ints, int]:
+    """The trend's bends, too far apart for it to follow a season, and the season allowed for."""
+    season = frequency.season if n >= 2 * frequency.season else 1
+    spacing = max(2 * season, 12, n // 40, 365 if frequency.days == 1 and n >= 730 else 0)
+    return np.arange(0, max(n - season, 1), spacing), season
 
 
 def _without_trend_and_season(rows: Floats, knots: Ints, season: int) -> Floats:
@@ -145,17 +179,21 @@ def _without_trend_and_season(rows: Floats, knots: Ints, season: int) -> Floats:
     return rows - rows @ trend @ trend.T
 
 
-def _stepwise(gram: Floats, forced: int, freedom: int) -> tuple[Floats, float]:
-    """Weights and squared error of a forward selection. Row 0 of `gram` is the target's."""
+def _stepwise(gram: Floats, forced: int, levels: int, freedom: int) -> tuple[Floats, float]:
+    """Weights and squared error of a forward selection.
+
+    The rows of `gram` are the target's, the `forced` terms', the `levels`' and the others'.
+    """
     left, chosen = gram.copy(), []
-    price = np.log(freedom) + 2 * np.log(len(gram))
-    for step in range(min(forced + _MOST_TERMS, freedom // 2)):
+    prices = np.full(len(gram) - 1, np.log(freedom) + 2 * np.log(len(gram)))
+    prices[forced : forced + levels] = _PRICE_OF_A_LEVEL
+    for step in range(min(forced + levels + _MOST_TERMS, freedom // 2)):
         # A term that the others, the trend or the season nearly explain has nothing to add.
         spread = np.diag(left)[1:]
         gains = np.where(spread > 1e-4, left[0, 1:] ** 2 / np.maximum(spread, 1e-4), 0)
-        term = step if step < forced else int(gains.argmax())
-        enough = max(left[0, 0] * -np.expm1(-price / (freedom - step)), 1e-12 * gram[0, 0])
-        if step >= forced and gains[term] <= enough:
+        enough = np.maximum(left[0, 0] * -np.expm1(-prices / (freedom - step)), 1e-12 * gram[0, 0])
+        term = step if step < forced else int((gains - enough).argmax())
+        if step >= forced and gains[term] <= enough[term]:
             break
         if gains[term] > 0:
             chosen.append(term + 1)

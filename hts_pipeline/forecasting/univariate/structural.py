@@ -1,13 +1,15 @@
 """The structural model for any panel. It takes covariates and holidays itself, unadjusted."""
 
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 from scipy.special import ndtr
 
 from hts_pipeline.arrays import Floats, Ints
 from hts_pipeline.errors import InputError
+from hts_pipeline.forecasting.covariates import informative, trusted_range
 from hts_pipeline.forecasting.model import SPREAD_SCORES, Forecaster, Forecasts
 from hts_pipeline.forecasting.panel import Panel
 from hts_pipeline.forecasting.structural.design import Design
@@ -21,7 +23,9 @@ from hts_pipeline.forecasting.univariate.adjusted import (
     first_steps,
     recent_window,
 )
-from hts_pipeline.forecasting.univariate.calendar_terms import calendar_terms
+from hts_pipeline.forecasting.univariate.calendar_terms import calendar_terms, month_days
+from hts_pipeline.forecasting.univariate.effects import recurring_days
+from hts_pipeline.forecasting.univariate.period_lengths import PerDay
 
 # Means settle in fewer sweeps than tails do.
 _MEAN_SWEEPS, _TAIL_SWEEPS = 12, 60
@@ -35,7 +39,11 @@ class Structural(Univariate):
     form: str
     with_spread: bool = False
 
-    def fit(self, history: Panel, horizon: int) -> "FittedStructural":
+    def fit(self, history: Panel, horizon: int) -> Forecaster:
+        fit = partial(self._fit, horizon=horizon)
+        return PerDay.fit(fit, history) if history.frequency.calendar else fit(history)
+
+    def _fit(self, history: Panel, horizon: int) -> "FittedStructural":
         frequency, chains = history.frequency, {}
         holidays = calendar_terms(history.holidays, frequency, history.start, history.stop)[0]
         names = tuple(holidays)[: 1 if frequency.days < 1 else None]
@@ -46,9 +54,15 @@ class Structural(Univariate):
         for row, first in enumerate(firsts):
             y, known = history.values[row, first:], inputs[row][first:]
             if len(y) >= FEWEST_VALUES and np.ptp(y) > 0:
+                known = replace(known, covariates=_useful_covariates(y, known, history))
                 design = Design.of(
                     Form.named(self.form), known, _is_dated(history), frequency.season
                 )
+                curves = {
+                    name: replace(curve, limits=trusted_range(known.covariates[name]))
+                    for name, curve in design.curves.items()
+                }
+                design = replace(design, curves=curves)
                 with suppress(InputError, np.linalg.LinAlgError):
                     chains[row] = run_chain(
                         y, known, design, sweeps, draws, np.random.default_rng(0)
@@ -100,10 +114,24 @@ def _inputs(panel: Panel, stop: int, holidays: tuple[str, ...]) -> list[Inputs]:
     days_off: Floats = np.zeros((len(holidays), len(steps)))
     for place, name in enumerate(holidays):
         days_off[place] = terms.get(name, 0)
+    days = month_days(panel.frequency, panel.start, stop)
     return [
-        Inputs(clock, {f"covariate {number}": x for number, x in enumerate(known)}, days_off)
+        Inputs(clock, dict(zip(_own_names(panel), known, strict=True)) | days, days_off)
         for known in covariates_of(panel, stop)
     ]
+
+
+def _own_names(panel: Panel) -> list[str]:
+    """The user's names could clash with those of the model's components."""
+    return [f"covariate {name}" for name in panel.covariates]
+
+
+def _useful_covariates(y: Floats, known: Inputs, history: Panel) -> dict[str, Floats]:
+    """The user's that can be fitted, and the days of the month that stand out."""
+    names, frequency = _own_names(history), history.frequency
+    places, _ = informative(names, np.array([known.covariates[name] for name in names]))
+    days = recurring_days(y, month_days(frequency, history.start, history.stop), frequency)
+    return {name: known.covariates[name] for name in (*(names[at] for at in places), *days)}
 
 
 def _varies(chain: Chain) -> bool:

@@ -110,8 +110,7 @@ def _panel(run: Run, days: DayRange) -> Panel:
     panel, described = arrays.read_panel(run, days), run.settings.dataset
     if not described or not run.dataset.has_covariates:
         return panel
-    values = run.dataset.with_covariates(run, panel)[0].covariates.values()
-    return replace(panel, covariates=dict(zip(described.covariate_names, values, strict=True)))
+    return run.dataset.with_covariates(run, panel)[0]
 
 
 def _origins(run: Run, days: DayRange) -> pl.DataFrame:
