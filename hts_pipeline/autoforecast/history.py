@@ -85,6 +85,11 @@ def build_history(
     )
     if frequency.unit == "number" and request.season is None:
         notify("Numbered periods have no season unless --season gives its length.")
+    if frequency.calendar and frequency.calendar.is_year_end_guessed(int(period.max()) + 1):
+        notify(
+            "No year so far has a 53rd week, so when the next one falls is a guess. To settle it, "
+            "add rows with the future dates and empty values."
+        )
     if request.holidays and frequency.time_zone == "UTC":
         notify("Holidays fall on UTC days. For local days, give --time-zone.")
     drivers = list(known)

@@ -1,10 +1,10 @@
 """Calendars whose periods are regular but of unequal length, and how dates are matched to one."""
 
-from calendar import month_name
+from calendar import MONDAY, SATURDAY, SUNDAY, month_name
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from datetime import date
-from itertools import combinations, product
+from itertools import chain, combinations, product
 from typing import Literal
 
 import numpy as np
@@ -33,6 +33,8 @@ _WEEK_PATTERNS = (
 # 0 or 3 days past it. Stamps mark the first or last day of a period, or of its first or last week.
 _SLACK_OF_STARTS, _SLACK_OF_ENDS = (4, 1, 7, 10), (3, 0, -3, -6)
 _USUAL_YEAR_ENDS = (12, 1)
+# Weekday, month and slack of the ends and starts of the US retail year, and of the ISO year.
+_STANDARD_YEARS = {(SATURDAY, 1, 3), (SUNDAY, 1, 4), (SUNDAY, 12, 3), (MONDAY, 12, 4)}
 
 
 @dataclass(frozen=True)
@@ -138,6 +140,11 @@ class BusinessCalendar:
             return self.dates(steps - 1) + 1, self.dates(steps)
         return self.dates(steps), self.dates(steps + 1) - 1
 
+    def is_year_end_guessed(self, count: int) -> bool:
+        """Whether the first `count` dates lack the 53rd week that would show when years end."""
+        dates, year = self.dates(np.arange(count)).astype(np.int64), self.rule.per_year
+        return isinstance(self.rule, RetailYear) and all(dates[year:] - dates[:-year] == 7 * 52)
+
     def lengths(self, steps: Ints) -> Ints:
         """(measures, steps). Dates alone do not say if a stamp opens its period or closes it."""
         before, stamps, after = (self.dates(steps + shift) for shift in (-1, 0, 1))
@@ -155,7 +162,10 @@ def match_calendar(dates: Days) -> tuple[BusinessCalendar, Ints] | None:
     if len(dates) < _FEWEST_DATES or gap < _SHORTEST_PERIOD_DAYS:
         return None
     nearly: list[tuple[int, MonthDays]] = []
-    for rule in (*_month_rules(dates, gap), *_retail_rules(dates, gap)):
+    rules: Iterator[MonthDays | RetailYear] = chain(
+        _month_rules(dates, gap), _retail_rules(dates, gap)
+    )
+    for rule in rules:
         periods, misses = _nearest(rule, dates)
         if (np.diff(periods) == 0).any() or np.median(np.diff(periods)) > 1:
             continue
@@ -234,11 +244,13 @@ def _retail_rules(dates: Days, gap: float) -> Iterator[RetailYear]:
         )
     ]
 
-    def opens_a_year(rule: RetailYear) -> bool:
-        return bool(_nearest(rule, first)[0][0] % rule.per_year == rule.marks_ends % rule.per_year)
+    def likelihood(rule: RetailYear) -> tuple[bool, bool]:
+        """Whether the history opens with a year's first period, and the year is a standard one."""
+        place = int(_nearest(rule, first)[0][0]) - rule.marks_ends
+        return place % rule.per_year == 0, (weekday, rule.month, rule.slack) in _STANDARD_YEARS
 
     usual = [rule for rule in rules if rule.month in _USUAL_YEAR_ENDS]
-    yield from sorted(usual, key=lambda rule: not opens_a_year(rule))
+    yield from sorted(usual, key=likelihood, reverse=True)
     # Years of 52 weeks throughout, of which one opens on any of the first dates.
     for weeks, turn in product(patterns, dates[:13]):
         slack = int((turn - np.datetime64(date(1970, 12, 31))).astype(np.int64) % (7 * 52))

@@ -120,6 +120,17 @@ def test_a_business_calendar_goes_on_and_long_periods_hold_more(name):
     assert result.replaced.is_empty()
 
 
+@pytest.mark.parametrize(("year", "is_standard"), [(NRF, True), (SEPTEMBER, False)])
+def test_a_first_53rd_week_is_foreseen_in_a_standard_year_or_from_future_rows(year, is_standard):
+    stamps = retail((4, 4, 5) * 4, 2019, 2024, **year)
+    times, means = pl.Series(stamps[1:].date.tolist()), np.diff(stamps).astype("m8[D]").astype(int)
+    data = noisy(times, 10.0 * means).with_columns(pl.when(pl.row_index() < 42).then("y"))
+    result = forecast(data[:42] if is_standard else data, 18)
+    assert result.forecasts["ds"].to_list() == times[42:].to_list()
+    np.testing.assert_allclose(result.forecasts["forecast"], 10 * means[42:], rtol=0.02)
+    assert any("is a guess" in note for note in result.notes) == is_standard
+
+
 def test_the_structural_model_allows_for_lengths_too():
     stamps = CALENDARS["last Fridays"][0]
     means = 10.0 * np.diff(stamps).astype("m8[D]").astype(int)

@@ -335,7 +335,7 @@ class OwnDataset(Dataset):
         )
         read = self.covariates_read(days)
         numbers = arrays.read_columns(run, self.tables.covariates, read, self.numbers)
-        stored = {}
+        stored: dict[str, Floats] = {}
         for name in self.described.covariate_names:
             if name in self.described.categories:
                 stored |= self._level_shares(run, name, read)

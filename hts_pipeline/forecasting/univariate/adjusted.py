@@ -12,10 +12,11 @@ import numpy as np
 from hts_pipeline.arrays import Floats, Ints
 from hts_pipeline.forecasting.model import Forecaster, Forecasts, Refit, Windows
 from hts_pipeline.forecasting.panel import Frequency, Panel
-from hts_pipeline.forecasting.univariate.calendar_terms import calendar_terms, month_days
-from hts_pipeline.forecasting.univariate.effects import Effect, fit_effect, recurring_days
+from hts_pipeline.forecasting.univariate.calendar_terms import calendar_terms
+from hts_pipeline.forecasting.univariate.effects import Effect, fit_effect
 from hts_pipeline.forecasting.univariate.estimators import Autoregression, Estimator, Repeat, Stock
 from hts_pipeline.forecasting.univariate.local_clock import OnLocalClock, has_clock_changes
+from hts_pipeline.forecasting.univariate.month_days import month_days, recurring_days
 from hts_pipeline.forecasting.univariate.period_lengths import PerDay
 from hts_pipeline.forecasting.univariate.seasonal import Profile, seasonal_profile
 from hts_pipeline.forecasting.univariate.smoothing import Smoothing
@@ -99,7 +100,7 @@ def _adjust(history: Panel) -> list[_Series | None]:
             continue
         has_years = len(y) >= _DAYS_FOR_A_YEARLY_CYCLE * frequency.season / 7
         terms = holidays | (waves if has_years else {})
-        terms |= {name: days[name] for name in recurring_days(y, days, frequency)}
+        terms |= {name: days[name] for name in recurring_days(y, history)}
         calendar = {name: x[first:] for name, x in terms.items()}
         effect = fit_effect(y, names, known[:, first:], calendar, frequency)
         recent = effect.values(known[:, first:], calendar)[-window:]

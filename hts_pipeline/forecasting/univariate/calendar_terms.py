@@ -1,4 +1,4 @@
-"""Regressors that come from the calendar: holidays, days of the month and the time of year."""
+"""Regressors that come from the calendar: holidays and the time of year."""
 
 from collections import defaultdict
 from datetime import date
@@ -9,12 +9,9 @@ import numpy as np
 
 from hts_pipeline.arrays import Floats, Ints
 from hts_pipeline.errors import InputError
-from hts_pipeline.forecasting.frequency import DAY, Frequency
+from hts_pipeline.forecasting.frequency import Frequency
 
 _ANNUAL_HARMONICS = 6
-_LAST_DAYS = 3
-_THURSDAY = 3  # A frequency's weeks start on the weekday of 1970-01-01.
-_PAYDAYS = (1, 10, 15, 20, 25)
 
 Terms = dict[str, Floats]
 
@@ -29,29 +26,6 @@ def calendar_terms(
         _holiday_counts(place, frequency, steps) if place else {},
         _annual_waves(frequency, steps) if frequency.days == 1 else {},
     )
-
-
-@lru_cache(maxsize=16)
-def month_days(frequency: Frequency, start: int, stop: int) -> Terms:
-    """Indicators of the days on which bills, wages and closings fall, for daily and finer data."""
-    if not frequency.days <= 1:
-        return {}
-    stamps = frequency.stamps(np.arange(start, stop)).dt.date()
-    dates, day = stamps.to_numpy(), stamps.dt.day().to_numpy()
-    months = dates.astype("M8[M]")
-    ends = (months + 1).astype("M8[D]") - 1
-    marked = {f"day {number}": day == number for number in range(1, 31)}
-    marked |= {f"{count} days to go": dates + count == ends for count in range(_LAST_DAYS)}
-    marked["quarter's first day"] = (day == 1) & (months.astype(np.int64) % 3 == 0)
-    marked["quarter's last day"] = (dates == ends) & (months.astype(np.int64) % 3 == 2)
-    # A payment that is due on a closed day is made on the open day before it, or after.
-    opened = {(slot // DAY + _THURSDAY) % 7 for slot in frequency.open_slots}
-    weekmask = [weekday in (opened if 0 < len(opened) < 7 else range(5)) for weekday in range(7)]
-    dues = {f"day {number}": months.astype("M8[D]") + number - 1 for number in _PAYDAYS}
-    for name, due in (dues | {"last day": ends}).items():
-        marked[f"open on or after {name}"] = dates == np.busday_offset(due, 0, "forward", weekmask)
-        marked[f"open by {name}"] = dates == np.busday_offset(due, 0, "backward", weekmask)
-    return {name: days.astype(np.float64) for name, days in marked.items()}
 
 
 def days_off(place: str, frequency: Frequency, steps: Ints) -> Floats:

@@ -14,9 +14,7 @@ _MOST_TERMS = 40
 _HISTORY_FOR_CURVES = 150
 _BENDS = (0.1, 0.3, 0.5, 0.7, 0.9)
 _MEMORIES_HOURS = (3, 24)
-# Squared t statistics: for a category's level to count, and for a day of the month to be tried.
-_PRICE_OF_A_LEVEL, _PRICE_OF_A_DAY = 4, 12
-_FEWEST_REPEATS = 3
+_PRICE_OF_A_LEVEL = 4  # The squared t statistic at which a category's level counts.
 
 
 @dataclass(frozen=True)
@@ -121,22 +119,6 @@ def fit_effect(
         multiplies=multiplies,
         bounds=(past.min() - margin, past.max() + margin),
     )
-
-
-def recurring_days(y: Floats, days: Mapping[str, Floats], frequency: Frequency) -> list[str]:
-    """The indicators, which end with `y`, whose days stand out time after time.
-
-    Their own spread counts against them, so one great peak does not make a habit of its date.
-    """
-    if not days or np.ptp(y) == 0:
-        return []
-    rest = _without_trend_and_season(y[None], *_layout(len(y), frequency))[0]
-    powers = np.array([np.ones(len(y)), rest, rest**2])
-    counts, sums, squares = np.array([powers @ marked[-len(y) :] for marked in days.values()]).T
-    means, repeats = sums / np.maximum(counts, 1), counts / frequency.per_day
-    spread = np.maximum(squares / np.maximum(counts, 1) - means**2, powers[2].mean())
-    stands_out = (repeats >= _FEWEST_REPEATS) & (repeats * means**2 > _PRICE_OF_A_DAY * spread)
-    return [name for name, is_kept in zip(days, stands_out, strict=True) if is_kept]
 
 
 def _memories(x: Floats, frequency: Frequency) -> Floats:

@@ -23,8 +23,8 @@ from hts_pipeline.forecasting.univariate.adjusted import (
     first_steps,
     recent_window,
 )
-from hts_pipeline.forecasting.univariate.calendar_terms import calendar_terms, month_days
-from hts_pipeline.forecasting.univariate.effects import recurring_days
+from hts_pipeline.forecasting.univariate.calendar_terms import calendar_terms
+from hts_pipeline.forecasting.univariate.month_days import month_days, recurring_days
 from hts_pipeline.forecasting.univariate.period_lengths import PerDay
 
 # Means settle in fewer sweeps than tails do.
@@ -128,9 +128,9 @@ def _own_names(panel: Panel) -> list[str]:
 
 def _useful_covariates(y: Floats, known: Inputs, history: Panel) -> dict[str, Floats]:
     """The user's that can be fitted, and the days of the month that stand out."""
-    names, frequency = _own_names(history), history.frequency
+    names = _own_names(history)
     places, _ = informative(names, np.array([known.covariates[name] for name in names]))
-    days = recurring_days(y, month_days(frequency, history.start, history.stop), frequency)
+    days = recurring_days(y, history)
     return {name: known.covariates[name] for name in (*(names[at] for at in places), *days)}
 
 
