@@ -223,7 +223,7 @@ ALL_SHOPS = DATA.group_by("ds").agg(pl.col("y").sum(), area=pl.lit("All"), shop=
         (pl.concat([DATA, DATA[61]]), {}, "'area=north/shop=b' has more than one at 2015-02-01"),
         (DATA, {"levels": None}, "Duplicate rows.*--levels"),
         (RESPELT, {}, "several ways: 'A', 'a'"),
-        (pl.concat([DATA, ALL_SHOPS], how="diagonal"), {}, "'All/All' is the sum"),
+        (pl.concat([DATA, ALL_SHOPS], how="diagonal"), {}, "'All' is the sum"),
         (DATA, {"levels": "area/store"}, "no column 'store'"),
         (DATA, {"horizon": 0}, "horizon"),
         (DATA, {"horizon": 10**9}, "horizon"),
