@@ -13,5 +13,13 @@ class SourceError(HtsError):
     """An upstream service failed, or sent something unusable."""
 
 
+class DamageError(HtsError, OSError):
+    """A file in a home is not as it was written."""
+
+    def __init__(self, cause: str) -> None:
+        remedy = " Run `hts repair` on this home."
+        super().__init__(cause.removesuffix(remedy) + remedy)
+
+
 class NotPublishedError(HtsError):
     """The source does not hold the days asked for, or not yet."""

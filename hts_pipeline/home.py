@@ -42,6 +42,11 @@ class Home:
         return self.folder / "settings.toml"
 
     @property
+    def spare_settings(self) -> Path:
+        """The settings at the last run, without their secrets, for `hts repair`."""
+        return self.notes / "settings.toml"
+
+    @property
     def tables(self) -> Path:
         return self.folder / "tables"
 

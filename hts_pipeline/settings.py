@@ -2,7 +2,7 @@
 
 import shutil
 import textwrap
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import fields
 from datetime import date, datetime
 from importlib.util import find_spec
@@ -21,12 +21,13 @@ from pydantic import (
 )
 from tomlkit.exceptions import TOMLKitError
 
-from hts_pipeline.drafts import replacing
-from hts_pipeline.errors import InputError
+from hts_pipeline.drafts import replacing, set_aside
+from hts_pipeline.errors import DamageError, InputError
 from hts_pipeline.evaluation import DEFAULT_METHODS
 from hts_pipeline.forecasting.registry import MODELS, NAMES, default_models, full_name, model_class
 from hts_pipeline.grid.regions import LEVELS, NATION, REGIONS
 from hts_pipeline.home import Home
+from hts_pipeline.sources.redaction import without_passwords
 from hts_pipeline.sources.registry import EIA, SOURCES
 from hts_pipeline.warehouse.version import check_format
 
@@ -44,6 +45,7 @@ METHODS = (
 _MOST_HOURS, _MOST_STEPS = 168, 10_000
 _LEAST_HISTORY_DAYS, _MOST_HISTORY_DAYS = 14, 7500
 _ONLY_FOR_EIA = ("simulated", "weather", "api_url", "weather_url", "placements")
+_SECRETS = ("webhook_url", "postgres_url")
 _PLAINER_WORDS = {"extra_forbidden": "no such setting", "tuple_type": 'must be a list: ["a", "b"]'}
 
 
@@ -238,7 +240,7 @@ class Settings(BaseModel):
 def load_settings(home: Home, **overrides: Any) -> Settings:
     """The home's settings, under one run's overrides. An override of None is no override."""
     check_format(home.tables)  # A newer release's settings would only be reported as unknown.
-    stored = _document(home).unwrap()
+    stored = _stored(home)
     given = {name: value for name, value in overrides.items() if value is not None}
     # A path in the file is relative to the home; one on the command line, to where it was typed.
     values = _with_absolute_paths(stored, home.folder) | _with_absolute_paths(given, Path.cwd())
@@ -263,7 +265,7 @@ def checked(home: Home, values: Mapping[str, Any], given: Collection[str] = ()) 
 def stored_dataset(home: Home) -> DatasetSettings | None:
     """Read on its own, so that the assets load even with a mistake in another setting."""
     check_format(home.tables)
-    return checked(home, {"dataset": _document(home).unwrap().get("dataset")}).dataset
+    return checked(home, {"dataset": _stored(home).get("dataset")}).dataset
 
 
 def _own_defaults(grid: Grid, without: Collection[str] = ()) -> dict[str, Any]:
@@ -286,8 +288,59 @@ def remember(home: Home, **values: Any) -> None:
     document = _document(home)
     if all(document.get(name) == value for name, value in values.items()):
         return
+    if not home.settings_file.exists() and "source" not in values:
+        del document["source"]  # The first run names it.
     document.update(values)
     _save(home, document)
+
+
+def remember_source(home: Home, source: str, simulated: bool) -> None:
+    """Only a home without a source takes a run's, which would otherwise redirect the schedule."""
+    has_source = home.settings_file.exists() and "source" in _document(home)
+    remember(home, simulated=simulated, **({} if has_source else {"source": source}))
+    spare = {
+        name: without_passwords(value) if isinstance(value, str) else value
+        for name, value in _document(home).unwrap().items()
+        if name not in _SECRETS
+    }
+    text, file = tomlkit.dumps(spare).encode(), home.spare_settings
+    if not file.exists() or file.read_bytes() != text:
+        file.parent.mkdir(exist_ok=True)
+        with replacing(file) as draft:
+            draft.touch(0o600)
+            draft.write_bytes(text)
+
+
+def repair_settings(home: Home, aside: Path) -> Iterator[str]:
+    """Put back the last run's settings if the file has lost them. A mistake in it is left."""
+    try:
+        _stored(home)
+    except DamageError:
+        spare = _document(Home(home.notes)) if home.spare_settings.exists() else None
+        if not spare or "source" not in spare:
+            raise InputError(
+                f"{home.settings_file} cannot be rebuilt. Put back a copy or, for EIA's data, "
+                'write in it where the tables came from, such as: source = "eia"'
+            ) from None
+        if home.settings_file.exists():
+            set_aside(home.settings_file, aside / home.settings_file.name)
+        _save(home, spare)
+        yield (
+            f"{home.settings_file} is as it was at the last run, but without passwords, "
+            f"{' and '.join(_SECRETS)}. Enter again those that it had."
+        )
+
+
+def _stored(home: Home) -> dict[str, Any]:
+    """The file's values. Under the defaults, a home that has lost them would turn to EIA."""
+    stored = _document(home).unwrap() if home.settings_file.exists() else {}
+    # A copy of EIA's tables alone never had any, and can be read.
+    had_some = home.settings_file.exists() or home.spare_settings.exists()
+    if ((home.tables / "demand_raw").exists() and had_some and not stored) or (
+        (home.tables / "history_raw").exists() and "grid" not in stored.get("dataset", ())
+    ):
+        raise DamageError(f"{home.settings_file} has lost the settings of this home's tables.")
+    return stored
 
 
 def describe_dataset(home: Home, values: Mapping[str, Any]) -> None:

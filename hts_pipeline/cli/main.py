@@ -18,7 +18,7 @@ from hts_pipeline.errors import HtsError
 _SECTIONS = {
     "A home: US electricity demand, or your own data after init": (
         *("demo", "init", "run", "backfill", "ui"),
-        *("status", "show", "report", "sql", "study"),
+        *("status", "show", "report", "sql", "repair", "study"),
     ),
     "Your own files, in one step": ("reconcile", "forecast", "allocate", "condition"),
 }

@@ -14,7 +14,7 @@ Home = Annotated[
 ]
 Source = Annotated[
     str | None,
-    Option(help="Where to read: for EIA, a folder, a base URL or `eia`. The home remembers it."),
+    Option(help="Where to read: for EIA, a folder, a base URL or `eia`. A new home remembers it."),
 ]
 Models = Annotated[str | None, Option(help="Comma-separated, such as ensemble,ets,seasonal_naive.")]
 Methods = Annotated[str | None, Option(help="Comma-separated, such as bottom_up,ols,mint_shrink.")]

@@ -16,6 +16,7 @@ from hts_pipeline.errors import HtsError, InputError
 from hts_pipeline.home import Home
 from hts_pipeline.orchestration.automation import note_last_run
 from hts_pipeline.orchestration.definitions import definitions_at
+from hts_pipeline.orchestration.history.damage import naming_damage
 from hts_pipeline.orchestration.history.instance import open_instance
 from hts_pipeline.orchestration.history.liveness import living
 from hts_pipeline.orchestration.location import Location, range_tags
@@ -41,6 +42,7 @@ def launch(
     """
     dataset = open_dataset(home, **overrides)
     _check_range(dataset, days)
+    dataset.store.check(dataset.tables.all)
     read_requested(Run(dataset, days), set(dataset.partitions.days(days)))
     given = {name for name, value in overrides.items() if value is not None}
     options = dataset.settings.model_dump(mode="json", include=given)
@@ -51,7 +53,7 @@ def launch(
     location, run_id = Location(home.folder, opened=dataset), str(uuid4())
     job = definitions_at(location).resolve_job_def(dataset.job)
     try:
-        with open_instance(home) as instance, living(instance, run_id):
+        with naming_damage(home), open_instance(home) as instance, living(instance, run_id):
             try:
                 result = job.execute_in_process(
                     location.run_config(live=live, reissue=reissue, **options) | _QUIET,

@@ -31,14 +31,14 @@ _HEADER = "# `hts study` rewrites these from its preset and ../settings.toml. Ed
 def prepare(parent: Home, **overrides: Any) -> Home:
     """The study's home, ready to be launched with these overrides, which are checked first."""
     settings, home = load_settings(parent), parent.study
-    load_settings(parent, **overrides)
+    source = load_settings(parent, **overrides).source
     if settings.dataset:
         raise InputError("The study is of EIA's data. For your own, backfill with --methods.")
     values = PRESET | settings.model_dump(include=_INHERITED)
     with home.locked():
         # Like any home, it remembers the source from which its tables came.
         if not home.tables.exists():
-            values["source"] = settings.source
+            values["source"] = source
             home.settings_file.write_text(_HEADER, "utf-8")
         remember(home, **values)
         if parent.downloads.exists() and not home.downloads.exists():

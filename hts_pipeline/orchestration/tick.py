@@ -14,6 +14,7 @@ from hts_pipeline.errors import HtsError
 from hts_pipeline.home import Home
 from hts_pipeline.orchestration import alerts
 from hts_pipeline.orchestration.checks import review_freshness
+from hts_pipeline.orchestration.history.damage import naming_damage
 from hts_pipeline.orchestration.history.instance import open_instance
 from hts_pipeline.orchestration.launch import launch
 from hts_pipeline.orchestration.location import Location
@@ -60,7 +61,7 @@ def _alerting(home: Home, topic: str) -> Iterator[None]:
 
 def _review_the_run_before(home: Home) -> None:
     """One that was killed could not report its own end, and one that hangs will hold this up."""
-    with open_instance(home) as instance:
+    with naming_damage(home), open_instance(home) as instance:
         records = instance.get_run_records(
             dg.RunsFilter(job_name=Location(home.folder).dataset.job), limit=1
         )

@@ -11,6 +11,7 @@ import polars as pl
 
 from hts_pipeline.arrays import Floats, Ints
 from hts_pipeline.days import DayRange
+from hts_pipeline.errors import InputError
 from hts_pipeline.evaluation.selection import Margin
 from hts_pipeline.forecasting.registry import MODELS, full_name
 from hts_pipeline.home import Home
@@ -87,6 +88,12 @@ class Dataset(ABC):
 
     @cached_property
     def source(self) -> Source:
+        is_named = "source" in self.settings.model_fields_set or self.home.settings_file.exists()
+        if not is_named and self.store.files(self.tables.raw):
+            raise InputError(
+                f"{self.home.settings_file} is missing, so the source of this home's tables is "
+                "unknown. Put it back, or give --source."
+            )
         return self.open_source()
 
     @abstractmethod

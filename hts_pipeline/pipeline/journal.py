@@ -4,6 +4,7 @@ Each table commits on its own, and a stored forecast is kept by any run that doe
 day. So before a run writes, it enters what the next one would need to complete its rows.
 """
 
+from collections.abc import Iterator
 from datetime import date
 from pathlib import Path
 from typing import Any
@@ -12,7 +13,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 
 from hts_pipeline.days import DayRange
 from hts_pipeline.drafts import replacing
-from hts_pipeline.errors import HtsError
+from hts_pipeline.errors import DamageError
 from hts_pipeline.home import Home
 from hts_pipeline.pipeline.keys import digest
 
@@ -51,10 +52,16 @@ def entries(home: Home) -> dict[Path, Entry]:
         except FileNotFoundError:
             continue  # Its run has just finished.
         except ValidationError:
-            raise HtsError(
-                f"{file} is damaged. Delete it, and backfill the days in its name."
-            ) from None
+            raise DamageError(f"{file} is damaged.") from None
     return found
+
+
+def damaged(home: Home) -> Iterator[Path]:
+    for file in sorted(_folder(home).glob("*.json")):
+        try:
+            Entry.model_validate_json(file.read_bytes())
+        except ValidationError:
+            yield file
 
 
 def _folder(home: Home) -> Path:

@@ -27,6 +27,7 @@ class Recovery:
 
     def __init__(self, run: Run) -> None:
         """Complete other runs' rows. The same request needs no help: it goes on from its entry."""
+        run.store.check(run.tables.all)
         settings, home = (
             run.settings.model_dump(mode="json", include=_SHAPE_FORECASTS),
             run.dataset.home,

@@ -1,6 +1,9 @@
-"""The Delta tables of one home. Each write is one atomic commit, and readers never block."""
+"""The Delta tables of one home. Each write is one atomic commit, and readers never block.
 
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+A write returns once it is on the disk. A damaged table is neither read, written nor tidied.
+"""
+
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import date
@@ -12,7 +15,9 @@ from deltalake.exceptions import DeltaError
 from rich.text import Text
 
 from hts_pipeline.days import DayRange, ranges_of
+from hts_pipeline.errors import DamageError
 from hts_pipeline.warehouse import upkeep
+from hts_pipeline.warehouse.manifest import Manifest, is_whole, log_fault
 from hts_pipeline.warehouse.table import INPUT_KEY, PARTITION_DAY, Table
 from hts_pipeline.warehouse.upkeep import MONTH, PROPERTIES, Files, files_by_month
 from hts_pipeline.warehouse.version import check_format, stamp_format
@@ -35,9 +40,15 @@ class Store:
         self._folder = folder
         self.commits: list[Commit] = []
         self._opened: dict[str, DeltaTable] = {}
-        self._months_at: dict[str, tuple[int, dict[int, Files]]] = {}
+        self._months_at: dict[str, tuple[Manifest, dict[int, Files]]] = {}
+        self._whole: set[str] = set()
         # A file never changes, so a month's keys are read once for as long as it has the same ones.
         self._keys: dict[Files, dict[date, int]] = {}
+
+    def check(self, tables: Iterable[Table]) -> None:
+        """Raise if any is damaged. Rows that one has lost would be made anew from the others."""
+        for table in tables:
+            self._open(table)
 
     def files(self, table: Table, days: DayRange | None = None) -> list[str]:
         """The Parquet files of the table's current version that may hold those days."""
@@ -104,24 +115,44 @@ class Store:
     def tidy(self, table: Table) -> None:
         """Keep the table small and quick to open. No row changes, and no reader is disturbed."""
         path = self._folder / table.name
+        self._months_at.pop(table.name, None)  # Look again, since this deletes files.
         if self.files(table):
             with _in_one_line(f"tidy {path}"):
                 upkeep.tidy(path)
+                self._seal(table)
 
-    def _months(self, table: Table, days: DayRange | None) -> dict[int, Files]:
-        path = self._folder / table.name
-        with _in_one_line(f"read {path}"):
+    def _open(self, table: Table) -> tuple[Manifest, dict[int, Files]]:
+        """The current version, checked when it is first seen."""
+        path, known = self._folder / table.name, self._months_at.get(table.name)
+        with _in_one_line(f"read {path}", DamageError):
             if delta := self._opened.get(table.name):
+                delta.update_incremental()
+                if known and known[0].version == delta.version():
+                    return known
+            # The log is read after the manifest, so that a writer cannot put it behind.
+            sealed = Manifest.read(path)
+            if delta:
                 delta.update_incremental()
             elif path.is_dir() and DeltaTable.is_deltatable(str(path)):
                 delta = self._opened[table.name] = DeltaTable(path)
-            else:
-                return {}
-            if self._months_at.get(table.name, (None,))[0] != delta.version():
-                self._months_at[table.name] = delta.version(), files_by_month(path, delta)
+            logged = Manifest.of(delta) if delta else Manifest()
+            months = files_by_month(path, delta) if delta else {}
+        if fault := log_fault(path, logged, sealed):
+            raise DamageError(f"The table {path} is damaged: {fault}.")
+        for name in logged.files.keys() - self._whole:
+            if not is_whole(path / name, logged.files[name].size):
+                raise DamageError(f"{path / name} is missing or damaged.")
+            self._whole.add(name)
+        self._months_at[table.name] = logged, months
+        return logged, months
+
+    def _seal(self, table: Table) -> None:
+        self._open(table)[0].seal(self._folder / table.name)
+
+    def _months(self, table: Table, days: DayRange | None) -> dict[int, Files]:
         return {
             month: files
-            for month, files in self._months_at[table.name][1].items()
+            for month, files in self._open(table)[1].items()
             if days is None or _month_of(days.first) <= month <= _month_of(days.last)
         }
 
@@ -136,8 +167,10 @@ class Store:
         validate(table, rows)
         with _in_one_line(f"write {self._folder / table.name}"):
             stamp_format(self._folder)
+            self._seal(table)
             self.before_write(table, days)
             yield rows
+            self._seal(table)
 
 
 def _month_of(day: date) -> int:
@@ -149,13 +182,15 @@ def _scan(files: list[str]) -> pl.LazyFrame:
 
 
 @contextmanager
-def _in_one_line(action: str) -> Iterator[None]:
+def _in_one_line(action: str, kind: type[OSError] = OSError) -> Iterator[None]:
     """deltalake reports a full disk under either type, in colour and over several lines."""
     try:
         yield
+    except DamageError:
+        raise
     except (DeltaError, OSError) as error:
         cause = " ".join(Text.from_ansi(str(error)).plain.split())
-        raise OSError(f"Could not {action}: {cause}") from None
+        raise kind(f"Could not {action}: {cause.rstrip('.')}.") from None
 
 
 def _predicate(ranges: Sequence[DayRange]) -> str:

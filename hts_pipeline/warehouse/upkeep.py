@@ -5,6 +5,8 @@ from pathlib import Path
 import polars as pl
 from deltalake import DeltaTable
 
+from hts_pipeline.warehouse.manifest import Manifest
+
 MONTH = "partition_month"
 # Opening a table reads its newest checkpoint and every commit since.
 PROPERTIES = {"delta.checkpointInterval": "10"}
@@ -45,4 +47,6 @@ def tidy(table: Path) -> None:
     ]
     if crowded:
         delta.optimize.compact([(MONTH, "in", crowded)])
+    # No file is deleted before the one that replaces it is on the disk.
+    Manifest.of(delta).seal(table)
     delta.vacuum(GRACE_HOURS, dry_run=False, enforce_retention_duration=False, full=True)

@@ -10,10 +10,11 @@ from deltalake import DeltaTable
 from hts_pipeline.datasets.eia.dataset import Demand
 from hts_pipeline.datasets.eia.tables import TABLES
 from hts_pipeline.days import DAY, DayRange
-from hts_pipeline.errors import HtsError
+from hts_pipeline.errors import DamageError, HtsError
 from hts_pipeline.home import Home
 from hts_pipeline.warehouse import upkeep
 from hts_pipeline.warehouse.query import query
+from hts_pipeline.warehouse.salvage import examine
 from hts_pipeline.warehouse.store import Store
 
 FIRST = date(2023, 1, 30)
@@ -178,3 +179,22 @@ def test_a_date_beyond_the_calendar_becomes_text(tmp_path, value, text):
         text,
         FIRST,
     )
+
+
+@pytest.mark.parametrize("keep", [0, 0.5, None])
+@pytest.mark.parametrize("name", ["*.checkpoint.parquet", "_last_checkpoint", "*.json"])
+def test_a_damaged_checkpoint_or_entry_costs_no_row(store, tmp_path, name, keep):
+    table = tmp_path / "demand_clean"
+    for value in range(10):
+        store.replace_days(TABLES.clean, rows(DayRange(FIRST, FIRST), float(value)), [FIRST])
+    file = max(table.glob(f"_delta_log/{name}"))
+    file.unlink() if keep is None else os.truncate(file, int(keep * file.stat().st_size))
+    try:
+        assert total(Store(tmp_path)) == 12
+    except DamageError:
+        examine(table).apply(tmp_path / "damaged")
+    store = Store(tmp_path)
+    store.replace_days(TABLES.clean, rows(DayRange(FIRST + DAY, FIRST + DAY), 2.0), [FIRST + DAY])
+    store.tidy(TABLES.clean)
+    assert total(store) == 13
+    assert examine(table) is None

@@ -3,6 +3,7 @@
 Besides the days that the run needs, every held day that a revision has outdated is rebuilt.
 """
 
+import logging
 from collections.abc import Collection, Set
 from datetime import date
 
@@ -16,8 +17,10 @@ from hts_pipeline.pipeline.arrays import read_columns
 from hts_pipeline.pipeline.keys import DayKeys, changed, content_keys, digest, keyed
 from hts_pipeline.pipeline.rows import series_of, stamps_of
 from hts_pipeline.pipeline.run import Run
-from hts_pipeline.settings import remember
+from hts_pipeline.settings import remember_source
 from hts_pipeline.warehouse.table import PARTITION_DAY
+
+logger = logging.getLogger(__name__)
 
 _CELLS_CLEANED, _CELLS_ADDED = 20_000_000, 5_000_000
 
@@ -38,11 +41,12 @@ def ingest(run: Run, requested: Set[date]) -> None:
     table, dataset = run.tables.raw, run.dataset
     rows, held = read_requested(run, requested), run.store.keys(table)
     history = _read(run, set(run.partitions.days(run.raw_days)) - _revisable(run) - held.keys())
-    remember(dataset.home, source=run.settings.source, simulated=dataset.is_simulated)
+    remember_source(dataset.home, run.settings.source, dataset.is_simulated)
     if not rows.is_empty():
-        # A revision can change a value, but a source that lacks a row does not delete it.
+        # A revision can change a value, but a source that lacks one does not delete it.
         stored = run.store.scan(table, DayRange.spanning(rows[PARTITION_DAY].unique()))
         same_days = stored.select(rows.columns).collect().join(rows, on=PARTITION_DAY, how="semi")
+        rows = _without_new_blanks(run, rows, same_days)
         rows = rows.vstack(same_days.join(rows, on=table.key, how="anti"))
     rows = history.vstack(rows)
     keys = content_keys(rows)
@@ -54,9 +58,10 @@ def clean(run: Run, requested: Set[date]) -> None:
     dataset, tables, partitions = run.dataset, run.tables, run.partitions
     raw, held = run.store.keys(tables.raw), run.store.keys(tables.clean)
     raw_keys, lookback = DayKeys(raw), dataset.lookbacks.cleaning
+    wanted = {*partitions.days(run.history_days), *held, *requested}
     keys = {
         day: digest(day, raw_keys.within(partitions.back(day, lookback)), dataset.structure)
-        for day in dataset.days_to_clean(raw.keys(), {*partitions.days(run.history_days), *held})
+        for day in dataset.days_to_clean(raw.keys(), wanted)
     }
     due = changed(keys, held)
     run.progress.expect(len(due))
@@ -93,6 +98,19 @@ def add_up(run: Run, requested: Set[date]) -> None:
         )
         rows = keyed(partitions.assign(rows, names.time), keys, batch)
         run.store.replace_days(tables.history, rows, batch)
+
+
+def _without_new_blanks(run: Run, rows: pl.DataFrame, stored: pl.DataFrame) -> pl.DataFrame:
+    table, reported = run.tables.raw, run.tables.names.reported
+    values = [column.name for column in table.columns if column.dtype.is_float()]
+    before = rows.select(table.key).join(stored, on=table.key, how="left", maintain_order="left")
+    if (blanked := rows[reported].is_null() & before[reported].is_not_null()).any():
+        logger.warning(
+            "The source now has blanks for %d stored values, of %s. The stored ones are kept.",
+            blanked.sum(),
+            run.partitions.describe(set(rows.filter(blanked)[PARTITION_DAY])),
+        )
+    return rows.with_columns(rows[name].fill_null(before[name]) for name in values)
 
 
 def _fitting(run: Run, cells: int) -> int:

@@ -1,0 +1,101 @@
+"""Mends a home's damaged tables, and rebuilds the rows that follow from others."""
+
+from collections.abc import Iterator
+from datetime import date, datetime
+from pathlib import Path
+
+import polars as pl
+
+from hts_pipeline.days import DAY, DayRange
+from hts_pipeline.drafts import set_aside
+from hts_pipeline.errors import HtsError
+from hts_pipeline.pipeline import journal
+from hts_pipeline.pipeline.dataset import Dataset
+from hts_pipeline.pipeline.keys import content_keys, keyed
+from hts_pipeline.pipeline.run import Run
+from hts_pipeline.pipeline.steps import history, score
+from hts_pipeline.warehouse.salvage import Salvage, examine
+from hts_pipeline.warehouse.table import PARTITION_DAY
+from hts_pipeline.warehouse.upkeep import MONTH
+
+
+def repair_tables(dataset: Dataset, aside: Path, accept_loss: bool) -> Iterator[str]:
+    """Says what it does. Rows that cannot be made again are given up only with `accept_loss`."""
+    tables, home, describe = dataset.tables, dataset.home, dataset.partitions.describe
+    for file in journal.damaged(home):
+        set_aside(file, aside / file.name)
+        span = " to ".join(file.name.split("_")[:2])
+        yield f"The note of an unfinished run was damaged. Run {span} again."
+    found = {t.name: one for t in tables.all if (one := examine(home.tables / t.name))}
+    lost = {name: _days_lost(dataset, one) for name, one in found.items() if one.lost}
+    for name in [name for name in found if name not in lost]:
+        found[name].apply(aside)
+        yield f"{name}: its log is written again from its files."
+    if not lost:
+        return
+
+    record = {*tables.superseded, *(twin.name for twin in tables.superseded.values())}
+    for_good = {name: days for name, days in lost.items() if name in record}
+    if tables.raw.name in lost:
+        rows = dataset.source.read(lost[tables.raw.name])
+        rows = dataset.partitions.assign(rows, tables.names.time)
+        if tables.clean.name not in lost and (gone := _gone(dataset, rows, lost[tables.raw.name])):
+            for_good[tables.raw.name] = gone
+    if for_good and not accept_loss:
+        losses = "; ".join(f"{name} for {describe(days)}" for name, days in for_good.items())
+        files = ", ".join(str(found[n].table / file) for n in for_good for file in found[n].lost)
+        raise HtsError(
+            f"These rows cannot be made again as they were: {losses}. Put back {files} from a "
+            "copy, or give them up with `hts repair --accept-loss`."
+        )
+    for name in lost:
+        found[name].apply(aside)
+    if tables.raw.name in lost:
+        keys = content_keys(rows)
+        days_read = keys.keys() - dataset.store.keys(tables.raw).keys()
+        dataset.store.replace_days(tables.raw, keyed(rows, keys, days_read), days_read)
+    _derive(dataset, lost)
+    for name, days in lost.items():
+        if name in for_good:
+            yield (
+                f"{name}: the rows for {describe(for_good[name])} are given up. A backfill of "
+                "those days makes what it can of the data as it is now."
+            )
+        else:
+            how = "read from the source again" if name == tables.raw.name else "rebuilt"
+            yield f"{name}: {how}{f' for {describe(days)}' if days else ''}."
+
+
+def _days_lost(dataset: Dataset, salvage: Salvage) -> set[date]:
+    """Those that the lost files span. Where the log does not say, the whole of their month."""
+    days = set[date]()
+    for name, (_, first, last) in salvage.lost.items():
+        if not (first and last) and name.startswith(MONTH):
+            first = datetime.strptime(name.split("/")[0], f"{MONTH}=%Y%m").date()  # noqa: DTZ007
+            last = (first + 31 * DAY).replace(day=1) - DAY
+        if first and last:
+            days |= {d for d in DayRange(first, last) if dataset.partitions.shift(d, 0) == d}
+    return days
+
+
+def _gone(dataset: Dataset, rows: pl.DataFrame, days: set[date]) -> set[date]:
+    """The days with a report that was cleaned once, and that the source no longer has."""
+    tables, reported = dataset.tables, dataset.tables.names.reported
+    cleaned = dataset.store.scan(tables.clean, DayRange.spanning(days)).drop_nulls(reported)
+    lacking = cleaned.collect().join(rows.drop_nulls(reported), on=tables.raw.key, how="anti")
+    return set(lacking[PARTITION_DAY]) & days
+
+
+def _derive(dataset: Dataset, lost: dict[str, set[date]]) -> None:
+    """No forecast is touched."""
+    store, tables = dataset.store, dataset.tables
+    cleaned = {*store.keys(tables.history), *lost.get(tables.clean.name, ())}
+    if not (newest := max(cleaned | store.keys(tables.clean).keys(), default=None)):
+        return
+    run = Run(dataset, DayRange(newest, newest))
+    if tables.covariates.name in lost and tables.covariates.name not in tables.superseded:
+        dataset.store_covariates(run, set())
+    history.clean(run, cleaned)
+    history.list_nodes(run, set())
+    history.add_up(run, set())
+    score.score(run, lost.get(tables.metrics.name, set()))

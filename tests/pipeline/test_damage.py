@@ -1,0 +1,224 @@
+"""Damage is found before anything is written, and `hts repair` mends it or explains it."""
+
+import os
+import shutil
+from pathlib import Path
+
+import polars as pl
+import pytest
+
+from hts_pipeline.datasets.eia.tables import TABLES
+from hts_pipeline.errors import DamageError, HtsError
+from hts_pipeline.home import Home
+from hts_pipeline.orchestration.history.instance import open_instance
+from hts_pipeline.settings import load_settings, remember
+from hts_pipeline.warehouse import upkeep
+from tests.pipeline import own
+from tests.pipeline.support import (
+    altered,
+    as_source,
+    assert_same,
+    build_days,
+    dataset_at,
+    days,
+    during,
+    few,
+    snapshot,
+)
+
+LIVE, MONTH = days("2023-01-30"), days("2022-12-01")
+LEVELS = "region/shop*product"
+SMALL = {"models": ["ets"], "methods": ["bottom_up"], "workers": 1}
+HARMS = {
+    "emptied": lambda file: file.write_bytes(b""),
+    "truncated": lambda file: os.truncate(file, file.stat().st_size // 2),
+    "deleted": Path.unlink,
+}
+
+
+@pytest.fixture(scope="module")
+def demand():
+    return few(days("2023-01-14", "2023-02-01"), ("BANC", "CISO"))
+
+
+@pytest.fixture(scope="module")
+def built(demand, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("built")
+    remember(Home.at(folder), source=as_source(demand, tmp_path_factory.mktemp("source")), **SMALL)
+    build_days(folder, days("2023-01-29"), live=True)
+    build_days(folder, LIVE, live=True)
+    return folder
+
+
+@pytest.fixture(scope="module")
+def shops(tmp_path_factory):
+    folder = own.init(tmp_path_factory.mktemp("shops") / "home", own.monthly(36), 1, levels=LEVELS)
+    remember(Home.at(folder), **SMALL | {"models": ["seasonal_naive"]})
+    build_days(folder, MONTH, live=True)
+    return folder
+
+
+def newest(folder, pattern):
+    return max(folder.glob(pattern), key=lambda file: file.stat().st_mtime_ns)
+
+
+def contents(folder):
+    return {file.read_bytes() for file in folder.rglob("part-*.parquet")}
+
+
+def repair(folder, *options):
+    return own.command("repair", "--home", folder, *options).stderr
+
+
+KINDS = [
+    "tables/published_forecasts/_delta_log/*.json",
+    "tables/published_forecasts/_manifest.json",
+    "tables/published_forecasts/partition*/*.parquet",
+    "tables/demand_raw/partition*/*.parquet",
+    "tables/demand_clean/partition*/*.parquet",
+    "tables/hierarchy_nodes/*.parquet",
+    "tables/forecast_metrics/partition*/*.parquet",
+    "tables/format_version",
+    "settings.toml",
+    "notes/*",
+    "cache/fits/**/*.*",
+]
+
+
+@pytest.mark.parametrize("harm", HARMS)
+@pytest.mark.parametrize("kind", KINDS)
+def test_damage_to_each_kind_of_file_is_harmless_or_refused_and_repaired(built, home, kind, harm):
+    HARMS[harm](newest(home, kind))
+    intact, is_record = contents(home), kind == KINDS[2]
+    try:
+        build_days(home, LIVE, live=True)
+    except HtsError as error:
+        assert "\n" not in str(error)
+        assert contents(home) == intact
+        if "not valid TOML" in str(error):
+            return
+        assert "hts repair" in str(error)
+        if is_record:
+            with pytest.raises(HtsError, match=r"published_forecasts for .*2023-01-30. Put back"):
+                repair(home)
+            return
+        repair(home)
+    assert not is_record
+    assert intact <= contents(home)
+    # Settings cut within a comment are like any edited ones.
+    names = ["published_forecasts"] if (kind, harm) == ("settings.toml", "truncated") else None
+    assert_same(snapshot(home, without=()), snapshot(built, without=()), names)
+
+
+@pytest.mark.parametrize("has_manifest", [True, False])
+@pytest.mark.parametrize("harm", ["emptied", "deleted"])
+def test_a_lost_commit_does_not_let_revised_data_rewrite_a_forecast(
+    built, home, demand, tmp_path, monkeypatch, harm, has_manifest
+):
+    monkeypatch.setattr(upkeep, "GRACE_HOURS", 0)
+    for table in TABLES.forecasts:
+        HARMS[harm](newest(home / "tables" / table.name, "_delta_log/*.json"))
+        if not has_manifest:
+            (home / "tables" / table.name / "_manifest.json").unlink()
+    raised = altered(demand, during(LIVE), (pl.col("reported_mw") * 1.05).round())
+    later = {"span": days("2023-01-30", "2023-02-01"), "live": True}
+    later["source"], before = as_source(raised, tmp_path / "revised"), contents(home)
+    with pytest.raises(DamageError, match="hts repair"):
+        build_days(home, **later)
+    assert contents(home) == before
+    repair(home)
+    build_days(home, **later)
+    names = [table.name for table in TABLES.forecasts]
+    assert_same(snapshot(home, LIVE, without=()), snapshot(built, LIVE, without=()), names)
+
+
+def test_a_lost_forecast_is_given_up_only_when_asked(built, home):
+    newest(home, KINDS[2]).unlink()
+    assert "are given up" in repair(home, "--accept-loss")
+    assert "Nothing is damaged" in repair(home)
+    build_days(home, LIVE, live=True)
+    assert_same(snapshot(home), snapshot(built))
+
+
+@pytest.mark.parametrize(
+    "kind", ["settings.toml", "tables/history_raw/partition*/*", "tables/base*/_delta_log/*.json"]
+)
+def test_a_home_of_ones_own_is_repaired(shops, tmp_path, kind):
+    home = shutil.copytree(shops, tmp_path / "home")
+    newest(home, kind).write_bytes(b"")
+    with pytest.raises(DamageError, match="hts repair"):
+        build_days(home, MONTH, live=True)
+    repair(home)
+    assert_same(snapshot(home, without=()), snapshot(shops, without=()))
+
+
+def test_a_damaged_run_history_is_named_and_started_afresh(tmp_path):
+    home = Home.at(tmp_path / "home")
+    open_instance(Home.at(tmp_path / "first")).dispose()
+    shutil.copytree(tmp_path / "first", home.folder)
+    HARMS["truncated"](home.dagster / "history" / "runs.db")
+    for log in home.dagster.glob("history/runs.db-*"):
+        log.unlink()
+    with pytest.raises(DamageError, match=r"run history .* `hts repair`"):
+        open_instance(home)
+    assert "runs.db cannot be rebuilt" in repair(home.folder)
+    open_instance(home).dispose()
+
+
+def test_what_a_run_publishes_is_flushed(home, monkeypatch):
+    flushed, old = set(), set(home.rglob("*"))
+    monkeypatch.setattr(os, "fsync", lambda descriptor: flushed.add(os.fstat(descriptor).st_ino))
+    build_days(home, days("2023-01-31", "2023-02-01"), live=True)
+    new = set((home / "tables").rglob("*")) - old
+    assert len(new) > 20
+    assert not [
+        path for path in {*new, *(p.parent for p in new)} if path.stat().st_ino not in flushed
+    ]
+
+
+def test_blanks_in_the_source_do_not_erase_stored_reports(built, home, demand, tmp_path, caplog):
+    blanked = altered(demand, during(days("2023-01-25"), "BANC"), None)
+    build_days(home, LIVE, live=True, source=as_source(blanked, tmp_path / "blanked"))
+    assert "blanks for 24 stored values, of 2023-01-25" in caplog.text
+    assert_same(snapshot(home), snapshot(built))
+
+
+def test_blanks_in_ones_own_source_do_not_erase_stored_values(shops, tmp_path, caplog):
+    home, rows = shutil.copytree(shops, tmp_path / "home"), own.monthly(36)
+    altered(rows, pl.col("date").dt.month() == 3, None, "units").write_parquet(
+        tmp_path / "b.parquet"
+    )
+    build_days(home, MONTH, live=True, source=str(tmp_path / "b.parquet"))
+    assert "The stored ones are kept" in caplog.text
+    assert_same(snapshot(home), snapshot(shops))
+
+
+def test_only_a_home_without_a_source_remembers_a_runs(built, home, demand, tmp_path):
+    where, other = Home.at(home), as_source(demand, tmp_path / "other")
+    build_days(home, LIVE, source=other)
+    assert load_settings(where).source == load_settings(Home.at(built)).source
+    where.settings_file.write_text("workers = 1\n")
+    build_days(home, LIVE, source=other, **SMALL)
+    assert load_settings(where).source == other
+
+
+@pytest.mark.parametrize("text", ["", "# source = \n"])
+def test_empty_settings_beside_tables_do_not_mean_eia(home, text):
+    (home / "settings.toml").write_text(text)
+    with pytest.raises(DamageError, match=r"settings\.toml has lost"):
+        dataset_at(home)
+
+
+def test_tables_without_any_settings_are_read_but_not_run_on_eia(home):
+    (home / "settings.toml").unlink()
+    shutil.rmtree(home / "notes")
+    with pytest.raises(HtsError, match="give --source"):
+        _ = dataset_at(home).source
+
+
+def test_a_damaged_note_of_an_unfinished_run_is_explained(home):
+    (home / "tables/unfinished/2023-01-29_2023-01-30_1f.json").write_text("")
+    with pytest.raises(DamageError):
+        build_days(home, LIVE, live=True)
+    assert "Run 2023-01-29 to 2023-01-30 again" in repair(home)
+    build_days(home, LIVE, live=True)
