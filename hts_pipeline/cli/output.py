@@ -42,6 +42,8 @@ def check_out(out: Path | None, *inputs: Path | str | None) -> None:
         raise InputError(f"--out must end in .csv, .parquet or .xlsx: {out}")
     if not out.parent.is_dir():
         raise InputError(f"The folder of --out does not exist: {out.parent}")
+    if any((folder / "_delta_log").is_dir() for folder in out.resolve().parents):
+        raise InputError(f"--out is inside a table's folder: {out}. Name another place.")
     refuse_overwriting(out, *inputs)
 
 

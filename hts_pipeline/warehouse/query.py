@@ -11,8 +11,12 @@ from hts_pipeline.errors import InputError
 from hts_pipeline.warehouse.sql import connect
 from hts_pipeline.warehouse.store import Store
 from hts_pipeline.warehouse.table import Table
+from hts_pipeline.warehouse.write_guard import refuse_writes
 
 _DATED = re.compile(r"\b(DATE\b|TIMESTAMP)")
+_NOT_IN_POLARS = re.compile(
+    r"\b(INTERVAL|UNION|VARIANT|BIT|BIGNUM|GEOMETRY|TYPE|UHUGEINT|TIME WITH TIME ZONE)\b"
+)
 _BEYOND_THE_CALENDAR = r"infinity|\(BC\)|\d{5}-\d\d-\d\d"
 
 
@@ -29,10 +33,15 @@ def query(store: Store, tables: Iterable[Table], sql: str) -> pl.DataFrame:
             quoted = (column.name.replace('"', '""') for column in table.visible)
             rows.project(", ".join(f'"{name}"' for name in quoted)).create_view(table.name)
         try:
+            for statement in connection.extract_statements(sql):
+                refuse_writes(statement.query, store.folder.parent.resolve())
             result = connection.sql(sql)
             return pl.DataFrame() if result is None else _as_frame(connection, result)
         except duckdb.Error as error:
             raise InputError(" ".join(str(error).split("\n\nLINE")[0].split())) from None
+        except pl.exceptions.PolarsError as error:
+            cause = str(error).splitlines()[0]
+            raise InputError(f"The result cannot be shown. Cast it to text: {cause}") from None
 
 
 def _as_frame(
@@ -51,8 +60,8 @@ def _as_frame(
 
 
 def _cast(dtype: str) -> str:
-    """Polars has no type for an interval, such as `hour_ending - origin`, or a stamp in seconds."""
-    if "INTERVAL" in dtype:
+    """Polars lacks some types, such as the interval `hour_ending - origin`."""
+    if _NOT_IN_POLARS.search(dtype):
         return "::text"
     return "::timestamp" if dtype == "TIMESTAMP_S" else ""
 

@@ -18,6 +18,7 @@ from hts_pipeline.days import DayRange, ranges_of
 from hts_pipeline.errors import DamageError
 from hts_pipeline.warehouse import upkeep
 from hts_pipeline.warehouse.manifest import Manifest, is_whole, log_fault
+from hts_pipeline.warehouse.salvage import examine
 from hts_pipeline.warehouse.table import INPUT_KEY, PARTITION_DAY, Table
 from hts_pipeline.warehouse.upkeep import MONTH, PROPERTIES, Files, files_by_month
 from hts_pipeline.warehouse.version import check_format, stamp_format
@@ -37,7 +38,7 @@ class Store:
     def __init__(self, folder: Path) -> None:
         check_format(folder)
         self.before_write: Callable[[Table, Collection[date]], None] = lambda table, days: None
-        self._folder = folder
+        self.folder = folder
         self.commits: list[Commit] = []
         self._opened: dict[str, DeltaTable] = {}
         self._months_at: dict[str, tuple[Manifest, dict[int, Files]]] = {}
@@ -48,7 +49,10 @@ class Store:
     def check(self, tables: Iterable[Table]) -> None:
         """Raise if any is damaged. Rows that one has lost would be made anew from the others."""
         for table in tables:
-            self._open(table)
+            path, logged = self.folder / table.name, self._open(table)[0]
+            # What was never flushed can have holes anywhere, so it is read in full.
+            if logged.files and logged != Manifest.read(path) and examine(path):
+                raise DamageError(f"The table {path} has a file that cannot be read.")
 
     def files(self, table: Table, days: DayRange | None = None) -> list[str]:
         """The Parquet files of the table's current version that may hold those days."""
@@ -96,7 +100,7 @@ class Store:
         day = pl.col(PARTITION_DAY)
         with self._writing(table, rows, days) as checked:
             write_deltalake(
-                self._folder / table.name,
+                self.folder / table.name,
                 checked.with_columns((day.dt.year() * 100 + day.dt.month()).alias(MONTH)),
                 mode="overwrite",
                 partition_by=MONTH,
@@ -109,12 +113,12 @@ class Store:
     def replace_all(self, table: Table, rows: pl.DataFrame) -> None:
         """Replace a table that has no days."""
         with self._writing(table, rows, ()) as checked:
-            write_deltalake(self._folder / table.name, checked, mode="overwrite")
+            write_deltalake(self.folder / table.name, checked, mode="overwrite")
         self.commits.append(Commit(table, {None: rows.height}))
 
     def tidy(self, table: Table) -> None:
         """Keep the table small and quick to open. No row changes, and no reader is disturbed."""
-        path = self._folder / table.name
+        path = self.folder / table.name
         self._months_at.pop(table.name, None)  # Look again, since this deletes files.
         if self.files(table):
             with _in_one_line(f"tidy {path}"):
@@ -123,7 +127,7 @@ class Store:
 
     def _open(self, table: Table) -> tuple[Manifest, dict[int, Files]]:
         """The current version, checked when it is first seen."""
-        path, known = self._folder / table.name, self._months_at.get(table.name)
+        path, known = self.folder / table.name, self._months_at.get(table.name)
         with _in_one_line(f"read {path}", DamageError):
             if delta := self._opened.get(table.name):
                 delta.update_incremental()
@@ -147,7 +151,7 @@ class Store:
         return logged, months
 
     def _seal(self, table: Table) -> None:
-        self._open(table)[0].seal(self._folder / table.name)
+        self._open(table)[0].seal(self.folder / table.name)
 
     def _months(self, table: Table, days: DayRange | None) -> dict[int, Files]:
         return {
@@ -165,8 +169,8 @@ class Store:
 
         rows = rows.select(table.schema.names())
         validate(table, rows)
-        with _in_one_line(f"write {self._folder / table.name}"):
-            stamp_format(self._folder)
+        with _in_one_line(f"write {self.folder / table.name}"):
+            stamp_format(self.folder)
             self._seal(table)
             self.before_write(table, days)
             yield rows
