@@ -1,5 +1,6 @@
 """A home's settings, kept in its `settings.toml`. The CLI, the UI and the schedule all use them."""
 
+import re
 import shutil
 import textwrap
 from collections.abc import Collection, Iterator, Mapping
@@ -87,8 +88,8 @@ def _not_a_total(code: str) -> str:
 
 
 def _web_address(url: str) -> str:
-    if url and not url.strip().lower().startswith(("http://", "https://")):
-        raise ValueError("must start with http:// or https://")
+    if url and not re.match(r"\s*[A-Za-z]\w*://", url):
+        raise ValueError("must start with http://, https:// or a service, such as mailtos://")
     return url
 
 
@@ -223,7 +224,10 @@ class Settings(BaseModel):
         "postgresql://hts@127.0.0.1/hts.",
     )
     webhook_url: Annotated[str, AfterValidator(_web_address)] = Field(
-        "", repr=False, description="Where alerts are posted, as JSON."
+        "",
+        repr=False,
+        description="Where alerts go: the webhook of Slack, Teams or Discord, any that takes JSON, "
+        "or one of Apprise's addresses, such as mailtos://... for e-mail.",
     )
     api_url: str = Field("", description="Stands in for EIA's API, which needs EIA_API_KEY set.")
     weather_url: str = Field("", description="Stands in for Open-Meteo's previous-runs API.")

@@ -9,7 +9,10 @@ _USER_AND_PASSWORD = re.compile(r"(?<=://)[^/\s]*@")
 _SECRET_OPTION = re.compile(
     r"(?i)([?&][\w-]*(?:password|pwd|secret|token|odbc_connect)[\w-]*=)[^&\s]*"
 )
-_HTTP_LOGGERS = ("httpx", "httpcore.connection", "httpcore.http11", "httpcore.proxy")
+_HTTP_LOGGERS = (
+    *("httpx", "httpcore.connection", "httpcore.http11", "httpcore.proxy"),
+    *("apprise", "urllib3.connectionpool"),
+)
 
 
 def without_passwords(text: str) -> str:
@@ -18,7 +21,7 @@ def without_passwords(text: str) -> str:
 
 @contextmanager
 def filtering_http_logs(keep: Callable[[logging.LogRecord], bool]) -> Iterator[None]:
-    """httpx logs each URL, and httpcore each host and each reply's headers."""
+    """These libraries log URLs, hosts and the headers of replies."""
     for name in _HTTP_LOGGERS:
         logging.getLogger(name).addFilter(keep)
     try:

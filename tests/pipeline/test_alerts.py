@@ -1,16 +1,23 @@
 """How often the operator is told, and what the webhook gets."""
 
+import json
 import socket
 from datetime import UTC, datetime
+from email import message_from_bytes
+from io import BytesIO
+from socketserver import StreamRequestHandler, TCPServer
+from threading import Thread
 
+import httpx
 import pytest
+import requests
 import time_machine
 
 from hts_pipeline.days import HOUR
 from hts_pipeline.home import Home
 from hts_pipeline.orchestration import alerts, webhook
 from hts_pipeline.pipeline.notes import Alerts
-from hts_pipeline.settings import remember
+from hts_pipeline.settings import load_settings, remember
 from tests.pipeline.daemon import SECRET, StubWebhook
 
 
@@ -94,3 +101,82 @@ def test_a_full_disk_or_a_damaged_note_does_not_stop_an_alert(where, hook, monke
     monkeypatch.setattr(Alerts, "write", full)
     alerts.report(where, "forecast run", "the disk is full")
     assert hook.lines == ["ALERT: the disk is full"]
+
+
+@pytest.fixture
+def offline(monkeypatch):
+    """The requests that would have gone out. No name is looked up, and no socket opened."""
+    sent = []
+
+    def refuse(*arguments, **options):
+        pytest.fail("The network was used.")
+
+    def send(session, request, **options):
+        sent.append((request.url, json.loads(request.body)))
+        reply = requests.Response()
+        reply.status_code, reply.raw = 200, BytesIO(b"ok")
+        return reply
+
+    def post(url, json, timeout):
+        sent.append((url, json))
+        return httpx.Response(200)
+
+    monkeypatch.setattr(socket, "getaddrinfo", refuse)
+    monkeypatch.setattr(socket.socket, "connect", refuse)
+    monkeypatch.setattr(requests.Session, "send", send)
+    monkeypatch.setattr(httpx, "post", post)
+    return sent
+
+
+TOKEN = "t" * 64
+FLOW = f"workflows/0a1b/triggers/manual/paths/invoke?api-version=1&sp=%2Frun&sv=1.0&sig={TOKEN}"
+
+
+@pytest.mark.parametrize(
+    ("url", "field"),
+    [
+        (f"https://hooks.slack.com/services/T000/B000/{TOKEN}", "text"),
+        (f"https://discord.com/api/webhooks/{'1' * 18}/{TOKEN}", "content"),
+        (f"https://ptb.discord.com/api/v10/webhooks/{'1' * 18}/{TOKEN}", "content"),
+        (f"https://prod-00.westus.logic.azure.com:443/{FLOW}", "attachments"),
+        (
+            f"https://a.b.environment.api.powerplatform.com/powerautomate/automations/direct/{FLOW}",
+            "attachments",
+        ),
+    ],
+)
+def test_each_chat_service_gets_its_own_kind_of_message(where, offline, caplog, url, field):
+    caplog.set_level("DEBUG")
+    remember(where, webhook_url=url)
+    alerts.report(where, "source", "down")
+    ((target, payload),) = offline
+    assert TOKEN in target and TOKEN not in caplog.text
+    assert "ALERT: down" in str(payload[field])
+
+
+def test_an_alert_goes_out_by_email(where):
+    received = []
+
+    class Mailbox(StreamRequestHandler):
+        def handle(self):
+            self.wfile.write(b"220 stub\r\n")
+            for line in self.rfile:
+                if line.upper().startswith(b"DATA"):
+                    self.wfile.write(b"354 go on\r\n")
+                    received.append(b"".join(iter(self.rfile.readline, b".\r\n")))
+                self.wfile.write(b"250 ok\r\n")
+
+    with TCPServer(("127.0.0.1", 0), Mailbox) as server:
+        Thread(target=server.handle_request, daemon=True).start()
+        port = server.server_address[1]
+        url = f"mailto://127.0.0.1:{port}?from=hts@example.com&to=me@example.com&smtp=127.0.0.1"
+        remember(where, webhook_url=url)
+        assert load_settings(where).webhook_url == url
+        alerts.report(where, "source", "down")
+    parts = message_from_bytes(received[0]).walk()
+    assert any(b"ALERT: down" in (part.get_payload(decode=True) or b"") for part in parts)
+
+
+def test_an_unknown_service_is_named_without_its_secret(offline):
+    with pytest.raises(webhook.WebhookError, match=r"takes for pigeon://\. Its"):
+        webhook.post(f"pigeon://{SECRET}", "text")
