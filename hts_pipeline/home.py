@@ -2,6 +2,7 @@
 
 import logging
 import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -20,13 +21,22 @@ class Home:
     folder: Path
 
     def __post_init__(self) -> None:
-        if set(str(self.folder)) & set("[]|"):
-            raise InputError(f"Delta tables cannot be kept in a path with [, ] or |: {self.folder}")
+        if re.search(r"[\[\]|\x00-\x1f]", str(self.folder)):
+            raise InputError(
+                "Delta tables cannot be kept in a path with [, ], | or a control character: "
+                f"{str(self.folder)!r}. Give another with --home or {HOME_VARIABLE}."
+            )
 
     @classmethod
     def at(cls, folder: Path | str | None = None) -> "Home":
         """The home in `folder`, else in $HTS_HOME, else the default one."""
         chosen = folder or os.environ.get(HOME_VARIABLE) or DEFAULT_HOME
+        # A Path has already made s3:/ of s3://. One letter is a drive on Windows.
+        if address := re.match(r"([A-Za-z][A-Za-z0-9+.-]+):/", Path(chosen).as_posix()):
+            raise InputError(
+                f"A home is a folder on a disk, and cannot be at {address[1]}://. Give a folder "
+                f"with --home or {HOME_VARIABLE}."
+            )
         return cls(Path(chosen).expanduser().resolve())
 
     def existing(self) -> "Home":

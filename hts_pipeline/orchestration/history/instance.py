@@ -1,5 +1,6 @@
 """The Dagster instance inside a home, shared by the CLI and the UI."""
 
+import re
 from pathlib import Path
 from typing import Any
 
@@ -64,6 +65,12 @@ def _merged(home: Home, own: dict[str, Any]) -> dict[str, Any]:
 
 def _sqlite_storage(home: Home) -> dict[str, Any]:
     """In the folders that `storage: sqlite` would use."""
+    # Dagster puts the path in a URL as it is, where these mean something else.
+    if found := re.search(r"\?|%[0-9a-f]{2}", str(home.folder), re.IGNORECASE):
+        raise InputError(
+            f"Dagster cannot keep its SQLite files in a path with {found[0]}: {home.folder}. "
+            "Give another with --home, or set postgres_url."
+        )
     parts = {
         "run_storage": ("dagster._core.storage.runs", "SqliteRunStorage", "history"),
         "event_log_storage": (f"{__package__}.event_log", "PooledEventLog", "history/runs"),
