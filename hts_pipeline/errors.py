@@ -21,5 +21,9 @@ class DamageError(HtsError, OSError):
         super().__init__(cause.removesuffix(remedy) + remedy)
 
 
+class InterruptError(HtsError):
+    """The user stopped a run."""
+
+
 class NotPublishedError(HtsError):
     """The source does not hold the days asked for, or not yet."""

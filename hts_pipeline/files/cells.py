@@ -14,6 +14,13 @@ UNNAMED = "(unnamed)"
 """The name of a wide table's first column, if its header is blank."""
 
 
+class CellError(InputError):
+    """It describes the first of the `bad` cells of a `column`."""
+
+    column: str
+    bad: pl.Series
+
+
 @dataclass(frozen=True)
 class Cells:
     """The columns to convert, with the number that the user knows each row by."""
@@ -37,7 +44,9 @@ class Cells:
         shown = "the cell" if value is None else repr(str(value)[:60])
         header = self.headers[name][row] if name in self.headers else name
         place = f"{self.source}, {self.row_word} {self.row_numbers[row]}, column {header!r}"
-        raise InputError(f"{place}: {shown} {problem}")
+        error = CellError(f"{place}: {shown} {problem}")
+        error.column, error.bad = name, bad.fill_null(False)
+        raise error
 
 
 def name_key(name: str) -> str:

@@ -13,9 +13,10 @@ import polars as pl
 from hts_pipeline.errors import InputError
 from hts_pipeline.files import delimited, workbook
 from hts_pipeline.files.cells import UNNAMED, Cells, Wanted, no_column
+from hts_pipeline.files.forgiving import read_numbers
 from hts_pipeline.files.layouts import Wide, join_time, lengthen
 from hts_pipeline.files.local_times import in_zone
-from hts_pipeline.files.numbers import holds_numbers, parse_numbers
+from hts_pipeline.files.numbers import holds_numbers
 from hts_pipeline.files.times import Clock, Offsets, parse_times
 
 Kind = Literal["text", "time", "number"]
@@ -220,7 +221,8 @@ def _convert(
             own = [converted[other] for other in labelled if other != name]
             converted[name] = in_zone(converted[name], own, clock.zone)
     numbers = [name for name, kind in kinds.items() if kind == NUMBER]
-    converted.update(zip(numbers, parse_numbers(cells, numbers, decimal), strict=True))
+    times = next((converted[name] for name, kind in kinds.items() if kind == TIME), None)
+    converted.update(zip(numbers, read_numbers(cells, numbers, decimal, times), strict=True))
     return pl.DataFrame({name: converted[name] for name in kinds})
 
 

@@ -6,6 +6,7 @@ Each imports its step when it runs, so that loading the definitions is quick and
 from collections.abc import Set
 from datetime import date
 
+from hts_pipeline.orchestration import alerts
 from hts_pipeline.orchestration.graph import Graph
 from hts_pipeline.orchestration.location import Location
 from hts_pipeline.pipeline.run import Run
@@ -20,6 +21,8 @@ def build_graph(location: Location) -> Graph:
         from hts_pipeline.pipeline.steps import history
 
         history.ingest(run, requested)
+        if run.live:
+            alerts.update(location.home, alerts.BAD_CELL, min(run.dataset.bad_cells, default=None))
 
     @graph.asset([tables.covariates], f"Reading {tables.covariates.name}", deps=[tables.raw])
     def covariates(run: Run, requested: Set[date]) -> None:

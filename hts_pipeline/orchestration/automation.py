@@ -15,7 +15,7 @@ from hts_pipeline.orchestration import alerts
 from hts_pipeline.orchestration.checks import bad_days, review_freshness
 from hts_pipeline.orchestration.history.liveness import end_dead_runs, is_homes_own
 from hts_pipeline.orchestration.location import Location, range_tags
-from hts_pipeline.pipeline.catch_up import ranges_due
+from hts_pipeline.pipeline.catch_up import next_range, ranges_due
 from hts_pipeline.pipeline.checks import FRESHNESS
 from hts_pipeline.pipeline.freshness import day_due, last_due_time
 from hts_pipeline.pipeline.keys import digest
@@ -90,7 +90,7 @@ def automation(location: Location, forecast_job: Any) -> dg.Definitions:
         name=location.name("launch_forecasts"),
         job=forecast_job,
         default_status=_ON,
-        description="Runs what the schedule found, oldest first. Idle while that is off.",
+        description="Runs what the schedule found, newest first. Idle while that is off.",
     )
     def launch_forecasts(context: dg.SensorEvaluationContext) -> dg.RunRequest | dg.SkipReason:
         home = location.home
@@ -101,22 +101,25 @@ def automation(location: Location, forecast_job: Any) -> dg.Definitions:
         made_at = f"{plan.made_at:%Y%m%dT%H%M%S.%f}"
         tags = {"hts/plan": made_at} | scheduled
         # Told apart by their days, since a run that the UI re-executes keeps the plan's tag.
-        done = context.instance.get_run_records(
-            dg.RunsFilter(tags=tags, statuses=[_STATUS.SUCCESS])
-        )
-        waiting = [
-            days
-            for days in plan.ranges
-            if not any(range_tags(days).items() <= one.dagster_run.tags.items() for one in done)
+        runs = context.instance.get_runs(dg.RunsFilter(tags=tags))
+        ended = [
+            (days, run)
+            for days in (*plan.ranges, plan.newest)
+            for run in runs
+            if run.is_finished and range_tags(days).items() <= run.tags.items()
         ]
-        if not waiting:
+        done = [days for days, run in ended if run.is_success]
+        failed = [days for days, run in ended if days not in done]
+        if all(days in done for days in plan.ranges):
             plan.model_copy(update={"is_done": True}).write(home)
             alerts.update(home, alerts.FORECAST, None)
             return dg.SkipReason(f"{plan.newest} is forecast.")
-        # Dagster launches a key once, so after a failure the next tick's plan is the retry.
+        if not (days := next_range(plan.ranges, done, failed)):
+            return dg.SkipReason("A run failed. The schedule's next tick tries it again.")
+        # Dagster launches a key once, however often it is asked while the run lasts.
         return dg.RunRequest(
-            run_key=f"{made_at} {waiting[0]}",
-            tags=range_tags(waiting[0]) | tags | _TIME_LIMIT,
+            run_key=f"{made_at} {days}",
+            tags=range_tags(days) | tags | _TIME_LIMIT,
             run_config=location.run_config(live=True),
         )
 
@@ -196,7 +199,10 @@ def _alert(location: Location, context: dg.RunFailureSensorContext) -> None:
     if run.job_name == location.name(CHECK_SOURCE) or location.is_live(run):
         successes = dg.RunsFilter(job_name=run.job_name, statuses=[_STATUS.SUCCESS])
         newest = context.instance.get_run_records(successes, limit=1)
-        if not any(success.storage_id > record.storage_id for success in newest):
+        # Another range of the same plan does not make up for this one.
+        plan = run.tags.get("hts/plan", "")
+        later = (one.dagster_run for one in newest if one.storage_id > record.storage_id)
+        if all(success.tags.get("hts/plan") == plan for success in later):
             topic = alerts.FORECAST if location.is_live(run) else alerts.SOURCE
             alerts.report(home, topic, f"{alerts.FAILURES[topic]} ({where}). {cause}")
     elif (record.end_time or 0) > (datetime.now(UTC) - DAY).timestamp():

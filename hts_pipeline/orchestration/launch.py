@@ -12,7 +12,7 @@ from sqlalchemy.exc import DBAPIError
 
 from hts_pipeline.datasets import open_dataset
 from hts_pipeline.days import DayRange
-from hts_pipeline.errors import HtsError, InputError
+from hts_pipeline.errors import HtsError, InputError, InterruptError
 from hts_pipeline.home import Home
 from hts_pipeline.orchestration.automation import note_last_run
 from hts_pipeline.orchestration.definitions import definitions_at
@@ -66,7 +66,9 @@ def launch(
                 with suppress(OSError, DBAPIError):
                     note_last_run(location, instance)
     except (dg.DagsterExecutionInterruptedError, KeyboardInterrupt):
-        raise HtsError("Interrupted. What was committed is kept; run again to go on.") from None
+        raise InterruptError(
+            "Interrupted. What was committed is kept; run again to go on."
+        ) from None
     except DBAPIError as error:
         cause = " ".join(str(error.orig).split())
         raise HtsError(f"Could not record the run in {home.dagster}: {cause}") from None

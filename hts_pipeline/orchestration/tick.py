@@ -10,7 +10,7 @@ import dagster as dg
 from hts_pipeline.console import say
 from hts_pipeline.datasets import open_dataset
 from hts_pipeline.days import DayRange
-from hts_pipeline.errors import HtsError
+from hts_pipeline.errors import HtsError, InterruptError
 from hts_pipeline.home import Home
 from hts_pipeline.orchestration import alerts
 from hts_pipeline.orchestration.checks import review_freshness
@@ -18,7 +18,7 @@ from hts_pipeline.orchestration.history.damage import naming_damage
 from hts_pipeline.orchestration.history.instance import open_instance
 from hts_pipeline.orchestration.launch import launch
 from hts_pipeline.orchestration.location import Location
-from hts_pipeline.pipeline.catch_up import ranges_due
+from hts_pipeline.pipeline.catch_up import next_range, ranges_due
 from hts_pipeline.pipeline.freshness import day_due
 from hts_pipeline.pipeline.notes import Alerts
 from hts_pipeline.pipeline.record import live_days
@@ -33,8 +33,7 @@ def tick(home: Home, **overrides: Any) -> date:
         with _alerting(home, alerts.FORECAST):
             _review_the_run_before(home)
             is_new = ranges != [DayRange(newest, newest)] or not live_days(dataset, ranges[0])
-            for days in ranges:
-                launch(home, days, live=True, **overrides)
+            _launch_all(home, ranges, overrides)
     finally:
         _review_and_deliver(home)
     if not is_new:
@@ -45,6 +44,22 @@ def tick(home: Home, **overrides: Any) -> date:
     if newest < day_due(dataset):
         say(f"The source is behind: {day_due(dataset)} is due. A later `hts run` will catch up.")
     return newest
+
+
+def _launch_all(home: Home, ranges: list[DayRange], overrides: dict[str, Any]) -> None:
+    done, failed = list[DayRange](), dict[DayRange, HtsError]()
+    while days := next_range(ranges, done, failed):
+        try:
+            launch(home, days, live=True, **overrides)
+            done.append(days)
+        except (InterruptError, OSError):
+            raise
+        except HtsError as error:
+            failed[days] = error
+    for days, fault in failed.items():
+        if not any(ranges[-1].last in one for one in done):
+            raise fault
+        raise HtsError(f"The forecast from {ranges[-1].last} is out, but {days} failed. {fault}")
 
 
 @contextmanager

@@ -1,5 +1,6 @@
 """Which partitions one tick of the schedule asks for."""
 
+from collections.abc import Collection, Sequence
 from datetime import date
 
 import polars as pl
@@ -23,16 +24,29 @@ def ranges_due(dataset: Dataset) -> list[DayRange]:
     home, partitions = dataset.home, dataset.partitions
     first_tick = FirstTick.read(home) or FirstTick(day=day_due(dataset))
     first_tick.write(home)
-    newest = dataset.source.newest_day()
-    since = min(first_tick.day, _first_day_owed(dataset, newest), newest)
+    with dataset.reading():
+        newest = dataset.source.newest_day()
+    if (owed := _first_day_owed(dataset, newest)) < min(first_tick.day, newest):
+        FirstTick(day=owed).write(home)  # It stays owed even if only the newest is forecast now.
+    since = min(first_tick.day, owed, newest)
     missed = _unfinished(dataset, DayRange(since, newest)) - {newest}
     # A missed day can be forecast if the source has it, and enough of the days before it.
     backs = range(dataset.lookbacks.recent)
     held = dataset.store.keys(dataset.tables.raw).keys() - missed
     lacking = {partitions.shift(day, -back) for day in missed for back in backs} - held
-    rows = partitions.assign(dataset.source.read(lacking), dataset.tables.names.time)
+    with dataset.reading():
+        rows = partitions.assign(dataset.source.read(lacking), dataset.tables.names.time)
     found = dataset.published(rows, lacking)
     return partitions.ranges([*dataset.forecastable(missed, held | found), newest])
+
+
+def next_range(
+    ranges: Sequence[DayRange], done: Collection[DayRange], failed: Collection[DayRange]
+) -> DayRange | None:
+    """The newest goes first, and a failure holds up no other. If it fails, today goes alone."""
+    *older, last = ranges
+    alone = [DayRange(last.last, last.last)] if last in failed else []
+    return next((one for one in (last, *alone, *older) if one not in (*done, *failed)), None)
 
 
 def _first_day_owed(dataset: Dataset, newest: date) -> date:

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Mapping, Set
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from datetime import date, time
 from functools import cached_property
@@ -10,9 +11,10 @@ from typing import TYPE_CHECKING
 import polars as pl
 
 from hts_pipeline.arrays import Floats, Ints
-from hts_pipeline.days import DayRange
+from hts_pipeline.days import DAY, DayRange
 from hts_pipeline.errors import InputError
 from hts_pipeline.evaluation.selection import Margin
+from hts_pipeline.files.forgiving import forgiving
 from hts_pipeline.forecasting.registry import MODELS, full_name
 from hts_pipeline.home import Home
 from hts_pipeline.pipeline.keys import digest
@@ -81,6 +83,7 @@ class Dataset(ABC):
 
     def __init__(self, home: Home, settings: Settings) -> None:
         self.home, self.settings = home, settings
+        self.bad_cells: set[str] = set()
 
     @cached_property
     def store(self) -> Store:
@@ -95,6 +98,16 @@ class Dataset(ABC):
                 "unknown. Put it back, or give --source."
             )
         return self.open_source()
+
+    def reading(self) -> AbstractContextManager[None]:
+        """Within this, a bad number in a stored row of the source is a blank, which erases nothing.
+
+        Not so among transactions, where a blank would change a total.
+        """
+        newest, own = self.store.newest_day(self.tables.raw), self.settings.dataset
+        if not newest or (own and own.reading.get("sum_by")):
+            return nullcontext()
+        return forgiving(self.partitions.shift(newest, 1) - DAY, self.bad_cells)
 
     @abstractmethod
     def open_source(self) -> Source: ...

@@ -36,7 +36,7 @@ class Note(BaseModel):
 
 
 class FirstTick(Note):
-    """The day that was due when the schedule first ran, whether or not that tick succeeded."""
+    """The first day that the schedule owed, whether or not that tick succeeded."""
 
     name = "first_tick"
     day: date

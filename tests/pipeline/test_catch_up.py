@@ -10,7 +10,7 @@ from hts_pipeline.datasets import open_dataset
 from hts_pipeline.datasets.eia.tables import TABLES
 from hts_pipeline.errors import InputError, NotPublishedError
 from hts_pipeline.home import Home
-from hts_pipeline.pipeline.catch_up import ranges_due
+from hts_pipeline.pipeline.catch_up import next_range, ranges_due
 from hts_pipeline.warehouse.store import Store
 from tests.pipeline.support import altered, as_source, build, days, during, few, sql
 
@@ -90,3 +90,15 @@ def test_a_day_with_nothing_to_score_is_not_asked_for_again(tmp_path):
     tick(tmp_path, until("2023-02-01"))
     assert tick(tmp_path, blank) == [days("2023-02-02", "2023-02-05")]
     assert due(tmp_path, blank) == [days("2023-02-05")]
+
+
+def test_the_newest_range_goes_first_and_a_failure_holds_up_no_other():
+    ranges = old, later, last = (
+        days("2023-01-01"),
+        days("2023-01-05"),
+        days("2023-01-08", "2023-01-09"),
+    )
+    assert next_range(ranges, [], []) == last
+    assert next_range(ranges, [], [last]) == days("2023-01-09")
+    assert next_range(ranges, [last], [old]) == later
+    assert next_range(ranges, [last, later], [old]) is None

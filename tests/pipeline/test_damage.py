@@ -132,6 +132,16 @@ def test_a_lost_commit_does_not_let_revised_data_rewrite_a_forecast(
     assert_same(snapshot(home, LIVE, without=()), snapshot(built, LIVE, without=()), names)
 
 
+def test_a_hole_inside_a_file_that_was_never_flushed_is_found(built, home):
+    (home / "tables/demand_clean/_manifest.json").unlink()
+    file = Path(dataset_at(home).store.files(TABLES.clean)[-1])
+    file.write_bytes(bytes(file.stat().st_size - 100) + file.read_bytes()[-100:])
+    with pytest.raises(DamageError):
+        build_days(home, LIVE, live=True)
+    repair(home)
+    assert_same(snapshot(home), snapshot(built))
+
+
 def test_a_lost_forecast_is_given_up_only_when_asked(built, home):
     newest(home, KINDS[2]).unlink()
     assert "are given up" in repair(home, "--accept-loss")
@@ -222,3 +232,20 @@ def test_a_damaged_note_of_an_unfinished_run_is_explained(home):
         build_days(home, LIVE, live=True)
     assert "Run 2023-01-29 to 2023-01-30 again" in repair(home)
     build_days(home, LIVE, live=True)
+
+
+def test_a_bad_cell_in_ones_own_source_is_passed_over_only_in_a_stored_row(shops, tmp_path, caplog):
+    home, file = shutil.copytree(shops, tmp_path / "home"), tmp_path / "sales.csv"
+
+    def spoilt(month):
+        cell = (pl.col("date") == month.first) & (pl.col("shop") == "a")
+        new = own.monthly(37).filter(pl.col("date") > MONTH.last)
+        rows = own.monthly(36).vstack(new).cast({"units": pl.String})
+        altered(rows, cell, pl.lit("oops"), "units").write_csv(file)
+        return str(file)
+
+    with pytest.raises(HtsError, match="'oops' is not a number"):
+        build_days(home, MONTH, source=spoilt(days("2023-01-01")))
+    build_days(home, MONTH, live=True, source=spoilt(days("2021-03-01")))
+    assert "'oops' is not a number" in caplog.text
+    assert_same(snapshot(home), snapshot(shops))

@@ -1,5 +1,6 @@
 """The schedule, the sensors and `hts run` against a stub EIA, under a controlled clock."""
 
+import gzip
 import logging
 import shutil
 from collections import Counter
@@ -14,9 +15,10 @@ import time_machine
 from typer.testing import CliRunner
 
 from hts_pipeline.cli.main import app
+from hts_pipeline.datasets import open_dataset
 from hts_pipeline.days import HOUR
 from hts_pipeline.definitions import defs
-from hts_pipeline.errors import InputError, SourceError
+from hts_pipeline.errors import HtsError, InputError, SourceError
 from hts_pipeline.home import Home
 from hts_pipeline.orchestration import webhook
 from hts_pipeline.orchestration.history.instance import open_instance
@@ -24,14 +26,25 @@ from hts_pipeline.orchestration.history.liveness import alive
 from hts_pipeline.orchestration.launch import launch
 from hts_pipeline.orchestration.location import Location, range_tags
 from hts_pipeline.orchestration.tick import tick
+from hts_pipeline.pipeline.catch_up import ranges_due
 from hts_pipeline.pipeline.notes import Plan
 from hts_pipeline.pipeline.record import live_days
-from hts_pipeline.pipeline.steps import score
+from hts_pipeline.pipeline.steps import history, score
 from hts_pipeline.settings import remember
 from hts_pipeline.sources import web
 from tests.deployment.support import eventually
 from tests.pipeline.daemon import SECRET, Daemon, StubWebhook
-from tests.pipeline.support import altered, as_source, build, days, during, few, snapshot, sql
+from tests.pipeline.support import (
+    altered,
+    as_source,
+    assert_same,
+    build,
+    days,
+    during,
+    few,
+    snapshot,
+    sql,
+)
 from tests.sources.stub_eia import KEY, StubEia
 
 NAIVE = {"models": ["seasonal_naive"], "methods": ["bottom_up"], "workers": 1}
@@ -147,6 +160,48 @@ def test_a_hole_at_the_source_is_not_marked_materialised(site):
     assert materialised(site) == [10, 12]
 
 
+@pytest.mark.parametrize("by_daemon", [True, False])
+def test_an_old_range_that_fails_does_not_hold_back_todays_forecast(site, monkeypatch, by_daemon):
+    site.eia.publish_files(until(12))
+    site.clock.move_to(february(13))
+    ingest = history.ingest
+
+    def failing(run, requested):
+        if run.days.first.day < 12:
+            raise InputError("An old fault.")
+        ingest(run, requested)
+
+    monkeypatch.setattr(history, "ingest", failing)
+    if by_daemon:
+        site.daemon.tick()
+    else:
+        with pytest.raises(HtsError, match=r"2023-02-12 is out, but .* An old fault"):
+            tick(site.home)
+    assert live_days(Location().dataset) == set(days("2023-02-12"))
+    (line,) = site.hook.lines
+    assert "An old fault" in line
+    assert days("2023-02-10").first in ranges_due(open_dataset(site.home))[0]
+
+
+def test_a_bad_cell_in_a_stored_row_is_alerted_and_holds_nothing_back(site, tmp_path):
+    spoilt = altered(
+        until(10),
+        during(days("2023-01-11"), "ERCO") & (pl.col("hour_ending").dt.hour() == 9),
+        987.0,
+    )
+    remember(site.home, source=as_source(spoilt, tmp_path / "source"))
+    (file,) = (tmp_path / "source").iterdir()
+    text = gzip.decompress(file.read_bytes()) if file.suffix == ".gz" else file.read_bytes()
+    file.unlink()
+    file.with_name(file.name.removesuffix(".gz")).write_bytes(text.replace(b",987,", b",oops,", 1))
+    before = snapshot(site.home.folder, days("2023-01-11"))
+    tick(site.home)
+    assert live_days(Location().dataset) == set(days("2023-02-10"))
+    assert_same(snapshot(site.home.folder, days("2023-01-11")), before)
+    (line,) = site.hook.lines
+    assert "'oops' is not a number" in line
+
+
 def test_a_run_that_is_executed_again_does_not_count_for_the_next_days(site):
     ranges = [days("2023-02-08"), days("2023-02-10")]
     launch_forecasts = defs.resolve_sensor_def("launch_forecasts")
@@ -157,7 +212,7 @@ def test_a_run_that_is_executed_again_does_not_count_for_the_next_days(site):
             site.daemon.instance.add_run(
                 dg.DagsterRun(JOB_NAME, tags=first.tags, status=dg.DagsterRunStatus.SUCCESS)
             )
-        assert launch_forecasts(context).tags.items() >= range_tags(ranges[1]).items()
+        assert launch_forecasts(context).tags.items() >= range_tags(ranges[0]).items()
     assert not Plan.read(site.home).is_done
 
 
@@ -294,7 +349,7 @@ def test_a_mirrors_password_stays_out_of_dagsters_records(site):
     mirror = site.eia.files_url.replace("://", "://reader:pa55word@")
     launch(site.home, days("2023-02-10"), source=mirror)
     assert materialised(site) == [10]
-    assert mirror in site.home.settings_file.read_text()
+    assert mirror not in site.home.settings_file.read_text()
     stored = [file for file in site.home.dagster.rglob("*.db*") if b"pa55word" in file.read_bytes()]
     assert stored == []
 

@@ -28,7 +28,8 @@ _CELLS_CLEANED, _CELLS_ADDED = 20_000_000, 5_000_000
 def read_requested(run: Run, requested: Set[date]) -> pl.DataFrame:
     """The source's rows for the days that a run may revise, unless the run must be refused."""
     dataset, held = run.dataset, run.store.keys(run.tables.raw).keys()
-    dataset.check_inputs(run)
+    with dataset.reading():
+        dataset.check_inputs(run)
     days = _revisable(run) if requested else _revisable(run) - held
     rows = _read(run, days)
     published = dataset.published(rows, days)
@@ -41,6 +42,8 @@ def ingest(run: Run, requested: Set[date]) -> None:
     table, dataset = run.tables.raw, run.dataset
     rows, held = read_requested(run, requested), run.store.keys(table)
     history = _read(run, set(run.partitions.days(run.raw_days)) - _revisable(run) - held.keys())
+    for fault in sorted(dataset.bad_cells):
+        logger.warning("%s What is stored is kept.", fault)
     remember_source(dataset.home, run.settings.source, dataset.is_simulated)
     if not rows.is_empty():
         # A revision can change a value, but a source that lacks one does not delete it.
@@ -125,7 +128,8 @@ def _revisable(run: Run) -> set[date]:
 
 
 def _read(run: Run, days: Collection[date]) -> pl.DataFrame:
-    return run.partitions.assign(run.dataset.source.read(days), run.tables.names.time)
+    with run.dataset.reading():
+        return run.partitions.assign(run.dataset.source.read(days), run.tables.names.time)
 
 
 def _check_days(run: Run, published: Set[date], held: Collection[date]) -> None:
