@@ -7,7 +7,9 @@ other webhook gets `{"text": ...}`, as Slack takes it.
 import html
 import re
 import threading
+from pathlib import Path
 from typing import TYPE_CHECKING
+from urllib.parse import quote
 
 import httpx
 from tenacity import Retrying, retry_if_exception_type, stop_after_attempt
@@ -23,6 +25,8 @@ ATTEMPTS = 3
 WAIT_SECONDS = 1.0
 SILENCE_SECONDS = 4.0
 
+# A card for Teams. A user's own flow has the same kind of address, and reads `text` beside it.
+_TEAMS_MESSAGE = Path(__file__).with_name("teams_message.json")
 _DISCORD = re.compile(r"^https://(?:\w+\.)?discord(?:app)?\.com/api(?:/v\d+)?/", re.IGNORECASE)
 
 
@@ -55,12 +59,16 @@ def _service(url: str) -> "Apprise | None":
     import apprise  # It is slow to load, and most runs have nothing to say.
 
     service = apprise.Apprise(asset=apprise.AppriseAsset(app_id="hts_pipeline", async_mode=False))
-    # Apprise knows only the plainest of Discord's addresses.
-    is_known = service.add(_DISCORD.sub("https://discord.com/api/", url))
     if url.lower().startswith(("http://", "https://")):
-        is_chat = is_known and service[0].url().startswith(("discord://", "workflow"))
-        return service if is_chat else None
-    if not is_known:
+        # Apprise knows only the plainest of Discord's addresses.
+        url = _DISCORD.sub("https://discord.com/api/", url)
+        known = apprise.Apprise.instantiate(url)
+        scheme = known.url().partition(":")[0] if known else None
+        if scheme in ("workflow", "workflows"):
+            url += f"&format=text&template={quote(str(_TEAMS_MESSAGE))}"
+        elif scheme != "discord":
+            return None
+    if not service.add(url):
         raise WebhookError(
             f"The webhook_url is not an address that Apprise takes for {url.partition(':')[0]}://. "
             "Its manual gives each service's form."

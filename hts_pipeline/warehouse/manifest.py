@@ -9,7 +9,6 @@ from datetime import date
 from pathlib import Path
 from typing import NamedTuple, Self
 
-import polars as pl
 from deltalake import DeltaTable
 from pydantic import BaseModel, ValidationError
 
@@ -36,12 +35,12 @@ class Manifest(BaseModel):
 
     @classmethod
     def of(cls, delta: DeltaTable) -> Self:
-        added = pl.DataFrame(delta.get_add_actions(flatten=True))
-        days = (
-            pl.col(name) if name in added else pl.lit(None).alias(name)
-            for name in (f"min.{PARTITION_DAY}", f"max.{PARTITION_DAY}")
+        added = delta.get_add_actions(flatten=True)
+        columns = (
+            added[name].to_pylist() if name in added.column_names else [None] * added.num_rows
+            for name in ("path", "size_bytes", f"min.{PARTITION_DAY}", f"max.{PARTITION_DAY}")
         )
-        rows = added.select("path", "size_bytes", *days).iter_rows()
+        rows = zip(*columns, strict=True)
         return cls(version=delta.version(), files={row[0]: DataFile(*row[1:]) for row in rows})
 
     @classmethod

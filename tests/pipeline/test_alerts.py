@@ -148,10 +148,12 @@ FLOW = f"workflows/0a1b/triggers/manual/paths/invoke?api-version=1&sp=%2Frun&sv=
 def test_each_chat_service_gets_its_own_kind_of_message(where, offline, caplog, url, field):
     caplog.set_level("DEBUG")
     remember(where, webhook_url=url)
-    alerts.report(where, "source", "down")
+    alerts.report(where, "source", 'down: "a\\b"')
     ((target, payload),) = offline
     assert TOKEN in target and TOKEN not in caplog.text
     assert "ALERT: down" in str(payload[field])
+    assert payload.get("text", payload.get("content")).endswith('down: "a\\b"')
+    assert "template" not in target
 
 
 def test_an_alert_goes_out_by_email(where):
