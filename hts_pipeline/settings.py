@@ -171,6 +171,7 @@ class DatasetSettings(BaseModel):
     reading: dict[str, Any] = {}
     keys: tuple[str, ...] = ()
     level_names: tuple[str, ...] = ()
+    subtotals: tuple[tuple[str, ...], ...] = ()
     categories: tuple[str, ...] = ()
     longest_horizon: int = 1
     grid: Grid | None = None

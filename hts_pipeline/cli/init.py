@@ -40,6 +40,7 @@ def command(
     """Make a home that screens, forecasts and scores your own data, on a schedule.
 
     It reads the source once, and writes the home's settings. The other commands then work on it.
+    If it refuses, no home is made, and they would start one for EIA's data.
 
     `hts init --data sales.csv --time date --value units --levels store --horizon 28 --home shop`
 

@@ -28,6 +28,10 @@ MAX_PARQUET_ROWS = 100_000_000
 _PANDAS_INDEX = r"^__index_level_\d+__$"
 
 
+class NoRowsError(InputError):
+    """A table with a header alone."""
+
+
 def read_table(
     path: Path | str | pl.DataFrame,
     columns: Mapping[str, Kind],
@@ -89,7 +93,7 @@ def read_table(
         advice = " Name one with --value; or, if each is a series, give --levels series."
         raise InputError(no_column(missing, header, source) + (advice if may_be_series else ""))
     if cells.frame.is_empty() and not allow_no_rows:
-        raise InputError(f"{source} has a header but no rows.")
+        raise NoRowsError(f"{source} has a header but no rows.")
     kinds: dict[str, Kind] = {}
     for name in cells.frame.columns:
         if name in columns:

@@ -1,7 +1,6 @@
 """The time grid of a history: inferred from its times, and continued into the future."""
 
 from dataclasses import dataclass
-from datetime import timedelta
 from functools import cached_property
 from typing import Any, Literal
 
@@ -19,6 +18,13 @@ _HOUR, _WEEK = DAY // 24, 7 * DAY
 _MOSTLY = 0.8
 _LEAST_SPAN = 60
 _MONTH_NAMES = {1: "monthly", 3: "quarterly", 6: "half-yearly", 12: "yearly"}
+_CLOCK_UNITS = {
+    "day": DAY,
+    "hour": DAY // 24,
+    "minute": 60_000_000,
+    "second": 1_000_000,
+    "microsecond": 1,
+}
 _CLOCK_NAMES = {_HOUR: "hourly", DAY: "daily", _WEEK: "weekly"}
 
 MonthEnd = Literal["day", "weekday"] | None
@@ -74,7 +80,8 @@ class Frequency:
             return self.calendar.rule.name
         if self.unit == "month":
             return _MONTH_NAMES.get(self.step, f"{self.step}-monthly")
-        name = _CLOCK_NAMES.get(self.step, f"{timedelta(microseconds=self.step)}-step")
+        unit, size = next(item for item in _CLOCK_UNITS.items() if self.step % item[1] == 0)
+        name = _CLOCK_NAMES.get(self.step, f"{self.step // size}-{unit}")
         return f"{name} ({len(self.open_slots)} a week)" if self.open_slots else name
 
     @property

@@ -13,6 +13,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from hts_pipeline import build_definitions, forecast
+from hts_pipeline.datasets import open_dataset
 from hts_pipeline.datasets.own.setup import _grid_of
 from hts_pipeline.days import DayRange
 from hts_pipeline.errors import HtsError, InputError, NotPublishedError
@@ -24,7 +25,7 @@ from hts_pipeline.pipeline.partitions import Partitions
 from hts_pipeline.pipeline.record import live_days
 from hts_pipeline.settings import remember
 from tests.pipeline.daemon import Daemon, StubWebhook
-from tests.pipeline.own import command, daily, init, meters, monthly, simulated
+from tests.pipeline.own import SHOPS, command, daily, init, meters, monthly, simulated
 from tests.pipeline.support import altered, assert_same, build_days, dataset_at, days, snapshot, sql
 
 CROSSED = "region/shop*product"
@@ -335,12 +336,74 @@ def test_what_cannot_be_served_is_named_and_nothing_is_written(rows, options, ca
     assert not (tmp_path / "home").exists()
 
 
+def test_a_source_of_recent_transactions_cuts_no_stored_total_short(tmp_path):
+    rows = daily(70).filter(pl.col("date").dt.weekday() < 6).with_columns(units=10.0)
+    home = init(tmp_path / "home", rows, 2, "--sum-by", "week")
+    build_days(home, days("2023-02-27"))
+    rows.filter(pl.col("date") >= date(2023, 2, 1)).write_parquet(tmp_path / "home.parquet")
+    build_days(home, days("2023-02-27"))
+    assert set(sql(home, "from history_raw")["reported"]) == {50}
+
+
+def test_a_folders_files_are_judged_together(tmp_path):
+    (folder := tmp_path / "exports").mkdir()
+    rows = meters(1).with_columns(
+        date=pl.date(2023, 1, 1) + pl.duration(days=pl.int_range(96).over("shop"))
+    )
+    network = rows.group_by("date").agg(pl.sum("units"), shop=pl.lit("Network"))
+    rows = pl.concat([rows.drop("region"), network], how="diagonal")
+    is_last = pl.col("date") == date(2023, 4, 6)
+    rows.filter(~is_last).write_csv(folder / "1.csv")
+    home = init(tmp_path / "home", folder, 2, "--subtotals", "drop", levels="shop")
+    build_days(home, days("2023-04-05"))
+    rows.clear().write_csv(folder / "2.csv")
+    rows.filter(is_last).with_columns(pl.col("shop").replace("a", "A")).write_csv(folder / "3.csv")
+    for _ in ("beside the old spelling's file", "without it"):
+        with pytest.raises(InputError, match="several ways: 'A', 'a'"):
+            build_days(home, days("2023-04-06"))
+        (folder / "1.csv").unlink(missing_ok=True)
+    rows.filter(is_last).write_csv(folder / "3.csv")
+    build_days(home, days("2023-04-06"))
+    total = "select value from hierarchy_history where shop is null and time = '2023-04-06'"
+    assert sql(home, total).item() == pytest.approx(network.filter(is_last)["units"].item())
+
+
+@pytest.mark.parametrize(
+    ("day", "shops"),
+    [
+        (date(2099, 1, 5), "abcd"),
+        (date(2024, 1, 8), "a"),
+        (date(2023, 3, 13), "ab"),
+        (date(2023, 3, 11), "d"),
+    ],
+    ids=["future", "mistyped year", "small series only", "closed day"],
+)
+def test_stray_rows_make_no_new_day(day, shops, tmp_path):
+    rows = daily(70).filter(pl.col("date").dt.weekday() < 6)
+    home = init(tmp_path / "home", rows)
+    stray = SHOPS.filter(pl.col("shop").is_in(list(shops))).with_columns(date=day, units=1.0)
+    pl.concat([rows, stray]).write_parquet(tmp_path / "home.parquet")
+    assert open_dataset(Home.at(home)).source.newest_day() == date(2023, 3, 10)
+
+
+def test_a_series_that_leaves_as_another_comes_is_no_rename(tmp_path):
+    build_days(home := init(tmp_path / "home", daily(20)), days("2023-01-20"))
+    new = pl.DataFrame({"region": "S", "shop": "z", "date": date(2023, 1, 20), "units": 70.0})
+    pl.concat([daily(20).filter(pl.col("shop") != "d"), new]).write_parquet(
+        tmp_path / "home.parquet"
+    )
+    build_days(home, days("2023-01-21"))
+    assert set(sql(home, "from history_raw")["shop"]) == set("abcdz")
+
+
 def test_a_home_keeps_its_shape_and_its_kind_of_data(tmp_path, built):
     build_days(home := init(tmp_path / "home", daily(20)), days("2023-01-10"))
     with pytest.raises(InputError, match="other levels"):
         init(home, daily(20), levels="shop")
     with pytest.raises(InputError, match="other levels, values"):
         init(home, daily(20).with_columns(eur=pl.col("units") * 9), 3, "--value", "eur")
+    with pytest.raises(InputError, match="or times"):
+        init(home, daily(70), 3, "--sum-by", "week")
     with pytest.raises(InputError, match="holds EIA's data"):
         init(built, tmp_path / "home.parquet")
     with pytest.raises(NotPublishedError, match="2023-01-22 to 2023-01-23"):

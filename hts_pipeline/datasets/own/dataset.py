@@ -8,7 +8,7 @@ from collections.abc import Collection, Set
 from dataclasses import replace
 from datetime import date, time
 from functools import cached_property
-from math import ceil
+from math import ceil, isclose
 from typing import TYPE_CHECKING, cast
 
 import numpy as np
@@ -134,7 +134,7 @@ class OwnDataset(Dataset):
     @property
     def structure(self) -> object:
         return self.described.model_dump(
-            exclude={"query", "reading", "longest_horizon"}, exclude_defaults=True
+            exclude={"query", "reading", "longest_horizon", "subtotals"}, exclude_defaults=True
         )
 
     @property
@@ -180,6 +180,7 @@ class OwnDataset(Dataset):
 
     def _refuse_renamed(self, rows: pl.DataFrame) -> None:
         """Stored rows outlive their absence from the source, so a new name would count twice."""
+        from hts_pipeline.hierarchy.labels import refuse_respellings
         from hts_pipeline.hierarchy.naming import first_few
 
         key, days = ["series_id", "time"], rows[PARTITION_DAY].unique().implode()
@@ -187,8 +188,19 @@ class OwnDataset(Dataset):
         held = stored.select(*key, "reported").collect()
         gone, new = held.join(rows, on=key, how="anti"), rows.join(held, on=key, how="anti")
         lost = gone.join(rows, on="series_id", how="anti")
-        gained = new.join(held, on="series_id", how="anti").join(lost, on="time", how="semi")
-        if gained.is_empty():
+        newcomers = new.join(held, on="series_id", how="anti")
+        if newcomers.height:
+            columns = [*self.tables.keys, "time"]
+            earlier = self.store.scan(self.tables.raw).select(columns).collect()
+            refuse_respellings(
+                pl.concat([earlier, newcomers.select(columns)]), self.tables.keys, "time"
+            )
+        gained = newcomers.join(lost, on="time", how="semi")
+        size, lost_size = (
+            part["reported"].abs().sum()
+            for part in (gained, lost.join(gained, on="time", how="semi"))
+        )
+        if not size or not isclose(size, lost_size, rel_tol=0.2):
             # Where some rows keep the old name, the values show which rows have moved.
             gone, new = (
                 part.filter(pl.col("reported") != 0)

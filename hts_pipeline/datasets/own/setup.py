@@ -8,7 +8,7 @@ import polars as pl
 
 from hts_pipeline.autoforecast.request import request_of
 from hts_pipeline.datasets.own.dataset import OwnDataset
-from hts_pipeline.datasets.own.source import OwnSource, read_source
+from hts_pipeline.datasets.own.source import OwnSource, leaf_rows, read_source
 from hts_pipeline.days import DayRange
 from hts_pipeline.errors import InputError
 from hts_pipeline.forecasting.frequency import DAY, infer_frequency
@@ -18,7 +18,10 @@ from hts_pipeline.pipeline.run import Run
 from hts_pipeline.settings import Grid, checked, describe_dataset, stored_dataset
 
 # What the tables' columns, values and partitions follow from.
-_SHAPE = {"value", "levels", "keys", "covariates", "categories", "grid"}
+_SHAPE: dict[str, Any] = {
+    **dict.fromkeys(["value", "levels", "keys", "covariates", "categories"], True),
+    "grid": {"months", "seconds", "time_zone"},
+}
 
 
 def initialise(
@@ -34,19 +37,24 @@ def initialise(
     draft = checked(home, {"dataset": described | found}, ["dataset"]).dataset
     assert draft
     request = request_of(draft, settings["horizon"], models)
-    table = read_source(source, draft, request)
+    given = read_source(source, draft, request)
+    table = leaf_rows(given, draft)
     hierarchy = request.hierarchy_of(table)[0]
     grid = _grid_of(table[request.time], draft.reading.get("time_zone"))
     found = {"level_names": tuple(hierarchy.levels), "categories": request.categories_in(table)}
-    draft = draft.model_copy(update=found | {"grid": grid})
+    subtotals = _series(given, draft.keys) - _series(table, draft.keys)
+    if earlier and home.tables.exists() and draft.reading.get("subtotals") == "drop":
+        subtotals |= set(earlier.subtotals)
+    draft = draft.model_copy(update=found | {"grid": grid, "subtotals": tuple(sorted(subtotals))})
     if earlier and home.tables.exists():
         # A source that keeps only recent rows starts later, but is still on the same grid.
         longest = max(earlier.longest_horizon, draft.longest_horizon)
+        is_alike = draft.model_dump(include=_SHAPE) == earlier.model_dump(include=_SHAPE)
         draft = draft.model_copy(update={"grid": earlier.grid, "longest_horizon": longest})
-        if draft.model_dump(include=_SHAPE) != earlier.model_dump(include=_SHAPE):
+        if not is_alike:
             raise InputError(
-                f"The home {home.folder} holds tables with other levels, values or covariates. "
-                "Choose another --home."
+                f"The home {home.folder} holds tables with other levels, values, covariates or "
+                "times. Choose another --home."
             )
     free, fixed = request.models_for(hierarchy)
     values = {name: value for name, value in settings.items() if value} | {
@@ -72,6 +80,10 @@ def initialise(
     return dataset
 
 
+def _series(table: pl.DataFrame, keys: tuple[str, ...]) -> set[tuple[str, ...]]:
+    return set(table.select(pl.col(keys).fill_null("")).unique().rows())
+
+
 def _absolute(source: str) -> str:
     """The schedule runs in another folder."""
     scheme, is_url, rest = source.partition(":///")
@@ -85,7 +97,7 @@ def _grid_of(times: pl.Series, time_zone: str | None) -> Grid:
     if times.dtype.is_integer():
         raise InputError(
             f"Column {times.name!r} holds plain numbers, and a schedule needs dates. "
-            "`hts forecast` takes numbered periods."
+            "If they are dates, write them as such; `hts forecast` takes numbered periods."
         )
     frequency = infer_frequency(times)[0]
     if frequency.calendar:
