@@ -3,7 +3,8 @@
     python -m benchmarks.own_pipeline --work NEW_FOLDER
 
 Each is set up by `hts init` and backfilled. One day is then run alone, in a second home whose
-source has other values after it. Last, the schedule ticks on the source's newest period.
+source has other values after it, and the next from `hts ui`. Last, the schedule ticks on the source's
+newest period.
 
 The feeders are ERCOT's hourly sub-regions, interpolated to 15 minutes with simulated noise, and
 read from a PostgreSQL server that the script starts.
@@ -31,6 +32,7 @@ from hts_pipeline.orchestration.history.instance import open_instance
 from hts_pipeline.pipeline.record import live_days
 from hts_pipeline.quantiles import QUANTILES
 from tests.deployment.postgres import load, postgres_server
+from tests.deployment.ui import running_ui
 from tests.pipeline.daemon import Daemon
 from tests.pipeline.support import assert_same, dataset_at, hts, snapshot, sql
 
@@ -194,6 +196,14 @@ def main(work: Path = typer.Option(), data: Path = Path("../shared"), only: str 
             assert whole["forecast_metrics"].height
             assert_same(whole, alone, whole.keys() - {"hierarchy_nodes"})
             print(f"  {day} alone, with later values changed: the same to the bit, {seconds:.0f} s")
+
+            with running_ui(Home.at(second)) as ui:
+                following = DayRange(*[partitions.shift(day, 1)] * 2)
+                assert (
+                    ui.wait_for(ui.launch(following, "forecast_metrics", "forecast")) == "SUCCESS"
+                )
+            assert sql(second, "select max(period) from forecast_metrics").item() == following.last
+            print(f"  a run from the UI forecast and scored {following.last}", flush=True)
 
             newest = partitions.shift(case.days.last, 1)
             with (
