@@ -3,8 +3,8 @@
     python -m benchmarks.own_pipeline --work NEW_FOLDER
 
 Each is set up by `hts init` and backfilled. One day is then run alone, in a second home whose
-source has other values after it, and the next from `hts ui`. Last, the schedule ticks on the source's
-newest period.
+source has other values after it, and the next from `hts ui`. Last, the schedule ticks on the
+source's newest period.
 
 The feeders are ERCOT's hourly sub-regions, interpolated to 15 minutes with simulated noise, and
 read from a PostgreSQL server that the script starts.
