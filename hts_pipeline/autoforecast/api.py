@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -21,10 +22,10 @@ from hts_pipeline.autoforecast.history import History, build_history, leaf_covar
 from hts_pipeline.autoforecast.request import Names, Request, check_size, split_names
 from hts_pipeline.autoforecast.single_grain import Choice, Session, choose
 from hts_pipeline.errors import InputError
-from hts_pipeline.hierarchy import Hierarchy
+from hts_pipeline.evaluation.result_checks import checked_quantiles
+from hts_pipeline.forecasting.panel import Panel
 from hts_pipeline.hierarchy.tables import Frame, like
 from hts_pipeline.hierarchy.user_history import ReadOptions
-from hts_pipeline.quantiles import quantiles_of
 
 
 @dataclass(frozen=True)
@@ -172,27 +173,42 @@ def _run(
     paths = choice.paths(point)
     if budget is not None:
         point, paths = budget.impose(point, paths, session.notify)
+    # A fixed total need not be whole, and nor then are its parts.
+    table = partial(_table, choice.backtest.panel, session.notify, round_counts=budget is None)
     if calendar is None:
-        return choice, _table(hierarchy, times, point, paths), choice.comparison
+        return choice, table(times, point, paths), choice.comparison
 
     points = calendar.future.aggregate(point)
     sums = sum_periods(calendar.future, paths)
     starts = {**calendar.future.starts, calendar.future.grains[-1]: times}
     forecasts = {
-        grain: _table(hierarchy, starts[grain].alias(request.time), points[grain], sums[grain])
+        grain: table(starts[grain].alias(request.time), points[grain], sums[grain])
         for grain in comparisons
     }
     return choice, _by_grain(forecasts, len(request.keys)), _by_grain(comparisons, 0)
 
 
-def _table(hierarchy: Hierarchy, times: pl.Series, point: Floats, paths: Floats) -> pl.DataFrame:
+def _table(
+    panel: Panel,
+    notify: Callable[[str], None],
+    times: pl.Series,
+    point: Floats,
+    paths: Floats,
+    round_counts: bool,
+) -> pl.DataFrame:
+    hierarchy = panel.hierarchy
+    quantiles, moved = checked_quantiles(panel, point, paths, round_counts=round_counts)
+    if moved.size:
+        notify(
+            f"The quantiles of {hierarchy.name(moved)} missed the forecast, and are centred on it."
+        )
     nodes, steps = np.indices(point.shape).reshape(2, -1)
     return pl.DataFrame(
         [
             *(hierarchy.keys[nodes] if hierarchy.keys is not None else ()),
             times.gather(steps),
             pl.Series("forecast", point.ravel()),
-            *(pl.Series(name, q.ravel()) for name, q in quantiles_of(paths).items()),
+            *(pl.Series(name, q.ravel()) for name, q in quantiles.items()),
         ]
     )
 

@@ -40,8 +40,10 @@ class Budget:
             amounts = _read_amounts(total, times.alias(request.time), labels, reading)
         if not np.isfinite(amounts).all():
             raise InputError("The total must be a finite number.")
-        if history.nonnegative and amounts.min() < 0:
-            raise InputError(f"A total is {amounts.min():g}, but the history is never negative.")
+        if amounts.min() < 0 and (history.floors[~history.ended] == 0).all():
+            raise InputError(
+                f"A total is {amounts.min():g}, but the history is never negative, refunds aside."
+            )
         return cls(history, request.horizon, amounts)
 
     def impose(
@@ -61,6 +63,13 @@ class Budget:
         if ((sums == 0) & (gaps != 0))[..., 0].any():
             raise InputError("Every series is forecast as zero, so the total has no shares.")
         within += gaps * np.divide(sizes, sums, out=sizes, where=sums > 0)
+        # What would take a series below its floor falls to the series that have none.
+        floors = self.history.floors[:, None, None]
+        if (unbounded := np.isinf(floors) & ~self.history.ended[:, None, None]).any():
+            excess = np.maximum(floors - within, 0)
+            shares = np.where(unbounded, np.maximum(sizes, np.finfo(float).eps), 0)
+            shares /= shares.sum(axis=axes, keepdims=True)
+            within += excess - shares * excess.sum(axis=axes, keepdims=True)
         digits = 0 if abs(free[0]) >= 1000 else 2
         fixed, mean, low, high = (
             f"{x:,.{digits}f}"

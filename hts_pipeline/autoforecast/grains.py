@@ -11,6 +11,7 @@ from hts_pipeline.autoforecast.history import History
 from hts_pipeline.autoforecast.request import MAX_HORIZON
 from hts_pipeline.autoforecast.single_grain import Choice, Session, choose
 from hts_pipeline.errors import InputError
+from hts_pipeline.evaluation.weights import apply_above
 from hts_pipeline.forecasting.frequency import Frequency, infer_frequency
 from hts_pipeline.hierarchy import CrossTemporal, Periods, from_calendar
 from hts_pipeline.hierarchy.calendar import WEEKDAYS, Grain
@@ -129,7 +130,9 @@ def reconcile_grains(
         comparisons[grain] = choice.comparison
     structure = CrossTemporal(history.hierarchy, future)
     joint = fit(structure.hierarchy, "mint_custom", covariance=structure.stack(variances))
-    agreed = joint.apply(structure.stack(points), nonnegative=history.nonnegative)
+    floors = finest.backtest.panel.floors[:, None]
+    lower = structure.stack({grain: floors + np.zeros_like(points[grain]) for grain in points})
+    agreed = apply_above(joint, structure.stack(points), lower[structure.hierarchy.n_uppers :])
     return history.settle(structure.split(agreed)[own]), comparisons
 
 

@@ -13,6 +13,7 @@ from hts_pipeline.autoforecast.request import Request, check_size
 from hts_pipeline.cleaning.history import Rules
 from hts_pipeline.errors import InputError
 from hts_pipeline.forecasting.frequency import Frequency, infer_frequency
+from hts_pipeline.forecasting.panel import floors_of
 from hts_pipeline.forecasting.univariate.calendar_terms import days_off
 from hts_pipeline.hierarchy import Hierarchy
 
@@ -39,12 +40,13 @@ class History:
         return self.values.shape[1]
 
     @property
-    def nonnegative(self) -> bool:
-        return bool(np.nanmin(self.values) >= 0)
+    def floors(self) -> Floats:
+        """(leaves,): zero or minus infinity."""
+        return floors_of(self.values)
 
     def settle(self, values: Floats) -> Floats:
-        """All nodes from the leaves' rows, with ended series at zero and no new negatives."""
-        leaves = np.maximum(values[-len(self.ended) :], 0 if self.nonnegative else -np.inf)
+        """All nodes from the leaves' rows, with ended series at zero and none below its floor."""
+        leaves = np.maximum(values[-len(self.ended) :].T, self.floors).T
         leaves[self.ended] = 0
         return self.hierarchy.aggregate(leaves)
 

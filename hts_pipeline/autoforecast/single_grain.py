@@ -14,10 +14,13 @@ from hts_pipeline.autoforecast.request import Request
 from hts_pipeline.errors import InputError
 from hts_pipeline.evaluation import metrics, selection
 from hts_pipeline.evaluation.backtest import UNRECONCILED, Backtest
-from hts_pipeline.evaluation.paths import path_errors, sample_paths
+from hts_pipeline.evaluation.paths import admit_shifts, path_errors, sample_paths
+from hts_pipeline.evaluation.result_checks import plausible_forecast
 from hts_pipeline.evaluation.selection import SCORE
+from hts_pipeline.evaluation.weights import apply_above, totals_set_aside
 from hts_pipeline.forecasting.panel import Panel, node_covariate
 from hts_pipeline.forecasting.registry import MODELS, short_name
+from hts_pipeline.hierarchy.keys import node_rows
 
 
 @dataclass(frozen=True)
@@ -44,7 +47,10 @@ class Choice:
 
     def paths(self, point: Floats) -> Floats:
         """Coherent paths around `point`, which other grains may have moved from this one's."""
-        return sample_paths(self.backtest, point, self.errors)
+        history, paths = self.history, sample_paths(self.backtest, point, self.errors)
+        return admit_shifts(
+            history.hierarchy, paths, _last_reported(history), history.values[:, -1]
+        )
 
 
 def choose(history: History, covariates: Floats, horizon: int, session: Session) -> Choice:
@@ -71,12 +77,26 @@ def choose(history: History, covariates: Floats, horizon: int, session: Session)
     chosen.future[ended] = chosen.residuals[ended, -1] = 0
     reconciler = chosen.reconciler(method, fold=-1)
     assert reconciler  # The end of the history has no fewer errors than any fold.
-    point = history.settle(reconciler.apply(chosen.future, nonnegative=history.nonnegative))
-    backtest.errors[ended] = 0
-    spread = chosen.spread if chosen.spread.size else None
-    errors = path_errors(backtest, point, session.random, spread=spread)
+    base = np.maximum(chosen.future, panel.floors[:, None])
+    if (aside := totals_set_aside(reconciler, base)).size:
+        session.notify(
+            f"The {frequency.name} forecast of {hierarchy.name(aside)} is further from the sum of "
+            "its parts than past errors explain, so that sum stands in for it."
+        )
+    point = history.settle(apply_above(reconciler, base, history.floors))
+    backtest, point, failed = plausible_forecast(backtest, point)
+    if failed.size:
+        session.notify(
+            f"The {frequency.name} forecast of {hierarchy.name(failed)} is implausible against "
+            "the history, so the seasonal naive forecast stands in."
+        )
+    point = history.settle(point)
+    exact = backtest.using(np.where(ended[:, None, None], backtest.actuals, backtest.forecasts))
+    spread = chosen.spread.copy()
+    spread[failed] = np.nan
+    errors = path_errors(exact, point, session.random, spread=spread if spread.size else None)
     errors[history.ended] = 0
-    return Choice(history, comparison, chosen, backtest.using(backtest.forecasts), point, errors)
+    return Choice(history, comparison, chosen, backtest, point, errors)
 
 
 def compare(
@@ -94,7 +114,8 @@ def compare(
         candidate = candidates[model]
         past = candidate.past if method == UNRECONCILED else candidate.reconciled(method)
         if past is not None:
-            squares = selection.squared_errors(backtest.using(past), panel.nonnegative)
+            floored = backtest.using(np.maximum(past, panel.floors[:, None, None]))
+            squares = selection.squared_errors(floored, nonnegative=False)
             mean_squares = metrics.mean(squares.reshape(len(squares), -1))
             scores[row] = np.nan_to_num(selection.rmsse(mean_squares, scales, panel))
         progress("Comparing methods", row + 1, len(pairs))
@@ -126,6 +147,19 @@ def _panel(history: History, covariates: Floats, request: Request) -> Panel:
         },
         holidays=request.holidays,
     )
+
+
+def _last_reported(history: History) -> Floats:
+    """(leaves,): the last period's value where cleaning replaced it, and otherwise NaN."""
+    hierarchy, replaced = history.hierarchy, history.replaced
+    values = np.full(hierarchy.n_nodes, np.nan)
+    if replaced.height:
+        # By position, since these columns give up their names to any of the user's.
+        *keys, times, reported, _, _ = replaced.get_columns()
+        is_last = times == history.frequency.times(history.periods)[-1:]
+        rows = node_rows(hierarchy, replaced.filter(is_last)) if keys else [0] * is_last.any()
+        values[rows] = reported.filter(is_last).to_numpy()
+    return values[hierarchy.n_uppers :]
 
 
 def _describe(plan: Plan, model: str, method: str, notify: Callable[[str], None]) -> None:

@@ -3,13 +3,19 @@
 import numpy as np
 from scipy.special import chdtri, ndtri
 
-from hts_pipeline.arrays import Floats
+from hts_pipeline.arrays import Bools, Floats, Ints
 from hts_pipeline.evaluation.backtest import Backtest
 from hts_pipeline.forecasting.model import SPREAD_SCORES
 from hts_pipeline.reconciliation import fit
 
 _PATHS, _PATH_CELLS = 400, 20_000_000
 _FEWEST_OWN_ERRORS = 3
+# In median errors: far enough to keep the heavy tails of real series.
+_LARGEST_ERROR = 60
+# How far the size of errors is smoothed, as a share of the backtest, and the most it may change.
+_VOLATILITY_BANDWIDTH, _VOLATILITY_FACTOR = 0.12, 3
+# A series that is forecast near zero, but has been wrong before, keeps this share of its spread.
+_LEAST_KEPT = 0.5
 
 
 def bootstrap_errors(
@@ -20,43 +26,80 @@ def bootstrap_errors(
     Each is used twice, once with the errors' mean reversed: a bias in a few past years is as
     likely to turn as to last, while their skew stays. It is also stretched at random, as Student's
     t stretches a normal, since overlapping origins are few independent trials.
+
+    A series with a floor has its errors measured between square roots. They then grow with its
+    level as a count's do, and lean upwards near zero.
     """
-    hierarchy, horizon, reach = backtest.panel.hierarchy, forecast.shape[1], backtest.horizon
-    steps = np.minimum(np.arange(horizon), reach - 1)
-    errors = backtest.errors.swapaxes(1, 2)[:, steps]
+    panel, origins = backtest.panel, backtest.origins
+    horizon, reach = forecast.shape[1], backtest.horizon
+    floored = panel.floors == 0
+
+    def rooted(values: Floats) -> Floats:
+        values = values.copy()
+        values[floored] = np.sqrt(np.maximum(values[floored], 0))
+        return values
+
+    steps, centre = np.minimum(np.arange(horizon), reach - 1), rooted(forecast)
+    errors = (rooted(backtest.actuals) - rooted(backtest.forecasts)).swapaxes(1, 2)[:, steps]
     # Past the backtest's reach, errors grow as a random walk's do.
     errors *= np.sqrt((np.arange(horizon) + 1) / (steps + 1))[:, None]
-    _fill_unknown(errors, abs(forecast).mean(axis=1), random)
-    ratios = _level_ratios(backtest, backtest.forecasts.swapaxes(1, 2)[:, steps], forecast, errors)
-    # The bias is rescaled apart: ratios correlate with errors, and would add a bias of their own.
-    bias = errors.mean(axis=2, keepdims=True) * ratios.mean(axis=2, keepdims=True)
-    errors *= ratios
-    errors -= errors.mean(axis=2, keepdims=True)
+    _fill_unknown(errors, abs(centre).mean(axis=1), random)
+    _limit_outliers(errors, panel.is_intermittent)
+    errors *= _volatility_ratios(errors, origins)[:, None]
+    bias = errors.mean(axis=2, keepdims=True)
 
-    origins = backtest.origins
     freedom = 3 + (origins[-1] - origins[0]) / reach
     copies = max(min(_PATHS, _PATH_CELLS // forecast.size) // (2 * len(origins)), 1)
     pairs = copies * len(origins)
     stretch = np.sqrt(freedom / chdtri(freedom, (random.permutation(pairs) + 0.5) / pairs))
-
-    def stretched(blocks: Floats) -> Floats:
-        halves = np.split(blocks, 2, axis=2)
-        return np.concatenate([np.tile(half, copies) * stretch for half in halves], axis=2)
-
-    def of_leaves(blocks: Floats) -> Floats:
-        """Series were rescaled one by one, so their errors must be made to add up again."""
-        variances = np.square(blocks).mean(axis=(1, 2))
-        reconciler = fit(hierarchy, "mint_custom", covariance=variances)
-        return reconciler.apply(blocks)[hierarchy.n_uppers :]
-
-    blocks = np.concatenate([errors + bias, errors - bias], axis=2)
-    if spread is None:
-        paths = stretched(of_leaves(blocks))
-    else:
-        _take_own_spread(blocks := stretched(blocks), spread)
-        paths = of_leaves(blocks)
+    paths = np.concatenate([np.tile(x, copies) * stretch for x in (errors, errors - 2 * bias)], 2)
+    for row, draws in enumerate(paths):
+        draws -= draws.mean(axis=1, keepdims=True)
+        _pool_shape(draws)
+        if floored[row]:
+            draws[:] = _squared(centre[row, :, None], draws)
+    if spread is not None:
+        _take_own_spread(paths, spread)
     paths -= paths.mean(axis=2, keepdims=True)
-    return paths
+    # Series were rescaled one by one, so their errors must be made to add up again.
+    variances = np.einsum("shp,shp->s", paths, paths)
+    reconciler = fit(panel.hierarchy, "mint_custom", covariance=variances)
+    return reconciler.apply(paths)[panel.hierarchy.n_uppers :]
+
+
+def _limit_outliers(errors: Floats, is_intermittent: Bools) -> None:
+    """One wild value must not drag the centre of all the others. A rare sale is not wild."""
+    limits = _LARGEST_ERROR * np.median(abs(errors), axis=2).max(axis=1)
+    limits = np.where(is_intermittent | (limits == 0), np.inf, limits)[:, None, None]
+    errors.clip(-limits, limits, out=errors)
+
+
+def _volatility_ratios(errors: Floats, origins: Ints) -> Floats:
+    """(series, origins): what takes each origin's errors halfway to the size of the latest."""
+    when = (origins - origins[0]) / max(origins[-1] - origins[0], 1)
+    weights = np.exp(-abs(when[:, None] - when) / _VOLATILITY_BANDWIDTH)
+    sizes = abs(errors).mean(axis=1) @ (weights / weights.sum(axis=0))
+    ratios = np.divide(sizes[:, -1:], sizes, out=np.ones_like(sizes), where=sizes > 0)
+    return np.sqrt(ratios.clip(1 / _VOLATILITY_FACTOR, _VOLATILITY_FACTOR))
+
+
+def _pool_shape(draws: Floats) -> None:
+    """Give a series' (steps, paths) errors one shape, since a step alone has too few for its tails.
+
+    Each step keeps its own size, and the order of its paths.
+    """
+    sizes = abs(draws).mean(axis=1, keepdims=True)
+    if sizes.any():
+        steps, order = np.arange(len(draws))[:, None], draws.argsort(axis=1)
+        draws[steps, order] = sizes * (draws[steps, order].sum(axis=0) / sizes.sum())
+
+
+def _squared(root: Floats, errors: Floats) -> Floats:
+    """(steps, paths) outcomes from errors of the forecast's root, scaled to have its mean."""
+    outcomes = np.square(np.maximum(root + errors, 0))
+    means = outcomes.mean(axis=1, keepdims=True)
+    shares = np.divide(np.square(root), means, out=np.ones_like(means), where=means > 0)
+    return outcomes * np.maximum(shares, _LEAST_KEPT)
 
 
 def _take_own_spread(blocks: Floats, spread: Floats) -> None:
@@ -70,19 +113,6 @@ def _take_own_spread(blocks: Floats, spread: Floats) -> None:
     weights = np.array([np.interp(scores, SPREAD_SCORES, one) for one in np.eye(spread.shape[2])])
     for row in np.flatnonzero(np.isfinite(spread[:, 0, 0])):
         np.put_along_axis(blocks[row], blocks[row].argsort(axis=1), spread[row] @ weights, axis=1)
-
-
-def _level_ratios(backtest: Backtest, then: Floats, now: Floats, errors: Floats) -> Floats:
-    """How much higher each forecast is now than at each origin; errors follow the level.
-
-    Differences no larger than the errors themselves are mostly noise, and count for little.
-    """
-    now = np.maximum(now, 0)[..., None]
-    then = np.where(np.isnan(then), now, np.maximum(then, 0))
-    cushion = 2 * np.sqrt(np.square(errors).mean(axis=(1, 2), keepdims=True))
-    has_level = (cushion > 0) & (np.fmin.reduce(backtest.panel.values, axis=1) >= 0)[:, None, None]
-    ratios = np.divide(now + cushion, then + cushion, out=np.ones_like(then), where=has_level)
-    return np.clip(ratios, 1 / 3, 3)
 
 
 def _fill_unknown(errors: Floats, sizes: Floats, random: np.random.Generator) -> None:

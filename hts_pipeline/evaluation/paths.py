@@ -1,14 +1,22 @@
 """Sample paths that add up: a forecast plus past errors, each path those of one past origin."""
 
+from math import ceil
+
 import numpy as np
 
 from hts_pipeline.arrays import Floats
+from hts_pipeline.evaluation import metrics
 from hts_pipeline.evaluation.adaptive_errors import adaptive_errors
 from hts_pipeline.evaluation.backtest import Backtest
 from hts_pipeline.evaluation.bootstrap_errors import bootstrap_errors
+from hts_pipeline.hierarchy import Hierarchy
 
 _LEAST_KEPT = 0.2
 _NEWTON_STEPS = 4
+# Enough paths to hold the edge of the 94% interval, and to leave the 80% interval nearly alone.
+_SHIFTED_SHARE = 0.04
+# Beyond this factor a value is a slipped decimal point or an outage, and no new level.
+_LARGEST_SHIFT = 7
 
 
 def path_errors(
@@ -28,28 +36,48 @@ def path_errors(
     return bootstrap_errors(backtest, forecast, random, spread)
 
 
-def sample_paths(backtest: Backtest, forecast: Floats, errors: Floats) -> Floats:
-    """Coherent (series, horizon, paths) around the forecast, negative only if the history is."""
+def sample_paths(
+    backtest: Backtest, forecast: Floats, errors: Floats, *, adaptive: bool = False
+) -> Floats:
+    """Coherent (series, horizon, paths) around the forecast, none below its series' floor."""
     hierarchy = backtest.panel.hierarchy
     leaves = errors + forecast[hierarchy.n_uppers :, :, None]
-    if backtest.panel.nonnegative:
-        crossing = leaves.min(axis=2) < 0
-        for step in np.flatnonzero(crossing.any(axis=0)):
-            leaves[crossing[:, step], step] = _cut_at_zero(leaves[crossing[:, step], step])
+    crossing = leaves.min(axis=2) < backtest.panel.floors[hierarchy.n_uppers :, None]
+    for step in np.flatnonzero(crossing.any(axis=0)):
+        draws = leaves[crossing[:, step], step]
+        # Adaptive errors are symmetric, so a plain cut would lift their series' means.
+        cut = np.maximum(_lowered(draws) if adaptive else draws, 0)
+        # Each path keeps its sum, or every total above many sparse series would be lifted.
+        sums = np.maximum(draws.sum(axis=0), 0)
+        kept = np.divide(sums, cut.sum(axis=0), out=np.zeros_like(sums), where=cut.any(axis=0))
+        leaves[crossing[:, step], step] = cut * kept
     return hierarchy.aggregate(leaves)
 
 
-def _cut_at_zero(draws: Floats) -> Floats:
-    """(series, draws) without negatives, keeping each series' mean and each draw's sum if it can.
+def admit_shifts(hierarchy: Hierarchy, paths: Floats, reported: Floats, used: Floats) -> Floats:
+    """The paths, with a few at the level of each leaf's last value where screening replaced it.
 
-    A plain cut would lift and widen every total above many sparse series. So each series is first
-    lowered by what the cut would add, which Newton's method finds, and each draw is then rescaled.
+    Until the next value comes, nothing tells a fault from the start of a lasting shift.
     """
-    sums = np.maximum(draws.sum(axis=0), 0)
+    ratios = metrics.ratio(reported, used)
+    doubted = (ratios > 1 / _LARGEST_SHIFT) & (ratios < _LARGEST_SHIFT) & (ratios != 1)
+    if not doubted.any():
+        return paths
+    leaves, count = paths[hierarchy.n_uppers :].copy(), paths.shape[2]
+    shifted = np.linspace(0, count - 1, ceil(_SHIFTED_SHARE * (count + 1))).astype(int)
+    for row in np.flatnonzero(doubted):
+        # The new level is as uncertain as the old, so the band reaches its far side.
+        far_side = 1 - _SHIFTED_SHARE if ratios[row] > 1 else _SHIFTED_SHARE
+        edge = np.quantile(leaves[row], far_side, axis=1, keepdims=True)
+        leaves[row][:, shifted] = ratios[row] * edge
+    return hierarchy.aggregate(leaves)
+
+
+def _lowered(draws: Floats) -> Floats:
+    """(series, draws), each series lowered by what a cut at zero would add, by Newton's method."""
     # A series that is forecast at zero, but has been wrong before, keeps some spread.
     wanted = np.maximum(draws.sum(axis=1), _LEAST_KEPT * np.maximum(draws, 0).sum(axis=1))
     for _ in range(_NEWTON_STEPS):
         excess = np.maximum(draws, 0).sum(axis=1) - wanted
         draws = draws - (excess / np.maximum((draws > 0).sum(axis=1), 1))[:, None]
-    cut = np.maximum(draws, 0)
-    return cut * np.divide(sums, cut.sum(axis=0), out=np.zeros_like(sums), where=cut.any(axis=0))
+    return draws

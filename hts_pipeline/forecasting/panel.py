@@ -13,6 +13,10 @@ from hts_pipeline.hierarchy import Hierarchy
 __all__ = ["Frequency", "Panel"]
 
 _LEAST_TRUST_SCORED = 0.9
+_LEAST_INTERMITTENT_ZEROS = 0.1
+# Negative values are refunds while they are this few, or else this rare and this small in sum.
+_FEW_REFUNDS, _FEW_REFUNDS_SHARE = 3, 0.2
+_RARE_REFUNDS_SHARE, _RARE_REFUNDS_AMOUNT = 0.05, 0.1
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,8 +69,21 @@ class Panel:
         return np.where(self.trust > _LEAST_TRUST_SCORED, self.values, np.nan)
 
     @cached_property
+    def floors(self) -> Floats:
+        """(series,): zero or minus infinity. A total has a floor if all of its leaves do."""
+        unbounded = np.isinf(floors_of(self.values[self.hierarchy.n_uppers :]))
+        return np.where(self.hierarchy.aggregate(unbounded) > 0, -np.inf, 0.0)
+
+    @property
     def nonnegative(self) -> bool:
-        return not (self.values < 0).any()
+        """Whether every series has a floor."""
+        return bool((self.floors == 0).all())
+
+    @cached_property
+    def is_intermittent(self) -> Bools:
+        """(series,): whether zero is one of a series' ordinary values."""
+        zeros, known = (self.values == 0).sum(axis=1), np.isfinite(self.values).sum(axis=1)
+        return zeros > _LEAST_INTERMITTENT_ZEROS * known
 
     def window(self, stop: int, length: int, ahead: int = 0) -> "Panel":
         """Up to `length` steps before `stop`, with covariates for `ahead` more. No copy is made."""
@@ -103,6 +120,19 @@ class Panel:
         """(series, origins, horizon): the last `season` steps before each origin, repeated."""
         steps = (origins - self.start - season)[:, None] + np.arange(horizon) % season
         return _at(self.values, steps)
+
+
+def floors_of(values: Floats) -> Floats:
+    """Zero for each row that is never negative but for refunds, and minus infinity for the rest."""
+    negative = values < 0
+    count, known = negative.sum(axis=1), np.isfinite(values).sum(axis=1)
+    refunded, sold = -values.sum(axis=1, where=negative), values.sum(axis=1, where=values > 0)
+    few = (count <= np.minimum(_FEW_REFUNDS, _FEW_REFUNDS_SHARE * known)) & (sold > 0)
+    rare = (count <= _RARE_REFUNDS_SHARE * known) & (refunded <= _RARE_REFUNDS_AMOUNT * sold)
+    # A spell below zero, such as a frost or a loss, is where the series really goes.
+    twice = negative[:, 1:] & negative[:, :-1]
+    has_spell = (twice[:, 1:] & twice[:, :-1]).any(axis=1) | twice[:, -1:].any(axis=1)
+    return np.where((few | rare) & ~has_spell, 0.0, -np.inf)
 
 
 def node_covariate(hierarchy: Hierarchy, leaves: Floats, is_summed: bool) -> Floats:

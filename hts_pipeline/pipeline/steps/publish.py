@@ -16,11 +16,13 @@ from hts_pipeline.arrays import Floats, Ints
 from hts_pipeline.days import DayRange
 from hts_pipeline.evaluation import metrics, selection
 from hts_pipeline.evaluation.backtest import Backtest, backtest_origins, in_blocks
-from hts_pipeline.evaluation.paths import path_errors, sample_paths
+from hts_pipeline.evaluation.paths import admit_shifts, path_errors, sample_paths
+from hts_pipeline.evaluation.result_checks import checked_quantiles, plausible_forecast
+from hts_pipeline.evaluation.weights import apply_above
 from hts_pipeline.forecasting.hourly import Days
 from hts_pipeline.forecasting.panel import Panel
 from hts_pipeline.pipeline import record
-from hts_pipeline.pipeline.arrays import read_forecasts, read_panel
+from hts_pipeline.pipeline.arrays import read_columns, read_forecasts, read_panel
 from hts_pipeline.pipeline.consistency import half_published
 from hts_pipeline.pipeline.dataset import PER_LEVEL
 from hts_pipeline.pipeline.keys import DayKeys, digest
@@ -101,7 +103,13 @@ class _Publisher:
         self._origins = partitions.origins(read)
         # The season before gives the first errors their scale.
         season = ceil(partitions.frequency.season / partitions.steps)
-        self._panel = read_panel(run, partitions.back(read, season))
+        first = min(partitions.back(read, season).first, self._first_day_seen(days.first))
+        self._panel = read_panel(run, DayRange(first, days.last))
+        if not run.dataset.is_demand:
+            (self._reported,) = read_columns(
+                run, run.tables.clean, days, [run.tables.names.reported]
+            )
+            self._first_reported = partitions.number(days.first) * partitions.steps
         self._stored = read_forecasts(run, run.tables.reconciled, read, run.settings.horizon)
         backtest = Backtest.of(self._panel, self._origins, self._stored[candidates[0]].values)
         sums = []
@@ -124,24 +132,41 @@ class _Publisher:
 
         nodes = np.flatnonzero(~np.isnan(chosen.values[:, stop - 1, 0]))
         length, origin = run.publishing_lookback + 1, run.partitions.origin(day)
-        recent = self._panel.window(origin, length * run.partitions.steps)
+        first_step = run.partitions.number(self._first_day_seen(day)) * run.partitions.steps
+        recent = self._panel.window(origin, origin - first_step)
         recent = recent.select(nodes, run.members(nodes))
         forecast = _floored(recent, chosen.values[nodes, stop - 1])
         known = slice(stop - length, stop)
         backtest, basis = self._backtest(recent, self._origins[known], chosen.values[nodes, known])
         random = np.random.default_rng([dataset.seed, day.toordinal()])
-        errors = path_errors(backtest, forecast, random, adaptive=dataset.is_demand)
-        paths = sample_paths(backtest, forecast, errors)
+        if dataset.is_demand:
+            errors = path_errors(backtest, forecast, random, adaptive=True)
+            paths = sample_paths(backtest, forecast, errors, adaptive=True)
+            quantiles, remarks = quantiles_of(paths), ""
+        else:
+            reported = self._reported[nodes, origin - 1 - self._first_reported]
+            forecast, paths, quantiles, remarks = _checked(backtest, forecast, reported, random)
         block = Block(
             day,
             variant,
             key,
             nodes,
-            {"forecast": forecast, **quantiles_of(paths)},
+            {"forecast": forecast, **quantiles},
             chosen.labels_drawn_on(stop - length, stop)[nodes],
-            {"selection_reason": choice.reason, "interval_basis": basis, IS_LIVE: is_live},
+            {
+                "selection_reason": choice.reason + remarks,
+                "interval_basis": basis,
+                IS_LIVE: is_live,
+            },
         )
         return block, dataset.daily_rows(run, block, paths) if run.tables.daily else None
+
+    def _first_day_seen(self, day: date) -> date:
+        """Floors and checks see all that the models saw, such as last year's peak."""
+        run = self._run
+        models = () if run.dataset.is_demand else run.models.values()
+        own = run.partitions.shift(day, -run.publishing_lookback)
+        return min([own, *(run.first_day_read(model, day) for model in models)])
 
     def _stop(self, day: date) -> int:
         return int(self._origins.searchsorted(self._run.partitions.origin(day))) + 1
@@ -197,10 +222,28 @@ def _by_target(by_lead: Floats | Ints) -> Floats:
     return sums
 
 
+def _checked(
+    backtest: Backtest, forecast: Floats, reported: Floats, random: np.random.Generator
+) -> tuple[Floats, Floats, dict[str, Floats], str]:
+    """The forecast, paths and quantiles to issue, and remarks on whatever failed a check."""
+    panel, hierarchy = backtest.panel, backtest.panel.hierarchy
+    leaves = slice(hierarchy.n_uppers, None)
+    backtest, forecast, failed = plausible_forecast(backtest, forecast)
+    paths = sample_paths(backtest, forecast, path_errors(backtest, forecast, random))
+    paths = admit_shifts(hierarchy, paths, reported[leaves], panel.values[leaves, -1])
+    quantiles, moved = checked_quantiles(panel, forecast, paths)
+    remarks = (
+        (failed, "seasonal_naive stands in for the implausible forecast of"),
+        (moved, "quantiles were centred on the forecast of"),
+    )
+    said = "".join(f"; {remark} {hierarchy.name(rows)}" for rows, remark in remarks if rows.size)
+    return forecast, paths, quantiles, said
+
+
 def _floored(recent: Panel, forecast: Floats) -> Floats:
-    """The nearest coherent forecast without a negative value, each series moving by its size."""
-    if forecast.min() >= 0 or not recent.nonnegative:
+    """The nearest coherent forecast with no series below its floor, each moving by its size."""
+    if (forecast >= recent.floors[:, None]).all():
         return forecast
-    sizes = np.nan_to_num(metrics.mean(recent.values)) + abs(forecast).mean(axis=1)
+    sizes = np.nan_to_num(metrics.mean(abs(recent.values))) + abs(forecast).mean(axis=1)
     reconciler = fit(recent.hierarchy, "mint_custom", covariance=np.square(sizes))
-    return reconciler.apply(forecast, nonnegative=True)
+    return apply_above(reconciler, forecast, recent.floors[recent.hierarchy.n_uppers :])

@@ -10,7 +10,7 @@ from threadpoolctl import threadpool_limits
 
 from hts_pipeline.days import DayRange
 from hts_pipeline.evaluation.backtest import in_blocks
-from hts_pipeline.evaluation.weights import fit_on_errors
+from hts_pipeline.evaluation.weights import fit_on_errors, totals_set_aside
 from hts_pipeline.forecasting.panel import Panel
 from hts_pipeline.pipeline import record
 from hts_pipeline.pipeline.arrays import Stored, read_forecasts, read_panel
@@ -20,7 +20,7 @@ from hts_pipeline.pipeline.rows import Block, rows_of
 from hts_pipeline.pipeline.run import Run
 from hts_pipeline.reconciliation import fit
 
-FALLBACK = "bottom_up"
+FALLBACK, SET_ASIDE = "bottom_up", "sum_of_parts"
 _LEAST_ERROR_PARTITIONS = 7
 
 
@@ -79,7 +79,7 @@ def _reconcile_origin(
         in_blocks(x, steps)[nodes, start:stop] for x in (panel.values, panel.observed)
     )
     reconciled = {variant: np.empty_like(forecast) for variant in due}
-    fell_back = set()
+    fallbacks = {variant: np.full(len(nodes), None) for variant in due}
     for lead in range(run.weighted_leads):
         own = slice(lead * steps, (lead + 1) * steps)
         served = own if lead + 1 < run.weighted_leads else slice(own.start, None)
@@ -90,10 +90,15 @@ def _reconcile_origin(
         )
         for variant, values in reconciled.items():
             least = _LEAST_ERROR_PARTITIONS * width
-            reconciler = fit_on_errors(hierarchy, variant[1], past, errors, least)
-            fell_back.update([] if reconciler else [variant])
-            values[:, served] = (reconciler or fit(hierarchy, FALLBACK)).apply(forecast[:, served])
+            # Demand has its own, tighter guard on each base forecast.
+            reconciler = fit_on_errors(
+                hierarchy, variant[1], past, errors, least, contain=not run.dataset.is_demand
+            )
+            if reconciler is None:
+                reconciler, fallbacks[variant][:] = fit(hierarchy, FALLBACK), FALLBACK
+            fallbacks[variant][totals_set_aside(reconciler, forecast[:, served])] = SET_ASIDE
+            values[:, served] = reconciler.apply(forecast[:, served])
     labels = base.labels_drawn_on(stop - 1 - run.reconciling_lookback, stop)[nodes]
     for variant, values in reconciled.items():
-        notes = {"fallback": FALLBACK if variant in fell_back else None}
+        notes = {"fallback": fallbacks[variant].tolist()}
         yield Block(day, variant, due[variant], nodes, {"forecast": values}, labels, notes)

@@ -1,0 +1,82 @@
+"""The last checks of a forecast and its quantiles, and what stands in where they fail."""
+
+import numpy as np
+
+from hts_pipeline.arrays import Bools, Floats, Ints
+from hts_pipeline.evaluation import metrics
+from hts_pipeline.evaluation.backtest import Backtest
+from hts_pipeline.forecasting.panel import Panel
+from hts_pipeline.quantiles import quantiles_of
+
+# A forecast may pass the history's range, carried on by its trend, by this factor.
+_PLAUSIBLE_FACTOR = 5
+# Quantiles that miss their forecast by less than this share of it are only widened.
+_TOLERATED_MISS = 0.01
+
+
+def plausible_forecast(backtest: Backtest, forecast: Floats) -> tuple[Backtest, Floats, Ints]:
+    """The backtest and coherent forecast to use, and the leaves that became seasonal naive ones.
+
+    Such a leaf's past forecasts are replaced too, so that its intervals are the stand-in's.
+    """
+    panel, top = backtest.panel, backtest.panel.hierarchy.n_uppers
+    failed = top + np.flatnonzero(~_is_plausible(panel.values[top:], forecast[top:]))
+    if not failed.size:
+        return backtest, forecast, failed
+
+    def with_naive(values: Floats, origins: Ints) -> Floats:
+        seasonal, last = (
+            panel.naive(origins, values.shape[2], season)[failed]
+            for season in (panel.frequency.season, 1)
+        )
+        naive = np.nan_to_num(np.where(np.isnan(seasonal), last, seasonal))
+        values = values.copy()
+        values[failed] = np.maximum(naive, panel.floors[failed, None, None])
+        return panel.hierarchy.aggregate(values[top:])
+
+    past = with_naive(backtest.forecasts, backtest.origins)
+    future = with_naive(forecast[:, None], np.array([panel.stop]))[:, 0]
+    return backtest.using(past), future, failed
+
+
+def checked_quantiles(
+    panel: Panel, forecast: Floats, paths: Floats, *, round_counts: bool = True
+) -> tuple[dict[str, Floats], Ints]:
+    """Finite, rising quantiles around the forecast, and the series whose own had to be moved."""
+    named = quantiles_of(paths)
+    quantiles = np.stack(list(named.values()))
+    is_finite = np.isfinite(quantiles).all(axis=0)
+    quantiles = np.where(is_finite, quantiles, forecast)
+    miss = np.maximum(quantiles[0] - forecast, forecast - quantiles[-1])
+    # The mean of rare sales rightly lies above nearly all of their outcomes.
+    astray = (miss > _TOLERATED_MISS * abs(forecast)) & ~panel.is_intermittent[:, None]
+    quantiles += np.where(astray, forecast - quantiles[len(quantiles) // 2], 0)
+    if round_counts:
+        quantiles = np.where(_is_count(panel)[:, None], quantiles.round(), quantiles)
+    quantiles = np.maximum(quantiles, panel.floors[:, None])
+    quantiles[0] = np.minimum(quantiles[0], forecast)
+    quantiles[-1] = np.maximum(quantiles[-1], forecast)
+    moved = np.flatnonzero((astray | ~is_finite).any(axis=1))
+    return dict(zip(named, quantiles, strict=True)), moved
+
+
+def _is_plausible(history: Floats, forecast: Floats) -> Bools:
+    """Whether each series stays near its range, widened by how fast the series has moved."""
+    lowest, highest = np.fmin.reduce(history, axis=1), np.fmax.reduce(history, axis=1)
+    age = np.maximum(metrics.count(history), 1)
+    lately = np.maximum(age // 4, 1)
+    earlier = history[np.arange(len(history)), np.maximum(history.shape[1] - 1 - lately, 0)]
+    slope = np.fmax((highest - lowest) / age, abs(history[:, -1] - earlier) / lately)
+    drift = slope[:, None] * np.arange(1, forecast.shape[1] + 1)
+    size = np.maximum(highest, -lowest)[:, None]
+    most, least = _PLAUSIBLE_FACTOR * (size + drift), (lowest[:, None] - drift) / _PLAUSIBLE_FACTOR
+    least = np.where(least > 0, least, -most)
+    # A history of nothing but zeros says nothing of a launch's size.
+    within = ((least <= forecast) & (forecast <= most)) | ~(size > 0)
+    return (within & np.isfinite(forecast)).all(axis=1)
+
+
+def _is_count(panel: Panel) -> Bools:
+    """Whether every measured value under each series is whole, as its quantiles then are."""
+    leaves = panel.observed[panel.hierarchy.n_uppers :]
+    return panel.hierarchy.aggregate((abs(leaves - leaves.round()) > 0).any(axis=1)) == 0
