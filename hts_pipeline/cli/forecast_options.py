@@ -13,7 +13,11 @@ Levels = Annotated[
     str | None, Option(help="Key columns: `/` nests, `*` crosses. Omit for one series.")
 ]
 Covariates = Annotated[
-    str, Option(help="Columns known in advance. Totals average them, or sum `NAME:sum`.")
+    str,
+    Option(
+        help="Columns known in advance. Totals average them, or sum `NAME:sum`. Text and "
+        "`NAME:category` are categories."
+    ),
 ]
 Holidays = Annotated[str | None, Option(help="A country's code, such as US, CN or AU-VIC.")]
 Models = Annotated[
