@@ -61,8 +61,9 @@ def bootstrap_errors(
     if spread is not None:
         _take_own_spread(paths, spread)
     paths -= paths.mean(axis=2, keepdims=True)
-    # Series were rescaled one by one, so their errors must be made to add up again.
-    variances = np.einsum("shp,shp->s", paths, paths)
+    # Series were rescaled one by one, so their errors must be made to add up again. A total's own
+    # errors count for more than its leaves' sum, in which their small distortions pile up.
+    variances = np.einsum("shp,shp->s", paths, paths) / panel.hierarchy.sizes
     reconciler = fit(panel.hierarchy, "mint_custom", covariance=variances)
     return reconciler.apply(paths)[panel.hierarchy.n_uppers :]
 

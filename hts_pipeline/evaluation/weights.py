@@ -11,10 +11,8 @@ from hts_pipeline.evaluation.metrics import count
 from hts_pipeline.hierarchy import Hierarchy
 from hts_pipeline.reconciliation import METHODS, Need, Reconciler, TooLittleEvidenceError, fit
 
-# A total's usual error is this quantile of its errors' sizes, which a few faults do not move.
-_USUAL_QUANTILE = 0.8
-# The widest credible gap to the leaves, in usual errors, and its most growth with the lead.
-_WIDEST_GAP, _MOST_GAP_GROWTH = 4, 3
+# The widest credible gap to the leaves, in median errors, and its most growth with the lead.
+_WIDEST_GAP, _MOST_GAP_GROWTH = 8, 3
 _HARMLESS_GAP_SHARE = 0.01
 _NEWCOMER_STEPS = 12
 
@@ -102,11 +100,11 @@ def _usual_errors(hierarchy: Hierarchy, history: Floats, errors: Floats) -> Floa
     top = hierarchy.n_uppers
     is_new = count(history[top:]) < min(_NEWCOMER_STEPS, history.shape[1])
     sizes = np.zeros(hierarchy.n_leaves)
-    sizes[is_new] = np.nan_to_num(_usual_sizes(history[top:][is_new]))
-    return _usual_sizes(errors[:top]) + hierarchy.aggregate(sizes)[:top]
+    sizes[is_new] = np.nan_to_num(_median_sizes(history[top:][is_new]))
+    return _median_sizes(errors[:top]) + hierarchy.aggregate(sizes)[:top]
 
 
-def _usual_sizes(errors: Floats) -> Floats:
+def _median_sizes(errors: Floats) -> Floats:
     """NaN for a row without errors. Unknown errors sort last."""
     sizes = np.sort(np.pad(abs(errors), ((0, 0), (0, 1)), constant_values=np.nan), axis=1)
-    return sizes[np.arange(len(sizes)), (_USUAL_QUANTILE * count(errors)).astype(int)]
+    return sizes[np.arange(len(sizes)), count(errors) // 2]
