@@ -14,10 +14,11 @@ from hts_pipeline.autoforecast.request import Request
 from hts_pipeline.errors import InputError
 from hts_pipeline.evaluation import metrics, selection
 from hts_pipeline.evaluation.backtest import UNRECONCILED, Backtest
+from hts_pipeline.evaluation.containment import contained
 from hts_pipeline.evaluation.paths import admit_shifts, path_errors, sample_paths
 from hts_pipeline.evaluation.result_checks import plausible_forecast
 from hts_pipeline.evaluation.selection import SCORE
-from hts_pipeline.evaluation.weights import apply_above, totals_set_aside
+from hts_pipeline.evaluation.weights import apply_above
 from hts_pipeline.forecasting.panel import Panel, node_covariate
 from hts_pipeline.forecasting.registry import MODELS, short_name
 from hts_pipeline.hierarchy.keys import node_rows
@@ -72,16 +73,19 @@ def choose(history: History, covariates: Floats, horizon: int, session: Session)
     _describe(plan, model, method, session.notify)
 
     chosen = candidates[model]
-    backtest = chosen.backtest().using(np.asarray(chosen.reconciled(method)))
+    # Methods were compared without containment, so that one which spreads faults loses by it.
+    evidence = panel.values[:, -plan.residuals :], chosen.residuals[:, -1]
+    past = replace(chosen, past=contained(hierarchy, chosen.past, *evidence)[0]).reconciled(method)
+    backtest = chosen.backtest().using(np.asarray(past))
     ended = hierarchy.aggregate(~history.ended) == 0
     chosen.future[ended] = chosen.residuals[ended, -1] = 0
     reconciler = chosen.reconciler(method, fold=-1)
     assert reconciler  # The end of the history has no fewer errors than any fold.
-    base = np.maximum(chosen.future, panel.floors[:, None])
-    if (aside := totals_set_aside(reconciler, base)).size:
+    base, aside = contained(hierarchy, np.maximum(chosen.future, panel.floors[:, None]), *evidence)
+    if aside.any() and method != "bottom_up":
         session.notify(
-            f"The {frequency.name} forecast of {hierarchy.name(aside)} is further from the sum of "
-            "its parts than past errors explain, so that sum stands in for it."
+            f"The {frequency.name} forecast of {hierarchy.name(np.flatnonzero(aside))} is further "
+            "from the sum of its parts than past errors explain, so that sum stands in for it."
         )
     point = history.settle(apply_above(reconciler, base, history.floors))
     backtest, point, failed = plausible_forecast(backtest, point)

@@ -10,7 +10,8 @@ from threadpoolctl import threadpool_limits
 
 from hts_pipeline.days import DayRange
 from hts_pipeline.evaluation.backtest import in_blocks
-from hts_pipeline.evaluation.weights import fit_on_errors, totals_set_aside
+from hts_pipeline.evaluation.containment import contained
+from hts_pipeline.evaluation.weights import fit_on_errors
 from hts_pipeline.forecasting.panel import Panel
 from hts_pipeline.pipeline import record
 from hts_pipeline.pipeline.arrays import Stored, read_forecasts, read_panel
@@ -88,16 +89,17 @@ def _reconcile_origin(
         past, errors = (
             x.reshape(len(nodes), -1) for x in (history[..., :width], actual[..., :width] - earlier)
         )
+        ahead, aside = forecast[:, served], np.zeros(hierarchy.n_uppers, bool)
+        if not run.dataset.is_demand:  # Demand has its own, tighter guard on each base forecast.
+            ahead, aside = contained(hierarchy, ahead, past, errors)
         for variant, values in reconciled.items():
             least = _LEAST_ERROR_PARTITIONS * width
-            # Demand has its own, tighter guard on each base forecast.
-            reconciler = fit_on_errors(
-                hierarchy, variant[1], past, errors, least, contain=not run.dataset.is_demand
-            )
+            reconciler = fit_on_errors(hierarchy, variant[1], past, errors, least)
             if reconciler is None:
                 reconciler, fallbacks[variant][:] = fit(hierarchy, FALLBACK), FALLBACK
-            fallbacks[variant][totals_set_aside(reconciler, forecast[:, served])] = SET_ASIDE
-            values[:, served] = reconciler.apply(forecast[:, served])
+            elif variant[1] != FALLBACK:
+                fallbacks[variant][np.flatnonzero(aside)] = SET_ASIDE
+            values[:, served] = reconciler.apply(ahead)
     labels = base.labels_drawn_on(stop - 1 - run.reconciling_lookback, stop)[nodes]
     for variant, values in reconciled.items():
         notes = {"fallback": fallbacks[variant].tolist()}
