@@ -29,3 +29,11 @@ def fit_on_errors(
         return fit(hierarchy, method, **evidence)
     except TooLittleEvidenceError:
         return None
+
+
+def apply_above(reconciler: Reconciler, base: Floats, floors: Floats) -> Floats:
+    """Reconciled forecasts with no leaf below its floor. `floors` has one for each leaf."""
+    if (floors == 0).all():
+        return reconciler.apply(base, nonnegative=True)
+    lower = np.concatenate([np.full(reconciler.hierarchy.n_uppers, -np.inf), floors])
+    return reconciler.apply(base, lower=lower)
