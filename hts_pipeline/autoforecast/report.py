@@ -64,7 +64,7 @@ def _imputed(history: History) -> pl.DataFrame:
 
 
 def _as_scored(choice: Choice, forecasts: Floats) -> Floats:
-    return np.maximum(forecasts, 0) if choice.backtest.panel.nonnegative else forecasts
+    return np.maximum(forecasts.T, choice.backtest.panel.floors).T
 
 
 def _last_backtest(choice: Choice) -> dict[str, Floats]:

@@ -119,7 +119,7 @@ def compare(
         past = candidate.past if method == UNRECONCILED else candidate.reconciled(method)
         if past is not None:
             floored = backtest.using(np.maximum(past, panel.floors[:, None, None]))
-            squares = selection.squared_errors(floored, nonnegative=False)
+            squares = np.square(floored.errors)
             mean_squares = metrics.mean(squares.reshape(len(squares), -1))
             scores[row] = np.nan_to_num(selection.rmsse(mean_squares, scales, panel))
         progress("Comparing methods", row + 1, len(pairs))

@@ -14,7 +14,6 @@ from hts_pipeline.arrays import Floats
 from hts_pipeline.evaluation import metrics
 
 if TYPE_CHECKING:
-    from hts_pipeline.evaluation.backtest import Backtest
     from hts_pipeline.forecasting.panel import Panel
 
 SCORE = "rmsse"
@@ -42,12 +41,6 @@ class Contest(NamedTuple):
 class Choice:
     candidate: int
     reason: str
-
-
-def squared_errors(backtest: "Backtest", nonnegative: bool) -> Floats:
-    """A negative forecast of what cannot be negative is scored as the zero that it would become."""
-    forecasts = np.maximum(backtest.forecasts, 0) if nonnegative else backtest.forecasts
-    return np.square(backtest.actuals - forecasts)
 
 
 def error_scales(panel: "Panel") -> Floats:

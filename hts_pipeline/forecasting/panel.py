@@ -74,11 +74,6 @@ class Panel:
         unbounded = np.isinf(floors_of(self.values[self.hierarchy.n_uppers :]))
         return np.where(self.hierarchy.aggregate(unbounded) > 0, -np.inf, 0.0)
 
-    @property
-    def nonnegative(self) -> bool:
-        """Whether every series has a floor."""
-        return bool((self.floors == 0).all())
-
     @cached_property
     def is_intermittent(self) -> Bools:
         """(series,): whether zero is one of a series' ordinary values."""

@@ -220,7 +220,12 @@ def declare(
                 *head,
                 method,
                 forecast,
-                Column("fallback", TEXT, "bottom_up while past errors are too few.", nullable=True),
+                Column(
+                    "fallback",
+                    TEXT,
+                    "bottom_up while past errors are too few; sum_of_parts for a faulty total.",
+                    nullable=True,
+                ),
                 *tail,
             ),
             (looks_ahead,),

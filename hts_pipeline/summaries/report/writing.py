@@ -193,7 +193,7 @@ def _warnings(run: Run, origins: pl.DataFrame) -> Iterator[str]:
         named = ", ".join(lacking[:_MOST_NAMED]) + more
         yield f"Missing {run.tables.names.label} for {named}, which were forecast without."
     chosen = {name: newest[name] for name in ("model", "method")}
-    stand_ins = run.store.scan(run.tables.reconciled, last).filter(**chosen).drop_nulls("fallback")
+    stand_ins = run.store.scan(run.tables.reconciled, last).filter(**chosen, fallback="bottom_up")
     if run.hierarchy.n_uppers and stand_ins.head(1).collect().height:
         yield f"Past errors are still too few for {newest['method']}, so bottom_up stands in."
     if newest["naive_intervals"]:
