@@ -10,6 +10,7 @@ from threadpoolctl import threadpool_limits
 
 from hts_pipeline.days import DayRange
 from hts_pipeline.evaluation.backtest import in_blocks
+from hts_pipeline.evaluation.containment import contained
 from hts_pipeline.evaluation.weights import fit_on_errors
 from hts_pipeline.forecasting.panel import Panel
 from hts_pipeline.pipeline import record
@@ -20,7 +21,7 @@ from hts_pipeline.pipeline.rows import Block, rows_of
 from hts_pipeline.pipeline.run import Run
 from hts_pipeline.reconciliation import fit
 
-FALLBACK = "bottom_up"
+FALLBACK, SET_ASIDE = "bottom_up", "sum_of_parts"
 _LEAST_ERROR_PARTITIONS = 7
 
 
@@ -79,7 +80,7 @@ def _reconcile_origin(
         in_blocks(x, steps)[nodes, start:stop] for x in (panel.values, panel.observed)
     )
     reconciled = {variant: np.empty_like(forecast) for variant in due}
-    fell_back = set()
+    fallbacks = {variant: np.full(len(nodes), None) for variant in due}
     for lead in range(run.weighted_leads):
         own = slice(lead * steps, (lead + 1) * steps)
         served = own if lead + 1 < run.weighted_leads else slice(own.start, None)
@@ -88,12 +89,18 @@ def _reconcile_origin(
         past, errors = (
             x.reshape(len(nodes), -1) for x in (history[..., :width], actual[..., :width] - earlier)
         )
+        ahead, aside = forecast[:, served], np.zeros(hierarchy.n_uppers, bool)
+        if not run.dataset.is_demand:  # Demand has its own, tighter guard on each base forecast.
+            ahead, aside = contained(hierarchy, ahead, past, errors)
         for variant, values in reconciled.items():
             least = _LEAST_ERROR_PARTITIONS * width
             reconciler = fit_on_errors(hierarchy, variant[1], past, errors, least)
-            fell_back.update([] if reconciler else [variant])
-            values[:, served] = (reconciler or fit(hierarchy, FALLBACK)).apply(forecast[:, served])
+            if reconciler is None:
+                reconciler, fallbacks[variant][:] = fit(hierarchy, FALLBACK), FALLBACK
+            elif variant[1] != FALLBACK:
+                fallbacks[variant][np.flatnonzero(aside)] = SET_ASIDE
+            values[:, served] = reconciler.apply(ahead)
     labels = base.labels_drawn_on(stop - 1 - run.reconciling_lookback, stop)[nodes]
     for variant, values in reconciled.items():
-        notes = {"fallback": FALLBACK if variant in fell_back else None}
+        notes = {"fallback": fallbacks[variant].tolist()}
         yield Block(day, variant, due[variant], nodes, {"forecast": values}, labels, notes)
