@@ -39,6 +39,13 @@ def with_price(rows):
 
 CASES = {
     "monthly": (monthly(), CROSSED, 3, days("2022-12-01", "2023-03-01"), ()),
+    "quarters, more than any lookback": (
+        simulated(pl.date_range(date(1990, 1, 1), date(2023, 1, 1), "3mo", eager=True), 4),
+        "region/shop",
+        4,
+        days("2022-01-01", "2022-10-01"),
+        (),
+    ),
     "daily": (
         with_price(daily()),
         "region/shop",

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Set
 from datetime import date
+from math import ceil
 
 import numpy as np
 import polars as pl
@@ -55,7 +56,9 @@ def _scores(run: Run, days: DayRange) -> pl.DataFrame:
     published = Backtest.of(panel, origins, quantiles["forecast"])
     changes = np.full_like(panel.observed, np.nan)
     changes[:, season:] = abs(panel.observed[:, season:] - panel.observed[:, :-season])
-    scale = metrics.trailing_mean(in_blocks(changes, steps), dataset.lookbacks.scale)
+    # The first season that is read has no changes, so no origin's window may reach into it.
+    window = dataset.lookbacks.scale + 1 - ceil(season / steps)
+    scale = metrics.trailing_mean(in_blocks(changes, steps), window)
     naive = in_blocks(published.using(panel.naive(origins, horizon, season)).errors, steps)
     extras = _interval_scores(published, quantiles, steps) | dict(
         dataset.extra_scores(run, published)
