@@ -26,13 +26,13 @@ import psutil
 import typer
 
 from benchmarks.measure import hts
+from hts_pipeline.datasets import open_dataset
+from hts_pipeline.datasets.eia.tables import TABLES
 from hts_pipeline.home import Home
-from hts_pipeline.orchestration.history.instance import dagster_home
+from hts_pipeline.pipeline.consistency import out_of_step
 from hts_pipeline.settings import remember
 from hts_pipeline.sources.balance import AUTHORITY
-from hts_pipeline.stages.integrity.consistency import out_of_step
 from hts_pipeline.warehouse.store import Store
-from hts_pipeline.warehouse.tables import TABLES
 
 FILE = "EIA930_BALANCE_2018_Jan_Jun.csv"
 AUTHORITIES = ("BANC", "CISO", "ERCO", "BPAT", "PACE", "PJM")
@@ -92,11 +92,11 @@ class Backfill:
         if run.returncode:
             return [f"the rerun failed: {errors.splitlines()[-1]}"]
         found = tables(self.home)
-        with dg.DagsterInstance.from_config(str(dagster_home(self.home))) as instance:
+        with dg.DagsterInstance.from_config(str(self.home.dagster_home)) as instance:
             unended = [run for run in instance.get_runs() if not run.is_finished]
         return [
             *(f"{name} differs" for name, rows in found.items() if not rows.equals(expected[name])),
-            *map(str, out_of_step(self.home)),
+            *map(str, out_of_step(open_dataset(self.home))),
             *(f"Dagster shows a run as {run.status.value}" for run in unended),
         ]
 
@@ -122,7 +122,7 @@ def tables(home: Home) -> dict[str, pl.DataFrame]:
     store = Store(home.tables)
     return {
         table.name: store.scan(table).sort(table.key).drop("issued_at", strict=False).collect()
-        for table in TABLES
+        for table in TABLES.all
     }
 
 

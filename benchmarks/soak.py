@@ -28,16 +28,17 @@ from pytest_httpserver import HTTPServer
 
 from benchmarks.soak_scenario import LOOK_FAILED, STALE, Scenario, due_time
 from hts_pipeline.console import messages
+from hts_pipeline.datasets import open_dataset
+from hts_pipeline.datasets.eia.tables import TABLES
 from hts_pipeline.days import DAY, HOUR, DayRange
 from hts_pipeline.home import HOME_VARIABLE, Home
 from hts_pipeline.orchestration.history.instance import open_instance
+from hts_pipeline.pipeline.notes import Alerts
+from hts_pipeline.pipeline.record import live_days
 from hts_pipeline.settings import remember
 from hts_pipeline.sources import web
 from hts_pipeline.sources.balance import KEY as HOUR_KEY
 from hts_pipeline.sources.balance import HalfYear
-from hts_pipeline.stages.integrity.record import live_days
-from hts_pipeline.stages.unattended.notes import Alerts
-from hts_pipeline.warehouse import tables as t
 from hts_pipeline.warehouse import upkeep
 from hts_pipeline.warehouse.query import query
 from hts_pipeline.warehouse.store import Store
@@ -129,8 +130,9 @@ def _misbehave(eia: StubEia, hook: StubWebhook, troubles: set[str], newest: date
 
 
 def _note_new_days(home: Home, seen: Seen) -> bool:
-    store = Store(home.tables)
-    new = live_days(store) - seen.issued.keys()
+    dataset = open_dataset(home)
+    store = dataset.store
+    new = live_days(dataset) - seen.issued.keys()
     for day in new:
         seen.issued[day] = _fingerprint(store, day)
         seen.first_mae |= _published_mae(store, DayRange(day, day))
@@ -139,12 +141,12 @@ def _note_new_days(home: Home, seen: Seen) -> bool:
 
 def _fingerprint(store: Store, day: date) -> list[int]:
     """Every stored value of the day's forecasts, the time of issue included."""
-    scans = (store.scan(table, DayRange(day, day)).collect() for table in t.FORECAST_TABLES)
+    scans = (store.scan(table, DayRange(day, day)).collect() for table in TABLES.forecasts)
     return [hash(frozenset(rows.hash_rows())) for rows in scans]
 
 
 def _published_mae(store: Store, days: DayRange) -> dict[tuple[date, str], float]:
-    rows = store.scan(t.FORECAST_METRICS, days).filter("is_published", lead_day=1).collect()
+    rows = store.scan(TABLES.metrics, days).filter("is_published", lead_day=1).collect()
     return {(day, code): mae for day, code, mae in rows.select("day", "series_id", "mae").rows()}
 
 
@@ -161,8 +163,8 @@ def _sizes(folder: Path) -> Counter[str]:
 
 def verdicts_on_tables(home: Home, scenario: Scenario, seen: Seen) -> Iterator[Verdict]:
     store, days = Store(home.tables), scenario.days
-    daily = (t.DEMAND_RAW, t.DEMAND_CLEAN, t.HIERARCHY_DEMAND, *t.FORECAST_TABLES)
-    held = [store.keys(table).keys() for table in (*daily, t.FORECAST_METRICS)]
+    daily = (TABLES.raw, TABLES.clean, TABLES.history, *TABLES.forecasts)
+    held = [store.keys(table).keys() for table in (*daily, TABLES.metrics)]
     whole = {day for day in seen.issued if all(day in keys for keys in held)}
     yield whole == set(days), f"{len(whole)} of {len(days)} days are forecast and in every table"
     yield not seen.slow_hours, f"{seen.slow_hours} ticks left an available day for later"
@@ -170,7 +172,7 @@ def verdicts_on_tables(home: Home, scenario: Scenario, seen: Seen) -> Iterator[V
     yield not changed, f"{changed} days' forecasts changed after they were published"
 
     truth = scenario.published(days.last)
-    cleaned = store.scan(t.DEMAND_CLEAN, days).collect().join(truth, on=HOUR_KEY, suffix="_final")
+    cleaned = store.scan(TABLES.clean, days).collect().join(truth, on=HOUR_KEY, suffix="_final")
     wrong = cleaned.filter(pl.col("reported_mw").ne_missing(pl.col("reported_mw_final"))).height
     yield not wrong, f"{wrong} of {cleaned.height:,} cleaned hours lack their final reported value"
     mae, expected = _published_mae(store, days), _recomputed_mae(store, truth)
@@ -187,6 +189,7 @@ def verdicts_on_tables(home: Home, scenario: Scenario, seen: Seen) -> Iterator[V
 def _recomputed_mae(store: Store, truth: pl.DataFrame) -> dict[tuple[date, str], float]:
     forecasts = query(
         store,
+        TABLES.all,
         """select series_id, hour_ending, forecast_mw, origin::date as day
         from published_forecasts join demand_clean using (series_id, hour_ending)
         where hour_ending <= origin + interval 24 hour and not is_imputed""",

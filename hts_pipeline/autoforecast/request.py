@@ -1,26 +1,42 @@
 """What the user asked for, checked before any data is read."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from numbers import Integral
+from pathlib import Path
+from typing import TYPE_CHECKING
 
+import numpy as np
+import polars as pl
+
+from hts_pipeline.arrays import Ints
 from hts_pipeline.autoforecast.filling import MISSING
-from hts_pipeline.autoforecast.models import BASELINE, ENSEMBLE, NAMES, ensemble_members
 from hts_pipeline.errors import InputError
+from hts_pipeline.evaluation import DEFAULT_METHODS
 from hts_pipeline.files import NUMBER, TEXT, TIME, Kind
 from hts_pipeline.files.cells import name_key
-from hts_pipeline.hierarchy import Hierarchy
-from hts_pipeline.hierarchy.keys import parse_levels
+from hts_pipeline.files.times import Offsets
+from hts_pipeline.forecasting.covariates import LEVEL_MARK, check_levels
+from hts_pipeline.forecasting.frequency import Frequency
+from hts_pipeline.forecasting.registry import NAMES, Recipe, default_models, recipe_of
+from hts_pipeline.hierarchy import Hierarchy, from_keys
+from hts_pipeline.hierarchy.keys import TOTAL, node_rows, parse_levels
+from hts_pipeline.hierarchy.tables import Frame
+from hts_pipeline.hierarchy.user_history import ReadOptions, read_history
+from hts_pipeline.quantiles import QUANTILES
 from hts_pipeline.reconciliation import get_method
 from hts_pipeline.reconciliation.reconciler import check_structure
 
+if TYPE_CHECKING:
+    from hts_pipeline.settings import DatasetSettings
+
+_LARGEST_VALUE = 1e100
 MAX_SERIES = 100_000
 MAX_HORIZON = 10_000
 MAX_FORECASTS = 2_000_000
 MAX_HISTORY_CELLS = 100_000_000
-DEFAULT_METHODS = ("mint_shrink", "wls_var", "wls_struct", "ols", "bottom_up")
-QUANTILES = {f"q{percent:02}": percent / 100 for percent in (3, 10, 25, 50, 75, 90, 97)}
+_COVARIATE_KINDS: dict[str, Kind] = {"mean": NUMBER, "sum": NUMBER, "category": TEXT}
 
 Names = str | Sequence[str]
 """Several names, or one text with commas between them."""
@@ -66,23 +82,90 @@ class Request:
         return parse_levels(self.levels)[-1] if self.levels else ()
 
     @cached_property
+    def _covariate_rules(self) -> dict[str, str | None]:
+        rules: dict[str, str | None] = {}
+        for spec in self.covariate_specs:
+            name, _, rule = map(str.strip, spec.rpartition(":") if ":" in spec else (spec, "", ""))
+            if ":" in spec and rule not in _COVARIATE_KINDS:
+                raise InputError(
+                    f"Write a covariate as NAME, or with :mean, :sum or :category, not {spec!r}."
+                )
+            if LEVEL_MARK in name:
+                raise InputError(
+                    f"Rename column {name!r}: {LEVEL_MARK!r} marks a category's level."
+                )
+            rules[name] = rule or None
+        return rules
+
+    @cached_property
     def covariates(self) -> dict[str, bool]:
         """Whether each covariate is summed rather than averaged."""
-        summed = {}
-        for spec in self.covariate_specs:
-            name, _, rule = spec.rpartition(":") if ":" in spec else (spec, "", "mean")
-            if rule.strip() not in ("sum", "mean"):
-                raise InputError(f"Write a covariate as NAME, NAME:mean or NAME:sum, not {spec!r}.")
-            summed[name.strip()] = rule.strip() == "sum"
-        return summed
+        return {name: rule == "sum" for name, rule in self._covariate_rules.items()}
+
+    @property
+    def covariate_kinds(self) -> dict[str, Kind | None]:
+        """None for one whose cells decide."""
+        return {
+            name: _COVARIATE_KINDS.get(rule or "") for name, rule in self._covariate_rules.items()
+        }
+
+    def with_categories(self, names: Collection[str]) -> "Request":
+        """Of the covariates whose kind is open, these are categories and the others numbers."""
+        specs = (
+            f"{name}:{rule or ('category' if name in names else 'mean')}"
+            for name, rule in self._covariate_rules.items()
+        )
+        return replace(self, covariate_specs=tuple(specs))
 
     @property
     def columns(self) -> dict[str, Kind]:
-        numbers = dict.fromkeys([self.value, *self.covariates], NUMBER)
-        return dict.fromkeys(self.keys, TEXT) | {self.time: TIME} | numbers
+        covariates = {name: kind or NUMBER for name, kind in self.covariate_kinds.items()}
+        return dict.fromkeys(self.keys, TEXT) | {self.time: TIME, self.value: NUMBER} | covariates
 
-    def candidates(self, hierarchy: Hierarchy, period_days: float) -> dict[str, dict[str, str]]:
-        """Each contender's name, and its model at each level."""
+    def read(
+        self,
+        data: Frame | Path | str,
+        options: ReadOptions,
+        offsets: Offsets,
+        notify: Callable[[str], None],
+    ) -> pl.DataFrame:
+        """The request's columns, with one row for each series and time."""
+        return read_history(
+            data,
+            options,
+            time=self.time,
+            value=self.value,
+            levels=self.levels,
+            covariates=self.covariate_kinds,
+            summed=[name for name, is_summed in self.covariates.items() if is_summed],
+            offsets=offsets,
+            notify=notify,
+        )
+
+    def check_values(self, table: pl.DataFrame) -> None:
+        values = table[self.value]
+        if values.is_null().all():
+            raise InputError(f"Column {self.value!r} has no values.")
+        if (values.abs() > _LARGEST_VALUE).any():
+            raise InputError(
+                f"Column {self.value!r} has values past the limit of {_LARGEST_VALUE}."
+            )
+        for name in self.categories_in(table):
+            check_levels(table[name])
+
+    def categories_in(self, table: pl.DataFrame) -> tuple[str, ...]:
+        return tuple(name for name in self.covariates if table.schema[name] == pl.String)
+
+    def hierarchy_of(self, table: pl.DataFrame) -> tuple[Hierarchy, Ints]:
+        """The structure of the table's keys, and each row's place among its leaves."""
+        if not self.keys:
+            alone = replace(Hierarchy.flat([TOTAL]), levels={TOTAL: np.zeros(1, np.int64)})
+            return alone, np.zeros(table.height, np.int64)
+        hierarchy = from_keys(table, self.levels)
+        return hierarchy, node_rows(hierarchy, table) - hierarchy.n_uppers
+
+    def models_for(self, hierarchy: Hierarchy) -> tuple[list[str], dict[str, str]]:
+        """The models to compare, and those that are fixed for a level."""
         by_columns = {_level_key(level): level for level in hierarchy.levels}
         fixed, free = {}, []
         for spec in self.model_specs:
@@ -91,10 +174,18 @@ class Request:
                 free.append(model)
                 continue
             fixed[_find_level(level, by_columns)] = model
+        return free, fixed
+
+    def recipes(self, hierarchy: Hierarchy, frequency: Frequency) -> dict[str, Recipe]:
+        """Each contender, by its name."""
+        free, fixed = self.models_for(hierarchy)
+        chosen = {
+            model: dict.fromkeys(hierarchy.levels, model) | fixed
+            for model in free or default_models(frequency)
+        }
         if len(fixed) == len(hierarchy.levels):
-            return {", ".join(f"{level}={model}" for level, model in fixed.items()): fixed}
-        free = free or [ENSEMBLE, *ensemble_members(period_days), BASELINE]
-        return {model: dict.fromkeys(hierarchy.levels, model) | fixed for model in free}
+            chosen = {", ".join(f"{level}={model}" for level, model in fixed.items()): fixed}
+        return {name: recipe_of(models, hierarchy, frequency) for name, models in chosen.items()}
 
     def methods_for(self, hierarchy: Hierarchy) -> tuple[str, ...]:
         for name in self.methods:
@@ -102,17 +193,36 @@ class Request:
         return self.methods or (DEFAULT_METHODS if hierarchy.n_uppers else ("bottom_up",))
 
 
+def request_of(described: "DatasetSettings", horizon: int, models: Sequence[str] = ()) -> Request:
+    """The request that a home's dataset stands for."""
+    request = Request(
+        horizon=horizon,
+        time=described.time,
+        value=described.value,
+        levels=described.levels,
+        covariate_specs=described.covariates,
+        model_specs=tuple(models),
+        methods=(),
+        grains=(),
+        holidays=described.holidays,
+        season=described.season,
+        missing=described.missing,
+    )
+    # Once a home is described, its columns keep their kinds whatever the source comes to hold.
+    return request.with_categories(described.categories) if described.grid else request
+
+
 def split_names(names: Names) -> tuple[str, ...]:
     parts = names.split(",") if isinstance(names, str) else names
     return tuple(dict.fromkeys(name.strip() for name in parts if name.strip()))
 
 
-def check_size(series: int, periods: int, request: Request, horizon: int | None = None) -> None:
-    """Refuse a job that is too large, before its arrays exist."""
-    cells = series * periods * (1 + len(request.covariates))
+def check_size(series: int, periods: int, covariates: int, horizon: int) -> None:
+    """Refuse a job that is too large, before its arrays exist. Each level is a covariate."""
+    cells = series * periods * (1 + covariates)
     for size, limit, what in (
         (series, MAX_SERIES, "series, totals included"),
-        (series * (horizon or request.horizon), MAX_FORECASTS, "forecasts (series × horizon)"),
+        (series * horizon, MAX_FORECASTS, "forecasts (series × horizon)"),
         (cells, MAX_HISTORY_CELLS, "cells of history (series × periods × columns)"),
     ):
         if size > limit:

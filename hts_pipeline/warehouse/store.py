@@ -1,7 +1,9 @@
-"""The Delta tables of one home. Each write is one atomic commit, and readers never block."""
+"""The Delta tables of one home. Each write is one atomic commit, and readers never block.
 
-import re
-from collections.abc import Callable, Collection, Iterator, Sequence
+A write returns once it is on the disk. A damaged table is neither read, written nor tidied.
+"""
+
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import date
@@ -10,23 +12,24 @@ from pathlib import Path
 import polars as pl
 from deltalake import DeltaTable, write_deltalake
 from deltalake.exceptions import DeltaError
+from rich.text import Text
 
 from hts_pipeline.days import DayRange, ranges_of
+from hts_pipeline.errors import DamageError
 from hts_pipeline.warehouse import upkeep
-from hts_pipeline.warehouse.layout import MONTH, Files, files_by_month, month_of, newest_commit
+from hts_pipeline.warehouse.manifest import Manifest, is_whole, log_fault
+from hts_pipeline.warehouse.salvage import examine
 from hts_pipeline.warehouse.table import INPUT_KEY, PARTITION_DAY, Table
+from hts_pipeline.warehouse.upkeep import MONTH, PROPERTIES, Files, files_by_month
 from hts_pipeline.warehouse.version import check_format, stamp_format
-
-_DECORATION = re.compile(r"\x1b\[\d+m|↳")
-_SYSTEM_ERROR = re.compile(r"\w[\w /-]*\(os error \d+\)")
 
 
 @dataclass(frozen=True)
-class _Version:
-    """A table as of one commit: its files by month."""
+class Commit:
+    """The rows written to each of a table's days. A table without days has one key, None."""
 
-    commit: str
-    months: dict[int, Files]
+    table: Table
+    rows: Mapping[date | None, int]
 
 
 class Store:
@@ -35,10 +38,21 @@ class Store:
     def __init__(self, folder: Path) -> None:
         check_format(folder)
         self.before_write: Callable[[Table, Collection[date]], None] = lambda table, days: None
-        self._folder = folder
-        self._versions: dict[str, _Version] = {}
+        self.folder = folder
+        self.commits: list[Commit] = []
+        self._opened: dict[str, DeltaTable] = {}
+        self._months_at: dict[str, tuple[Manifest, dict[int, Files]]] = {}
+        self._whole: set[str] = set()
         # A file never changes, so a month's keys are read once for as long as it has the same ones.
         self._keys: dict[Files, dict[date, int]] = {}
+
+    def check(self, tables: Iterable[Table]) -> None:
+        """Raise if any is damaged. Rows that one has lost would be made anew from the others."""
+        for table in tables:
+            path, logged = self.folder / table.name, self._open(table)[0]
+            # What was never flushed can have holes anywhere, so it is read in full.
+            if logged.files and logged != Manifest.read(path) and examine(path):
+                raise DamageError(f"The table {path} has a file that cannot be read.")
 
     def files(self, table: Table, days: DayRange | None = None) -> list[str]:
         """The Parquet files of the table's current version that may hold those days."""
@@ -57,7 +71,7 @@ class Store:
         """The last day held up to `until`. Older months than its own are not opened."""
         day = pl.col(PARTITION_DAY)
         for month, files in sorted(self._months(table, None).items(), reverse=True):
-            if month <= month_of(until) and (
+            if month <= _month_of(until) and (
                 newest := _scan(list(files)).select(day.filter(day <= until).max()).collect().item()
             ):
                 return newest
@@ -71,7 +85,7 @@ class Store:
             found = rows.group_by(PARTITION_DAY).agg(pl.col(INPUT_KEY).max()).collect()
             self._keys |= {files: {} for files in unread.values()}
             for day, key in found.sort(PARTITION_DAY).iter_rows():
-                self._keys[unread[month_of(day)]][day] = key
+                self._keys[unread[_month_of(day)]][day] = key
         return {
             day: key
             for files in months.values()
@@ -86,38 +100,64 @@ class Store:
         day = pl.col(PARTITION_DAY)
         with self._writing(table, rows, days) as checked:
             write_deltalake(
-                self._folder / table.name,
+                self.folder / table.name,
                 checked.with_columns((day.dt.year() * 100 + day.dt.month()).alias(MONTH)),
                 mode="overwrite",
                 partition_by=MONTH,
                 predicate=_predicate(ranges_of(days)),
+                configuration=PROPERTIES,
             )
+        counts = dict(rows[PARTITION_DAY].value_counts().iter_rows())
+        self.commits.append(Commit(table, {day: counts.get(day, 0) for day in days}))
 
     def replace_all(self, table: Table, rows: pl.DataFrame) -> None:
         """Replace a table that has no days."""
         with self._writing(table, rows, ()) as checked:
-            write_deltalake(self._folder / table.name, checked, mode="overwrite")
+            write_deltalake(self.folder / table.name, checked, mode="overwrite")
+        self.commits.append(Commit(table, {None: rows.height}))
 
     def tidy(self, table: Table) -> None:
         """Keep the table small and quick to open. No row changes, and no reader is disturbed."""
-        path = self._folder / table.name
-        if newest_commit(path):
+        path = self.folder / table.name
+        self._months_at.pop(table.name, None)  # Look again, since this deletes files.
+        if self.files(table):
             with _in_one_line(f"tidy {path}"):
                 upkeep.tidy(path)
+                self._seal(table)
+
+    def _open(self, table: Table) -> tuple[Manifest, dict[int, Files]]:
+        """The current version, checked when it is first seen."""
+        path, known = self.folder / table.name, self._months_at.get(table.name)
+        with _in_one_line(f"read {path}", DamageError):
+            if delta := self._opened.get(table.name):
+                delta.update_incremental()
+                if known and known[0].version == delta.version():
+                    return known
+            # The log is read after the manifest, so that a writer cannot put it behind.
+            sealed = Manifest.read(path)
+            if delta:
+                delta.update_incremental()
+            elif path.is_dir() and DeltaTable.is_deltatable(str(path)):
+                delta = self._opened[table.name] = DeltaTable(path)
+            logged = Manifest.of(delta) if delta else Manifest()
+            months = files_by_month(path, delta) if delta else {}
+        if fault := log_fault(path, logged, sealed):
+            raise DamageError(f"The table {path} is damaged: {fault}.")
+        for name in logged.files.keys() - self._whole:
+            if not is_whole(path / name, logged.files[name].size):
+                raise DamageError(f"{path / name} is missing or damaged.")
+            self._whole.add(name)
+        self._months_at[table.name] = logged, months
+        return logged, months
+
+    def _seal(self, table: Table) -> None:
+        self._open(table)[0].seal(self.folder / table.name)
 
     def _months(self, table: Table, days: DayRange | None) -> dict[int, Files]:
-        path = self._folder / table.name
-        if not (commit := newest_commit(path)):
-            return {}
-        version = self._versions.get(table.name)
-        if version is None or version.commit != commit:
-            with _in_one_line(f"read {path}"):
-                version = _Version(commit, files_by_month(DeltaTable(path)))
-            self._versions[table.name] = version
         return {
             month: files
-            for month, files in version.months.items()
-            if days is None or month_of(days.first) <= month <= month_of(days.last)
+            for month, files in self._open(table)[1].items()
+            if days is None or _month_of(days.first) <= month <= _month_of(days.last)
         }
 
     @contextmanager
@@ -129,10 +169,16 @@ class Store:
 
         rows = rows.select(table.schema.names())
         validate(table, rows)
-        with _in_one_line(f"write {self._folder / table.name}"):
-            stamp_format(self._folder)
+        with _in_one_line(f"write {self.folder / table.name}"):
+            stamp_format(self.folder)
+            self._seal(table)
             self.before_write(table, days)
             yield rows
+            self._seal(table)
+
+
+def _month_of(day: date) -> int:
+    return day.year * 100 + day.month
 
 
 def _scan(files: list[str]) -> pl.LazyFrame:
@@ -140,19 +186,20 @@ def _scan(files: list[str]) -> pl.LazyFrame:
 
 
 @contextmanager
-def _in_one_line(action: str) -> Iterator[None]:
+def _in_one_line(action: str, kind: type[OSError] = OSError) -> Iterator[None]:
     """deltalake reports a full disk under either type, in colour and over several lines."""
     try:
         yield
+    except DamageError:
+        raise
     except (DeltaError, OSError) as error:
-        text = _DECORATION.sub("", str(error))
-        cause = found[0] if (found := _SYSTEM_ERROR.search(text)) else " ".join(text.split())
-        raise OSError(f"Could not {action}: {cause}") from None
+        cause = " ".join(Text.from_ansi(str(error)).plain.split())
+        raise kind(f"Could not {action}: {cause.rstrip('.')}.") from None
 
 
 def _predicate(ranges: Sequence[DayRange]) -> str:
     return " or ".join(
-        f"({MONTH} >= {month_of(days.first)} and {MONTH} <= {month_of(days.last)} and "
+        f"({MONTH} >= {_month_of(days.first)} and {MONTH} <= {_month_of(days.last)} and "
         f"{PARTITION_DAY} >= '{days.first}' and {PARTITION_DAY} <= '{days.last}')"
         for days in ranges
     )

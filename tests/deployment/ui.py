@@ -7,8 +7,7 @@ from ipaddress import ip_address
 import httpx
 import psutil
 
-from hts_pipeline.orchestration.graph.jobs import JOB_NAME
-from hts_pipeline.orchestration.graph.partitions import range_tags
+from hts_pipeline.orchestration.location import range_tags
 from tests.deployment.support import eventually, free_port, living
 from tests.pipeline.support import HTS
 
@@ -50,11 +49,11 @@ class Ui:
             lambda: {self.ask(query, id=run_id)["status"]} & {*statuses, *ENDED}
         ).pop()
 
-    def launch(self, span, asset="demand_raw"):
+    def launch(self, span, asset="demand_raw", job="forecast_demand"):
         selector = {
             "repositoryLocationName": LOCATION,
             "repositoryName": "__repository__",
-            "jobName": JOB_NAME,
+            "jobName": job,
             "assetSelection": [{"path": [asset]}],
         }
         tags = [{"key": key, "value": value} for key, value in range_tags(span).items()]
