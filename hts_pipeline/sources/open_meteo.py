@@ -29,8 +29,8 @@ OPEN_METEO_URL = "https://previous-runs-api.open-meteo.com/v1/forecast"
 FIRST_WEATHER_DAY = date(2021, 3, 24)
 MINUTELY_WAIT_SECONDS = 61.0
 
-# The only model whose earlier runs go back to 2021.
-_MODEL = "gfs_seamless"
+# GFS alone, whose runs go back to 2021. `gfs_seamless` would lay HRRR over the first day.
+_MODEL = "gfs_global"
 _RUN_DELAY_HOURS = 6
 _OLDEST_AGE = 7
 _DAYS_AHEAD = 15
@@ -110,7 +110,8 @@ class _Client:
         key = os.environ.get("OPEN_METEO_API_KEY", "").strip()
         usual = OPEN_METEO_URL.replace("//", "//customer-") if key else OPEN_METEO_URL
         self._service = Service(url or usual, "apikey", key)
-        self._cache = cache / f"open-meteo-{hashlib.sha256((url or '').encode()).hexdigest()[:12]}"
+        asked = f"{url or ''}{_MODEL}".encode()
+        self._cache = cache / f"open-meteo-{hashlib.sha256(asked).hexdigest()[:12]}"
 
     def read(self, chunk: DayRange, places: Sequence[Place], ages: Sequence[int]) -> Readings:
         """These readings, fetching only those that the cache lacks."""

@@ -30,12 +30,19 @@ class StubOpenMeteo:
         if first.year < 2016 or last.date() > date.today() + timedelta(days=16):
             return json_reply({"error": True, "reason": "Date is out of allowed range"}, 400)
         hours = [first + timedelta(hours=n) for n in range(24 * ((last - first).days + 1))]
+        # Every choice but GFS alone has another model for the newest runs.
+        other = {1: 0 if query.get("models") == "gfs_global" else 0.5}
+
+        def value(latitude, hour, age):
+            degrees = self.temperature(latitude, hour, age)
+            return degrees and degrees + other.get(age, 0)
+
         locations = [
             {
                 "latitude": round(latitude),
                 "hourly": {"time": [f"{hour:%Y-%m-%dT%H:%M}" for hour in hours]}
                 | {
-                    name: [self.temperature(latitude, hour, int(name[-1])) for hour in hours]
+                    name: [value(latitude, hour, int(name[-1])) for hour in hours]
                     for name in query["hourly"].split(",")
                 },
             }

@@ -146,6 +146,11 @@ def test_each_lead_takes_the_newest_run_that_existed(fetch):
     assert not rows["is_foresight"].any()
 
 
+def test_every_lead_comes_from_one_model(service, fetch):
+    service.temperature = lambda *_: 7.0
+    assert set(fetch(horizon=96)["value"]) == {7.0}
+
+
 def test_a_daily_run_gets_tomorrow_and_keeps_nothing_unfinished(service, fetch):
     assert sorted(leads(fetch(days=[days_ago(1)], horizon=72))) == list(range(-23, 73))
     service.temperature = lambda *_: 7.0
