@@ -1,14 +1,14 @@
 """What the soak's EIA does on each day, and what the operator should hear of it."""
 
 from dataclasses import dataclass
-from datetime import UTC, date, datetime
+from datetime import UTC, date, datetime, time
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 
-from hts_pipeline.datasets.eia.dataset import Demand
 from hts_pipeline.days import DAY, HOUR, DayRange, end_of
+from hts_pipeline.settings import Settings
 from hts_pipeline.sources.balance import HalfYear, read_balance
 from hts_pipeline.sources.publication import day_of_row
 
@@ -46,7 +46,7 @@ INCIDENTS = (
 
 
 def due_time(day: date) -> datetime:
-    return datetime.combine(day + DAY, Demand.due_at, UTC)
+    return datetime.combine(day + DAY, time.fromisoformat(Settings().issue_time), UTC)
 
 
 class Scenario:

@@ -4,8 +4,9 @@ import re
 import shutil
 import textwrap
 from collections.abc import Collection, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import fields
-from datetime import date, datetime
+from datetime import date, datetime, time
 from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
@@ -14,6 +15,7 @@ import tomlkit
 from pydantic import (
     AfterValidator,
     BaseModel,
+    BeforeValidator,
     ConfigDict,
     Field,
     TypeAdapter,
@@ -46,6 +48,7 @@ METHODS = (
 _MOST_HOURS, _MOST_STEPS = 168, 10_000
 _LEAST_HISTORY_DAYS, _MOST_HISTORY_DAYS = 14, 7500
 _ONLY_FOR_EIA = ("simulated", "weather", "api_url", "weather_url", "placements")
+_CLOCK = ("issue_time",)
 _SECRETS = ("webhook_url", "postgres_url")
 _PLAINER_WORDS = {"extra_forbidden": "no such setting", "tuple_type": 'must be a list: ["a", "b"]'}
 
@@ -68,6 +71,14 @@ def _horizon(steps: int, info: ValidationInfo) -> int:
     if steps > (most := _MOST_STEPS if info.data.get("dataset") else _MOST_HOURS):
         raise ValueError(f"Input should be less than or equal to {most}")
     return steps
+
+
+def _time_of_day(value: Any) -> str:
+    """TOML has times of its own, such as 13:15:00."""
+    text = str(value).strip() if isinstance(value, str | time) else ""
+    if not (found := re.fullmatch(r"([01]?\d|2[0-3]):([0-5]\d)(:00)?", text, re.ASCII)):
+        raise ValueError('must be hours and minutes without a time zone, such as "13:15"')
+    return f"{found[1]:0>2}:{found[2]}"
 
 
 def _levels(levels: dict[str, Any], info: ValidationInfo) -> dict[str, Any]:
@@ -207,6 +218,11 @@ class Settings(BaseModel):
     horizon: Annotated[int, AfterValidator(_horizon)] = Field(
         72, strict=True, ge=1, description="Steps ahead. For EIA's data, up to 168 hours."
     )
+    # EIA's files have been seen to change between 14:39 and 15:42 UTC.
+    issue_time: Annotated[str, BeforeValidator(_time_of_day)] = Field(
+        "16:15",
+        description="When a forecast goes out: in UTC for EIA's data, else on the data's clock.",
+    )
     weather: Annotated[str, AfterValidator(_for_eia)] = Field(
         NO_WEATHER, description="none, a file, or open-meteo (free for non-commercial use only)."
     )
@@ -273,9 +289,20 @@ def stored_dataset(home: Home) -> DatasetSettings | None:
     return checked(home, {"dataset": _stored(home).get("dataset")}).dataset
 
 
+def stored_shape(home: Home) -> Settings:
+    """The dataset and its clock, with defaults for the rest. A run names any mistake."""
+    values: dict[str, Any] = {"dataset": stored_dataset(home)}
+    for name, value in _stored(home).items():
+        if name in _CLOCK:
+            with suppress(InputError):
+                values[name] = getattr(checked(home, values | {name: value}), name)
+    return checked(home, values)
+
+
 def _own_defaults(grid: Grid, without: Collection[str] = ()) -> dict[str, Any]:
-    """Those of `hts forecast`."""
-    defaults = {"models": default_models(grid.frequency), "methods": DEFAULT_METHODS}
+    """The models and methods are those of `hts forecast`."""
+    models = default_models(grid.frequency)
+    defaults = {"models": models, "methods": DEFAULT_METHODS, "issue_time": "00:15"}
     return {name: value for name, value in defaults.items() if name not in without}
 
 

@@ -4,7 +4,7 @@ from typing import Any
 
 from hts_pipeline.home import Home
 from hts_pipeline.pipeline.dataset import Dataset
-from hts_pipeline.settings import Settings, load_settings, stored_dataset
+from hts_pipeline.settings import Settings, load_settings, stored_shape
 
 
 def open_dataset(home: Home, **overrides: Any) -> Dataset:
@@ -13,8 +13,8 @@ def open_dataset(home: Home, **overrides: Any) -> Dataset:
 
 
 def dataset_shape(home: Home) -> Dataset:
-    """With its tables and partitions, but default settings: a mistake in those does no harm."""
-    return dataset_of(home, Settings.model_construct(dataset=stored_dataset(home)))
+    """With its tables and clock, but other settings at their defaults: a mistake does no harm."""
+    return dataset_of(home, stored_shape(home))
 
 
 def dataset_of(home: Home, settings: Settings) -> Dataset:

@@ -32,13 +32,13 @@ _RUNS_SEARCHED = 25
 
 
 def automation(location: Location, forecast_job: Any) -> dg.Definitions:
-    resource, due_at = location.name("home"), location.dataset.due_at
+    resource, issue_time = location.name("home"), location.dataset.issue_time
     scheduled, zone = (
         {f"hts/{location.name('scheduled')}": "true"},
         location.dataset.partitions.time_zone,
     )
 
-    due = f"{due_at:%H:%M} {zone}"
+    due = f"{issue_time:%H:%M} {zone}"
 
     @dg.op(
         name=location.name("plan_forecasts"),
@@ -67,7 +67,7 @@ def automation(location: Location, forecast_job: Any) -> dg.Definitions:
     @dg.schedule(
         name=location.name("daily_forecast"),
         job=check_source,
-        cron_schedule=f"{due_at.minute} * * * *",
+        cron_schedule=f"{issue_time.minute} * * * *",
         execution_timezone=zone,
         description=f"From {due}, tries each hour until the newest partition is "
         "forecast. Catches up on missed ones, and takes in revisions.",

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Collection, Mapping, Set
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
-from datetime import date, time
+from datetime import UTC, date, datetime, time
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -74,8 +74,6 @@ class Dataset(ABC):
     lookbacks: Lookbacks
     naive_season: int
     """The steps that the naive forecast repeats, against which errors are measured."""
-    due_at: time
-    """From this time of the day after its end, the schedule looks for a partition."""
     is_demand = False
     """Positive and hourly, which settles the short names of models and the kind of intervals."""
     seed = 0
@@ -148,6 +146,17 @@ class Dataset(ABC):
     def is_simulated(self) -> bool:
         """Whether the source's data is."""
         return False
+
+    @property
+    def issue_time(self) -> time:
+        """On the partitions' clock. From then on, the schedule looks for the newest of them."""
+        return time.fromisoformat(self.settings.issue_time)
+
+    def issue_moment(self, day: date) -> datetime:
+        """When, in UTC, a partition's forecast goes out: the first issue time from its end on."""
+        end = self.partitions.end(day)
+        moment = datetime.combine(end.date(), self.issue_time, end.tzinfo)
+        return (moment if moment >= end else moment + DAY).astimezone(UTC)
 
     def contest(self, day: date) -> tuple[list[date], Margin]:
         """The days whose contests decide `day`'s model and method, and the margin to win by."""

@@ -9,9 +9,9 @@ from hts_pipeline.pipeline.dataset import Dataset
 
 
 def last_due_time(dataset: Dataset) -> datetime:
-    """The latest moment at which the schedule's day began."""
+    """The latest issue time that has passed."""
     now = datetime.now(UTC).astimezone(ZoneInfo(dataset.partitions.time_zone))
-    todays = datetime.combine(now.date(), dataset.due_at, now.tzinfo)
+    todays = datetime.combine(now.date(), dataset.issue_time, now.tzinfo)
     return todays if todays <= now else todays - DAY
 
 

@@ -4,7 +4,7 @@ What needs SciPy or DuckDB is imported where it is used, so that reading a home 
 """
 
 from collections.abc import Mapping, Set
-from datetime import date, time
+from datetime import date
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -60,7 +60,6 @@ class Demand(Dataset):
         recent=28,
     )
     naive_season, is_demand = 24, True
-    due_at = time(16, 15)  # EIA's files have been seen to change between 14:39 and 15:42 UTC.
 
     @property
     def first_forecastable_day(self) -> date:

@@ -6,7 +6,7 @@ What needs SciPy or DuckDB is imported where it is used, so that reading a home 
 import logging
 from collections.abc import Collection, Set
 from dataclasses import replace
-from datetime import date, time
+from datetime import date
 from functools import cached_property
 from math import ceil, isclose
 from typing import TYPE_CHECKING, cast
@@ -48,7 +48,6 @@ _LABEL = (
 
 class OwnDataset(Dataset):
     group, job, top = "forecasts", "forecast", "total"
-    due_at = time(0, 15)
 
     def __init__(self, home: Home, settings: Settings) -> None:
         super().__init__(home, settings)
