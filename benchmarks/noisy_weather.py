@@ -4,7 +4,8 @@
     hts backfill --weather noisy.parquet ...
 
 Each origin's future hours get fresh errors, which persist over hours and are shared within a
-region and across the nation. Past hours stay as observed. No real forecast is involved.
+region and across the nation. An hour that has ended by the issue time is as observed. No real
+forecast is involved.
 """
 
 from pathlib import Path
@@ -25,7 +26,7 @@ def main(
     out: Path,
     data: Path = Path("../shared"),
     noise_c: float = 1.2,
-    horizon: int = 72,
+    horizon: int = 96,
     seed: int = 0,
 ) -> None:
     observed = pl.read_parquet(data / "weather" / "temperature_2016_2018.parquet")

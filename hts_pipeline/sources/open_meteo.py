@@ -42,8 +42,9 @@ Readings = dict[str, Floats]
 def read_open_meteo(
     series_ids: Collection[str], wanted: pl.DataFrame, cache: Path, url: str | None
 ) -> pl.DataFrame | None:
-    """For each `lead` and `hour_ending` in `wanted`, the newest run that its origin could see."""
-    age = ((pl.col("lead") + _RUN_DELAY_HOURS) / 24).ceil().clip(1).cast(pl.Int64)
+    """For each `hour_ending` in `wanted`, the newest run that was out at its `issue`."""
+    ahead = (pl.col("hour_ending") - pl.col("issue")).dt.total_minutes() / 60
+    age = ((ahead + _RUN_DELAY_HOURS) / 24).ceil().clip(1).cast(pl.Int64)
     wanted = wanted.with_columns(age=age).filter(
         pl.col("age") <= _OLDEST_AGE,
         pl.col("hour_ending").dt.date().is_between(FIRST_WEATHER_DAY, today() + _DAYS_AHEAD * DAY),

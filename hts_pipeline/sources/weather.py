@@ -1,7 +1,7 @@
-"""Weather and users' covariates, as they were knowable at each origin."""
+"""Weather and users' covariates, as they were knowable when each forecast was issued."""
 
-from collections.abc import Collection
-from datetime import date
+from collections.abc import Callable, Collection
+from datetime import date, datetime
 from pathlib import Path
 
 import polars as pl
@@ -31,6 +31,8 @@ def read_weather(
     horizon: int,
     cache: Path,
     url: str | None = None,
+    origin_of: Callable[[date], datetime] = end_of,
+    issue_of: Callable[[date], datetime] | None = None,
 ) -> pl.DataFrame:
     """Leads -23 to `horizon` from the end of each day. A missing value has no row.
 
@@ -39,13 +41,17 @@ def read_weather(
             regions and the nation come back whether or not `series_ids` names them.
         cache: Where finished stretches of Open-Meteo's history are kept.
         url: Another address for Open-Meteo's previous-runs API.
+        origin_of: When a day ends.
+        issue_of: When its forecast goes out, by default at once. Nothing later is read.
     """
-    origins = pl.Series("origin", [end_of(day) for day in sorted(set(days))], STAMP)
+    moments = pl.DataFrame(
+        [(origin_of(day), (issue_of or origin_of)(day)) for day in sorted(set(days))],
+        {"origin": STAMP, "issue": STAMP},
+        orient="row",
+    )
     leads = pl.int_range(-23, horizon + 1, eager=True).alias("lead")
-    wanted = (
-        origins.to_frame()
-        .join(leads.to_frame(), how="cross", maintain_order="left_right")
-        .with_columns(hour_ending=pl.col("origin") + pl.duration(hours="lead"))
+    wanted = moments.join(leads.to_frame(), how="cross", maintain_order="left_right").with_columns(
+        hour_ending=pl.col("origin") + pl.duration(hours="lead")
     )
     if source.strip().lower() == OPEN_METEO:
         rows = read_open_meteo(series_ids, wanted, cache, url)

@@ -23,7 +23,7 @@ _TARGET = ["covariate", "series_id", "hour_ending"]
 def read_weather_files(
     source: Path, series_ids: Collection[str], wanted: pl.DataFrame
 ) -> pl.DataFrame:
-    """For each `origin` and `hour_ending` in `wanted`, the latest values issued by that origin.
+    """For each `origin` and `hour_ending` in `wanted`, the latest values known at its `issue`.
 
     A covariate that has no `issued_at` in any file is taken as known in advance.
     """
@@ -44,14 +44,14 @@ def read_weather_files(
     if dated:
         values = values.sort(*_TARGET, "known_from", "issued_at", nulls_last=True)
     replaced_at = pl.when(_same_as_next(_TARGET)).then(pl.col("known_from").shift(-1))
-    origin = pl.col("origin")
+    issue = pl.col("issue")
     return (
         values.lazy()
         .with_columns(replaced_at=replaced_at)
         .join(wanted.lazy(), on="hour_ending", maintain_order="left_right")
         .filter(
-            (pl.col("known_from") <= origin).fill_null(True),
-            (pl.col("replaced_at") > origin).fill_null(True),
+            (pl.col("known_from") <= issue).fill_null(True),
+            (pl.col("replaced_at") > issue).fill_null(True),
         )
         .select(
             "origin",

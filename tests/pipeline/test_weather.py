@@ -14,7 +14,8 @@ from tests.sources.stub_open_meteo import StubOpenMeteo
 SPAN, DAY = days("2023-01-14", "2023-02-05"), days("2023-01-30")
 ONLY = ("BANC", "CISO", "ERCO")
 ENSEMBLE = {"models": ["ensemble"], "methods": ["bottom_up"], "horizon": 24}
-LABELS = "select distinct series_id, weather from base_forecasts where origin = '2023-01-31'"
+ORIGIN = "where origin = '2023-01-31'"
+LABELS = f"select distinct series_id, weather from base_forecasts {ORIGIN}"
 
 
 @pytest.fixture
@@ -82,6 +83,26 @@ def test_a_bad_weather_setting_is_refused_before_any_write(
     with pytest.raises(InputError, match=cause):
         build(tmp_path, source, DAY, weather=str(tmp_path / name), levels=levels)
     assert not Home.at(tmp_path).tables.exists()
+
+
+def test_a_files_runs_count_up_to_the_issue_time_and_no_later(demand, source, tmp_path):
+    def issued_with(name, *runs):
+        """Each day has a run at 00:50, and these too, as minutes after the origin and degrees."""
+        hours = demand.select("series_id", "hour_ending", swing=pl.col("reported_mw") % 7)
+        midnight = pl.col("hour_ending").dt.offset_by("-1h").dt.truncate("1d")
+        pl.concat(
+            hours.with_columns(
+                issued_at=midnight + pl.duration(minutes=minutes),
+                temperature_c=pl.col("swing") + degrees,
+            ).filter(during(days("2023-01-31")) | (minutes == 50))
+            for minutes, degrees in ((50, 0), *runs)
+        ).drop("swing").write_parquet(file := tmp_path / f"{name}.parquet")
+        build(tmp_path / name, source, DAY, weather=str(file), **ENSEMBLE)
+        return sql(tmp_path / name, f"select forecast_mw from base_forecasts {ORIGIN} order by all")
+
+    plain = issued_with("plain")
+    assert issued_with("late", (16 * 60 + 16, 20)).equals(plain)
+    assert not issued_with("in time", (16 * 60 + 15, 20)).equals(plain)
 
 
 def test_open_meteo_forecasts_are_stored_by_origin(source, tmp_path, httpserver):

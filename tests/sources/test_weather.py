@@ -41,8 +41,8 @@ def service(server):
 
 @pytest.fixture
 def fetch(service, tmp_path):
-    def read(ids=("HST",), days=(DAY,), horizon=24):
-        return read_weather("open-meteo", ids, days, horizon, tmp_path, service.url)
+    def read(ids=("HST",), days=(DAY,), horizon=24, **clock):
+        return read_weather("open-meteo", ids, days, horizon, tmp_path, service.url, **clock)
 
     return read
 
@@ -74,8 +74,11 @@ def test_vintages_match_a_brute_force_search(tmp_path):
     days = span("2023-05-10", "2023-05-12")
     hours = st.integers(-2, 12).map(lambda n: ORIGIN + 6 * n * HOUR)
 
-    @given(st.lists(st.tuples(hours, hours | st.none()), min_size=1, max_size=40, unique=True))
-    def check(pairs):
+    @given(
+        st.lists(st.tuples(hours, hours | st.none()), min_size=1, max_size=40, unique=True),
+        st.sampled_from([0 * HOUR, 12 * HOUR, 16.25 * HOUR]),
+    )
+    def check(pairs, delay):
         table = [("PJM", hour, issued, float(n)) for n, (hour, issued) in enumerate(pairs)]
         names = ["series_id", "hour_ending", "issued_at", "wind"]
         pl.DataFrame(table, names, orient="row").write_parquet(tmp_path / "w.parquet")
@@ -83,9 +86,11 @@ def test_vintages_match_a_brute_force_search(tmp_path):
         # Later entries overwrite earlier ones; an observation dates from its own hour.
         for _, hour, issued, value in sorted(table, key=lambda r: (r[2] or r[1], r[2] is None)):
             for origin in map(end_of, days):
-                if (issued or hour) <= origin and -23 <= (hour - origin) / HOUR <= 48:
+                if (issued or hour) <= origin + delay and -23 <= (hour - origin) / HOUR <= 48:
                     expected[origin, hour] = value
-        rows = read_weather(str(tmp_path / "w.parquet"), ["PJM"], days, 48, tmp_path)
+        rows = read_weather(
+            str(tmp_path), ["PJM"], days, 48, tmp_path, issue_of=lambda day: end_of(day) + delay
+        )
         found = rows.select("origin", "hour_ending", "value").rows()
         assert sorted(found) == sorted((*key, value) for key, value in expected.items())
         assert not rows["is_foresight"].any()
@@ -134,14 +139,15 @@ def test_the_real_reanalysis(shared, tmp_path):
     assert rows["value"].to_list() == table["temperature_c"].to_list()
 
 
-def test_each_lead_takes_the_newest_run_that_existed(fetch):
-    rows = fetch(["ISNE"], horizon=168).sort("hour_ending")
+@pytest.mark.parametrize(("issue", "last"), [(ORIGIN, 162), (ORIGIN + 16.25 * HOUR, 168)])
+def test_each_lead_takes_the_newest_run_that_existed(fetch, issue, last):
+    rows = fetch(["ISNE"], horizon=168, issue_of=lambda _: issue).sort("hour_ending")
     assert rows.schema == WEATHER_SCHEMA
-    assert leads(rows) == list(range(-23, 163))
+    assert leads(rows) == list(range(-23, last + 1))
     centres = load_centres().filter(CODE == "ISNE")
     latitude = centres["latitude"].dot(centres["load_mw"]) / centres["load_mw"].sum()
     for hour, value in rows.select("hour_ending", "value").rows():
-        age = min(n for n in range(1, 8) if hour - timedelta(days=n) <= ORIGIN - 6 * HOUR)
+        age = min(n for n in range(1, 8) if hour - timedelta(days=n) <= issue - 6 * HOUR)
         assert value == pytest.approx(temperature(latitude, hour, age), abs=0.006)
     assert not rows["is_foresight"].any()
 

@@ -1,4 +1,4 @@
-"""`weather`: each origin's covariates, as they could be known then."""
+"""`weather`: each origin's covariates, as they could be known at its issue time."""
 
 import logging
 from collections.abc import Collection, Set
@@ -130,6 +130,8 @@ def _read(run: Run, days: Collection[date]) -> pl.DataFrame:
         settings.horizon,
         run.dataset.home.downloads,
         url=settings.weather_url or None,
+        origin_of=run.partitions.end,
+        issue_of=run.dataset.issue_moment,
     )
     return run.partitions.assign(rows.with_columns(source=pl.lit(source_label(run))), "origin")
 
