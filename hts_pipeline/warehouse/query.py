@@ -25,13 +25,19 @@ def query(store: Store, tables: Iterable[Table], sql: str) -> pl.DataFrame:
     with connect() as connection:
         for table in tables:
             files = [glob.escape(file) for file in store.files(table)]
-            rows = (
-                connection.read_parquet(files, hive_partitioning=False)
-                if files
-                else connection.from_arrow(pl.DataFrame(schema=table.schema).to_arrow())
-            )
-            quoted = (column.name.replace('"', '""') for column in table.visible)
-            rows.project(", ".join(f'"{name}"' for name in quoted)).create_view(table.name)
+            rows = connection.from_arrow(pl.DataFrame(schema=table.schema).to_arrow())
+            if files:
+                stored = connection.read_parquet(files, hive_partitioning=False, union_by_name=True)
+                # The files may all be from before the table gained a column.
+                columns = (
+                    duckdb.SQLExpression(_quoted(name))
+                    if name in stored.columns
+                    else duckdb.ConstantExpression(None).cast(dtype).alias(name)
+                    for name, dtype in zip(rows.columns, rows.types, strict=True)
+                )
+                rows = stored.select(*columns)
+            visible = ", ".join(_quoted(column.name) for column in table.visible)
+            rows.project(visible).create_view(table.name)
         try:
             for statement in connection.extract_statements(sql):
                 refuse_writes(statement.query, store.folder.parent.resolve())
@@ -42,6 +48,10 @@ def query(store: Store, tables: Iterable[Table], sql: str) -> pl.DataFrame:
         except pl.exceptions.PolarsError as error:
             cause = str(error).splitlines()[0]
             raise InputError(f"The result cannot be shown. Cast it to text: {cause}") from None
+
+
+def _quoted(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'
 
 
 def _as_frame(

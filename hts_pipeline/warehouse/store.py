@@ -62,7 +62,7 @@ class Store:
         files = self.files(table, days)
         if not files:
             return pl.LazyFrame(schema=table.schema)
-        rows = _scan(files)
+        rows = _scan(table, files)
         return (
             rows.filter(pl.col(PARTITION_DAY).is_between(days.first, days.last)) if days else rows
         )
@@ -72,7 +72,10 @@ class Store:
         day = pl.col(PARTITION_DAY)
         for month, files in sorted(self._months(table, None).items(), reverse=True):
             if month <= _month_of(until) and (
-                newest := _scan(list(files)).select(day.filter(day <= until).max()).collect().item()
+                newest := _scan(table, files)
+                .select(day.filter(day <= until).max())
+                .collect()
+                .item()
             ):
                 return newest
         return None
@@ -81,7 +84,7 @@ class Store:
         """The days held, each with the key of its inputs."""
         months = self._months(table, days)
         if unread := {month: files for month, files in months.items() if files not in self._keys}:
-            rows = _scan([file for files in unread.values() for file in files])
+            rows = _scan(table, [file for files in unread.values() for file in files])
             found = rows.group_by(PARTITION_DAY).agg(pl.col(INPUT_KEY).max()).collect()
             self._keys |= {files: {} for files in unread.values()}
             for day, key in found.sort(PARTITION_DAY).iter_rows():
@@ -103,6 +106,7 @@ class Store:
                 self.folder / table.name,
                 checked.with_columns((day.dt.year() * 100 + day.dt.month()).alias(MONTH)),
                 mode="overwrite",
+                schema_mode="merge",
                 partition_by=MONTH,
                 predicate=_predicate(ranges_of(days)),
                 configuration=PROPERTIES,
@@ -181,8 +185,15 @@ def _month_of(day: date) -> int:
     return day.year * 100 + day.month
 
 
-def _scan(files: list[str]) -> pl.LazyFrame:
-    return pl.scan_parquet(files, glob=False, hive_partitioning=False)
+def _scan(table: Table, files: Sequence[str]) -> pl.LazyFrame:
+    """A column that the table has gained is null in the files from before."""
+    return pl.scan_parquet(
+        list(files),
+        glob=False,
+        hive_partitioning=False,
+        schema=table.schema,
+        missing_columns="insert",
+    )
 
 
 @contextmanager

@@ -16,6 +16,7 @@ from hts_pipeline.warehouse import upkeep
 from hts_pipeline.warehouse.query import query
 from hts_pipeline.warehouse.salvage import examine
 from hts_pipeline.warehouse.store import Store
+from hts_pipeline.warehouse.table import Column
 
 FIRST = date(2023, 1, 30)
 
@@ -198,3 +199,15 @@ def test_a_damaged_checkpoint_or_entry_costs_no_row(store, tmp_path, name, keep)
     store.tidy(TABLES.clean)
     assert total(store) == 13
     assert examine(table) is None
+
+
+def test_a_table_can_gain_a_column(store):
+    wider = TABLES.clean.plus(Column("Note", pl.String(), "New.", nullable=True))
+    noted = 'select count(*), count("Note") from demand_clean'
+    assert query(store, [wider], noted).row(0) == (96, 0)
+    for day in DayRange(FIRST + DAY, FIRST + 12 * DAY):
+        store.replace_days(wider, rows(DayRange(day, day)).with_columns(Note=pl.lit("a")), [day])
+        store.tidy(wider)
+    assert query(store, [wider], noted).row(0) == (13 * 24, 12 * 24)
+    assert store.scan(wider).collect()["Note"].null_count() == 24
+    assert "Note" in pl.read_delta(str(store.folder / wider.name)).columns
