@@ -35,7 +35,12 @@ def emit_labelled(home: Home, rows: pl.DataFrame, out: Path | None = None) -> No
         for label in sorted(labels & _CAVEATS.keys()):
             say(_CAVEATS[label].format(name.capitalize()))
         rows = rows if labels else rows.drop(name)
-    if is_simulated(home) and (out or not sys.stdout.isatty()):
+    is_saved = out or not sys.stdout.isatty()
+    if "provisional" in rows.columns:
+        if reason := rows["provisional"].max():
+            say(f"PROVISIONAL: {reason!s}. Corrected data will replace this forecast.")
+        rows = rows if reason and is_saved else rows.drop("provisional")
+    if is_simulated(home) and is_saved:
         rows = rows.with_columns(data=pl.lit("simulated"))
     emit(rows, out)
 

@@ -30,6 +30,7 @@ def command(
     from hts_pipeline.cli.pipeline_output import emit_labelled
     from hts_pipeline.console import say
     from hts_pipeline.datasets import dataset_shape
+    from hts_pipeline.evaluation import MOST_FILLED
     from hts_pipeline.home import Home
     from hts_pipeline.pipeline.freshness import Freshness
     from hts_pipeline.settings import is_simulated
@@ -52,6 +53,8 @@ def command(
     say(f"From the end of {when}, by {model}/{method} ({reason}).")
     if (freshness := Freshness(dataset, day)).is_stale and not is_simulated(where):
         say(f"Warning: This forecast is {freshness}. Try `hts run`.")
+    if (share := latest.filled_share(dataset, node, day)) > MOST_FILLED:
+        say(f"Warning: {share:.0%} of this series' newest {dataset.partitions.noun} was filled in.")
     if daily and out is None and sys.stdout.isatty():
         say("Peaks with 80% intervals. With --out, or in a pipe, there is every quantile.")
         rows = rows.select(latest.PEAK_SUMMARY)

@@ -10,6 +10,9 @@ from hts_pipeline.quantiles import quantiles_of
 
 # A forecast may pass the history's range, carried on by its trend, by this factor.
 _PLAUSIBLE_FACTOR = 5
+# Demand stays within this factor of its highest sound hour in recent months. Fills stand in for
+# a series that has hardly reported, with less room, since they may be too high themselves.
+_ABOVE_RECORD, _ABOVE_FILLS = 1.45, 1.2
 # Quantiles that miss their forecast by less than this share of it are only widened.
 _TOLERATED_MISS = 0.01
 
@@ -20,7 +23,8 @@ def plausible_forecast(backtest: Backtest, forecast: Floats) -> tuple[Backtest, 
     Such a leaf's past forecasts are replaced too, so that its intervals are the stand-in's.
     """
     panel, top = backtest.panel, backtest.panel.hierarchy.n_uppers
-    failed = top + np.flatnonzero(~_is_plausible(panel.values[top:], forecast[top:]))
+    least, most = _plausible_range(panel.values[top:], forecast.shape[1])
+    failed = top + np.flatnonzero(~((least <= forecast[top:]) & (forecast[top:] <= most)).all(axis=1))
     if not failed.size:
         return backtest, forecast, failed
 
@@ -51,6 +55,8 @@ def checked_quantiles(
     # The mean of rare sales rightly lies above nearly all of their outcomes.
     astray = (miss > _TOLERATED_MISS * abs(forecast)) & ~panel.is_intermittent[:, None]
     quantiles += np.where(astray, forecast - quantiles[len(quantiles) // 2], 0)
+    most = _plausible_range(panel.values, forecast.shape[1])[1]
+    quantiles = quantiles.clip(-most, most)
     if round_counts:
         quantiles = np.where(_is_count(panel)[:, None], quantiles.round(), quantiles)
     quantiles = np.maximum(quantiles, panel.floors[:, None])
@@ -60,20 +66,35 @@ def checked_quantiles(
     return dict(zip(named, quantiles, strict=True)), moved
 
 
-def _is_plausible(history: Floats, forecast: Floats) -> Bools:
-    """Whether each series stays near its range, widened by how fast the series has moved."""
+def below_ceilings(recent: Panel, values: Floats) -> Floats:
+    """Demand's coherent forecasts or paths, with the leaves under any impossible value lowered."""
+    hierarchy, top = recent.hierarchy, recent.hierarchy.n_uppers
+    record, filled = (np.fmax.reduce(x, axis=1) for x in (recent.observed, recent.values))
+    ceilings = np.fmax(_ABOVE_RECORD * record, _ABOVE_FILLS * filled)
+    highest = values.reshape(len(values), -1).max(axis=1)
+    if not (over := np.flatnonzero((highest > ceilings) & (ceilings > 0))).size:
+        return values
+    leaves = values[top:].copy()
+    # Leaves go first, so that a total is only lowered for what they leave.
+    for row in over[::-1]:
+        under = hierarchy.aggregation[[row]].indices if row < top else [row - top]
+        leaves[under] *= ceilings[row] / np.maximum(leaves[under].sum(axis=0), ceilings[row])
+    return hierarchy.aggregate(leaves)
+
+
+def _plausible_range(history: Floats, horizon: int) -> tuple[Floats, Floats]:
+    """(series, horizon) bounds: each series' range, widened by how fast the series has moved."""
     lowest, highest = np.fmin.reduce(history, axis=1), np.fmax.reduce(history, axis=1)
     age = np.maximum(metrics.count(history), 1)
     lately = np.maximum(age // 4, 1)
     earlier = history[np.arange(len(history)), np.maximum(history.shape[1] - 1 - lately, 0)]
     slope = np.fmax((highest - lowest) / age, abs(history[:, -1] - earlier) / lately)
-    drift = slope[:, None] * np.arange(1, forecast.shape[1] + 1)
+    drift = slope[:, None] * np.arange(1, horizon + 1)
     size = np.maximum(highest, -lowest)[:, None]
     most, least = _PLAUSIBLE_FACTOR * (size + drift), (lowest[:, None] - drift) / _PLAUSIBLE_FACTOR
-    least = np.where(least > 0, least, -most)
     # A history of nothing but zeros says nothing of a launch's size.
-    within = ((least <= forecast) & (forecast <= most)) | ~(size > 0)
-    return (within & np.isfinite(forecast)).all(axis=1)
+    most = np.where(size > 0, most, np.finfo(np.float64).max)
+    return np.where(least > 0, least, -most), most
 
 
 def _is_count(panel: Panel) -> Bools:

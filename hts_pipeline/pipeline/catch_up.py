@@ -9,7 +9,8 @@ from hts_pipeline.days import DAY, DayRange
 from hts_pipeline.pipeline.dataset import Dataset
 from hts_pipeline.pipeline.freshness import day_due
 from hts_pipeline.pipeline.notes import FirstTick
-from hts_pipeline.pipeline.record import live_days
+from hts_pipeline.pipeline.record import live_days, provisional_days
+from hts_pipeline.pipeline.run import Run
 from hts_pipeline.warehouse.table import PARTITION_DAY
 
 # A first tick continues a backfill that ended this recently, and otherwise starts afresh.
@@ -37,7 +38,32 @@ def ranges_due(dataset: Dataset) -> list[DayRange]:
     with dataset.reading():
         rows = partitions.assign(dataset.source.read(lacking), dataset.tables.names.time)
     found = dataset.published(rows, lacking)
-    return partitions.ranges([*dataset.forecastable(missed, held | found), newest])
+    due = {*dataset.forecastable(missed, held | found), *corrected_days(dataset, newest), newest}
+    return partitions.ranges(due)
+
+
+def corrected_days(dataset: Dataset, newest: date) -> set[date]:
+    """The provisional days whose data the source has changed since their forecast was issued."""
+    tables, partitions, lookbacks = dataset.tables, dataset.partitions, dataset.lookbacks
+    recent = partitions.back(newest, lookbacks.revisions or lookbacks.scale)
+    if not (days := provisional_days(dataset, recent).keys()):
+        return set()
+    with dataset.reading():
+        rows = partitions.assign(dataset.source.read(days), tables.names.time)
+    stored = dataset.store.scan(tables.raw, recent).collect()
+    values = [*tables.raw.key, tables.names.reported]
+    revised = rows.drop_nulls(values).join(stored, on=values, how="anti")[PARTITION_DAY]
+    return {day for day in days if day in revised or not _is_in_doubt(dataset, day)}
+
+
+def _is_in_doubt(dataset: Dataset, day: date) -> bool:
+    """By the stored history, into which another day's run may have taken a correction."""
+    # Imported here so that loading the definitions stays quick.
+    from hts_pipeline.evaluation.provisional import provisional_reason
+    from hts_pipeline.pipeline.arrays import read_panel
+
+    run = Run(dataset, DayRange(day, day))
+    return bool(provisional_reason(read_panel(run, DayRange(run.first_day_seen(day), day))))
 
 
 def next_range(

@@ -12,7 +12,7 @@ from hts_pipeline.days import DayRange
 from hts_pipeline.pipeline import drift
 from hts_pipeline.pipeline.dataset import Dataset
 from hts_pipeline.pipeline.freshness import Freshness
-from hts_pipeline.pipeline.record import live_days
+from hts_pipeline.pipeline.record import live_days, provisional_days
 from hts_pipeline.pipeline.run import Run
 from hts_pipeline.warehouse.table import PARTITION_DAY, Table
 
@@ -50,6 +50,7 @@ def checks_of(dataset: Dataset) -> list[Check]:
         Check(tables.history, "share_imputed", imputed, _share_imputed),
         Check(tables.base, "no_fallbacks", "No model failed or went astray.", _fallbacks),
         Check(tables.published, label, f"No forecast lacked the {label} asked for.", _covariates),
+        Check(tables.published, "not_provisional", "No forecast is provisional.", _provisional),
         Check(tables.metrics, "accuracy_drift", drifting, _accuracy_drift),
         *(
             Check(table, FRESHNESS, fresh, partial(_freshness, table))
@@ -134,6 +135,19 @@ def _covariates(run: Run) -> Finding:
     missing = rows.select(PARTITION_DAY, "series_id").unique().collect()
     summary = f"{missing.height} forecasts of a series went out without the {label} asked for."
     return Finding(summary, missing[PARTITION_DAY])
+
+
+def _provisional(run: Run) -> Finding:
+    if not (reasons := provisional_days(run.dataset, run.days)):
+        return Finding("Every forecast is final.")
+    return Finding(provisional_warning(*max(reasons.items())), reasons)
+
+
+def provisional_warning(day: date, reason: str) -> str:
+    return (
+        f"The forecast from {day} is provisional: {reason}. It will be replaced when the source "
+        "is corrected."
+    )
 
 
 def _accuracy_drift(run: Run) -> Finding:

@@ -2,7 +2,8 @@
 
 A requested day is made to match the settings, unless the schedule issued it. Any other day only
 gains the models, methods and leads that it lacks. The exception is warm-up that nobody asked for or
-has scored: it is made again when the settings change.
+has scored: it is made again when the settings change. A provisional forecast can be replaced even
+if the schedule issued it. What the schedule issued is always copied before it is replaced.
 """
 
 from collections import defaultdict
@@ -17,6 +18,7 @@ from hts_pipeline.pipeline.dataset import Dataset
 from hts_pipeline.pipeline.keys import DayKeys
 from hts_pipeline.pipeline.run import Run
 from hts_pipeline.warehouse.table import INPUT_KEY, IS_LIVE, PARTITION_DAY, SETTINGS_KEY, Table
+from hts_pipeline.warehouse.tables import PROVISIONAL
 
 # A forecast's model, or its model and method.
 Variant = tuple[str, ...]
@@ -54,11 +56,21 @@ def live_days(dataset: Dataset, days: DayRange | None = None) -> set[date]:
     return set(rows.select(PARTITION_DAY).unique().collect().to_series())
 
 
+def provisional_days(dataset: Dataset, days: DayRange | None = None) -> dict[date, str]:
+    """The days whose published forecast is provisional, oldest first, each with the reason."""
+    rows = dataset.store.scan(dataset.tables.published, days).drop_nulls(PROVISIONAL.name)
+    return dict(rows.select(PARTITION_DAY, PROVISIONAL.name).unique().sort("*").collect().rows())
+
+
+def reopened_days(run: Run) -> set[date]:
+    """The run's days whose forecasts it may replace, whoever issued them."""
+    return set(run.days if run.reissue else provisional_days(run.dataset, run.days))
+
+
 def replaceable_days(run: Run, days: Collection[date]) -> set[date]:
     if not days:
         return set()
-    protected = live_days(run.dataset, DayRange.spanning(days))
-    return {day for day in days if day not in protected or (run.reissue and day in run.days)}
+    return set(days) - (live_days(run.dataset, DayRange.spanning(days)) - reopened_days(run))
 
 
 def unscored_warm_up(run: Run, days: DayRange) -> set[date]:
@@ -143,7 +155,7 @@ def commit(run: Run, table: Table, rows: pl.DataFrame, kept: dict[date, list[Var
         schema={name: table.schema[name] for name in names},
         orient="row",
     )
-    if run.reissue:
+    if reopened_days(run):
         # A row that comes out the same is from this reissue's own interrupted attempt.
         originals = rows_on_record(run, table, days).join(keeping, on=names, how="anti")
         same = [*names, INPUT_KEY]

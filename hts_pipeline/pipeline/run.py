@@ -29,7 +29,7 @@ _CELLS_READ, _ROWS_WRITTEN = 60_000_000, 6_000_000
 
 @dataclass(frozen=True)
 class Run:
-    """`live` marks the schedule's runs, whose forecasts only `reissue` may replace."""
+    """`live` marks the schedule's runs, whose final forecasts only `reissue` may replace."""
 
     dataset: Dataset
     days: DayRange
@@ -136,6 +136,12 @@ class Run:
         partitions = self.partitions
         step = first_step_read(model, partitions.frequency, partitions.origin(day))
         return partitions.day(step // partitions.steps)
+
+    def first_day_seen(self, day: date) -> date:
+        """Floors and checks see all that the models saw, such as last year's peak."""
+        models = () if self.dataset.is_demand else self.models.values()
+        own = self.partitions.shift(day, -self.publishing_lookback)
+        return min([own, *(self.first_day_read(model, day) for model in models)])
 
     def members(self, rows: Ints) -> "Hierarchy":
         """The hierarchy of the series in these rows, which mostly stay the same from day to day."""

@@ -25,6 +25,7 @@ PEAK_SUMMARY = (
     "hour_ending",
     "energy_mwh",
     "weather",
+    "provisional",
 )
 # What the industry calls those whose code at EIA differs.
 _USUAL_NAMES = {
@@ -97,7 +98,13 @@ def series_forecast(dataset: Dataset, node: Mapping[str, Any], day: date) -> pl.
     elif zone := dataset.partitions.frequency.time_zone:
         time = time.dt.convert_time_zone(zone)
     values = map(names.in_unit, ["forecast", *QUANTILES])
-    return rows.sort(names.time).select(time, *values, *CHOICE, names.label)
+    return rows.sort(names.time).select(time, *values, *CHOICE, names.label, "provisional")
+
+
+def filled_share(dataset: Dataset, node: Mapping[str, Any], day: date) -> float:
+    """How much of a series' last partition before the origin was filled in."""
+    rows = _of_day(dataset, dataset.tables.history, day).filter(series_id=node["series_id"])
+    return rows.select(pl.mean("imputed_share")).item() or 0.0
 
 
 def daily_forecast(dataset: Dataset, node: Mapping[str, Any], day: date) -> pl.DataFrame:
@@ -116,6 +123,7 @@ def daily_forecast(dataset: Dataset, node: Mapping[str, Any], day: date) -> pl.D
         "energy_mwh",
         *(f"energy_{name}_mwh" for name in QUANTILES),
         "weather",
+        "provisional",
     )
 
 

@@ -11,6 +11,7 @@ from hts_pipeline.pipeline.consistency import out_of_step, under_other_settings
 from hts_pipeline.pipeline.dataset import Dataset
 from hts_pipeline.pipeline.freshness import Freshness
 from hts_pipeline.pipeline.notes import Alerts, LastRun
+from hts_pipeline.pipeline.record import provisional_days
 from hts_pipeline.sources.redaction import without_passwords
 
 _TROUBLE_PARTITIONS = 7
@@ -51,6 +52,8 @@ def _holdings(dataset: Dataset) -> Iterator[tuple[str, str]]:
         yield table.name, f"{held}; {f'gaps: {gaps}' if gaps else 'no gaps'}"
     if published := store.keys(tables.published):
         yield "freshness", str(Freshness(dataset, max(published)))
+    if doubted := provisional_days(dataset):
+        yield "provisional", f"{partitions.describe(doubted)} ({doubted[max(doubted)]})"
     if cleaned := store.keys(tables.clean):
         recent = partitions.back(max(cleaned), _TROUBLE_PARTITIONS - 1)
         yield "series in trouble", "; ".join(troubles(dataset, recent)) or f"none in {recent}"

@@ -56,6 +56,6 @@ class Table:
         return replace(
             self,
             name=f"superseded_{self.name}",
-            description=f"Rows of `{self.name}` that `hts backfill --reissue` replaced.",
+            description=f"Rows of `{self.name}` that a reissue or a correction replaced.",
             key=(*self.key, "issued_at"),
         )

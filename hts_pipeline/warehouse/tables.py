@@ -24,6 +24,12 @@ BOOKKEEPING = (
     Column(INPUT_KEY, pl.Int64(), "A digest of what the row was computed from.", hidden=True),
 )
 SETTINGS = Column(SETTINGS_KEY, pl.Int64(), "A digest of the settings in force.", hidden=True)
+PROVISIONAL = Column(
+    "provisional",
+    TEXT,
+    "Null for a final forecast. Else why its data is in doubt; corrected data will replace it.",
+    nullable=True,
+)
 ISSUED = Column("issued_at", STAMP, "When the row was computed.")
 
 
@@ -243,6 +249,7 @@ def declare(
                 Column("selection_reason", TEXT, "Why this model and method were chosen."),
                 Column("interval_basis", TEXT, "Whose errors gave the quantiles: own or naive."),
                 *tail[:3],
+                PROVISIONAL,
                 Column(IS_LIVE, FLAG, "Issued by the schedule or `hts run`.", hidden=True),
                 *BOOKKEEPING,
             ),

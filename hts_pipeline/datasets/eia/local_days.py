@@ -53,7 +53,8 @@ def daily_rows(run: Run, block: Block, paths: Floats) -> pl.DataFrame:
     figures = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
     for template in ("peak_{}_mw", "energy_{}_mwh"):
         figures |= {template.format(q): x for q, x in quantiles_of(figures.pop(template)).items()}
-    heads = series_rows(run, PUBLISHED_DAILY, [replace(block, variant=(), notes={})])
+    notes = {"provisional": block.notes["provisional"]}
+    heads = series_rows(run, PUBLISHED_DAILY, [replace(block, variant=(), notes=notes)])
     return (
         heads[figures["row"]]
         .hstack(pl.DataFrame(figures))

@@ -67,7 +67,7 @@ def store_weather(run: Run, requested: Set[date]) -> None:
             return
         keys = content_keys(rows)
         stale = [day for day in batch if keys.get(day) != held.get(day)]
-        if run.reissue and stale:
+        if stale and record.reopened_days(run):
             _keep_originals(run, stale)
         run.store.replace_days(WEATHER, keyed(rows, keys, stale), stale)
 

@@ -17,7 +17,12 @@ from hts_pipeline.days import DayRange
 from hts_pipeline.evaluation import metrics, selection
 from hts_pipeline.evaluation.backtest import Backtest, backtest_origins, in_blocks
 from hts_pipeline.evaluation.paths import admit_shifts, path_errors, sample_paths
-from hts_pipeline.evaluation.result_checks import checked_quantiles, plausible_forecast
+from hts_pipeline.evaluation.provisional import provisional_reason
+from hts_pipeline.evaluation.result_checks import (
+    below_ceilings,
+    checked_quantiles,
+    plausible_forecast,
+)
 from hts_pipeline.evaluation.weights import apply_above
 from hts_pipeline.forecasting.hourly import Days
 from hts_pipeline.forecasting.panel import Panel
@@ -32,6 +37,7 @@ from hts_pipeline.pipeline.run import Run
 from hts_pipeline.quantiles import quantiles_of
 from hts_pipeline.reconciliation import fit
 from hts_pipeline.warehouse.table import IS_LIVE
+from hts_pipeline.warehouse.tables import PROVISIONAL
 
 logger = logging.getLogger(__name__)
 
@@ -103,7 +109,7 @@ class _Publisher:
         self._origins = partitions.origins(read)
         # The season before gives the first errors their scale.
         season = ceil(partitions.frequency.season / partitions.steps)
-        first = min(partitions.back(read, season).first, self._first_day_seen(days.first))
+        first = min(partitions.back(read, season).first, run.first_day_seen(days.first))
         self._panel = read_panel(run, DayRange(first, days.last))
         if not run.dataset.is_demand:
             (self._reported,) = read_columns(
@@ -137,7 +143,7 @@ class _Publisher:
 
         nodes = np.flatnonzero(~np.isnan(chosen.values[:, stop - 1, 0]))
         length, origin = run.publishing_lookback + 1, run.partitions.origin(day)
-        first_step = run.partitions.number(self._first_day_seen(day)) * run.partitions.steps
+        first_step = run.partitions.number(run.first_day_seen(day)) * run.partitions.steps
         recent = self._panel.window(origin, origin - first_step)
         recent = recent.select(nodes, run.members(nodes))
         forecast = _floored(recent, chosen.values[nodes, stop - 1])
@@ -145,8 +151,9 @@ class _Publisher:
         backtest, basis = self._backtest(recent, self._origins[known], chosen.values[nodes, known])
         random = np.random.default_rng([dataset.seed, day.toordinal()])
         if dataset.is_demand:
+            forecast = below_ceilings(recent, forecast)
             errors = path_errors(backtest, forecast, random, adaptive=True)
-            paths = sample_paths(backtest, forecast, errors, adaptive=True)
+            paths = below_ceilings(recent, sample_paths(backtest, forecast, errors, adaptive=True))
             quantiles, remarks = quantiles_of(paths), ""
         else:
             reported = self._reported[nodes, origin - 1 - self._first_reported]
@@ -161,17 +168,11 @@ class _Publisher:
             {
                 "selection_reason": choice.reason + remarks,
                 "interval_basis": basis,
+                PROVISIONAL.name: provisional_reason(recent),
                 IS_LIVE: is_live,
             },
         )
         return block, dataset.daily_rows(run, block, paths) if run.tables.daily else None
-
-    def _first_day_seen(self, day: date) -> date:
-        """Floors and checks see all that the models saw, such as last year's peak."""
-        run = self._run
-        models = () if run.dataset.is_demand else run.models.values()
-        own = run.partitions.shift(day, -run.publishing_lookback)
-        return min([own, *(run.first_day_read(model, day) for model in models)])
 
     def _stop(self, day: date) -> int:
         return int(self._origins.searchsorted(self._run.partitions.origin(day))) + 1

@@ -19,6 +19,7 @@ from hts_pipeline.evaluation.backtest import UNRECONCILED
 from hts_pipeline.forecasting.panel import Panel
 from hts_pipeline.home import Home
 from hts_pipeline.pipeline import arrays
+from hts_pipeline.pipeline.checks import provisional_warning
 from hts_pipeline.pipeline.freshness import Freshness
 from hts_pipeline.pipeline.partitions import Partitions
 from hts_pipeline.pipeline.record import lead_of
@@ -124,6 +125,7 @@ def _origins(run: Run, days: DayRange) -> pl.DataFrame:
             horizon=lead_of(run.dataset).max(),
             foresight=(label == run.tables.names.labels[-1]).any(),
             lacking=pl.col("series_id").filter(label == "missing").unique().sort(),
+            provisional=pl.col("provisional").max(),
             naive_intervals=(pl.col("interval_basis") == "naive").any(),
         )
         .sort("day")
@@ -140,8 +142,12 @@ def _issued(run: Run, origins: pl.DataFrame, wording: Wording) -> Issued:
     return Issued(
         steps,
         {name: cells[:, held] for name, cells in values.items()},
-        [maker.format(*variant) for variant in origins["model", "method"].rows()],
-        [wording.foresight[0]] * origins["foresight"].any(),
+        [
+            maker.format(model, method) + " (provisional)" * bool(reason)
+            for model, method, reason in origins["model", "method", "provisional"].rows()
+        ],
+        ["Provisional"] * bool(origins["provisional"][-1])
+        + [wording.foresight[0]] * origins["foresight"].any(),
     )
 
 
@@ -186,6 +192,8 @@ def _quality(run: Run, builder: Builder) -> content.Section:
 def _warnings(run: Run, origins: pl.DataFrame) -> Iterator[str]:
     partitions, newest = run.partitions, origins.row(-1, named=True)
     last = DayRange(newest["day"], newest["day"])
+    if newest["provisional"]:
+        yield provisional_warning(newest["day"], newest["provisional"])
     if found := list(troubles(run.dataset, partitions.back(last, _TROUBLE_PARTITIONS - 1))):
         yield f"In the last {_TROUBLE_PARTITIONS} {partitions.noun}s: {'; '.join(found)}."
     if lacking := newest["lacking"]:
