@@ -15,11 +15,12 @@ from hts_pipeline.orchestration import alerts
 from hts_pipeline.orchestration.checks import bad_days, review_freshness
 from hts_pipeline.orchestration.history.liveness import end_dead_runs, is_homes_own
 from hts_pipeline.orchestration.location import Location, range_tags
-from hts_pipeline.pipeline.catch_up import next_range, ranges_due
+from hts_pipeline.pipeline.catch_up import corrected_days, next_range, ranges_due
 from hts_pipeline.pipeline.checks import FRESHNESS
 from hts_pipeline.pipeline.freshness import day_due, last_due_time
 from hts_pipeline.pipeline.keys import digest
 from hts_pipeline.pipeline.notes import LastRun, Plan
+from hts_pipeline.pipeline.record import provisional_days
 
 CHECK_SOURCE = "check_source"
 # A run that hangs would hold up every later tick. One that is merely long goes on at the next.
@@ -50,7 +51,12 @@ def automation(location: Location, forecast_job: Any) -> dg.Definitions:
         ranges, last = ranges_due(dataset), Plan.read(dataset.home)
         alerts.update(dataset.home, alerts.SOURCE, None)
         # With nothing new, one run a day is enough to take in revisions.
-        if last and last.is_done_since(last_due_time(dataset)) and ranges == [last.newest]:
+        if (
+            last
+            and last.is_done_since(last_due_time(dataset))
+            and ranges == [last.newest]
+            and not corrected_days(dataset, last.newest.last)
+        ):
             context.log.info("Nothing new: the source's newest partition is still %s.", last.newest)
         else:
             Plan(made_at=datetime.now(UTC), ranges=ranges).write(dataset.home)
@@ -78,6 +84,7 @@ def automation(location: Location, forecast_job: Any) -> dg.Definitions:
             plan
             and plan.is_done_since(last_due_time(dataset))
             and plan.newest.last >= day_due(dataset)
+            and not provisional_days(dataset, plan.newest)
         ):
             return dg.SkipReason(f"{plan.newest} is forecast. The next is due at {due}.")
         if is_homes_own(context.instance, dataset.home):

@@ -21,7 +21,7 @@ from hts_pipeline.orchestration.location import Location
 from hts_pipeline.pipeline.catch_up import next_range, ranges_due
 from hts_pipeline.pipeline.freshness import day_due
 from hts_pipeline.pipeline.notes import Alerts
-from hts_pipeline.pipeline.record import live_days
+from hts_pipeline.pipeline.record import live_days, provisional_days
 
 
 def tick(home: Home, **overrides: Any) -> date:
@@ -32,7 +32,11 @@ def tick(home: Home, **overrides: Any) -> date:
         newest = ranges[-1].last
         with _alerting(home, alerts.FORECAST):
             _review_the_run_before(home)
-            is_new = ranges != [DayRange(newest, newest)] or not live_days(dataset, ranges[0])
+            is_new = (
+                ranges != [DayRange(newest, newest)]
+                or not live_days(dataset, ranges[0])
+                or bool(provisional_days(dataset, ranges[0]))
+            )
             _launch_all(home, ranges, overrides)
     finally:
         _review_and_deliver(home)
