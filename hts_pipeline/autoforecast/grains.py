@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import polars as pl
 
-from hts_pipeline.arrays import Floats, Ints
+from hts_pipeline.arrays import Bools, Floats, Ints
 from hts_pipeline.autoforecast.filling import carry_forward
 from hts_pipeline.autoforecast.history import History
 from hts_pipeline.autoforecast.request import MAX_HORIZON
@@ -118,7 +118,7 @@ def reconcile_grains(
     if_independent = future.aggregate(variances[own])
     summed_errors = sum_periods(future, errors)
     for grain in reversed(coarser):
-        choice, lengths = _choose_coarser(history, covariates, calendar, grain, session)
+        choice, lengths, is_novel = _choose_coarser(history, covariates, calendar, grain, session)
         ahead = slice(-len(future.starts[grain]), None)
         points[grain] = choice.point[:, ahead] * lengths[ahead]
         own_errors = history.hierarchy.aggregate(choice.errors[:, ahead])
@@ -127,6 +127,9 @@ def reconcile_grains(
         variances[grain] = np.divide(
             if_independent[grain] * direct, summed, out=direct, where=summed > 0
         )
+        # Only the steps have seen what a whole period of promotions, say, would do.
+        is_novel = is_novel[:, ahead]
+        points[grain] = np.where(is_novel, future.aggregate(finest.point)[grain], points[grain])
         comparisons[grain] = choice.comparison
     structure = CrossTemporal(history.hierarchy, future)
     joint = fit(structure.hierarchy, "mint_custom", covariance=structure.stack(variances))
@@ -147,8 +150,9 @@ def sum_periods(periods: Periods, steps: Floats) -> dict[str, Floats]:
 
 def _choose_coarser(
     history: History, covariates: Floats, calendar: Calendar, grain: str, session: Session
-) -> tuple[Choice, Ints]:
-    """A forecast of the mean per step, so that short months need no explaining, and the lengths."""
+) -> tuple[Choice, Ints, Bools]:
+    """A forecast of the mean per step, so that short months need no explaining; the coming
+    periods' lengths; and (nodes, periods) whether their covariates are unlike any before."""
     whole = calendar.whole
     rows = whole.hierarchy.levels[grain]
     summing, lengths = whole.hierarchy.summing[rows], whole.hierarchy.sizes[rows]
@@ -171,7 +175,10 @@ def _choose_coarser(
         estimated=means(history.estimated.astype(float), past) > 0.5,
     )
     averaged = averaged.reshape(*covariates.shape[:2], len(rows))
-    return choose(coarse, averaged, len(rows) - past, session), lengths[past:]
+    low, high = (f.reduce(averaged[..., :past], axis=2, keepdims=True) for f in (np.fmin, np.fmax))
+    is_novel = (abs(averaged[..., past:] - (low + high) / 2) > high - low).any(axis=1)
+    is_novel = history.hierarchy.aggregate(is_novel) >= history.hierarchy.sizes[:, None] / 2
+    return choose(coarse, averaged, len(rows) - past, session), lengths[past:], is_novel
 
 
 def _ends(periods: Periods, grain: str) -> Ints:

@@ -55,7 +55,9 @@ def checked_quantiles(
     # The mean of rare sales rightly lies above nearly all of their outcomes.
     astray = (miss > _TOLERATED_MISS * abs(forecast)) & ~panel.is_intermittent[:, None]
     quantiles += np.where(astray, forecast - quantiles[len(quantiles) // 2], 0)
+    # A coarser grain's forecast is a sum of steps, and so can be far above the history.
     most = _plausible_range(panel.values, forecast.shape[1])[1]
+    most = np.maximum(most, _PLAUSIBLE_FACTOR * abs(forecast))
     quantiles = quantiles.clip(-most, most)
     if round_counts:
         quantiles = np.where(_is_count(panel)[:, None], quantiles.round(), quantiles)

@@ -92,7 +92,7 @@ def test_totals_and_coarser_grains_follow_their_shops_levels():
     plans = {"a": ["tv"] * 11, "b": ["flyer"] * 11}
     data = pl.concat(promotions(p).with_columns(shop=pl.lit(shop)) for shop, p in plans.items())
     found = forecast(data, 11, levels="shop", covariates="promo", grains="day,week").forecasts
-    total = found.filter(pl.col("shop").is_null(), grain="week")["forecast"]
+    total = found.filter(pl.col("shop").is_null(), grain="week").select("forecast", "q10", "q90")
     np.testing.assert_allclose(total, 7 * 280, rtol=0.02)
 
 

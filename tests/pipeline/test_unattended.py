@@ -369,3 +369,18 @@ def test_status_tries_the_webhook(site):
     assert site.hook.lines == ["TEST: alerts will arrive here."]
     remember(site.home, webhook_url="")
     assert isinstance(CliRunner().invoke(app, ["status", "--test-alert"]).exception, InputError)
+
+
+def test_a_provisional_forecast_is_alerted_and_replaced_within_the_hour(site):
+    site.eia.publish_files(altered(until(10), during(days("2023-02-10")), 0.0))
+    site.daemon.tick()
+    assert any("2023-02-10 is provisional: 100%" in line for line in site.hook.lines)
+    site.clock.shift(HOUR)
+    assert outcomes(site.daemon.tick()) == {("check_source", True): 1}
+
+    site.eia.publish_files(until(10))
+    site.clock.shift(HOUR)
+    assert outcomes(site.daemon.tick()) == {("check_source", True): 1, (JOB_NAME, True): 1}
+    assert "RESOLVED: check not_provisional" in site.hook.lines
+    site.clock.shift(HOUR)
+    assert site.daemon.tick() == []
