@@ -77,7 +77,11 @@ def spoil(rows: pl.DataFrame, seed: int) -> pl.DataFrame:
 
 
 def window_loss(
-    rows: pl.DataFrame, chosen: Set, windows_back: int, spoil_seed: int | None = None
+    rows: pl.DataFrame,
+    chosen: Set,
+    windows_back: int,
+    spoil_seed: int | None = None,
+    screen: bool = True,
 ) -> float:
     dates = rows["date"].unique().sort()
     ahead = dates[len(dates) - windows_back * chosen.horizon :][: chosen.horizon]
@@ -88,7 +92,12 @@ def window_loss(
     if spoil_seed is not None:
         known = spoil(known, spoil_seed + windows_back)
     result = forecast(
-        known, chosen.horizon, time="date", levels=chosen.levels, covariates=chosen.covariates
+        known,
+        chosen.horizon,
+        time="date",
+        levels=chosen.levels,
+        covariates=chosen.covariates,
+        screen=screen,
     )
     return scaled_loss(result.forecasts, rows.filter(date.is_in(ahead.implode())), chosen.levels)
 
@@ -98,6 +107,7 @@ def main(
     only: str = "",
     skip_windows: int = 0,
     spoil_seed: int | None = None,
+    screen: bool = True,
 ) -> None:
     """`--skip-windows 2` scores the two horizons before, on which to make choices.
 
@@ -107,7 +117,10 @@ def main(
     for name in only.split(",") if only else SETS:
         rows, started = pl.read_parquet(data / f"{name}.parquet"), time.perf_counter()
         loss = np.mean(
-            [window_loss(rows, SETS[name], skip_windows + back, spoil_seed) for back in (1, 2)]
+            [
+                window_loss(rows, SETS[name], skip_windows + back, spoil_seed, screen)
+                for back in (1, 2)
+            ]
         )
         ratios.append(loss / SETS[name].chronos_loss)
         seconds = time.perf_counter() - started
