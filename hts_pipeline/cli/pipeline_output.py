@@ -11,7 +11,8 @@ from hts_pipeline.days import DayRange
 from hts_pipeline.home import Home
 from hts_pipeline.pipeline.dataset import Dataset
 from hts_pipeline.settings import is_simulated
-from hts_pipeline.summaries.scores import leaderboard
+from hts_pipeline.summaries.scores import leaderboard, read_scores
+from hts_pipeline.summaries.tomorrow import Comparison, headline
 
 _CAVEATS = {
     "perfect_foresight": "PERFECT FORESIGHT: the model saw the weather that happened; an upper "
@@ -50,5 +51,30 @@ def emit_scores(dataset: Dataset, days: DayRange) -> None:
     if scores.is_empty():
         say(f"No earlier forecast aimed at {days}, so there are no scores yet.")
         return
+    if dataset.tables.daily:
+        scores = _led_by_tomorrow(dataset, days, scores)
     say(f"\nRelative MAE, {lead} 1, {days}. Seasonal naive is 1.")
     emit_labelled(dataset.home, scores)
+
+
+def _led_by_tomorrow(dataset: Dataset, days: DayRange, board: pl.DataFrame) -> pl.DataFrame:
+    """A terminal gets a table of its own for tomorrow. In a pipe, its rows open the one CSV."""
+    published = read_scores(dataset, days).filter("is_published").collect()
+    if (rows := headline(published, dataset.levels)).is_empty():
+        say("\nNo forecast for these days covered all of its tomorrow, so that has no scores.")
+        return board
+    label = dataset.tables.names.labels[-1]
+    is_foresight = label in published.drop_nulls("tomorrow_hours")["label"]
+    say(f"\nTomorrow, the local day after the issue at {dataset.issue_time:%H:%M} UTC, {days}.")
+    say_if_simulated(dataset.home)
+    if is_foresight:
+        say(_CAVEATS[label])
+    if sys.stdout.isatty():
+        emit(rows.filter(~pl.col("score").str.contains("operators")))
+    else:
+        rows = rows.with_columns(model=pl.lit("published"), method="tomorrow: " + pl.col("score"))
+        rows = rows.with_columns(weather=pl.lit(label)) if is_foresight else rows
+        board = pl.concat([board.clear(), rows.drop("score"), board], how="diagonal_relaxed")
+    versus = Comparison.of(published)
+    say(f"Authorities: {versus}." if versus else "No operator's forecast can be compared.")
+    return board

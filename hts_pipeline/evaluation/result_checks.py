@@ -24,7 +24,9 @@ def plausible_forecast(backtest: Backtest, forecast: Floats) -> tuple[Backtest, 
     """
     panel, top = backtest.panel, backtest.panel.hierarchy.n_uppers
     least, most = _plausible_range(panel.values[top:], forecast.shape[1])
-    failed = top + np.flatnonzero(~((least <= forecast[top:]) & (forecast[top:] <= most)).all(axis=1))
+    failed = top + np.flatnonzero(
+        ~((least <= forecast[top:]) & (forecast[top:] <= most)).all(axis=1)
+    )
     if not failed.size:
         return backtest, forecast, failed
 

@@ -16,7 +16,8 @@ from hts_pipeline.orchestration.location import Location
 from hts_pipeline.orchestration.resources import Session
 from hts_pipeline.pipeline.run import Run
 from hts_pipeline.settings import is_simulated
-from hts_pipeline.summaries.scores import daily_headlines
+from hts_pipeline.summaries.scores import daily_headlines, read_scores
+from hts_pipeline.summaries.tomorrow import daily_metadata
 from hts_pipeline.warehouse.table import PARTITION_DAY, Table
 
 
@@ -83,6 +84,10 @@ def _by_day(run: Run, table: Table, days: list[date]) -> dict[date, dict[str, An
     span = DayRange.spanning(days)
     counts = dict(run.store.scan(table, span).group_by(PARTITION_DAY).len().collect().iter_rows())
     scores = daily_headlines(run.dataset, span) if table is run.tables.metrics else {}
+    if scores and run.tables.daily:
+        published = read_scores(run.dataset, span).filter("is_published").collect()
+        for day, tomorrow in daily_metadata(published).items():
+            scores[day] = tomorrow | scores.get(day, {})
     return {
         day: {"dagster/partition_row_count": counts.get(day, 0), **scores.get(day, {})}
         for day in days

@@ -109,8 +109,8 @@ class LevelScores:
 class Rivals:
     """Our error and each series' own operator's, as percentages of demand on the same hours."""
 
-    name: str
     verdict: str
+    note: str
     series: Sequence[str]
     ours: Floats
     theirs: Floats
@@ -121,8 +121,7 @@ class Rivals:
 @dataclass(frozen=True, kw_only=True)
 class Accuracy(Section):
     levels: Sequence[LevelScores]
-    rivals: Sequence[Rivals] = ()
-    rivals_note: str = ""
+    rivals: Rivals | None = None
 
 
 @dataclass(frozen=True)

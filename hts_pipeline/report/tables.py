@@ -65,11 +65,11 @@ def score(value: float | None) -> str:
     return f"{value:.3f}" if value is not None and abs(value) < 100 else amount(value)
 
 
-def percent(share: float | None, signed: bool = False) -> str:
+def percent(share: float | None, signed: bool = False, decimals: int = 1) -> str:
     if share is None or not isfinite(share):
         return ABSENT
-    text = f"{abs(share):,.1%}"
-    return text if not signed or text == "0.0%" else f"{'−' if share < 0 else '+'}{text}"
+    text, zero = (f"{value:,.{decimals}%}" for value in (abs(share), 0))
+    return text if not signed or text == zero else f"{'−' if share < 0 else '+'}{text}"
 
 
 def change(now: float, before: float) -> str:

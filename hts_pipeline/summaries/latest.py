@@ -9,7 +9,8 @@ from zoneinfo import ZoneInfo
 
 import polars as pl
 
-from hts_pipeline.days import DAY, DayRange
+from hts_pipeline.datasets.eia.local_days import tomorrow_of
+from hts_pipeline.days import DayRange
 from hts_pipeline.errors import HtsError, InputError
 from hts_pipeline.pipeline.dataset import Dataset
 from hts_pipeline.quantiles import QUANTILES
@@ -111,7 +112,7 @@ def daily_forecast(dataset: Dataset, node: Mapping[str, Any], day: date) -> pl.D
     """One series' whole local days from the origin at the end of `day`."""
     rows = _of_day(dataset, dataset.tables.daily, day).filter(series_id=node["series_id"])
     if rows.is_empty():
-        raise InputError("This forecast covers no whole local day. Tomorrow needs a horizon of 56.")
+        raise InputError("This forecast covers no whole local day. Give it a longer horizon.")
     rows = rows.sort("local_day").with_columns(time_zone=pl.lit(node["time_zone"]))
     return rows.select(
         "series_id",
@@ -128,14 +129,17 @@ def daily_forecast(dataset: Dataset, node: Mapping[str, Any], day: date) -> pl.D
 
 
 def tomorrows_peaks(dataset: Dataset, day: date) -> pl.DataFrame:
-    """National and regional peaks. EIA publishes `day` the day after, so tomorrow is `day` + 2."""
+    """National and regional peaks, on the local day after the one on which `day` is issued."""
     rows = (
         dataset.store.scan(dataset.tables.nodes)
         .collect()
         .filter(pl.col("level") != "authority")
         .join(_of_day(dataset, dataset.tables.daily, day), on="series_id", maintain_order="left")
-        .filter(pl.col("local_day") == day + 2 * DAY)
     )
+    tomorrow = pl.Series(
+        [tomorrow_of(dataset, day, zone) for zone in rows["time_zone"]], dtype=pl.Date
+    )
+    rows = rows.filter(pl.col("local_day") == tomorrow)
     return rows.with_columns(local_peak_hours(rows)).select(PEAK_SUMMARY)
 
 

@@ -8,8 +8,8 @@ import polars as pl
 from hts_pipeline.days import DayRange
 from hts_pipeline.pipeline.dataset import Dataset
 
-# From an origin at 00:00 UTC, tomorrow's local day ends during the third lead day.
-TOMORROW = 3
+# The rows in which tomorrow ends, if all of it was scored.
+_IS_TOMORROW = pl.col("tomorrow_peak_error").is_not_null()
 
 
 def read_scores(dataset: Dataset, days: DayRange) -> pl.LazyFrame:
@@ -62,7 +62,7 @@ def leaderboard(dataset: Dataset, days: DayRange) -> pl.DataFrame:
         return rows.with_columns(model=pl.lit("published"), method=pl.lit(label))
 
     if dataset.tables.daily:
-        tomorrow = published.filter(lead=TOMORROW).with_columns(
+        tomorrow = published.filter(_IS_TOMORROW).with_columns(
             mae="local_day_mae", naive_mae="local_day_naive_mae", steps=pl.lit(24, pl.Int32)
         )
         later = headline(tomorrow.drop_nulls("mae"), "tomorrow")
@@ -118,7 +118,7 @@ def daily_headlines(dataset: Dataset, days: DayRange) -> dict[date, dict[str, fl
     for row in first.filter(series_id=dataset.top).iter_rows(named=True):
         headlines[row["period"]] |= {names.in_unit(f"{top}_{n}"): row[n] for n in ("mae", "rmse")}
     if dataset.tables.daily:
-        tomorrow = rows.filter(series_id=dataset.top, lead=TOMORROW).drop_nulls("local_day_mae")
+        tomorrow = rows.filter(_IS_TOMORROW, series_id=dataset.top)
         for day, mae in tomorrow.select("period", "local_day_mae").iter_rows():
             headlines.setdefault(day, {})[names.in_unit(f"{top}_tomorrow_mae")] = mae
     for day in first.filter(label=names.labels[-1])["period"].unique():

@@ -13,6 +13,7 @@ from hts_pipeline.settings import remember
 from hts_pipeline.summaries.report import write_report
 from hts_pipeline.summaries.study import comparison
 from tests.pipeline.support import as_source, build, dataset_at, days, few, sql
+from tests.pipeline.test_tomorrow import tomorrows
 from tests.report.support import (
     SCORED,
     drawn_charts,
@@ -26,7 +27,7 @@ from tests.report.support import (
 
 CHARTS = [
     *("glance-chart", "fan-chart", "method-chart-0", "method-chart-1", "method-chart-2"),
-    *("time-chart", "lead-chart", "coverage-chart", "rival-chart", "flag-chart", "episode-chart"),
+    *("time-chart", "rival-chart", "lead-chart", "coverage-chart", "flag-chart", "episode-chart"),
 ]
 PACIFIC = "America/Los_Angeles"
 
@@ -142,8 +143,12 @@ def test_the_scores_and_flags_drawn_are_those_stored(page, report, built):
             )
 
         lead = "date_diff('hour', origin, hour_ending)"
+        hours = tomorrows(built, SCORED).filter(level="authority")
+        by_series = hours.group_by("day", "series_id").agg(pl.mean("ours"), pl.len())
         curves = {
-            "time-chart": error_by("origin::date::text", f"{lead} <= 24"),
+            "time-chart": by_series.group_by(x=pl.col("day").cast(pl.String))
+            .agg(y=100 * pl.mean("ours"), hours=pl.sum("len"))
+            .sort("x"),
             "lead-chart": error_by(lead, "true"),
         }
         for chart, expected in curves.items():
@@ -152,34 +157,35 @@ def test_the_scores_and_flags_drawn_are_those_stored(page, report, built):
             assert line["customdata"] == expected["hours"].to_list()
 
         share = "100 * sum(coverage_{} * hours) / sum(hours)".format
-        *shares, hours = sql(
+        *shares, count = sql(
             built,
             f"select {share(50)}, {share(80)}, {share(94)}, sum(hours)::int "
             f"from {level} and is_published and lead_day = 2",
         ).row(0)
-        assert traces(page, "coverage-chart")[f"Lead day 2 ({hours:,} hours)"]["y"] == approx(
+        assert traces(page, "coverage-chart")[f"Lead day 2 ({count:,} hours)"]["y"] == approx(
             shares
         )
 
         page.click("summary")
-        assert "On lead day 2" in page.inner_text("#rival-chart .note")
-        for lead_day in (1, 2):
-            page.click(f"#rival-lead >> text=Lead day {lead_day}")
-            expected = sql(
-                built,
-                "select series_id, sum(mae_on_operator_hours * operator_hours) / sum(operator_mae "
-                f"* operator_hours), sum(operator_hours)::int from {level} and lead_day = "
-                f"{lead_day} and operator_hours > 0 group by all",
-            ).rows()
-            drawn = {
-                code: (ours / theirs, hours)
-                for cloud in traces(page, "rival-chart").values()
-                for code, theirs, ours, hours in zip(
-                    cloud["text"], cloud["x"], cloud["y"], cloud["customdata"], strict=True
-                )
-            }
-            assert drawn == {code: (approx(ratio), hours) for code, ratio, hours in expected}
-            assert len(rows(page, "details")) == len(expected) == 4
+        compared = (
+            hours.drop_nulls("theirs")
+            .group_by("series_id")
+            .agg(pl.mean("ours") / pl.mean("theirs"), pl.len())
+        )
+        cloud = {
+            code: (ours / theirs, count)
+            for cloud in traces(page, "rival-chart").values()
+            for code, theirs, ours, count in zip(
+                cloud["text"], cloud["x"], cloud["y"], cloud["customdata"], strict=True
+            )
+        }
+        assert cloud == {code: (approx(ratio), count) for code, ratio, count in compared.rows()}
+        assert len(rows(page, "details")) == compared.height == 4
+        ratio = f"{compared['ours'].product() ** (1 / 4):.2f}"
+        mape = hours.group_by("series_id").agg(pl.mean("ours"))["ours"].mean()
+        tiles = page.locator("#accuracy .figure:visible").all_inner_texts()
+        assert (tiles[0].strip(), tiles[2].split()[0]) == (f"{mape:.2%}", ratio)
+        assert f"{ratio} times the error" in page.inner_text("#glance header")
 
         flags = sql(built, "select reason, count(*) from demand_clean where is_imputed group by 1")
         bars = traces(page, "flag-chart")
@@ -208,13 +214,14 @@ def test_one_simulated_day_with_a_horizon_of_a_day(page, source, tmp_path):
     build(tmp_path, source, days("2023-03-02"), horizon=24)
     remember(Home.at(tmp_path), simulated=True)
     with opened(page, write_report(Home.at(tmp_path))):
-        assert drawn_charts(page) == CHARTS
+        assert drawn_charts(page) == [chart for chart in CHARTS if chart != "rival-chart"]
+        assert "Tomorrow has no scores" in page.inner_text("#accuracy header")
         assert page.inner_text("#glance h2") == "The next 24 hours at a glance"
         newest = "published_forecasts where series_id = 'US48' and origin = '2023-03-03'"
         highest = sql(tmp_path, f"select max(forecast_mw) / 1000 from {newest}").item()
         assert number(page.inner_text("#glance .figure")) == approx(highest, abs=0.05)
         assert "too few days" in page.inner_text(".leaderboard")
-        assert page.locator(".annotation-text").all_text_contents() == ["Simulated data"] * 11
+        assert page.locator(".annotation-text").all_text_contents() == ["Simulated data"] * 10
         assert "simulated" in page.title() and "Energy Information" not in page.inner_text("footer")
 
 
@@ -228,14 +235,14 @@ def test_weather_is_labelled_and_its_response_recovered(page, tmp_path):
     demand.select("series_id", "hour_ending", "temperature_c").write_csv(weather)
     warmed = pl.col("reported_mw") * (0.02 * (pl.col("temperature_c") - 20)).exp()
     source = as_source(demand.with_columns(warmed.round()).drop("temperature_c"), tmp_path / "eia")
-    settings = {"models": ["ensemble"], "methods": ["bottom_up"], "horizon": 24}
+    settings = {"models": ["ensemble"], "methods": ["bottom_up"], "horizon": 56}
     build(tmp_path, source, days("2023-02-28"), weather=str(weather), **settings)
     with opened(page, write_report(Home.at(tmp_path))):
         labelled = page.eval_on_selector_all(
             ".label", "all => all.map(x => x.closest('section').id)"
         )
         assert labelled == ["glance", "fans", "methods", "accuracy"]
-        assert "flatters us at any lead" in page.inner_text("#accuracy")
+        assert "which flatters us" in page.inner_text("#accuracy")
         page.select_option("#response", "CAL · California")
         chart = traces(page, "response-chart")
         monday = sql(

@@ -12,6 +12,7 @@ from hts_pipeline.datasets.eia.tables import TABLES
 from hts_pipeline.errors import HtsError
 from hts_pipeline.home import Home
 from hts_pipeline.settings import remember
+from hts_pipeline.summaries.report import write_report
 from hts_pipeline.warehouse.store import Store
 from hts_pipeline.warehouse.version import stamp_format
 from tests.deployment.support import free_port
@@ -83,8 +84,12 @@ def test_a_home_written_in_format_1_opens_and_runs_on(tmp_path):
     for table in (table for table in TABLES.all if table.name in FORMAT_1):
         types = dict(column.split(":") for column in FORMAT_1[table.name].split())
         schema = {name: TYPES[kind] for name, kind in types.items() if name != "partition_month"}
-        assert table.schema == pl.Schema(schema)
-        rows, by_month = store.scan(table).collect(), "partition_month" in types
+        added = [column for column in table.columns if column.name not in schema]
+        assert {name: table.schema[name] for name in schema} == schema
+        assert all(column.nullable for column in added)
+        rows, by_month = store.scan(table).select(*schema).collect(), "partition_month" in types
+        if table is TABLES.metrics:  # Its keys follow its columns.
+            rows = rows.with_columns(pl.col("input_key") // 2)
         write_deltalake(
             old / "tables" / table.name,
             rows.with_columns(partition_month=month.cast(pl.Int32)) if by_month else rows,
@@ -92,8 +97,10 @@ def test_a_home_written_in_format_1_opens_and_runs_on(tmp_path):
         )
     (old / "tables" / "format_version").write_text("1\n")
 
-    before = snapshot(old, without=())
-    assert_same(before, snapshot(new, without=()))
+    added = [name for name in TABLES.metrics.schema if name.startswith("tomorrow_")]
+    assert_same(snapshot(old, without=added), snapshot(new, without=added))
+    page = write_report(Home.at(old)).read_text("utf-8")
+    assert "Tomorrow has no scores" in page and "beaten" not in page
     for home in (old, new):
         build(home, source, days("2023-02-02"), live=True)
     assert_same(snapshot(old), snapshot(new))

@@ -133,9 +133,9 @@ class Demand(Dataset):
         return daily_rows(run, block, paths)
 
     def extra_scores(self, run: Run, published: "Backtest") -> Mapping[str, Floats]:
-        from hts_pipeline.datasets.eia.scores import local_day_scores, operator_scores
+        from hts_pipeline.datasets.eia.scores import demand_scores
 
-        return local_day_scores(run, published) | operator_scores(run, published)
+        return demand_scores(run, published)
 
     def extra_checks(self) -> list[Check]:
         return [

@@ -1,4 +1,4 @@
-"""Each local day's peak and energy, read off the sample paths."""
+"""Which hours of a forecast are each local day, and that day's peak and energy."""
 
 from dataclasses import replace
 from datetime import date, datetime, time
@@ -10,20 +10,26 @@ import polars as pl
 
 from hts_pipeline.arrays import Floats
 from hts_pipeline.datasets.eia.tables import PUBLISHED_DAILY
-from hts_pipeline.days import DAY, HOUR, end_of
+from hts_pipeline.days import DAY, HOUR
+from hts_pipeline.pipeline.dataset import Dataset
 from hts_pipeline.pipeline.rows import Block, series_rows
 from hts_pipeline.pipeline.run import Run
 from hts_pipeline.quantiles import quantiles_of
 
 
+def tomorrow_of(dataset: Dataset, day: date, time_zone: str) -> date:
+    """The local day after the one on which a partition's forecast goes out."""
+    return dataset.issue_moment(day).astimezone(ZoneInfo(time_zone)).date() + DAY
+
+
 @lru_cache(maxsize=4096)
-def whole_local_days(day: date, time_zone: str, horizon: int) -> dict[date, slice]:
-    """The leads of each local day that the forecast from the end of `day` covers whole."""
+def whole_local_days(origin: datetime, time_zone: str, horizon: int) -> dict[date, slice]:
+    """The leads of each local day that the forecast from an origin covers whole."""
 
     def hours_to_midnight(local_day: date) -> int:
-        return (datetime.combine(local_day, time(), ZoneInfo(time_zone)) - end_of(day)) // HOUR
+        return (datetime.combine(local_day, time(), ZoneInfo(time_zone)) - origin) // HOUR
 
-    candidates = (day + offset * DAY for offset in range(horizon // 24 + 3))
+    candidates = (origin.date() + offset * DAY for offset in range(horizon // 24 + 2))
     spans = {one: slice(hours_to_midnight(one), hours_to_midnight(one + DAY)) for one in candidates}
     return {one: span for one, span in spans.items() if span.start >= 0 and span.stop <= horizon}
 
@@ -31,9 +37,10 @@ def whole_local_days(day: date, time_zone: str, horizon: int) -> dict[date, slic
 def daily_rows(run: Run, block: Block, paths: Floats) -> pl.DataFrame:
     """The block's rows of `published_daily`."""
     zones, parts = run.nodes["time_zone"].to_numpy()[block.nodes], []
+    origin = run.partitions.end(block.day)
     for time_zone in dict.fromkeys(zones):
         same = np.flatnonzero(zones == time_zone)
-        for local_day, leads in whole_local_days(block.day, time_zone, paths.shape[1]).items():
+        for local_day, leads in whole_local_days(origin, time_zone, paths.shape[1]).items():
             hours = paths[same, leads]
             peak = hours.max(axis=1)
             chance = (hours == peak[:, None]).mean(axis=2)

@@ -6,9 +6,9 @@ from zoneinfo import ZoneInfo
 
 import numpy as np
 
-from hts_pipeline.datasets.eia.local_days import whole_local_days
+from hts_pipeline.datasets.eia.local_days import tomorrow_of, whole_local_days
 from hts_pipeline.datasets.eia.tables import PUBLISHED_DAILY
-from hts_pipeline.days import DAY, HOUR, DayRange, end_of
+from hts_pipeline.days import HOUR, DayRange
 from hts_pipeline.pipeline.run import Run
 from hts_pipeline.report.builder import Builder
 from hts_pipeline.report.content import Glance, Report
@@ -38,7 +38,8 @@ class _Peak:
 
 def peaks_at_a_glance(report: Report, run: Run, builder: Builder) -> Glance:
     """A horizon that ends before tomorrow does is shown whole instead."""
-    panel, last, tomorrow = builder.panel, run.days.last, run.days.last + 2 * DAY
+    panel, last = builder.panel, run.days.last
+    origin, tomorrow = run.partitions.end(last), tomorrow_of(run.dataset, last, panel.time_zones[0])
     ahead = {name: values[:, -1] for name, values in builder.issued.values.items()}
     ids, horizon = panel.hierarchy.ids, report.glance.steps[1]
     rows = np.flatnonzero(np.isfinite(ahead["forecast"][: panel.hierarchy.n_uppers, 0]))
@@ -47,9 +48,9 @@ def peaks_at_a_glance(report: Report, run: Run, builder: Builder) -> Glance:
     has_tomorrow = all(ids[row] in daily for row in rows)
 
     def peak(row: int) -> _Peak:
-        zone, origin, leads = ZoneInfo(panel.time_zones[row]), end_of(last), slice(0, horizon)
+        zone, leads = ZoneInfo(panel.time_zones[row]), slice(0, horizon)
         if has_tomorrow:
-            day, leads = daily[ids[row]], whole_local_days(last, zone.key, horizon)[tomorrow]
+            day, leads = daily[ids[row]], whole_local_days(origin, zone.key, horizon)[tomorrow]
             figures, hour = [day[f"peak{q}_mw"] for q in ("", "_q10", "_q90")], day["peak_hour"]
         else:
             lead = int(ahead["forecast"][row, leads].argmax())

@@ -106,9 +106,37 @@ TABLES = replace(
         ),
         score("local_day_mae", "MAE over that local day, if all of it was reported."),
         score("local_day_naive_mae", "The seasonal naive forecast's MAE over it."),
-        Column("operator_hours", COUNT, "Scored hours with an operator forecast.", nullable=True),
+        Column(
+            "operator_hours",
+            COUNT,
+            "Scored hours of lead days 1 and 2 with an operator forecast. Only tomorrow's are a "
+            "fair contest: see tomorrow_operator_hours.",
+            nullable=True,
+        ),
         score("operator_mae", "The operator's MAE on those hours, its clock corrected."),
         score("mae_on_operator_hours", "Our MAE on those hours."),
+        Column(
+            "tomorrow_hours",
+            COUNT,
+            "Scored hours in the local day after the one on which the forecast went out.",
+            nullable=True,
+        ),
+        score("tomorrow_mape", "Mean absolute error on those hours, as a share of each."),
+        score("tomorrow_naive_mape", "The same for the seasonal naive forecast."),
+        Column(
+            "tomorrow_peak_error",
+            NUMBER,
+            "peak_error_mw as a share of the actual peak, if that local day was tomorrow.",
+            nullable=True,
+        ),
+        Column(
+            "tomorrow_operator_hours",
+            COUNT,
+            "Those of tomorrow_hours with an operator forecast.",
+            nullable=True,
+        ),
+        score("tomorrow_operator_mape", "The operator's MAPE on those hours, its clock corrected."),
+        score("tomorrow_mape_on_operator_hours", "Our MAPE on those hours."),
     ),
 )
 assert TABLES.daily

@@ -24,9 +24,10 @@ def score(run: Run, requested: Set[date]) -> None:
     """Besides the requested days, every scored day whose history or forecasts may have changed."""
     partitions, lookbacks, table = run.partitions, run.dataset.lookbacks, run.tables.metrics
     history, held = run.store.keys(run.tables.history), run.store.keys(table)
-    history_keys = DayKeys(history)
+    history_keys, depth = DayKeys(history), lookbacks.scale + lookbacks.leads
+    # The columns count, so that the stored days gain any score that is new.
     keys = {
-        day: digest(history_keys.within(partitions.back(day, lookbacks.scale + lookbacks.leads)))
+        day: digest(history_keys.within(partitions.back(day, depth)), table.schema.names())
         for day in (requested | held.keys()) & history.keys()
     }
     aimed_at = DayRange(run.days.first, partitions.shift(run.days.last, lookbacks.leads))

@@ -17,7 +17,7 @@ function onTab(id, show) {
   const panels = document.querySelectorAll(`[data-tab-of="${id}"]`);
   const choose = (chosen) => {
     tabs.forEach((tab, position) => (tab.ariaPressed = position === chosen));
-    panels.forEach((panel, position) => (panel.hidden = position !== chosen));
+    panels.forEach((panel, position) => (panel.hidden = position % tabs.length !== chosen));
     show(chosen);
   };
   tabs.forEach((tab, position) => (tab.onclick = () => choose(position)));

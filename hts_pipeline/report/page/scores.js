@@ -84,8 +84,8 @@ function drawRivals({ verdict, series, ours, theirs, counts }) {
       points("The operator's is closer", ORANGE, "diamond", (i) => ours[i] >= theirs[i]),
     ],
     {
-      xaxis: axis("The operator's error, % of demand", scale),
-      yaxis: axis("Our error", scale),
+      xaxis: axis("The operator's MAPE", scale),
+      yaxis: axis("Our MAPE", scale),
       hovermode: "closest",
     },
     { note: verdict },
@@ -106,6 +106,5 @@ if (report.accuracy.levels) {
     drawErrors("lead-chart", by_lead, leads);
     if (byId("coverage-chart")) drawCoverage(coverage);
   });
-  if (byId("rival-chart"))
-    onTab("rival-lead", (chosen) => drawRivals(report.accuracy.rivals[chosen]));
+  if (report.accuracy.rivals) drawRivals(report.accuracy.rivals);
 }

@@ -32,6 +32,7 @@ from hts_pipeline.report.html import check_destination, write_page
 from hts_pipeline.report.wording import Wording, span_text, step_text
 from hts_pipeline.summaries.latest import newest_origin_day
 from hts_pipeline.summaries.report.accuracy import accuracy
+from hts_pipeline.summaries.report.tomorrow import led_by_tomorrow, with_track_record
 from hts_pipeline.summaries.scores import read_scores
 from hts_pipeline.summaries.status import troubles
 from hts_pipeline.warehouse.table import PARTITION_DAY
@@ -96,7 +97,10 @@ def _report(run: Run) -> content.Report:
         _quality(run, builder),
         list(_warnings(run, origins)),
     )
-    return eia.amend(report, run, builder, scores) if is_eia else report
+    if not is_eia:
+        return report
+    report = replace(report, accuracy=led_by_tomorrow(report.accuracy, run, scores, wording))
+    return with_track_record(eia.amend(report, run, builder), scores)
 
 
 def _step_name(partitions: Partitions) -> str:
