@@ -26,6 +26,7 @@ def entry(folder: Path, model: Model, history: Panel, horizon: int) -> Path:
         history.values,
         history.trust,
         *covariates.values(),
+        *([] if history.guidance is None else [history.guidance]),
     ):
         hasher.update(values.tobytes())
     return folder / f"{hasher.hexdigest()}.gz"

@@ -31,6 +31,7 @@ class Days:
         values, trust: (series, days, 24). Models are given positive values throughout.
         covariates: name -> (series, days, 24 + horizon), as known at the end of each day: that
             day's 24 hours, then the leads. NaN where unknown.
+        guidance: As in `Panel`.
     """
 
     series: tuple[Series, ...]
@@ -38,6 +39,7 @@ class Days:
     values: Floats
     trust: Floats
     covariates: Mapping[str, Floats] = field(default_factory=dict)
+    guidance: Floats | None = None
 
     @classmethod
     def of(cls, panel: Panel, horizon: int) -> "Days":
@@ -57,6 +59,7 @@ class Days:
             panel.values.reshape(shape),
             panel.trust.reshape(shape),
             covariates,
+            panel.guidance,
         )
 
     @property
@@ -79,6 +82,7 @@ class Days:
             self.values[:, days],
             self.trust[:, days],
             {name: values[:, days] for name, values in self.covariates.items()},
+            None if self.guidance is None else self.guidance[:, days],
         )
 
     def filled(self) -> "Days":

@@ -12,6 +12,9 @@ from hts_pipeline.hierarchy import Hierarchy
 
 __all__ = ["Frequency", "Panel"]
 
+GUIDANCE_DAYS = 2
+"""The furthest that guidance reaches past an origin."""
+
 _LEAST_TRUST_SCORED = 0.9
 _LEAST_INTERMITTENT_ZEROS = 0.1
 # Negative values are refunds while they are this few, or else this rare and this small in sum.
@@ -34,6 +37,8 @@ class Panel:
         start: The number of the first step.
         time_zones: Each series' clock, where it is not the frequency's.
         holidays: Whose holidays the series keep, such as "CN" or "AU-VIC".
+        guidance: Somebody else's forecast of the series themselves, laid out as a vintage whose
+            horizon is `GUIDANCE_DAYS`.
     """
 
     hierarchy: Hierarchy
@@ -45,6 +50,7 @@ class Panel:
     start: int = 0
     time_zones: tuple[str, ...] = ()
     holidays: str | None = None
+    guidance: Floats | None = None
 
     @classmethod
     def from_leaves(
@@ -92,6 +98,7 @@ class Panel:
             covariates={name: x[:, begin : end + ahead] for name, x in self.covariates.items()},
             vintages={name: x[:, days] for name, x in self.vintages.items()},
             start=self.start + begin,
+            guidance=None if self.guidance is None else self.guidance[:, days],
         )
 
     def select(self, rows: Ints, hierarchy: Hierarchy | None = None) -> "Panel":
@@ -104,6 +111,7 @@ class Panel:
             covariates={name: x[rows] for name, x in self.covariates.items()},
             vintages={name: x[rows] for name, x in self.vintages.items()},
             time_zones=tuple(self.time_zones[row] for row in rows) if self.time_zones else (),
+            guidance=None if self.guidance is None else self.guidance[rows],
         )
 
     def following(self, values: Floats, origins: Ints, horizon: int) -> Floats:

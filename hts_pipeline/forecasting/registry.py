@@ -26,6 +26,7 @@ class Entry(NamedTuple):
     uses_covariates: bool = True
     is_slow: bool = False
     extra: str | None = None
+    uses_guidance: bool = False
 
 
 def _univariate(method: str, is_slow: bool = False) -> Entry:
@@ -38,7 +39,7 @@ def _hourly(path: str, uses_covariates: bool = False, extra: str | None = None) 
 
 # Most trusted first: the first one in use is published until another proves better.
 MODELS = {
-    "hourly_ensemble": _hourly("ensemble:Ensemble", uses_covariates=True),
+    "hourly_ensemble": Entry("ensemble:Ensemble", is_hourly=True, uses_guidance=True),
     MEAN: Entry(""),
     "chronos": _hourly("chronos:Chronos", extra="chronos"),
     "hourly_structural": _hourly("structural:Structural", uses_covariates=True),

@@ -28,6 +28,12 @@ def build_graph(location: Location) -> Graph:
     def covariates(run: Run, requested: Set[date]) -> None:
         run.dataset.store_covariates(run, requested)
 
+    if tables.guidance:
+
+        @graph.asset([tables.guidance], f"Reading {tables.guidance.name}", deps=[tables.raw])
+        def guidance(run: Run, requested: Set[date]) -> None:
+            run.dataset.store_guidance(run, requested)
+
     @graph.asset([tables.clean], "Screening and imputing", deps=[tables.raw])
     def history_clean(run: Run, requested: Set[date]) -> None:
         from hts_pipeline.pipeline.steps import history
@@ -41,7 +47,7 @@ def build_graph(location: Location) -> Graph:
         history.list_nodes(run, requested)
         history.add_up(run, requested)
 
-    @graph.asset([tables.base], "Forecasting", deps=[tables.history, tables.covariates])
+    @graph.asset([tables.base], "Forecasting", deps=[tables.history, *tables.side_inputs])
     def base_forecasts(run: Run, requested: Set[date]) -> None:
         from hts_pipeline.pipeline.steps import base
 

@@ -181,6 +181,13 @@ class Dataset(ABC):
         """The rows of `tables.daily`, for a dataset that has that table."""
         raise NotImplementedError
 
+    def store_guidance(self, run: "Run", requested: Set[date]) -> None:
+        """Writes `tables.guidance`, for a dataset that has that table."""
+        raise NotImplementedError
+
+    def with_guidance(self, run: "Run", panel: "Panel") -> "Panel":
+        return panel
+
     def extra_scores(self, run: "Run", published: "Backtest") -> Mapping[str, Floats]:
         """More columns of `forecast_metrics`, as (series, origins, lead partitions)."""
         return {}

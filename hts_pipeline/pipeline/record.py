@@ -180,6 +180,13 @@ def set_aside(run: Run, table: Table, originals: pl.DataFrame) -> None:
         run.store.tidy(twin)
 
 
+def keep_inputs(run: Run, table: Table, days: Collection[date]) -> None:
+    """Set aside a table of inputs, dated by the live forecasts that saw them."""
+    published = run.store.scan(run.tables.published, DayRange.spanning(days))
+    issued = published.select("origin", "issued_at").unique().collect()
+    set_aside(run, table, rows_on_record(run, table, days).join(issued, on="origin"))
+
+
 def _rows_of(run: Run, table: Table, days: Collection[date]) -> pl.DataFrame:
     if not days:
         return pl.DataFrame(schema=table.schema)

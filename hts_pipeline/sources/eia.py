@@ -2,14 +2,15 @@
 
 import os
 from collections.abc import Collection, Iterable
-from datetime import date
+from datetime import date, datetime
 from functools import cached_property, lru_cache
 from itertools import groupby
 from pathlib import Path
+from typing import cast
 
 import polars as pl
 
-from hts_pipeline.days import DAY, start_of
+from hts_pipeline.days import DAY, HOUR, DayRange, start_of
 from hts_pipeline.errors import InputError, NotPublishedError
 from hts_pipeline.grid.regions import FIRST_DAY
 from hts_pipeline.sources.balance import DEMAND_SCHEMA, KEY, HalfYear
@@ -62,6 +63,22 @@ class EiaSource:
                 shown = progress.track(later, description="Fetching days from EIA's API")
                 parts += [self._from_api(self._api, day) for day in shown]
         return pl.concat([_NO_ROWS, *parts]).sort(KEY)
+
+    def operator_forecasts(self, after: datetime, until: datetime) -> pl.DataFrame:
+        """The operators' forecasts for the hours between, which need not have any demand yet."""
+        halves = sorted({HalfYear.of(day) for day in DayRange((after - DAY).date(), until.date())})
+        parts = [self._rows(half) for half in halves]
+        # The files end with whole local days, so the API is only asked if they lack today's.
+        filed = max((rows["hour_ending"].max() for rows in parts if rows.height), default=after)
+        if self._api and cast(datetime, filed) < until:
+            days = DayRange(max(after, cast(datetime, filed)).date(), (until - HOUR).date())
+            parts[:0] = [self._api.read(day).with_columns(from_api=True) for day in days]
+        return (
+            pl.concat(rows.select(*KEY, "operator_forecast_mw") for rows in parts)
+            .filter(pl.col("hour_ending").is_between(after, until, "right"))
+            .drop_nulls()
+            .unique(KEY, keep="last")
+        )
 
     def newest_day(self) -> date:
         newest = self._newest_in_files

@@ -77,6 +77,13 @@ class Tables:
     published: Table
     metrics: Table
     daily: Table | None = None
+    guidance: Table | None = None
+    """Somebody else's forecasts of the series, as each origin saw them."""
+
+    @property
+    def side_inputs(self) -> list[Table]:
+        """What models read besides the history."""
+        return [self.covariates, *filter(None, [self.guidance])]
 
     @property
     def forecasts(self) -> list[Table]:
@@ -86,13 +93,13 @@ class Tables:
     def superseded(self) -> dict[str, Table]:
         """Where a table's rows are kept when a reissue replaces them, by its name."""
         seen = replace(ISSUED, description="When the forecast that saw the row was published.")
-        covariates = replace(self.covariates, columns=(*self.covariates.columns, seen))
-        kept = [*self.forecasts, *[covariates] * ("origin" in covariates.key)]
-        return {table.name: table.superseded for table in kept}
+        by_origin = (table for table in self.side_inputs if "origin" in table.key)
+        inputs = (replace(table, columns=(*table.columns, seen)) for table in by_origin)
+        return {table.name: table.superseded for table in (*self.forecasts, *inputs)}
 
     @property
     def all(self) -> list[Table]:
-        inputs = [self.raw, self.covariates, self.clean, self.nodes, self.history]
+        inputs = [self.raw, *self.side_inputs, self.clean, self.nodes, self.history]
         return [*inputs, *self.forecasts, self.metrics, *self.superseded.values()]
 
 

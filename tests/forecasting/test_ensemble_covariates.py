@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from hts_pipeline.forecasting.ensemble import Ensemble
-from tests.forecasting.ensemble_panels import error, foreseen, simulate, up_to, wander
+from tests.forecasting.ensemble_panels import error, foreseen, log_errors, simulate, up_to, wander
 
 DAYS, FITTED, HORIZON = 330, 300, 30
 ORIGINS = range(FITTED, DAYS - 2)
@@ -56,15 +56,31 @@ def test_either_still_helps_when_the_other_is_lost(plain, both, name, hourly):
     assert score(both, panel) < min(1.1 * score(fit(panel), panel), score(plain, TOWNS))
 
 
-def test_hours_and_series_without_covariates_get_exactly_the_plain_forecast(plain, both):
+def test_a_series_without_covariates_gets_exactly_the_plain_forecast(plain, both):
     temperature = given(TEMPERATURE)
     temperature[1, FITTED + 4] = np.nan
-    temperature[2, FITTED + 4, 24 + 18 :] = np.nan
     same = forecast(both, towns(temperature_c=temperature)) == forecast(plain, TOWNS)
     assert same[1].all()
-    assert same[2, 18:].all()
-    assert same[0].mean() < 0.1
-    assert same[2, :18].mean() < 0.1
+    assert same[[0, 2]].mean() < 0.1
+
+
+def test_a_forecast_that_ends_early_helps_within_its_reach_and_does_no_harm_after(plain, both):
+    short = {"temperature_c": given(TEMPERATURE), "event": given(EVENT)}
+    for values in short.values():
+        values[..., 24 + 18 :] = np.nan
+    cut, without = (
+        np.abs(log_errors(*pair, ORIGINS, HORIZON)).mean(axis=(0, 1))
+        for pair in ((both, towns(**short)), (plain, TOWNS))
+    )
+    assert cut[:18].mean() < 0.6 * without[:18].mean()
+    assert cut[18:].mean() < 1.03 * without[18:].mean()
+
+
+def test_a_history_of_observations_teaches_the_use_of_later_forecasts(plain):
+    temperature = given(TEMPERATURE)
+    temperature[:, :FITTED, 24:] = np.nan
+    panel = towns(temperature_c=temperature)
+    assert score(fit(panel), panel) < 0.85 * score(plain, TOWNS)
 
 
 @pytest.mark.parametrize("before", [np.nan, 0.1])

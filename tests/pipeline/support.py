@@ -54,7 +54,9 @@ def build_days(folder, span, live=False, reissue=False, **settings):
     run = Run(open_dataset(Home.at(folder), **settings), span, live, reissue)
     recovery, requested = Recovery(run), set(run.partitions.days(span))
     for step in (
-        *(history.ingest, run.dataset.store_covariates, history.clean, history.list_nodes),
+        *(history.ingest, run.dataset.store_covariates),
+        *([run.dataset.store_guidance] if run.tables.guidance else []),
+        *(history.clean, history.list_nodes),
         *(history.add_up, base.forecast, reconcile.reconcile, publish.publish, score.score),
     ):
         step(run, requested)

@@ -125,7 +125,7 @@ def test_what_one_asset_fills_in_upstream_shows_as_written(empty, built):
     execute(empty, day, ["published_forecasts"])
     written = {name for name, rows in snapshot(empty.folder, day).items() if rows.height}
     assert_same(snapshot(empty.folder, day), snapshot(built, day), written)
-    assert len(written) == 8 and all(list(shown(empty, name)) == [str(day)] for name in written)
+    assert len(written) == 9 and all(list(shown(empty, name)) == [str(day)] for name in written)
     assert not shown(empty, "forecast_metrics")
     assert "13 March 2023" in empty.report.read_text()
 

@@ -5,7 +5,7 @@ import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
 
-from hts_pipeline.days import end_of
+from hts_pipeline.days import HOUR, end_of
 from hts_pipeline.summaries.scores import leaderboard
 from tests.pipeline.conftest import SCORED
 from tests.pipeline.support import (
@@ -68,7 +68,9 @@ def test_later_data_changes_nothing_earlier_for_any_model(demand, source, tmp_pa
     cut = end_of(day.last)
     later = pl.col("hour_ending") > cut
     changed = altered(demand, later, pl.col("reported_mw") * 1.4)
-    changed = altered(changed, later, 5.0, "operator_forecast_mw")
+    # Every operator's current day has ended by then. test_operators.py cuts each at its own end.
+    tomorrow = pl.col("hour_ending") > cut + 32 * HOUR
+    changed = altered(changed, tomorrow, 5.0, "operator_forecast_mw")
     build(
         tmp_path / "range",
         as_source(changed, tmp_path / "changed"),

@@ -138,13 +138,6 @@ def test_an_operator_that_forecasts_other_load_is_not_compared(demand, tmp_path)
     assert set(rows["series_id"]) == set(FEW) - {"BANC"}
 
 
-def test_operators_forecasts_are_never_an_input(built, demand, tmp_path):
-    blank = demand.with_columns(operator_forecast_mw=pl.lit(None, pl.Float64))
-    build(tmp_path / "home", as_source(blank, tmp_path / "source"), days("2023-03-15"))
-    text = "select forecast_mw from published_forecasts where origin = '2023-03-16' order by all"
-    assert sql(tmp_path / "home", text).equals(sql(built, text))
-
-
 @pytest.mark.parametrize("lead_day", [1, 3])
 def test_weights_come_from_that_lead_days_known_errors(built, lead_day):
     """Variance WLS in closed form, for the one region with two children on each side."""

@@ -98,7 +98,7 @@ def test_a_home_written_in_format_1_opens_and_runs_on(tmp_path):
     (old / "tables" / "format_version").write_text("1\n")
 
     added = [name for name in TABLES.metrics.schema if name.startswith("tomorrow_")]
-    assert_same(snapshot(old, without=added), snapshot(new, without=added))
+    assert_same(snapshot(old, without=added), snapshot(new, without=added), FORMAT_1)
     page = write_report(Home.at(old)).read_text("utf-8")
     assert "Tomorrow has no scores" in page and "beaten" not in page
     for home in (old, new):

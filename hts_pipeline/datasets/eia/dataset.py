@@ -123,6 +123,16 @@ class Demand(Dataset):
 
         return with_weather(run, panel, source_label(run), run.settings.horizon)
 
+    def store_guidance(self, run: Run, requested: Set[date]) -> None:
+        from hts_pipeline.datasets.eia.operators import store_operator_forecasts
+
+        store_operator_forecasts(run, requested)
+
+    def with_guidance(self, run: Run, panel: "Panel") -> "Panel":
+        from hts_pipeline.datasets.eia.operators import with_operator_forecasts
+
+        return with_operator_forecasts(run, panel)
+
     def contest(self, day: date) -> tuple[list[date], Margin]:
         """It restarts on a date of the calendar, so that it does not matter when a run began."""
         return list(DayRange((day.replace(day=1) - DAY).replace(day=1), day)), _MARGIN

@@ -73,6 +73,19 @@ TABLES = replace(
             *BOOKKEEPING,
         ),
     ),
+    guidance=Table(
+        "operator_forecasts",
+        "Each operator's forecast for its own current day, as first seen for each origin. One row "
+        "per origin, authority and hour.",
+        ("origin", "series_id", "hour_ending"),
+        (
+            _ORIGIN,
+            _SERIES,
+            _HOUR,
+            Column("operator_forecast_mw", NUMBER, "As the operator stated it."),
+            *BOOKKEEPING,
+        ),
+    ),
     nodes=_COMMON.nodes.plus(Column("time_zone", TEXT, "Its customers' clock.")),
     daily=Table(
         "published_daily",
@@ -140,4 +153,5 @@ TABLES = replace(
     ),
 )
 assert TABLES.daily
-PUBLISHED_DAILY = TABLES.daily
+assert TABLES.guidance
+PUBLISHED_DAILY, OPERATOR_FORECASTS = TABLES.daily, TABLES.guidance

@@ -11,11 +11,17 @@ import numpy as np
 from hts_pipeline.arrays import Bools
 from hts_pipeline.forecasting.ensemble.columns import Singles, blocks, side_by_side
 from hts_pipeline.forecasting.ensemble.features import Features
+from hts_pipeline.forecasting.ensemble.origins import WEEK, Origins
 from hts_pipeline.forecasting.ensemble.response import Effects, Response, fit_response
 from hts_pipeline.forecasting.ensemble.ridge import Ridges, fit_ridges, solve_ridge
 
 _PENALTIES = (0.3, 100.0)
 _TERMS_PENALTY = 50.0
+# The share of the unexplained day-on-day change that a covariate's curves must explain on held-out
+# days, for it to be used at all, and to be worth the time of its own ridges.
+_LEAST_SHARE, _SHARE_FOR_RIDGES = 0.003, 0.05
+# Past a covariate's reach, this much of its correction lasts from one day to the next.
+_DAILY_CARRY = 0.55
 
 
 @dataclass(frozen=True)
@@ -23,10 +29,12 @@ class _Correction:
     """For one lead day: a few weights for each series, which need little data, then ridges."""
 
     weights: Singles
-    ridges: Ridges
+    ridges: Ridges | None
 
     def predict(self, features: Features, effects: Effects, day: int, move: Singles) -> Singles:
         rough = _weighted(_hourly_terms(features, effects, day, move), self.weights)
+        if not self.ridges:
+            return rough
         return rough + self.ridges.predict(*_columns(features, effects, day, move))
 
 
@@ -48,41 +56,62 @@ class Covariate:
             correction.predict(features, effects, day, moves[day])
             for day, correction in enumerate(self.corrections)
         ]
-        return moves + effects.known * np.stack(steps), effects
+        return moves + _carried(np.stack(steps), effects.known), effects
+
+
+def apply_covariates(
+    covariates: Sequence[Covariate], features: Features, moves: Singles
+) -> tuple[Singles, list[Effects]]:
+    all_effects = []
+    for covariate in covariates:
+        moves, effects = covariate.correct(features, moves)
+        all_effects.append(effects)
+    return moves, all_effects
 
 
 def fit_covariates(
-    features: Features, moves: Singles
+    features: Features, moves: Singles, seed: int
 ) -> tuple[tuple[Covariate, ...], Singles, list[Effects]]:
     """The covariates that can be learnt, the held-out moves after them, and their effects."""
     origins = features.origins
-    unexplained, moves = origins.change, moves.copy()
+    unexplained, moves = _less_weekly_cycle(origins), moves.copy()
     covariates, all_effects = [], []
     for name, values in sorted(origins.panel.covariates.items(), key=lambda item: _rank(item[0])):
-        response, effects = fit_response(values, origins, unexplained, len(moves))
-        if not effects.known.any():
+        # A short history is cut out, so that its folds are even and the years before cost nothing.
+        given = np.isfinite(values[:, -origins.count :]).any(axis=(0, 2))
+        if not given.any():
             continue
-        fitted = []
-        for day, (move, known) in enumerate(zip(moves, effects.known, strict=True)):
-            correction, step = _fit_correction(features, effects, day, move)
-            fitted.append(correction)
-            move += known * step
-        unexplained = unexplained - effects.change
-        covariates.append(Covariate(name, response, tuple(fitted)))
-        all_effects.append(effects)
+        lately = features.of_last(count := len(given) - int(given.argmax()))
+        response, effects, share = fit_response(
+            name,
+            values[:, -count - WEEK :],
+            lately.origins,
+            unexplained[:, -count:],
+            len(moves),
+            seed,
+        )
+        if share < _LEAST_SHARE or not effects.known.any():
+            continue
+        has_ridges = share >= _SHARE_FOR_RIDGES
+        fitted, steps = zip(
+            *(
+                _fit_correction(lately, effects, day, move[:, -count:], has_ridges)
+                for day, move in enumerate(moves)
+            ),
+            strict=True,
+        )
+        moves[:, :, -count:] += _carried(np.stack(steps), effects.known)
+        unexplained[:, -count:] -= effects.change
+        covariates.append(Covariate(name, response, fitted))
+        all_effects.append(effects.padded(origins.count))
     return tuple(covariates), moves, all_effects
-
-
-def any_known(all_effects: Sequence[Effects]) -> Bools:
-    """(lead days, series, origins, 24): where at least one covariate applies."""
-    return np.logical_or.reduce([effects.known for effects in all_effects])
 
 
 def network_columns(all_effects: Sequence[Effects], day: int) -> Iterator[Singles]:
     """What the networks read of each covariate on a lead day (from 0). Zero where it is unknown."""
     for effects in all_effects:
         yield effects.known[day].any(axis=-1, keepdims=True) * side_by_side(
-            np.ones(1),
+            blocks(effects.known[day].astype(np.float32), 12),
             blocks(effects.moves[day], 2),
             blocks(effects.change, 6),
             effects.change[..., -1:],
@@ -97,20 +126,41 @@ def _rank(name: str) -> tuple[bool, str]:
     return name != "temperature_c", name
 
 
+def _less_weekly_cycle(origins: Origins) -> Singles:
+    """The day-on-day changes, less what is the calendar's to explain."""
+    change = origins.change.copy()
+    for weekday in range(WEEK):
+        same, trust = change[:, weekday::WEEK], origins.trust[:, weekday::WEEK]
+        same -= (same * trust).sum(axis=1, keepdims=True) / (trust.sum(axis=1, keepdims=True) + 2)
+    return change
+
+
+def _carried(steps: Singles, known: Bools) -> Singles:
+    """The steps where the covariate is known. Elsewhere, part of the day before's."""
+    steps = steps * known
+    for day in range(1, len(steps)):
+        steps[day] += ~known[day] * _DAILY_CARRY * steps[day - 1]
+    return steps
+
+
 def _fit_correction(
-    features: Features, effects: Effects, day: int, move: Singles
+    features: Features, effects: Effects, day: int, move: Singles, has_ridges: bool
 ) -> tuple[_Correction, Singles]:
     outcome, trust = features.origins.outcome(day + 1)
     errors, trust = outcome - move, trust * effects.known[day]
     terms = _hourly_terms(features, effects, day, move)
-    weights = np.stack(
+    # Each series' weights are drawn towards those that fit all series.
+    shared = solve_ridge(terms, errors[..., None], trust[..., None], _TERMS_PENALTY).ravel()
+    weights = shared + np.stack(
         [
-            solve_ridge(x, y[..., None], w[..., None], _TERMS_PENALTY).ravel()
+            solve_ridge(x, (y - x @ shared)[..., None], w[..., None], _TERMS_PENALTY).ravel()
             for x, y, w in zip(terms, errors, trust, strict=True)
         ]
     )
     rough = _weighted(terms, weights)
     del terms
+    if not (has_ridges and trust.any()):
+        return _Correction(weights, None), rough
     ridges, step = fit_ridges(
         *_columns(features, effects, day, move), errors - rough, trust, _PENALTIES
     )

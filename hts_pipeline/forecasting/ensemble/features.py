@@ -27,9 +27,15 @@ class Features:
     def __init__(self, origins: Origins, neighbours: Ints, regions: Ints) -> None:
         self.origins, self.neighbours, self.regions = origins, neighbours, regions
         self._weekday = origins.on(origins.calendar.weekday, 0)
-        self._season = origins.on(origins.calendar.season, 0)
+        self.season = origins.on(origins.calendar.season, 0)
         parents = origins.panel.parents
-        self._parents = np.where(parents < 0, np.arange(len(parents)), parents)
+        self.parents = np.where(parents < 0, np.arange(len(parents)), parents)
+
+    def of_last(self, count: int) -> "Features":
+        """Those of the last so many origins."""
+        if count == self.origins.count:
+            return self
+        return Features(self.origins.last(count), self.neighbours, self.regions)
 
     def own(self, lead_day: int) -> Singles:
         """For the ridges: the series' own past, and its calendar."""
@@ -57,8 +63,8 @@ class Features:
         return side_by_side(
             side_by_side(self._history, origins.change) / origins.spread,
             side_by_side(self._shape, blocks(origins.above_year, 4)) * origins.scale * 4,
-            blocks(origins.change, 6)[self._parents],
-            blocks(origins.anomaly, 12)[self._parents],
+            blocks(origins.change, 6)[self.parents],
+            blocks(origins.anomaly, 12)[self.parents],
             self._news[self.neighbours[:, :5]].mean(axis=1),
             np.log(origins.spread) * 2,
             np.log(origins.scale) + 3,
@@ -66,7 +72,7 @@ class Features:
             1 - origins.trust[..., -1:],
             (origins.on(origins.calendar.utc_offset, 0) + 6) / 2,
             self._weekday * 2,
-            self._season[:, :4],
+            self.season[:, :4],
             *(origins.on(origins.calendar.occasions, day) * 2 for day in (-1, 0)),
         )
 
@@ -81,13 +87,21 @@ class Features:
         origins = self.origins
         return side_by_side(
             move / origins.spread,
-            blocks(move, 12)[self._parents],
+            blocks(move, 12)[self.parents],
             blocks(origins.usual_move(lead_day), 2) / origins.spread,
             np.array([np.log(lead_day), lead_day == 1]),
             origins.on(origins.calendar.weekday, lead_day) * 2,
             *(origins.on(origins.calendar.occasions, lead_day + day) * 2 for day in (-1, 0, 1)),
             self._clock_changes(lead_day) * 2,
         )
+
+    @cached_property
+    def regime(self) -> Singles:
+        """The day's level and shape. They tell heating from cooling, which fade differently."""
+        origins = self.origins
+        level = blocks(origins.above_year, 24)
+        shape = blocks(origins.above_year - level, 6)[..., 2:]
+        return np.tanh(side_by_side(level * 4, shape * 8) * origins.scale)
 
     @cached_property
     def _own_past(self) -> Singles:
@@ -98,19 +112,15 @@ class Features:
             blocks(origins.anomaly, 6),
             self._weekday * 2,
         )
-        # The day's level and shape tell heating from cooling, under which changes last differently.
-        level = blocks(origins.above_year, 24)
-        shape = blocks(origins.above_year - level, 6)[..., 2:]
-        regime = np.tanh(side_by_side(level * 4, shape * 8) * origins.scale)
         return side_by_side(
             self._history,
             origins.change[..., -6:],
             blocks(origins.change, 3),
             blocks(self._shape, 2) / 2,
             self._weekday * 3,
-            self._season,
-            products(lately, self._season[:, :2] * 0.45),
-            products(side_by_side(self._latest, regime * 2), regime * 0.4),
+            self.season,
+            products(lately, self.season[:, :2] * 0.45),
+            products(side_by_side(self._latest, self.regime * 2), self.regime * 0.4),
         )
 
     @cached_property

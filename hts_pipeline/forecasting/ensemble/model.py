@@ -1,6 +1,6 @@
 """The `ensemble` model: its settings, and how its stages fit together."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date
 from math import ceil
 
@@ -10,8 +10,8 @@ from threadpoolctl import threadpool_limits
 from hts_pipeline.arrays import Floats, Ints
 from hts_pipeline.days import DAY
 from hts_pipeline.forecasting.countries import check_country
-from hts_pipeline.forecasting.ensemble.covariates import Covariate, any_known, fit_covariates
 from hts_pipeline.forecasting.ensemble.features import Features, find_neighbours, find_regions
+from hts_pipeline.forecasting.ensemble.informed import Informed, fit_informed
 from hts_pipeline.forecasting.ensemble.linear import Linear, fit_linear
 from hts_pipeline.forecasting.ensemble.networks import Networks, fit_networks
 from hts_pipeline.forecasting.ensemble.origins import WEEK, YEAR, Origins, Scales, measure_scales
@@ -24,11 +24,13 @@ class Ensemble(HourlyModel):
 
     Attributes:
         country: Whose holidays the series keep, as an ISO 3166 code.
+        operator_forecasts: Whether to read a panel's guidance, which for EIA is those.
     """
 
     country: str = "US"
     training_days: int = 7 * YEAR
     context_days: int = YEAR
+    operator_forecasts: bool = True
 
     def __post_init__(self) -> None:
         check_country(self.country)
@@ -41,7 +43,8 @@ class Ensemble(HourlyModel):
     def fit_days(self, history: Days, horizon: int) -> "FittedEnsemble":
         # The matrices are small: more threads would only wait for each other.
         with threadpool_limits(1):
-            return self._fit(history, horizon)
+            read = history if self.operator_forecasts else replace(history, guidance=None)
+            return self._fit(read, horizon)
 
     def _fit(self, history: Days, horizon: int) -> "FittedEnsemble":
         scales, seed = measure_scales(history), history.days.last.toordinal()
@@ -51,23 +54,20 @@ class Ensemble(HourlyModel):
             *(fit_linear(features, day + 1) for day in range(ceil(horizon / 24))), strict=True
         )
         held_out = np.stack(by_day)
-        networks = fit_networks(features, held_out, seed)
-        covariates, held_out, effects = fit_covariates(features, held_out)
         return FittedEnsemble(
             self.country,
             scales,
             features.neighbours,
             features.regions,
             linear,
-            networks,
-            covariates,
-            fit_networks(features, held_out, seed, effects) if covariates else None,
+            fit_networks(features, held_out, seed),
+            fit_informed(features, held_out, seed),
         )
 
 
 @dataclass(frozen=True)
 class FittedEnsemble:
-    """`networks` serve the hours without any covariate, and `informed_networks` the others."""
+    """`networks` serve a series that has neither covariates nor guidance, `informed` the rest."""
 
     country: str
     scales: Scales
@@ -75,8 +75,7 @@ class FittedEnsemble:
     regions: Ints
     linear: tuple[Linear, ...]
     networks: Networks
-    covariates: tuple[Covariate, ...]
-    informed_networks: Networks | None
+    informed: Informed | None
 
     def forecast(self, recent: Days, horizon: int) -> Floats:
         return self.forecast_from_last(recent, 1)[:, 0, :horizon]
@@ -87,11 +86,6 @@ class FittedEnsemble:
         features = Features(origins, self.neighbours, self.regions)
         moves = np.stack([linear.predict(features) for linear in self.linear])
         best = self.networks.improve(features, moves)
-        if self.informed_networks:
-            all_effects = []
-            for covariate in self.covariates:
-                moves, effects = covariate.correct(features, moves)
-                all_effects.append(effects)
-            informed = self.informed_networks.improve(features, moves, all_effects)
-            best = np.where(any_known(all_effects), informed, best)
+        if self.informed:
+            best = self.informed.improve(features, moves, best)
         return np.concatenate(recent.values[:, -days:] * np.exp(best * origins.scale), axis=-1)

@@ -4,18 +4,16 @@ The refiner corrects the ridges' forecast. The rivals never see it: alone they a
 errors differ from the ridges', and so the blend is better than either.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
-from hts_pipeline.arrays import Ints
+from hts_pipeline.arrays import Bools, Ints
 from hts_pipeline.forecasting.ensemble.columns import Singles, side_by_side
-from hts_pipeline.forecasting.ensemble.covariates import any_known, network_columns
 from hts_pipeline.forecasting.ensemble.features import Features
 from hts_pipeline.forecasting.ensemble.linear import rule_of_thumb
 from hts_pipeline.forecasting.ensemble.perceptron import Batch, Inputs, Perceptron, train
-from hts_pipeline.forecasting.ensemble.response import Effects
 
 
 @dataclass(frozen=True)
@@ -28,13 +26,30 @@ class _Recipe:
 
 _REFINER = _Recipe(networks=1, most_steps=2400, most_passes=4, decay=1.0)
 _RIVALS = _Recipe(networks=2, most_steps=6500, most_passes=6, decay=0.4)
-# With covariates there is less left to find.
+# With evidence there is less left to find.
 _INFORMED_RIVALS = _Recipe(networks=1, most_steps=4000, most_passes=6, decay=0.4)
 _CORRECTION_KEPT = 0.85
 _RIVALS_SHARE = 0.3
 _BATCH = 256
 _FIRST_DAY_REPEATS = 3
 _INPUT_LIMIT = 8.0
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """What the networks read of covariates and guidance.
+
+    Attributes:
+        at_origin: (series, origins, columns).
+        at_lead: The same for each lead day.
+        step: (lead days, series, origins, 24). What the ridges made of it.
+        known: (series, origins, 1). Where there is any.
+    """
+
+    at_origin: Singles
+    at_lead: list[Singles]
+    step: Singles
+    known: Bools
 
 
 @dataclass(frozen=True)
@@ -45,22 +60,24 @@ class Networks:
     rivals: list[Perceptron]
 
     def improve(
-        self, features: Features, linear: Singles, effects: Sequence[Effects] = ()
+        self, features: Features, linear: Singles, evidence: Evidence | None = None
     ) -> Singles:
-        refined = linear + _CORRECTION_KEPT * _Task(features, linear, effects).predict(self.refiner)
-        task = _rivals_task(features, len(linear), effects)
+        refined = linear + _CORRECTION_KEPT * _Task(features, linear, evidence).predict(
+            self.refiner
+        )
+        task = _rivals_task(features, len(linear), evidence)
         return refined + _RIVALS_SHARE * (task.start + task.predict(self.rivals) - refined)
 
 
 def fit_networks(
-    features: Features, held_out: Singles, seed: int, effects: Sequence[Effects] = ()
+    features: Features, held_out: Singles, seed: int, evidence: Evidence | None = None
 ) -> Networks:
-    """Given covariates' effects, the networks learn only from the hours that have one."""
+    """Given evidence, the networks learn only from the origins that have some."""
     rng = np.random.default_rng(seed)
-    rivals = _INFORMED_RIVALS if effects else _RIVALS
+    rivals = _INFORMED_RIVALS if evidence else _RIVALS
     return Networks(
-        _Task(features, held_out, effects).fit(_REFINER, rng),
-        _rivals_task(features, len(held_out), effects).fit(rivals, rng),
+        _Task(features, held_out, evidence).fit(_REFINER, rng),
+        _rivals_task(features, len(held_out), evidence).fit(rivals, rng),
     )
 
 
@@ -68,16 +85,17 @@ class _Task:
     """To correct `start`. There is a row for each lead day, series and origin."""
 
     def __init__(
-        self, features: Features, start: Singles, effects: Sequence[Effects], *extras: Singles
+        self, features: Features, start: Singles, evidence: Evidence | None, *extras: Singles
     ) -> None:
-        self.start, self._origins, self._effects = start, features.origins, effects
-        self._at_origin = _limited(features.at_origin(), *extras)
-        self._at_lead = np.concatenate(
-            [
-                _limited(features.at_lead(day + 1, move), *network_columns(effects, day))
-                for day, move in enumerate(start)
-            ]
-        )
+        self.start, self._origins, self._evidence = start, features.origins, evidence
+        at_origin = [features.at_origin(), *extras]
+        at_leads = [[features.at_lead(day + 1, move)] for day, move in enumerate(start)]
+        if evidence:
+            at_origin.append(evidence.at_origin)
+            for parts, columns in zip(at_leads, evidence.at_lead, strict=True):
+                parts.append(columns)
+        self._at_origin = _limited(*at_origin)
+        self._at_lead = np.concatenate([_limited(*parts) for parts in at_leads])
 
     def predict(self, networks: list[Perceptron]) -> Singles:
         inputs = self._inputs(np.arange(len(self._at_lead)))
@@ -87,8 +105,8 @@ class _Task:
     def fit(self, recipe: _Recipe, rng: np.random.Generator) -> list[Perceptron]:
         origins = self._origins
         moves, trust = np.stack([origins.outcome(d + 1) for d in range(len(self.start))], axis=1)
-        if self._effects:
-            trust *= any_known(self._effects)
+        if self._evidence:
+            trust *= self._evidence.known
         targets = ((moves - self.start) / origins.spread).reshape(-1, 24)
         # Errors are judged in the series' own units, so hours of high demand count for more.
         size = origins.spread * np.exp(np.clip(origins.above_year * origins.scale, -0.6, 0.6))
@@ -111,9 +129,10 @@ class _Task:
         return Inputs(features, shared // self._origins.count)
 
 
-def _rivals_task(features: Features, lead_days: int, effects: Sequence[Effects]) -> _Task:
+def _rivals_task(features: Features, lead_days: int, evidence: Evidence | None) -> _Task:
     guesses = [rule_of_thumb(features.origins, day + 1) for day in range(lead_days)]
-    return _Task(features, np.stack(guesses), effects, *features.surroundings())
+    start = np.stack(guesses) + (evidence.step if evidence else 0)
+    return _Task(features, start, evidence, *features.surroundings())
 
 
 def _limited(*parts: Singles) -> Singles:

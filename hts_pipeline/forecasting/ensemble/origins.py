@@ -60,7 +60,7 @@ class Origins:
 
     def __init__(self, panel: Days, count: int, scales: Scales, country: str) -> None:
         self.panel, self.count, self.scale = panel, count, scales.change
-        held = len(panel.days)
+        self._scales, self._country, held = scales, country, len(panel.days)
         # Where the panel starts too late for a lag, its first week stands in.
         read = np.arange(held - count - MONTH, held)
         logs = np.log(panel.values[:, np.where(read < 0, read % WEEK, read)])
@@ -82,6 +82,9 @@ class Origins:
         self.above_month = unbroken * (self.week - trailing_mean(self._logs, MONTH)[:, -count:])
         unrest = blocks(np.abs(np.diff(self._logs, axis=1)), 24)
         self.spread = np.sqrt(trailing_mean(unrest, MONTH)[:, -count:] + 0.02)
+
+    def last(self, count: int) -> "Origins":
+        return Origins(self.panel, count, self._scales, self._country)
 
     def lag(self, days: int) -> Singles:
         """The day that many before each origin's, up to 28."""

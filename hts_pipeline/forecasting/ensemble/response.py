@@ -1,7 +1,8 @@
 """How each series responds to one covariate: smooth curves that vary with the hour of the day.
 
 The curves are fitted to day-on-day changes, so growth and shifts in level do not disturb them.
-Nothing here is particular to temperature, whose heating and cooling slopes are found from the data.
+Each series' are drawn towards those that fit all series. Temperatures are put on one scale for all,
+so a few weeks of spring teach heating from the cold places and cooling from the warm ones.
 """
 
 from collections.abc import Iterable
@@ -9,6 +10,8 @@ from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import NDArray
 
 from hts_pipeline.arrays import Bools, Floats, Ints
 from hts_pipeline.forecasting.ensemble.columns import Singles, side_by_side, trailing_mean
@@ -20,8 +23,13 @@ _KNOTS = np.array([-1.5, -0.9, -0.3, 0.3, 0.8, 1.3], np.float32)
 _LIMIT = 6.0
 # Buildings warm up slowly, so the covariate also acts through its averages over these hours.
 _SPANS = (1, 4, 12, 36)
-_PENALTY = 4.0
+_PENALTY, _SHARED_PENALTY = 4.0, 4.0
 _LEAST_DAYS = 5
+# The centre and the standard deviation of the covariates whose scale is the same everywhere.
+_COMMON_SCALES = {"temperature_c": (15.0, 9.0), "dew_point_c": (8.0, 9.0)}
+# The error given to an observation that stands in for a forecast: its standard deviation at the
+# origin, in the covariate's; its growth each day; and its correlation from hour to hour.
+_ERROR, _ERROR_GROWTH, _ERROR_MEMORY = 0.14, 0.03, 0.95
 _ANGLES = np.arange(24)[:, None] * 2 * np.pi / 24 * np.array([1, 2])
 _HOURS = side_by_side(np.ones(1), np.sin(_ANGLES) * [1, 0.7], np.cos(_ANGLES) * [1, 0.7])
 
@@ -46,6 +54,13 @@ class Effects:
     known: Bools
     readings: Singles
 
+    def padded(self, origins: int) -> "Effects":
+        """With earlier origins, at which nothing is known."""
+        earlier = (origins - self.change.shape[1], 0)
+        return Effects(
+            *(np.pad(x, [*[(0, 0)] * (x.ndim - 2), earlier, (0, 0)]) for x in vars(self).values())
+        )
+
 
 @dataclass(frozen=True)
 class Response:
@@ -69,41 +84,63 @@ class Response:
 
 
 def fit_response(
-    covariate: Floats, origins: Origins, unexplained: Singles, lead_days: int
-) -> tuple[Response, Effects]:
-    """The fit, and its held-out effects at the training origins.
+    name: str, covariate: Floats, origins: Origins, unexplained: Singles, lead_days: int, seed: int
+) -> tuple[Response, Effects, float]:
+    """The fit, its held-out effects at the training origins, and the share that those explain.
 
     Args:
-        unexplained: (series, origins, 24). Day-on-day changes, less earlier covariates' effects.
+        covariate: From a week before the first origin.
+        unexplained: (series, origins, 24). Day-on-day changes, less what else explains them.
     """
     measured = np.ma.masked_invalid(covariate[..., :24].reshape(len(covariate), -1))
-    centre = measured.mean(axis=1).filled(0)[:, None, None]
     varies = (measured.max(axis=1) > measured.min(axis=1)).filled(False)
-    deviation = np.where(varies, measured.std(axis=1).filled(1), np.inf)[:, None, None]
-    readings, known = _windows((covariate - centre) / deviation, lead_days)
+    own_scale = measured.mean(axis=1).filled(0), measured.std(axis=1).filled(1)
+    mean, deviation = _COMMON_SCALES.get(name, own_scale)
+    centre = np.where(varies, mean, 0)[:, None, None]
+    deviation = np.where(varies, deviation, np.inf)[:, None, None]
+    standard = ((covariate - centre) / deviation).astype(np.float32)
+    readings, known = _windows(_with_stand_ins(standard, seed), lead_days)
 
-    weights = (known[:, :, 2] * origins.panel.trust).astype(np.float32)
+    weights = (known[:, :, 2] * origins.panel.trust[:, -known.shape[1] :]).astype(np.float32)
     weights = weights[:, WEEK:] * weights[:, WEEK - 1 : -1]
-    targets = unexplained.copy()
-    # The weekly cycle is the calendar's to explain.
-    for weekday in range(WEEK):
-        same, weight = targets[:, weekday::WEEK], weights[:, weekday::WEEK]
-        same -= (same * weight).sum(axis=1, keepdims=True) / (weight.sum(axis=1, keepdims=True) + 2)
     folds = folds_of(origins.count)
-    curves = np.stack(
-        [
-            _fit_curves(*series, folds)
-            for series in zip(readings[:, WEEK:, :3], targets, weights, strict=True)
-        ]
-    )
+    equations = [
+        _normal_equations(*series, folds)
+        for series in zip(readings[:, WEEK:, :3], unexplained, weights, strict=True)
+    ]
+    curves = _solve_curves(equations)
     examples = (known[:, WEEK:, 3:].any(axis=3) & weights.any(axis=2, keepdims=True)).sum(axis=1)
     learnt = ((examples.T >= _LEAST_DAYS) & varies)[..., None, None]
     held_out = (curves[row, np.pad(folds, (WEEK, 0))] for row in range(len(curves)))
     effects = _effects(readings, held_out, known, learnt, origins.count)
-    return Response(centre, deviation, curves[:, FOLDS:], learnt), effects
+    before, after = (
+        np.sum(weights * np.abs(x)) for x in (unexplained, unexplained - effects.change)
+    )
+    share = float((before - after) / (before + 1e-6))
+    return Response(centre, deviation, curves[:, FOLDS:], learnt), effects, share
 
 
-def _windows(standard: Floats, lead_days: int) -> tuple[Singles, Bools]:
+def _with_stand_ins(standard: Singles, seed: int) -> Singles:
+    """At a training origin that had no forecast, what was seen later stands in, with errors added.
+
+    So a history of observations teaches the use of the forecasts that follow it.
+    """
+    days, horizon = standard.shape[1], standard.shape[2] - 24
+    lacking = np.isnan(standard[..., 24:]).all(axis=2) & ~np.isnan(standard[..., :24]).all(axis=2)
+    if not lacking.any():
+        return standard
+    seen = standard[:, 1:, :24].reshape(len(standard), -1)
+    seen = np.pad(seen, ((0, 0), (0, horizon)), constant_values=np.nan)
+    later = sliding_window_view(seen, horizon, axis=1)[:, ::24][:, :days][lacking]
+    errors = np.random.default_rng(seed).standard_normal((horizon, len(later)), np.float32)
+    for lead in range(1, horizon):
+        errors[lead] *= np.sqrt(1 - _ERROR_MEMORY**2)
+        errors[lead] += _ERROR_MEMORY * errors[lead - 1]
+    standard[lacking, 24:] = later + errors.T * (_ERROR + _ERROR_GROWTH * np.arange(horizon) / 24)
+    return standard
+
+
+def _windows(standard: NDArray, lead_days: int) -> tuple[Singles, Bools]:
     """Each day's view of the covariate, (series, days, 3 + lead days, 24), and where it is known.
 
     A view runs from two days back to the last lead day. Gaps take the same hour of a day nearby.
@@ -139,8 +176,8 @@ def _smoothers(hours: int) -> Singles:
     return (weights / weights.sum(axis=0)).astype(np.float32)
 
 
-def _fit_curves(views: Singles, targets: Singles, weights: Singles, folds: Ints) -> Singles:
-    """(folds + 1, basis functions, 24): with each fold left out, then with none.
+def _normal_equations(views: Singles, targets: Singles, weights: Singles, folds: Ints) -> Singles:
+    """(folds + 1, terms, terms + 1), the moments last: with each fold left out, then with none.
 
     The design is every basis function times every daily harmonic. Its normal equations are built
     from each hour's, which is much cheaper than writing the design out.
@@ -154,8 +191,19 @@ def _fit_curves(views: Singles, targets: Singles, weights: Singles, folds: Ints)
     pairs = _HOURS[:, :, None] * _HOURS[:, None]
     gram = np.tensordot(kept[..., :-1, :-1], pairs, (1, 0)).swapaxes(2, 3).reshape(-1, size, size)
     moments = (kept[..., -1, :-1].mT @ _HOURS).reshape(-1, size, 1)
-    solved = np.linalg.solve(gram + _PENALTY * np.eye(size), moments)
-    return (solved.reshape(FOLDS + 1, -1, _HOURS.shape[1]) @ _HOURS.T).astype(np.float32)
+    return np.concatenate([gram, moments], axis=2, dtype=np.float32)
+
+
+def _solve_curves(equations: list[Singles]) -> Singles:
+    """(series, folds + 1, basis functions, 24), from each series' normal equations."""
+
+    def solve(system: NDArray, prior: Floats | float, penalty: float) -> Floats:
+        gram = system[..., :-1] + penalty * np.eye(system.shape[1])
+        return np.linalg.solve(gram, system[..., -1:] + penalty * prior)
+
+    shared = solve(sum(equations, np.zeros(1)), 0.0, _SHARED_PENALTY * len(equations) ** 0.5)
+    solved = np.stack([solve(own, shared, _PENALTY) for own in equations])
+    return (solved.reshape(*solved.shape[:2], -1, _HOURS.shape[1]) @ _HOURS.T).astype(np.float32)
 
 
 def _effects(

@@ -14,6 +14,7 @@ from hts_pipeline.arrays import Ints
 from hts_pipeline.days import DayRange
 from hts_pipeline.forecasting import fit_cache
 from hts_pipeline.forecasting.guard import REASONS
+from hts_pipeline.forecasting.panel import GUIDANCE_DAYS
 from hts_pipeline.forecasting.registry import MODELS
 from hts_pipeline.forecasting.rolling import OriginForecast, blend, rolling_forecasts
 from hts_pipeline.pipeline import record
@@ -41,6 +42,7 @@ def forecast(run: Run, requested: Set[date]) -> None:
     dataset, tables, partitions = run.dataset, run.tables, run.partitions
     history = run.store.keys(tables.history, run.history_days)
     history_keys, covariate_keys = DayKeys(history), DayKeys(run.store.keys(tables.covariates))
+    guidance_keys = DayKeys(run.store.keys(tables.guidance) if tables.guidance else {})
 
     def key_of(day: date, variant: Variant) -> int:
         parts: list[object] = [dataset.settings_key(variant[0])]
@@ -49,6 +51,8 @@ def forecast(run: Run, requested: Set[date]) -> None:
             parts += [run.models[name], history_keys.within(read)]
             if dataset.takes_covariates(name):
                 parts.append(covariate_keys.within(dataset.covariates_read(read)))
+            if MODELS[name].uses_guidance:
+                parts.append(guidance_keys.within(partitions.back(read, GUIDANCE_DAYS)))
         return digest(*parts)
 
     days = dataset.forecastable(partitions.days(run.base_days), history)
@@ -101,6 +105,8 @@ def _as_made(
         time_zones=tuple(run.nodes.get_column("time_zone", default=())),
         holidays=dataset.holidays,
     )
+    if any(MODELS[name].uses_guidance for name in run.models):
+        plain = dataset.with_guidance(run, plain)
     informed, labels = plain, np.zeros_like(plain.values[:, :: partitions.steps], np.int64)
     if any(map(dataset.takes_covariates, run.models)):
         informed, labels = dataset.with_covariates(run, plain)
@@ -122,9 +128,10 @@ def _as_made(
     # The dearest model goes last, so that its work is committed as it comes in.
     for name in sorted(run.models, key=_rough_seconds):
         days = {partitions.origin(day): day for day in days_of[name]}
+        panel = informed if dataset.takes_covariates(name) else plain
         for issued in rolling_forecasts(
             run.models[name],
-            informed if dataset.takes_covariates(name) else plain,
+            panel if MODELS[name].uses_guidance else replace(panel, guidance=None),
             days,
             run.settings.horizon,
             # The other models take less time to fit again than to store.
