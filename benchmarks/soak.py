@@ -1,4 +1,4 @@
-"""Replays the real archive through the real schedule, against an EIA that misbehaves.
+"""Replays the real archive through the real schedule, against an EIA and a NOAA that fail.
 
     python -m benchmarks.soak --home EMPTY_FOLDER [--days 60]
 
@@ -26,24 +26,26 @@ import time_machine
 import typer
 from pytest_httpserver import HTTPServer
 
-from benchmarks.soak_scenario import LOOK_FAILED, STALE, Scenario, due_time
+from benchmarks.soak_scenario import LOOK_FAILED, NO_WEATHER, STALE, Scenario, due_time
 from hts_pipeline.console import messages
 from hts_pipeline.datasets import open_dataset
-from hts_pipeline.datasets.eia.tables import TABLES
+from hts_pipeline.datasets.eia.tables import LEAD, TABLES
 from hts_pipeline.days import DAY, HOUR, DayRange
 from hts_pipeline.home import HOME_VARIABLE, Home
 from hts_pipeline.orchestration.history.instance import open_instance
 from hts_pipeline.pipeline.notes import Alerts
 from hts_pipeline.pipeline.record import live_days
 from hts_pipeline.settings import remember
-from hts_pipeline.sources import web
+from hts_pipeline.sources import noaa_downloads, web
 from hts_pipeline.sources.balance import KEY as HOUR_KEY
 from hts_pipeline.sources.balance import HalfYear
 from hts_pipeline.warehouse import upkeep
 from hts_pipeline.warehouse.query import query
 from hts_pipeline.warehouse.store import Store
+from hts_pipeline.warehouse.table import PARTITION_DAY
 from tests.pipeline.daemon import SECRET, Daemon, StubWebhook
-from tests.sources.stub_eia import KEY, StubEia, cut_short, eia_files, json_reply
+from tests.sources.stub_eia import KEY, WEB_PAGE, StubEia, cut_short, eia_files, json_reply
+from tests.sources.stub_noaa import StubNoaa
 
 # The replay crosses into a new six-month file, and a quarter's refit.
 FIRST_DAY = date(2023, 6, 1)
@@ -62,6 +64,8 @@ class Seen:
 
     issued: dict[date, list[int]] = field(default_factory=dict)
     first_mae: dict[tuple[date, str], float] = field(default_factory=dict)
+    troubles: dict[date, set[str]] = field(default_factory=dict)
+    archive_requests: dict[date, int] = field(default_factory=dict)
     slow_hours: int = 0
     runs: Counter[tuple[str, str]] = field(default_factory=Counter)
     posts: list[tuple[datetime, str]] = field(default_factory=list)
@@ -72,6 +76,8 @@ class Seen:
 def replay(home: Home, scenario: Scenario, server: HTTPServer) -> Seen:
     eia, hook, seen = StubEia(server), StubWebhook(server), Seen()
     remember(home, source=eia.files_url, api_url=eia.api_url, webhook_url=hook.url, workers=1)
+    noaa = StubNoaa(server)
+    remember(home, weather="noaa", weather_url=noaa.url)
     now, served, tidy = due_time(scenario.days.first), None, upkeep.tidy
 
     def measured_tidy(table: Path) -> None:
@@ -83,6 +89,7 @@ def replay(home: Home, scenario: Scenario, server: HTTPServer) -> Seen:
         time_machine.travel(now) as clock,
         patch.multiple(upkeep, GRACE_HOURS=0, tidy=measured_tidy),
         patch.object(web, "FIRST_WAIT_SECONDS", 0),
+        patch.object(noaa_downloads, "ARCHIVE_PAUSE_SECONDS", 0),
         open_instance(home) as instance,
     ):
         daemon = Daemon(instance)
@@ -93,13 +100,17 @@ def replay(home: Home, scenario: Scenario, server: HTTPServer) -> Seen:
                 _publish(eia, scenario.published(newest), served)
                 served = newest
             _misbehave(eia, hook, troubles, newest)
+            _upset(noaa, troubles, now)
             runs = [] if "daemon down" in troubles else daemon.tick()
             seen.runs.update((run.job_name, run.status.value.lower()) for run in runs)
             seen.posts += [(now, line) for line in hook.lines[len(seen.posts) :]]
             if runs and _note_new_days(home, seen):
                 seen.sizes[newest] = _sizes(home.folder)
+                seen.troubles[newest] = troubles
+                seen.archive_requests[newest] = len(noaa.archive_log)
                 print(f"{now:%Y-%m-%d %H:%M}: forecast up to {newest}", flush=True)
-            seen.slow_hours += newest not in seen.issued and troubles <= {"late", "flaky"}
+            is_held_up = troubles & {"down", "throttled", "daemon down"}
+            seen.slow_hours += newest not in seen.issued and not is_held_up
             now += HOUR
     return seen
 
@@ -127,6 +138,18 @@ def _misbehave(eia: StubEia, hook: StubWebhook, troubles: set[str], newest: date
         eia.file_faults += [json_reply({}, 429, {"Retry-After": "1"}), cut_short(whole)]
     if "webhook down" in troubles:
         hook.faults += [503] * 100
+
+
+def _upset(noaa: StubNoaa, troubles: set[str], now: datetime) -> None:
+    noaa.outage = 503 if "NOAA down" in troubles else None
+    noaa.rewrite = (lambda _: WEB_PAGE) if "NOAA garbled" in troubles else str
+    noaa.has_bulletin = lambda run: "NOAA late" not in troubles or run < now - 8 * HOUR
+    noaa.bulletin_faults.clear()
+    noaa.archive_faults.clear()
+    if "NOAA throttled" in troubles:
+        briefly, long = (json_reply({}, 429, {"Retry-After": wait}) for wait in ("1", "3600"))
+        noaa.bulletin_faults += [briefly, cut_short(b" " * 1000)]
+        noaa.archive_faults += [*[None] * 20, briefly, *[None] * 20, long]
 
 
 def _note_new_days(home: Home, seen: Seen) -> bool:
@@ -199,6 +222,39 @@ def _recomputed_mae(store: Store, truth: pl.DataFrame) -> dict[tuple[date, str],
     return {(day, code): mae for day, code, mae in rows}
 
 
+def verdicts_on_weather(home: Home, scenario: Scenario, seen: Seen) -> Iterator[Verdict]:
+    """The 13:00 run reaches lead 84, the 07:00 run 78, and the day before's 60."""
+    store = Store(home.tables)
+    reach = dict(
+        store.scan(TABLES.covariates).group_by(PARTITION_DAY).agg(LEAD.max()).collect().rows()
+    )
+    published = store.scan(TABLES.published, scenario.days).filter(series_id="US48")
+    labels = dict(published.select(PARTITION_DAY, "weather").unique().collect().rows())
+    right = 0
+    for day, troubles in seen.troubles.items():
+        if troubles & {"NOAA down", "NOAA garbled"}:
+            right += labels[day] == "missing" or reach[day] <= 60
+        else:
+            right += (labels[day], reach[day]) == (
+                "forecast",
+                78 if "NOAA late" in troubles else 84,
+            )
+    without = sum(label == "missing" for label in labels.values())
+    yield (
+        right == len(seen.troubles),
+        f"{right} of {len(seen.troubles)} forecasts of the newest day had the newest weather to be "
+        f"had; {without} went out marked as without any",
+    )
+    days = store.keys(TABLES.raw).keys()
+    last = max(seen.archive_requests.values())
+    done = min(day for day, count in seen.archive_requests.items() if count == last)
+    yield (
+        days <= reach.keys(),
+        f"{len(days & reach.keys())} of {len(days)} days of history have weather; the archive had "
+        f"{last} requests, the last for the forecast of {done}",
+    )
+
+
 def verdicts_on_alerts(home: Home, scenario: Scenario, seen: Seen) -> Iterator[Verdict]:
     opened = [(at, line) for at, line in seen.posts if line.startswith("ALERT")]
     expected = [(scenario.span(i), phrase) for i in scenario.incidents for phrase in i.alerts]
@@ -217,7 +273,7 @@ def verdicts_on_alerts(home: Home, scenario: Scenario, seen: Seen) -> Iterator[V
     ]
     yield not stray, f"{len(stray)} alerts had no cause in the scenario"
     left = [a.text for a in (Alerts.read(home) or Alerts()).open.values()]
-    unresolved = [text for text in left if STALE in text or LOOK_FAILED in text]
+    unresolved = [text for text in left if any(x in text for x in (STALE, LOOK_FAILED, NO_WEATHER))]
     busiest = max(Counter(at.date() for at, _ in seen.posts).values(), default=0)
     yield (
         not unresolved,
@@ -280,6 +336,7 @@ def main(
     print("Runs:", ", ".join(f"{n} {job} {end}" for (job, end), n in sorted(seen.runs.items())))
     verdicts = [
         *verdicts_on_tables(where, scenario, seen),
+        *verdicts_on_weather(where, scenario, seen),
         *verdicts_on_alerts(where, scenario, seen),
         *verdicts_on_disk(seen),
     ]

@@ -1,4 +1,4 @@
-"""What the soak's EIA does on each day, and what the operator should hear of it."""
+"""What the soak's EIA and NOAA do on each day, and what the operator should hear of it."""
 
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, time
@@ -27,20 +27,29 @@ class Incident:
 
 
 LOOK_FAILED, STALE = "Looking for new days failed", "is stale"
+NO_WEATHER = "NOAA has no run"
 INCIDENTS = (
+    Incident(0, "NOAA throttled", 24),
     Incident(1, "late", 3),
+    Incident(1, "NOAA late", 24),
     Incident(2, "down", 10, (LOOK_FAILED, STALE)),
     Incident(3, "flaky", 1),
+    Incident(3, "NOAA down", 24, (NO_WEATHER,)),
     Incident(4, "throttled", 2, (LOOK_FAILED,)),
+    Incident(6, "NOAA throttled", 24),
     Incident(9, "late", 30, (STALE,)),
     Incident(15, "daemon down", 72),
     Incident(22, "down", 4, (LOOK_FAILED,)),
     Incident(22, "webhook down", 2),
+    Incident(24, "NOAA late", 48),
     Incident(26, "flaky", 1),
     Incident(29, "late", 12, (STALE,)),
+    Incident(32, "NOAA down", 96, (NO_WEATHER,)),
     Incident(37, "down", 52, (LOOK_FAILED, STALE)),
+    Incident(42, "NOAA throttled", 24),
     Incident(45, "throttled", 6, (LOOK_FAILED,)),
     Incident(50, "late", 7),
+    Incident(52, "NOAA garbled", 48, (NO_WEATHER,)),
     Incident(55, "flaky", 1),
 )
 

@@ -10,6 +10,7 @@ import polars as pl
 def load_centres() -> pl.DataFrame:
     """One row per authority and place: `latitude`, `longitude` and the `load_mw` it stands for.
 
+    `station` is the ICAO code of an airport within 42 km, whose forecasts NOAA's bulletins give.
     Places and their shares are model-chosen approximations of where the customers live. An
     authority's rows add up to about its median demand. Neighbours share places, which keeps a
     history of weather within Open-Meteo's free limits.

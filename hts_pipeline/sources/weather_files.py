@@ -65,7 +65,9 @@ def read_weather_files(
 
 def _files(source: Path) -> list[Path]:
     if not source.exists():
-        raise InputError(f'The weather source {source} is not a file, a folder or "open-meteo".')
+        raise InputError(
+            f'The weather source {source} is not a file, a folder, "noaa" or "open-meteo".'
+        )
     if not source.is_dir():
         return [source]
     paths = [

@@ -2,6 +2,7 @@
 
 import json
 import logging
+import math
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -12,7 +13,13 @@ from urllib.parse import quote, quote_plus
 
 import httpx
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
-from tenacity import RetryCallState, Retrying, retry_if_exception_type, stop_after_attempt
+from tenacity import (
+    RetryCallState,
+    Retrying,
+    retry_if_exception_type,
+    stop_after_attempt,
+    stop_before_delay,
+)
 
 from hts_pipeline.console import messages
 from hts_pipeline.errors import InputError, SourceError
@@ -65,9 +72,16 @@ class Reply:
 
 
 class Service:
-    """One upstream address. Its key reaches the service and nothing else."""
+    """One upstream address. Its key reaches the service and nothing else.
 
-    def __init__(self, url: str, key_name: str = "", key: str | None = None) -> None:
+    `patience` is for a service that a forecast can do without. No try begins after so many seconds,
+    a reply may be silent for half as long, and a transfer may take twice as long.
+    """
+
+    def __init__(
+        self, url: str, key_name: str = "", key: str | None = None, patience: float = math.inf
+    ) -> None:
+        self._patience, self._silence = patience, min(SILENCE_SECONDS, patience / 2)
         try:
             self._url = httpx.URL(url)
         except httpx.InvalidURL as error:
@@ -81,14 +95,15 @@ class Service:
         """Repeat `attempt` while it raises `TransientError`, a bounded number of times."""
         retrying = Retrying(
             retry=retry_if_exception_type(TransientError),
-            stop=stop_after_attempt(ATTEMPTS),
+            stop=stop_after_attempt(ATTEMPTS) | stop_before_delay(self._patience),
             wait=_wait,
             reraise=True,
         )
         try:
             return retrying(attempt)
         except SourceError as error:
-            tries = f" in {ATTEMPTS} tries" if isinstance(error, TransientError) else ""
+            made = retrying.statistics["attempt_number"]
+            tries = f" in {made} tries" if isinstance(error, TransientError) and made > 1 else ""
             cause = " ".join(self._redacted(str(error)).split())[:400].rstrip(".")
         # Raised out here, so that the original error, which may hold the key, is not chained.
         raise SourceError(f"Could not fetch {file or 'data'} from {self.address}{tries}: {cause}.")
@@ -109,16 +124,17 @@ class Service:
                 self._client.stream("GET", url, headers=headers) as reply,
             ):
                 shown = f"Downloading {file}" if file and reply.is_success else None
-                return Reply(reply.status_code, reply.headers, _receive(reply, shown))
+                body = _receive(reply, shown, min(TRANSFER_SECONDS, 2 * self._patience))
+                return Reply(reply.status_code, reply.headers, body)
         except httpx.TimeoutException:
-            raise TransientError(f"no answer for {SILENCE_SECONDS:g} s") from None
+            raise TransientError(f"no answer for {self._silence:g} s") from None
         except httpx.HTTPError as error:
             raise TransientError(str(error) or type(error).__name__) from None
 
     @cached_property
     def _client(self) -> httpx.Client:
         return httpx.Client(
-            timeout=httpx.Timeout(SILENCE_SECONDS, connect=15),
+            timeout=httpx.Timeout(self._silence, connect=15),
             follow_redirects=True,
             # With no idle connections there is nothing to close.
             limits=httpx.Limits(max_keepalive_connections=0),
@@ -153,8 +169,8 @@ def progress_bar(shown: bool = True) -> Progress:
     )
 
 
-def _receive(response: httpx.Response, description: str | None) -> bytes:
-    deadline = time.monotonic() + TRANSFER_SECONDS
+def _receive(response: httpx.Response, description: str | None, seconds: float) -> bytes:
+    deadline = time.monotonic() + seconds
     size = response.headers.get("Content-Length")
     chunks = []
     with progress_bar(shown=description is not None) as progress:
@@ -163,7 +179,7 @@ def _receive(response: httpx.Response, description: str | None) -> bytes:
             chunks.append(chunk)
             progress.update(task, completed=response.num_bytes_downloaded)
             if time.monotonic() > deadline:
-                raise SourceError(f"the transfer took over {TRANSFER_SECONDS:g} s")
+                raise SourceError(f"the transfer took over {seconds:g} s")
     return b"".join(chunks)
 
 

@@ -1,14 +1,23 @@
 """Weather and users' covariates, through the pipeline."""
 
+import shutil
+from datetime import UTC, datetime
+
 import polars as pl
 import pytest
+import time_machine
 from werkzeug import Response
 
+from hts_pipeline.datasets import open_dataset
 from hts_pipeline.errors import InputError
 from hts_pipeline.home import Home
 from hts_pipeline.pipeline.arrays import read_panel
-from hts_pipeline.sources import web
+from hts_pipeline.pipeline.run import Run
+from hts_pipeline.pipeline.steps import history
+from hts_pipeline.sources import eia, noaa_runs, web
 from tests.pipeline.support import as_source, assert_same, build, days, during, few, snapshot, sql
+from tests.sources.stub_eia import WEB_PAGE, StubEia
+from tests.sources.stub_noaa import StubNoaa, forecast, hours_of, quicken
 from tests.sources.stub_open_meteo import StubOpenMeteo
 
 SPAN, DAY = days("2023-01-14", "2023-02-05"), days("2023-01-30")
@@ -140,3 +149,94 @@ def test_foresight_never_leaks_into_a_later_run_unlabelled(demand, source, tmp_p
         sql(used, "select distinct weather from published_forecasts").item() == "perfect_foresight"
     )
     assert "other settings" in caplog.text
+
+
+@pytest.fixture
+def noaa(httpserver, monkeypatch):
+    quicken(monkeypatch, ONLY)
+    return StubNoaa(httpserver)
+
+
+@pytest.fixture
+def go_live(source, noaa, tmp_path):
+    """Issues the forecast from a day's end, at its issue time."""
+
+    def run(day):
+        home, settings = tmp_path / "home", {"weather": "noaa", "weather_url": noaa.url}
+        with time_machine.travel(open_dataset(Home.at(home)).issue_moment(days(day).last)):
+            return build(home, source, days(day), live=True, **settings | ENSEMBLE)
+
+    return run
+
+
+def test_only_eia_itself_brings_noaa_by_default(
+    demand, source, noaa, httpserver, tmp_path, monkeypatch
+):
+    (stub := StubEia(httpserver)).publish_files(demand)
+    monkeypatch.setattr(eia, "EIA_FILES_URL", stub.files_url)
+    settings = ENSEMBLE | {"weather_url": noaa.url}
+    for name, where, more in (
+        ("folder", source, {}),
+        ("mirror", stub.files_url, {}),
+        ("refused", "eia", {"weather": "none"}),
+        ("unused", "eia", {"models": ["ets"]}),
+    ):
+        dataset = open_dataset(Home.at(tmp_path / name), source=where, **settings | more)
+        history.ingest(run := Run(dataset, DAY), set(DAY))
+        dataset.store_covariates(run, set(DAY))
+    assert not noaa.bulletin_log + noaa.archive_log
+
+    build(tmp_path / "default", "eia", DAY, **settings)
+    assert set(sql(tmp_path / "default", LABELS)["weather"]) == {"forecast"}
+    stored = sql(tmp_path / "default", "select distinct source, covariate from weather")
+    assert (set(stored["source"]), stored.height) == ({"noaa"}, 4)
+
+
+def test_noaas_runs_after_the_issue_time_change_nothing_live_or_in_a_backfill(
+    source, noaa, go_live, tmp_path
+):
+    def warmer_from(first):
+        return lambda station, run, valid: {
+            name: values + 9 * (run >= hours_of(first))
+            for name, values in forecast(station, run, valid).items()
+        }
+
+    def issued(home):
+        return sql(tmp_path / home, f"select forecast_mw from base_forecasts {ORIGIN} order by all")
+
+    go_live("2023-01-30")
+    for hour, is_same in ((14, True), (13, False)):
+        noaa.forecast = warmer_from(datetime(2023, 1, 31, hour, tzinfo=UTC))
+        later = days("2023-01-30", "2023-02-01")
+        build(tmp_path / str(hour), source, later, weather="noaa", weather_url=noaa.url, **ENSEMBLE)
+        assert issued(str(hour)).equals(issued("home")) == is_same
+
+
+def test_noaas_history_fills_in_behind_the_record_and_then_costs_no_refit(
+    noaa, go_live, tmp_path, monkeypatch, caplog
+):
+    monkeypatch.setattr(noaa_runs, "SPAN_DAYS", 6)
+    home = Home.at(tmp_path / "home")
+    go_live("2023-01-30")
+    assert "Later runs will fetch NOAA's weather for 2023-01-1" in caplog.text
+    first = snapshot(home.folder, DAY)
+    run = go_live("2023-01-31")
+    assert run.store.keys(run.tables.covariates).keys() == run.store.keys(run.tables.raw).keys()
+    assert_same(snapshot(home.folder, DAY), first, ["weather", "published_forecasts"])
+
+    go_live("2023-02-01")
+    fits, asked = set(home.fits.iterdir()), len(noaa.archive_log)
+    shutil.rmtree(home.downloads)
+    go_live("2023-02-02")
+    assert (set(home.fits.iterdir()), len(noaa.archive_log)) == (fits, asked)
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [({"outage": 503}, "HTTP 503"), ({"rewrite": lambda _: WEB_PAGE}, "known layout")],
+)
+def test_the_forecast_goes_out_without_noaa_and_says_why(noaa, go_live, tmp_path, change, cause):
+    vars(noaa).update(change, has_archived=lambda _: False)
+    assert cause in go_live("2023-01-30").dataset.covariate_trouble
+    labels = sql(tmp_path / "home", f"select distinct weather from published_forecasts {ORIGIN}")
+    assert labels.item() == "missing"
