@@ -37,8 +37,7 @@ from hts_pipeline.warehouse.version import check_format
 if TYPE_CHECKING:
     from hts_pipeline.forecasting.frequency import Frequency
 
-OPEN_METEO = "open-meteo"
-NO_WEATHER = "none"
+WEATHERS = AUTO_WEATHER, NOAA, OPEN_METEO, NO_WEATHER = "auto", "noaa", "open-meteo", "none"
 # Those that need no covariance from the user. The registry loads SciPy, which takes a while.
 METHODS = (
     *("bottom_up", "top_down", "top_down_avg_prop", "top_down_prop_avg"),
@@ -87,7 +86,7 @@ def _levels(levels: dict[str, Any], info: ValidationInfo) -> dict[str, Any]:
 
 
 def _for_eia(value: Any, info: ValidationInfo) -> Any:
-    if info.data.get("dataset") and value not in (NO_WEATHER, "", {}, False):
+    if info.data.get("dataset") and value not in (AUTO_WEATHER, NO_WEATHER, "", {}, False):
         raise ValueError("is for EIA's data. Give your own data's covariates to `hts init`")
     return value
 
@@ -224,7 +223,9 @@ class Settings(BaseModel):
         description="When a forecast goes out: in UTC for EIA's data, else on the data's clock.",
     )
     weather: Annotated[str, AfterValidator(_for_eia)] = Field(
-        NO_WEATHER, description="none, a file, or open-meteo (free for non-commercial use only)."
+        AUTO_WEATHER,
+        description="noaa, none, a file, or open-meteo (free for non-commercial use only). auto "
+        "is noaa when the source is eia, and otherwise none.",
     )
     model_options: Annotated[dict[ModelName, dict[str, Any]], AfterValidator(_model_options)] = (
         Field({}, description='Options of a model, such as { arima = { refit = "daily" } }.')
@@ -247,7 +248,7 @@ class Settings(BaseModel):
         "or one of Apprise's addresses, such as mailtos://... for e-mail.",
     )
     api_url: str = Field("", description="Stands in for EIA's API, which needs EIA_API_KEY set.")
-    weather_url: str = Field("", description="Stands in for Open-Meteo's previous-runs API.")
+    weather_url: str = Field("", description="Stands in for NOAA's services, or Open-Meteo's.")
     placements: dict[Annotated[str, AfterValidator(_not_a_total)], RegionName] = Field(
         {}, description='Regions for codes that are new to EIA, such as { NEWBA = "NW" }.'
     )
@@ -256,6 +257,13 @@ class Settings(BaseModel):
         description="A model or covariates for one level, such as "
         '{ authority = { model = "ets" }, region = { covariates = ["temperature_c"] } }.',
     )
+
+    @property
+    def weather_source(self) -> str:
+        """What `weather` comes to. Only a source that is downloaded from EIA brings NOAA's."""
+        if self.weather != AUTO_WEATHER:
+            return self.weather
+        return NOAA if self.source == EIA and not self.dataset else NO_WEATHER
 
 
 def load_settings(home: Home, **overrides: Any) -> Settings:
@@ -422,7 +430,7 @@ def _template(grid: Grid | None = None, given: Collection[str] = ()) -> str:
 
 def _with_absolute_paths(values: dict[str, Any], base: Path) -> dict[str, Any]:
     resolved = dict(values)
-    for name, keywords in (("source", SOURCES), ("weather", (NO_WEATHER, OPEN_METEO))):
+    for name, keywords in (("source", SOURCES), ("weather", WEATHERS)):
         value = values.get(name)
         if not isinstance(value, str) or "://" in value:
             continue

@@ -23,7 +23,7 @@ Horizon = Annotated[
 ]
 Weather = Annotated[
     str | None,
-    Option(help="A file of covariates, `open-meteo` (free for non-commercial use) or `none`."),
+    Option(help="`auto`, `noaa`, `none`, a file of covariates, or `open-meteo` (non-commercial)."),
 ]
 
 

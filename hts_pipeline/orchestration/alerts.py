@@ -26,6 +26,7 @@ logger = logging.getLogger(__name__)
 SOURCE = "source"
 FORECAST = "forecast run"
 BAD_CELL = "bad cell in the source"
+NO_WEATHER = "no new weather"
 STALE = "stale forecast"
 FAILURES = {SOURCE: "Looking for new days failed", FORECAST: "The forecast run failed"}
 

@@ -27,6 +27,8 @@ def build_graph(location: Location) -> Graph:
     @graph.asset([tables.covariates], f"Reading {tables.covariates.name}", deps=[tables.raw])
     def covariates(run: Run, requested: Set[date]) -> None:
         run.dataset.store_covariates(run, requested)
+        if run.live:
+            alerts.update(location.home, alerts.NO_WEATHER, run.dataset.covariate_trouble)
 
     if tables.guidance:
 

@@ -22,6 +22,7 @@ PRESET: dict[str, Any] = {
         "erm",
     ],
     "horizon": 24,
+    "weather": "none",
     "guard": False,
 }
 _INHERITED = {"model_options", "placements", "workers", "dask_scheduler", "api_url", "weather_url"}

@@ -82,6 +82,7 @@ class Dataset(ABC):
     def __init__(self, home: Home, settings: Settings) -> None:
         self.home, self.settings = home, settings
         self.bad_cells: set[str] = set()
+        self.covariate_trouble: str | None = None
 
     @cached_property
     def store(self) -> Store:
@@ -237,7 +238,7 @@ class Dataset(ABC):
         if model is None:
             return digest(settings.methods, *map(self.settings_key, self.models), release="")
         behind = self.level_models.values() if model == PER_LEVEL else [model]
-        covariates = (settings.weather, sorted(settings.levels.items()))
+        covariates = (settings.weather_source, sorted(settings.levels.items()))
         return digest(
             self.level_models if model == PER_LEVEL else model,
             settings.horizon,

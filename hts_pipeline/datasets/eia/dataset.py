@@ -72,7 +72,7 @@ class Demand(Dataset):
 
     @property
     def has_covariates(self) -> bool:
-        return self.settings.weather != NO_WEATHER
+        return self.settings.weather_source != NO_WEATHER
 
     @property
     def structure(self) -> object:
@@ -82,7 +82,7 @@ class Demand(Dataset):
         return open_source(self.settings.source, self.home.downloads, self.settings.api_url)
 
     def check_inputs(self, run: Run) -> None:
-        from hts_pipeline.datasets.eia.weather import check_weather_file
+        from hts_pipeline.datasets.eia.weather import check_weather
 
         if self.store.files(TABLES.raw) and self.is_simulated != is_simulated(self.home):
             holds, offers = ("real", "simulated") if self.is_simulated else ("simulated", "real")
@@ -90,7 +90,7 @@ class Demand(Dataset):
                 f"The home {self.home.folder} holds {holds} data, and the source's is {offers}. "
                 "They never mix: choose another --home."
             )
-        check_weather_file(run)
+        check_weather(run)
 
     def nodes(self, run: Run) -> pl.DataFrame:
         return hierarchy_nodes(self.settings.placements)

@@ -59,8 +59,8 @@ TABLES = replace(
     ),
     covariates=Table(
         "weather",
-        "Temperature and other covariates as known at each origin, from the day before it to the "
-        "horizon. One row per origin, series, hour and covariate. Empty unless weather is set.",
+        "Temperature and other covariates known at the issue time, from the origin's day to the "
+        "horizon. One row per origin, series, hour and covariate. Empty without weather.",
         ("origin", "series_id", "hour_ending", "covariate"),
         (
             _ORIGIN,
@@ -69,7 +69,7 @@ TABLES = replace(
             Column("covariate", TEXT, "Its name, such as temperature_c."),
             Column("value", NUMBER, "Its value."),
             Column("is_foresight", FLAG, "What happened, rather than what was forecast."),
-            Column("source", TEXT, "open-meteo or file."),
+            Column("source", TEXT, "noaa, open-meteo or file."),
             *BOOKKEEPING,
         ),
     ),
