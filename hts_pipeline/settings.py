@@ -326,7 +326,8 @@ def webhook_url(home: Home) -> str:
 def remember(home: Home, **values: Any) -> None:
     """Write these settings to the file, keeping the rest of it and its comments."""
     document = _document(home)
-    if all(document.get(name) == value for name, value in values.items()):
+    is_first = "source" in values and not home.settings_file.exists()
+    if not is_first and all(document.get(name) == value for name, value in values.items()):
         return
     if not home.settings_file.exists() and "source" not in values:
         del document["source"]  # The first run names it.

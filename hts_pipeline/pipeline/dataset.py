@@ -91,12 +91,16 @@ class Dataset(ABC):
     @cached_property
     def source(self) -> Source:
         is_named = "source" in self.settings.model_fields_set or self.home.settings_file.exists()
-        if not is_named and self.store.files(self.tables.raw):
+        if not is_named and self.store.files(self.tables.raw) and not self.used_default_source():
             raise InputError(
                 f"{self.home.settings_file} is missing, so the source of this home's tables is "
                 "unknown. Put it back, or give --source."
             )
         return self.open_source()
+
+    def used_default_source(self) -> bool:
+        """Whether a home without settings shows that its tables are from the default source."""
+        return False
 
     def reading(self) -> AbstractContextManager[None]:
         """Within this, a bad number in a stored row of the source is a blank, which erases nothing.

@@ -58,13 +58,17 @@ class Folder:
         return read_balance(max(copies, key=lambda path: (path.stat().st_mtime, path.name)), half)
 
 
+def download_folder(cache: Path, address: str) -> Path:
+    return cache / hashlib.sha256(address.encode()).hexdigest()[:12]
+
+
 class Downloads:
     """Files under a base URL. Each is checked for changes once in this object's life."""
 
     def __init__(self, url: str, cache: Path) -> None:
         self._service = Service(url)
         self.address = self._service.address.rstrip("/")
-        self._cache = cache / hashlib.sha256(self.address.encode()).hexdigest()[:12]
+        self._cache = download_folder(cache, self.address)
         self._exists: dict[HalfYear, bool] = {}
 
     def load(self, half: HalfYear) -> pl.DataFrame | None:

@@ -14,7 +14,7 @@ from hts_pipeline.home import Home
 from hts_pipeline.pipeline.arrays import read_panel
 from hts_pipeline.pipeline.run import Run
 from hts_pipeline.pipeline.steps import history
-from hts_pipeline.sources import eia, noaa_runs, web
+from hts_pipeline.sources import eia, eia_files, noaa_runs, web
 from tests.pipeline.support import as_source, assert_same, build, days, during, few, snapshot, sql
 from tests.sources.stub_eia import WEB_PAGE, StubEia
 from tests.sources.stub_noaa import StubNoaa, forecast, hours_of, quicken
@@ -190,6 +190,12 @@ def test_only_eia_itself_brings_noaa_by_default(
     assert set(sql(tmp_path / "default", LABELS)["weather"]) == {"forecast"}
     stored = sql(tmp_path / "default", "select distinct source, covariate from weather")
     assert (set(stored["source"]), stored.height) == ({"noaa"}, 4)
+
+    # The first release left such a home without settings.
+    (home := Home.at(tmp_path / "default")).settings_file.unlink()
+    home.spare_settings.unlink()
+    monkeypatch.setattr(eia_files, "EIA_FILES_URL", stub.files_url)
+    assert open_dataset(home).source.address == stub.files_url
 
 
 def test_noaas_runs_after_the_issue_time_change_nothing_live_or_in_a_backfill(

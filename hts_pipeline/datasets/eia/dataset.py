@@ -81,6 +81,12 @@ class Demand(Dataset):
     def open_source(self) -> Source:
         return open_source(self.settings.source, self.home.downloads, self.settings.api_url)
 
+    def used_default_source(self) -> bool:
+        """The first release wrote no settings for a home that kept all the defaults."""
+        from hts_pipeline.sources.eia_files import EIA_FILES_URL, download_folder
+
+        return download_folder(self.home.downloads, EIA_FILES_URL).exists()
+
     def check_inputs(self, run: Run) -> None:
         from hts_pipeline.datasets.eia.weather import check_weather
 
