@@ -20,7 +20,7 @@ MIDNIGHT = pl.col("series_id").replace_strict(
         for code, hour in zip(ZONES, (5, 6, 8), strict=True)
     }
 )
-HOUR_ENDING = pl.col("hour_ending")
+HOUR = pl.col("hour_ending")
 OF_ORIGIN = f"where origin = '{ORIGIN}' order by all"
 
 
@@ -30,8 +30,8 @@ def stored(home, table="operator_forecasts"):
 
 def as_filed(demand):
     """The file on the day of issue: demand to each last midnight, then forecasts alone."""
-    today = demand.filter(HOUR_ENDING <= MIDNIGHT)
-    return altered(today, HOUR_ENDING > MIDNIGHT - pl.duration(days=1), None)
+    today = demand.filter(HOUR <= MIDNIGHT)
+    return altered(today, MIDNIGHT - pl.duration(days=1) < HOUR, None)
 
 
 def forecasts(folder, demand, **settings):
@@ -54,29 +54,29 @@ def live(month, tmp_path_factory):
 
 
 def test_tomorrows_forecast_and_later_demand_change_nothing(month, live, tmp_path):
-    changed = altered(month, HOUR_ENDING > MIDNIGHT, pl.col(STATED) * 1.1, STATED)
-    changed = altered(changed, HOUR_ENDING > ORIGIN, pl.col("reported_mw") * 1.1)
+    changed = altered(month, HOUR > MIDNIGHT, pl.col(STATED) * 1.1, STATED)
+    changed = altered(changed, HOUR > ORIGIN, pl.col("reported_mw") * 1.1)
     assert forecasts(tmp_path, changed).equals(live)
 
 
 def test_todays_forecast_moves_ours_and_the_totals(month, live, tmp_path):
-    today = HOUR_ENDING > MIDNIGHT - pl.duration(days=1)
+    today = MIDNIGHT - pl.duration(days=1) < HOUR
     raised = forecasts(tmp_path, as_filed(altered(month, today, pl.col(STATED) * 1.05, STATED)))
     rises = live.with_columns(rise=raised["forecast_mw"] / live["forecast_mw"])
-    first_day = rises.filter(HOUR_ENDING <= ORIGIN + pl.duration(days=1))
+    first_day = rises.filter(pl.col("hour_ending") <= end_of(date(2023, 2, 6)))
     assert (first_day.group_by("series_id").agg(pl.mean("rise"))["rise"] > 1.001).all()
 
 
 def test_the_rows_after_the_last_demand_are_stored_to_each_local_midnight(tmp_path):
     build(tmp_path / "home", as_source(as_filed(DEMAND), tmp_path / "source"), DAY)
-    today = DEMAND.filter(HOUR_ENDING.is_between(MIDNIGHT - pl.duration(hours=23), MIDNIGHT))
+    today = DEMAND.filter(HOUR.is_between(MIDNIGHT - pl.duration(hours=23), MIDNIGHT))
     assert today.height == 3 * 24
     assert stored(tmp_path / "home").equals(today.drop("reported_mw"))
 
 
 def test_a_forecast_issued_before_operators_file_gets_the_day_before(tmp_path):
     build(tmp_path / "home", as_source(DEMAND, tmp_path / "source"), DAY, issue_time="09:00")
-    ends = stored(tmp_path / "home").group_by("series_id").agg(HOUR_ENDING.max())
+    ends = stored(tmp_path / "home").group_by("series_id").agg(HOUR.max())
     assert set(ends["hour_ending"].dt.date()) == {date(2023, 2, 6)}
 
 
