@@ -1,24 +1,28 @@
 """Kills `hts backfill` at random moments, runs it again, and compares the tables.
 
-    python -m benchmarks.kills [--data ../shared] [--rounds 30] [--seed 0]
+    python -m benchmarks.kills [--data ../shared] [--rounds 30] [--seed 0] [--bucket]
 
 Each round starts from an empty home. The rounds take turns over start-up, each stage, the report
 and shutdown. SIGKILL falls at a random share of the time that the phase took in an undisturbed run.
 Only the command's own process is killed, so its workers have to notice.
+
+With --bucket the tables are in a SeaweedFS server that this starts on loopback.
 """
 
+import os
 import re
 import subprocess
 import time
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import suppress
-from dataclasses import dataclass
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass, replace
 from itertools import islice, pairwise
 from pathlib import Path
 from random import Random
 from shutil import rmtree
 from tempfile import TemporaryDirectory
+from uuid import uuid4
 
 import dagster as dg
 import polars as pl
@@ -32,7 +36,7 @@ from hts_pipeline.home import Home
 from hts_pipeline.pipeline.consistency import out_of_step
 from hts_pipeline.settings import remember
 from hts_pipeline.sources.balance import AUTHORITY
-from hts_pipeline.warehouse.store import Store
+from tests.warehouse import s3
 
 FILE = "EIA930_BALANCE_2018_Jan_Jun.csv"
 AUTHORITIES = ("BANC", "CISO", "ERCO", "BPAT", "PACE", "PJM")
@@ -47,9 +51,14 @@ class Backfill:
     home: Home
     source: Path
     weather: Path
+    tables_url: str = ""
+
+    def afresh(self) -> "Backfill":
+        rmtree(self.home.folder, ignore_errors=True)
+        return replace(self, tables_url=self.tables_url and f"s3://{s3.BUCKET}/{uuid4().hex}")
 
     def start(self) -> psutil.Popen:
-        remember(self.home, models=MODELS, workers=2)
+        remember(self.home, models=MODELS, workers=2, tables_url=self.tables_url)
         options = ["--home", self.home.folder, "--source", self.source, "--weather", self.weather]
         command = hts("backfill", "--start", FIRST, "--end", LAST, *options)
         return psutil.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True)
@@ -119,7 +128,7 @@ def _survivors(workers: list[psutil.Process]) -> int:
 
 def tables(home: Home) -> dict[str, pl.DataFrame]:
     """Every column but `issued_at`, the hidden ones included."""
-    store = Store(home.tables)
+    store = open_dataset(home).store
     return {
         table.name: store.scan(table).sort(table.key).drop("issued_at", strict=False).collect()
         for table in TABLES.all
@@ -138,10 +147,17 @@ def cut_of_the_archive(data: Path, folder: Path) -> tuple[Path, Path]:
     return source, weather
 
 
-def main(data: Path = Path("../shared"), rounds: int = 30, seed: int = 0) -> None:
+def main(
+    data: Path = Path("../shared"), rounds: int = 30, seed: int = 0, bucket: bool = False
+) -> None:
     random, hit, sound = Random(seed), Counter[str](), 0
-    with TemporaryDirectory() as folder:
+    with TemporaryDirectory() as folder, ExitStack() as servers:
         job = Backfill(Home.at(Path(folder, "home")), *cut_of_the_archive(data, Path(folder)))
+        if bucket:
+            if not s3.WEED:
+                raise SystemExit(s3.NO_WEED)
+            os.environ.update(servers.enter_context(s3.s3_server()))
+            job = replace(job, tables_url=f"s3://{s3.BUCKET}/undisturbed")
         names, seconds = zip(*job.timed().items(), strict=True)
         expected = tables(job.home)
         rows, fits = sum(map(len, expected.values())), len(list(job.home.fits.iterdir()))
@@ -149,7 +165,7 @@ def main(data: Path = Path("../shared"), rounds: int = 30, seed: int = 0) -> Non
         for number in range(rounds):
             phase, outcome = number % len(names), None
             while outcome is None:
-                rmtree(job.home.folder)
+                job = job.afresh()
                 delay = random.uniform(0, seconds[phase])
                 outcome = job.killed(phase, delay)
             name, survivors = names[outcome[0]], outcome[1]

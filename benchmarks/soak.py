@@ -40,6 +40,7 @@ from hts_pipeline.sources import noaa_downloads, web
 from hts_pipeline.sources.balance import KEY as HOUR_KEY
 from hts_pipeline.sources.balance import HalfYear
 from hts_pipeline.warehouse import upkeep
+from hts_pipeline.warehouse.place import Disk
 from hts_pipeline.warehouse.query import query
 from hts_pipeline.warehouse.store import Store
 from hts_pipeline.warehouse.table import PARTITION_DAY
@@ -80,10 +81,10 @@ def replay(home: Home, scenario: Scenario, server: HTTPServer) -> Seen:
     remember(home, weather="noaa", weather_url=noaa.url)
     now, served, tidy = due_time(scenario.days.first), None, upkeep.tidy
 
-    def measured_tidy(table: Path) -> None:
-        before = _sizes(table).total()
+    def measured_tidy(table: Disk) -> None:
+        before = _sizes(table.path).total()
         tidy(table)
-        seen.vacuumed[now.date()] += max(before - _sizes(table).total(), 0)
+        seen.vacuumed[now.date()] += max(before - _sizes(table.path).total(), 0)
 
     with (
         time_machine.travel(now) as clock,

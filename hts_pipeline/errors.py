@@ -21,6 +21,10 @@ class DamageError(HtsError, OSError):
         super().__init__(cause.removesuffix(remedy) + remedy)
 
 
+class BucketError(HtsError, OSError):
+    """The bucket of `tables_url` cannot be used now. Its tables may well be sound."""
+
+
 class InterruptError(HtsError):
     """The user stopped a run."""
 

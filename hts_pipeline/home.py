@@ -1,10 +1,11 @@
 """A home: the folder that holds all of one installation's state."""
 
+import json
 import logging
 import os
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -35,7 +36,8 @@ class Home:
         if address := re.match(r"([A-Za-z][A-Za-z0-9+.-]+):/", Path(chosen).as_posix()):
             raise InputError(
                 f"A home is a folder on a disk, and cannot be at {address[1]}://. Give a folder "
-                f"with --home or {HOME_VARIABLE}."
+                f"with --home or {HOME_VARIABLE}. To keep its tables in a bucket, set tables_url "
+                "in its settings.toml."
             )
         return cls(Path(chosen).expanduser().resolve())
 
@@ -61,6 +63,21 @@ class Home:
         return self.folder / "tables"
 
     @property
+    def has_tables(self) -> bool:
+        """In its folder or in a bucket."""
+        return self.tables.exists() or self._first_table is not None
+
+    def holds(self, first_table: str) -> bool:
+        """Whether its tables are those that begin with this one. No bucket is asked."""
+        return (self.tables / first_table).exists() or self._first_table == first_table
+
+    @property
+    def _first_table(self) -> str | None:
+        with suppress(OSError, ValueError, LookupError, TypeError):
+            return json.loads((self.notes / "tables.json").read_bytes())["first_table"]
+        return None
+
+    @property
     def downloads(self) -> Path:
         return self.folder / "cache" / "downloads"
 
@@ -79,7 +96,7 @@ class Home:
 
     @property
     def notes(self) -> Path:
-        """Small JSON files: open alerts, the schedule's plan and the last run."""
+        """Small files: open alerts, the schedule's plan, the last run, where the tables are."""
         return self.folder / "notes"
 
     @property

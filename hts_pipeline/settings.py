@@ -32,6 +32,7 @@ from hts_pipeline.grid.regions import LEVELS, NATION, REGIONS
 from hts_pipeline.home import Home
 from hts_pipeline.sources.redaction import without_passwords
 from hts_pipeline.sources.registry import EIA, SOURCES
+from hts_pipeline.warehouse.place import Disk
 from hts_pipeline.warehouse.version import check_format
 
 if TYPE_CHECKING:
@@ -49,6 +50,7 @@ _LEAST_HISTORY_DAYS, _MOST_HISTORY_DAYS = 14, 7500
 _ONLY_FOR_EIA = ("simulated", "weather", "api_url", "weather_url", "placements")
 _CLOCK = ("issue_time",)
 _SECRETS = ("webhook_url", "postgres_url")
+_LINE_LENGTHS = "# The lengths of the original's lines: "
 _PLAINER_WORDS = {"extra_forbidden": "no such setting", "tuple_type": 'must be a list: ["a", "b"]'}
 
 
@@ -100,6 +102,16 @@ def _not_a_total(code: str) -> str:
 def _web_address(url: str) -> str:
     if url and not re.match(r"\s*[A-Za-z]\w*://", url):
         raise ValueError("must start with http://, https:// or a service, such as mailtos://")
+    return url
+
+
+def _bucket_address(url: str) -> str:
+    url = url.strip().rstrip("/")
+    if url and not re.fullmatch(r"s3://[a-z0-9][a-z0-9._-]+(/\.*[\w-][\w.-]*)*", url, re.ASCII):
+        raise ValueError(
+            "must be like s3://forecasts/hts, in letters, digits and ._-/ only. Keys and the "
+            "endpoint go in the AWS environment variables"
+        )
     return url
 
 
@@ -235,6 +247,11 @@ class Settings(BaseModel):
     dask_scheduler: str = Field(
         "", description="A Dask cluster to fit on, such as tcp://127.0.0.1:8786."
     )
+    tables_url: Annotated[str, AfterValidator(_bucket_address)] = Field(
+        "",
+        description="A bucket for the tables, such as s3://forecasts/hts. Its keys come from "
+        "AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY.",
+    )
     postgres_url: str = Field(
         "",
         repr=False,
@@ -268,7 +285,8 @@ class Settings(BaseModel):
 
 def load_settings(home: Home, **overrides: Any) -> Settings:
     """The home's settings, under one run's overrides. An override of None is no override."""
-    check_format(home.tables)  # A newer release's settings would only be reported as unknown.
+    # A newer release's settings would only be reported as unknown.
+    check_format(Disk(home.tables))
     stored = _stored(home)
     given = {name: value for name, value in overrides.items() if value is not None}
     # A path in the file is relative to the home; one on the command line, to where it was typed.
@@ -293,7 +311,7 @@ def checked(home: Home, values: Mapping[str, Any], given: Collection[str] = ()) 
 
 def stored_dataset(home: Home) -> DatasetSettings | None:
     """Read on its own, so that the assets load even with a mistake in another setting."""
-    check_format(home.tables)
+    check_format(Disk(home.tables))
     return checked(home, {"dataset": _stored(home).get("dataset")}).dataset
 
 
@@ -323,6 +341,20 @@ def webhook_url(home: Home) -> str:
     return str(_document(home).unwrap().get("webhook_url", "")).strip()
 
 
+def tables_url(home: Home) -> str:
+    """Read on its own, so that the tables can be read even with a mistake in another setting."""
+    return checked(home, {"tables_url": _stored(home).get("tables_url", "")}).tables_url
+
+
+def shareable_settings(home: Home) -> dict[str, Any]:
+    """The file's values, without their secrets."""
+    return {
+        name: without_passwords(value) if isinstance(value, str) else value
+        for name, value in _document(home).unwrap().items()
+        if name not in _SECRETS
+    }
+
+
 def remember(home: Home, **values: Any) -> None:
     """Write these settings to the file, keeping the rest of it and its comments."""
     document = _document(home)
@@ -339,12 +371,9 @@ def remember_source(home: Home, source: str, simulated: bool) -> None:
     """Only a home without a source takes a run's, which would otherwise redirect the schedule."""
     has_source = home.settings_file.exists() and "source" in _document(home)
     remember(home, simulated=simulated, **({} if has_source else {"source": source}))
-    spare = {
-        name: without_passwords(value) if isinstance(value, str) else value
-        for name, value in _document(home).unwrap().items()
-        if name not in _SECRETS
-    }
-    text, file = tomlkit.dumps(spare).encode(), home.spare_settings
+    lengths = " ".join(str(len(line)) for line in _lines(home.settings_file))
+    text = f"{tomlkit.dumps(shareable_settings(home))}{_LINE_LENGTHS}{lengths}\n".encode()
+    file = home.spare_settings
     if not file.exists() or file.read_bytes() != text:
         file.parent.mkdir(exist_ok=True)
         with replacing(file) as draft:
@@ -357,7 +386,7 @@ def repair_settings(home: Home, aside: Path) -> Iterator[str]:
     try:
         _stored(home)
     except DamageError:
-        spare = _document(Home(home.notes)) if home.spare_settings.exists() else None
+        spare = _document(Home(home.notes)).unwrap() if home.spare_settings.exists() else None
         if not spare or "source" not in spare:
             raise InputError(
                 f"{home.settings_file} cannot be rebuilt. Put back a copy or, for EIA's data, "
@@ -365,7 +394,7 @@ def repair_settings(home: Home, aside: Path) -> Iterator[str]:
             ) from None
         if home.settings_file.exists():
             set_aside(home.settings_file, aside / home.settings_file.name)
-        _save(home, spare)
+        _save(home, tomlkit.parse(tomlkit.dumps(spare)))
         yield (
             f"{home.settings_file} is as it was at the last run, but without passwords, "
             f"{' and '.join(_SECRETS)}. Enter again those that it had."
@@ -374,14 +403,35 @@ def repair_settings(home: Home, aside: Path) -> Iterator[str]:
 
 def _stored(home: Home) -> dict[str, Any]:
     """The file's values. Under the defaults, a home that has lost them would turn to EIA."""
+    if _is_cut_short(home):
+        raise DamageError(f"{home.settings_file} has lost its end.")
     stored = _document(home).unwrap() if home.settings_file.exists() else {}
     # A copy of EIA's tables alone never had any, and can be read.
     had_some = home.settings_file.exists() or home.spare_settings.exists()
-    if ((home.tables / "demand_raw").exists() and had_some and not stored) or (
-        (home.tables / "history_raw").exists() and "grid" not in stored.get("dataset", ())
+    if (home.holds("demand_raw") and had_some and not stored) or (
+        home.holds("history_raw") and "grid" not in stored.get("dataset", ())
     ):
         raise DamageError(f"{home.settings_file} has lost the settings of this home's tables.")
     return stored
+
+
+def _is_cut_short(home: Home) -> bool:
+    """Whether it stops within a comment or a value that was whole at the last run."""
+    lines = _lines(home.settings_file)
+    if not lines or lines[-1].endswith(b"\n"):
+        return False
+    if not lines[-1].lstrip().startswith(b"#"):
+        with suppress(InputError):
+            _document(home)
+            return False
+    noted = b"".join(_lines(home.spare_settings)).partition(_LINE_LENGTHS.encode())[2]
+    before, (*whole, cut) = [int(n) for n in re.findall(rb"\d+", noted)], map(len, lines)
+    is_start = len(lines) < len(before) and whole == before[: len(whole)]
+    return is_start and cut < before[len(whole)] - len("\r\n")
+
+
+def _lines(file: Path) -> list[bytes]:
+    return file.read_bytes().splitlines(keepends=True) if file.exists() else []
 
 
 def describe_dataset(home: Home, values: Mapping[str, Any]) -> None:

@@ -1,5 +1,6 @@
 """`hts repair`."""
 
+from collections.abc import Iterator
 from typing import Annotated
 
 import typer
@@ -11,6 +12,12 @@ def command(
     accept_loss: Annotated[
         bool,
         typer.Option("--accept-loss", help="Give up damaged rows that cannot be made again."),
+    ] = False,
+    move: Annotated[
+        bool, typer.Option("--move", help="Copy the tables to where `tables_url` now says.")
+    ] = False,
+    adopt: Annotated[
+        bool, typer.Option("--adopt", help="Take the tables at `tables_url` as this home's.")
     ] = False,
     home: options.Home = None,
 ) -> None:
@@ -25,23 +32,32 @@ def command(
 
     from hts_pipeline.console import say
     from hts_pipeline.datasets import open_dataset
+    from hts_pipeline.errors import InputError
     from hts_pipeline.home import Home
     from hts_pipeline.orchestration.history.damage import repair_history
+    from hts_pipeline.pipeline import custody
     from hts_pipeline.pipeline.repair import repair_tables
     from hts_pipeline.settings import repair_settings
 
+    if move and adopt:
+        raise InputError("Give --move or --adopt, not both.")
     where = Home.at(home).existing()
     aside = where.folder / "damaged" / f"{datetime.now(UTC):%Y%m%dT%H%M%S.%f}"
+
+    def steps() -> Iterator[str]:
+        yield from repair_settings(where, aside)
+        yield from repair_history(where, aside)
+        if move or adopt:
+            yield from (custody.move if move else custody.adopt)(where, aside)
+        yield from custody.give_up_if_gone(where, accept_loss)
+        with custody.writing(dataset := open_dataset(where)):
+            yield from repair_tables(dataset, aside, accept_loss)
+
     is_sound = True
     with where.locked():
-        for step in (
-            lambda: repair_settings(where, aside),
-            lambda: repair_history(where, aside),
-            lambda: repair_tables(open_dataset(where), aside, accept_loss),
-        ):
-            for line in step():
-                say(line)
-                is_sound = False
+        for line in steps():
+            say(line)
+            is_sound = False
     if is_sound:
         say("Nothing is damaged.")
     elif aside.exists():

@@ -1,6 +1,7 @@
 """The resource through which every asset reaches the home."""
 
 from collections.abc import Iterable, Iterator
+from contextlib import ExitStack
 from datetime import date
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -12,6 +13,7 @@ from hts_pipeline.days import DayRange
 from hts_pipeline.forecasting.registry import NAMES
 from hts_pipeline.orchestration.history.liveness import alive
 from hts_pipeline.orchestration.location import Location
+from hts_pipeline.pipeline.custody import writing
 from hts_pipeline.pipeline.dataset import Dataset
 from hts_pipeline.pipeline.run import Run
 from hts_pipeline.settings import METHODS, Settings
@@ -27,6 +29,7 @@ class Session:
         self._location, self._overrides, self._mode = location, overrides, (live, reissue)
         self._run: Run | None = None
         self._recovery: Recovery | None = None
+        self.held = ExitStack()
         self.built: set[str] = set()
         self.commits_recorded = 0
 
@@ -48,7 +51,9 @@ class Session:
         from hts_pipeline.pipeline.recovery import Recovery
 
         assert self._run
-        self._recovery = self._recovery or Recovery(self._run)
+        if not self._recovery:
+            self.held.enter_context(writing(self.dataset))
+            self._recovery = Recovery(self._run)
         return self._run, self._recovery
 
 
@@ -83,7 +88,8 @@ def home_resource(location: Location) -> dg.ResourceDefinition:
         description="A home, locked while a run writes. Unset fields come from its settings.toml.",
     )
     def home(context: dg.InitResourceContext) -> Iterator[Session]:
-        with alive(context, location.home), location.home.locked():
-            yield Session(location, **context.resource_config)
+        session = Session(location, **context.resource_config)
+        with alive(context, location.home), location.home.locked(), session.held:
+            yield session
 
     return home

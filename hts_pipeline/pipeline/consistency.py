@@ -18,7 +18,7 @@ _BACKFILL = "backfill those days, with --reissue if the schedule issued them"
 def out_of_step(dataset: Dataset) -> Iterator[tuple[str, set[date], str]]:
     """Each problem with downstream rows, its days, and its remedy. It takes no lock."""
     explained: set[date] = set()
-    for entry in entries(dataset.home).values():
+    for entry in entries(dataset.store).values():
         days = set(dataset.partitions.days(entry.forecast_days or entry.days))
         explained |= days
         yield "a run is under way or was interrupted", days, "the next run completes its rows"

@@ -17,6 +17,7 @@ from hts_pipeline.evaluation.selection import Margin
 from hts_pipeline.files.forgiving import forgiving
 from hts_pipeline.forecasting.registry import MODELS, full_name
 from hts_pipeline.home import Home
+from hts_pipeline.pipeline.custody import open_store
 from hts_pipeline.pipeline.keys import digest
 from hts_pipeline.pipeline.partitions import Partitions
 from hts_pipeline.settings import Settings
@@ -86,7 +87,7 @@ class Dataset(ABC):
 
     @cached_property
     def store(self) -> Store:
-        return Store(self.home.tables)
+        return open_store(self.home, self.settings.dataset)
 
     @cached_property
     def source(self) -> Source:

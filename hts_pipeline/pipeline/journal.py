@@ -6,16 +6,15 @@ day. So before a run writes, it enters what the next one would need to complete 
 
 from collections.abc import Iterator
 from datetime import date
-from pathlib import Path
 from typing import Any
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from hts_pipeline.days import DayRange
-from hts_pipeline.drafts import replacing
 from hts_pipeline.errors import DamageError
-from hts_pipeline.home import Home
 from hts_pipeline.pipeline.keys import digest
+from hts_pipeline.warehouse.place import Place
+from hts_pipeline.warehouse.store import Store
 
 
 class Entry(BaseModel):
@@ -33,36 +32,38 @@ class Entry(BaseModel):
     def forecast_days(self) -> DayRange | None:
         return DayRange(self.days.first, self.reached) if self.reached else None
 
-    def file(self, home: Home) -> Path:
+    def file(self, store: Store) -> Place:
         """The same request has the same file."""
         request = digest(self.model_dump_json(exclude={"reached"}), release="")
-        return _folder(home) / f"{self.days.first}_{self.days.last}_{abs(request):x}.json"
+        return _folder(store) / f"{self.days.first}_{self.days.last}_{abs(request):x}.json"
 
-    def save(self, home: Home) -> None:
-        _folder(home).mkdir(parents=True, exist_ok=True)
-        with replacing(self.file(home)) as draft:
-            draft.write_text(self.model_dump_json(indent=2), "utf-8")
+    def save(self, store: Store) -> None:
+        self.file(store).write(self.model_dump_json(indent=2).encode())
 
 
-def entries(home: Home) -> dict[Path, Entry]:
+def entries(store: Store) -> dict[Place, Entry]:
     found = {}
-    for file in sorted(_folder(home).glob("*.json")):
-        try:
-            found[file] = Entry.model_validate_json(file.read_bytes())
-        except FileNotFoundError:
-            continue  # Its run has just finished.
-        except ValidationError:
-            raise DamageError(f"{file} is damaged.") from None
+    for file, entry in _read(store):
+        if entry is None:
+            raise DamageError(f"{file} is damaged.")
+        found[file] = entry
     return found
 
 
-def damaged(home: Home) -> Iterator[Path]:
-    for file in sorted(_folder(home).glob("*.json")):
-        try:
-            Entry.model_validate_json(file.read_bytes())
-        except ValidationError:
-            yield file
+def damaged(store: Store) -> list[Place]:
+    return [file for file, entry in _read(store) if entry is None]
 
 
-def _folder(home: Home) -> Path:
-    return home.tables / "unfinished"
+def _read(store: Store) -> Iterator[tuple[Place, Entry | None]]:
+    for name in _folder(store).names():
+        file = _folder(store) / name
+        # One that is gone belongs to a run that has just finished.
+        if name.endswith(".json") and (content := file.read()) is not None:
+            try:
+                yield file, Entry.model_validate_json(content)
+            except ValidationError:
+                yield file, None
+
+
+def _folder(store: Store) -> Place:
+    return store.place / "unfinished"

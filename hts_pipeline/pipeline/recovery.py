@@ -7,6 +7,7 @@ from datetime import date
 
 from hts_pipeline.errors import HtsError
 from hts_pipeline.pipeline.checks import checks_of
+from hts_pipeline.pipeline.custody import claim
 from hts_pipeline.pipeline.journal import Entry, entries
 from hts_pipeline.pipeline.run import Run
 from hts_pipeline.pipeline.steps import base, history, publish, reconcile, score
@@ -23,22 +24,19 @@ _SHAPE_FORECASTS = {
 
 
 class Recovery:
-    """Keeps one run's entry in the journal. It needs the home's lock."""
+    """Keeps one run's entry in the journal. It needs the home's lock, and `custody.writing`."""
 
     def __init__(self, run: Run) -> None:
         """Complete other runs' rows. The same request needs no help: it goes on from its entry."""
         run.store.check(run.tables.all)
-        settings, home = (
-            run.settings.model_dump(mode="json", include=_SHAPE_FORECASTS),
-            run.dataset.home,
-        )
+        settings = run.settings.model_dump(mode="json", include=_SHAPE_FORECASTS)
         self._run, self._is_saved, self.completed = run, False, set[date]()
         self._entry = Entry(days=run.days, live=run.live, reissue=run.reissue, settings=settings)
-        for file, entry in entries(home).items():
-            if file == self._entry.file(home):
+        for file, entry in entries(run.store).items():
+            if file == self._entry.file(run.store):
                 self._entry, self._is_saved = entry, True
             elif _completed(run, entry):
-                file.unlink()
+                file.delete()
                 self.completed.update(run.partitions.days(entry.days))
         run.store.before_write = self._enter
 
@@ -49,13 +47,14 @@ class Recovery:
 
     def end(self, is_whole: bool) -> None:
         """Drop this run's entry and, if it went as far as the scores, any that it has made good."""
-        run, home = self._run, self._run.dataset.home
-        self._entry.file(home).unlink(missing_ok=True)
+        run = self._run
+        claim(run.dataset.home, run.store.place, run.settings)
+        self._entry.file(run.store).delete()
         self._is_saved = False
-        for file, entry in entries(home).items() if is_whole else ():
+        for file, entry in entries(run.store).items() if is_whole else ():
             owed = entry.forecast_days or ()
             if all(day in run.days for day in owed) and (run.reissue or not entry.reissue):
-                file.unlink()
+                file.delete()
 
     def _enter(self, table: Table, days: Collection[date]) -> None:
         tables, asked, reached = self._run.tables, self._run.days, self._entry.reached
@@ -65,8 +64,10 @@ class Recovery:
             if (newest := max(days) if is_base else asked.last) in asked:
                 reached = max(newest, reached or newest)
         if not self._is_saved or reached != self._entry.reached:
+            dataset = self._run.dataset
+            claim(dataset.home, dataset.store.place, dataset.settings)
             self._entry = self._entry.model_copy(update={"reached": reached})
-            self._entry.save(self._run.dataset.home)
+            self._entry.save(dataset.store)
             self._is_saved = True
 
 

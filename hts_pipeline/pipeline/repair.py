@@ -7,7 +7,6 @@ from pathlib import Path
 import polars as pl
 
 from hts_pipeline.days import DAY, DayRange
-from hts_pipeline.drafts import set_aside
 from hts_pipeline.errors import HtsError
 from hts_pipeline.pipeline import journal
 from hts_pipeline.pipeline.dataset import Dataset
@@ -18,15 +17,17 @@ from hts_pipeline.warehouse.salvage import Salvage, examine
 from hts_pipeline.warehouse.table import PARTITION_DAY
 from hts_pipeline.warehouse.upkeep import MONTH
 
+_MOST_NAMED = 3
+
 
 def repair_tables(dataset: Dataset, aside: Path, accept_loss: bool) -> Iterator[str]:
     """Says what it does. Rows that cannot be made again are given up only with `accept_loss`."""
-    tables, home, describe = dataset.tables, dataset.home, dataset.partitions.describe
-    for file in journal.damaged(home):
-        set_aside(file, aside / file.name)
+    tables, store, describe = dataset.tables, dataset.store, dataset.partitions.describe
+    for file in journal.damaged(store):
+        file.set_aside(aside / file.name)
         span = " to ".join(file.name.split("_")[:2])
         yield f"The note of an unfinished run was damaged. Run {span} again."
-    found = {t.name: one for t in tables.all if (one := examine(home.tables / t.name))}
+    found = {t.name: one for t in tables.all if (one := examine(store.place / t.name))}
     lost = {name: _days_lost(dataset, one) for name, one in found.items() if one.lost}
     for name in [name for name in found if name not in lost]:
         found[name].apply(aside)
@@ -43,7 +44,7 @@ def repair_tables(dataset: Dataset, aside: Path, accept_loss: bool) -> Iterator[
             for_good[tables.raw.name] = gone
     if for_good and not accept_loss:
         losses = "; ".join(f"{name} for {describe(days)}" for name, days in for_good.items())
-        files = ", ".join(str(found[n].table / file) for n in for_good for file in found[n].lost)
+        files = ", ".join(_to_put_back(found[name]) for name in for_good)
         raise HtsError(
             f"These rows cannot be made again as they were: {losses}. Put back {files} from a "
             "copy, or give them up with `hts repair --accept-loss`."
@@ -64,6 +65,12 @@ def repair_tables(dataset: Dataset, aside: Path, accept_loss: bool) -> Iterator[
         else:
             how = "read from the source again" if name == tables.raw.name else "rebuilt"
             yield f"{name}: {how}{f' for {describe(days)}' if days else ''}."
+
+
+def _to_put_back(salvage: Salvage) -> str:
+    if len(salvage.lost) > _MOST_NAMED:
+        return f"{len(salvage.lost)} files of {salvage.table}"
+    return ", ".join(str(salvage.table / name) for name in salvage.lost)
 
 
 def _days_lost(dataset: Dataset, salvage: Salvage) -> set[date]:

@@ -27,6 +27,8 @@ def status_lines(dataset: Dataset) -> Iterator[tuple[str, str]]:
         return [f"{problem}: {describe(days)} ({remedy})" for problem, days, remedy in problems]
 
     yield "home", str(home.folder)
+    if dataset.settings.tables_url:
+        yield "bucket", dataset.settings.tables_url
     yield "source", f"{source} (simulated)" if dataset.settings.simulated else source
     yield from _holdings(dataset)
     yield "tables", "; ".join([*_lags(dataset), *described(out_of_step(dataset))]) or "in step"

@@ -1,24 +1,22 @@
-"""A table's own list of its files, written once a commit is on the disk.
+"""The list of a table's files, written once a commit is durable.
 
 deltalake flushes nothing, and takes a log that has lost its newest entries for an older table.
-The manifest shows such a loss, and is enough to write the log again.
+The manifest shows such a loss, and is enough to write the log again. It is kept outside the table's
+folder, so it also shows the loss of that.
 """
 
 import json
+from collections.abc import Iterator
 from datetime import date
-from pathlib import Path
 from typing import NamedTuple, Self
 
 from deltalake import DeltaTable
 from pydantic import BaseModel, ValidationError
 
-from hts_pipeline.drafts import flush, replacing
+from hts_pipeline.warehouse.place import Place, Stat
 from hts_pipeline.warehouse.table import PARTITION_DAY
 
-LOG = "_delta_log"
-# Vacuum leaves a name that starts with an underscore.
-_FILE = "_manifest.json"
-_PARQUET_END = b"PAR1"
+LOG, MANIFESTS = "_delta_log", "_manifests"
 
 
 class DataFile(NamedTuple):
@@ -44,87 +42,90 @@ class Manifest(BaseModel):
         return cls(version=delta.version(), files={row[0]: DataFile(*row[1:]) for row in rows})
 
     @classmethod
-    def read(cls, table: Path) -> Self | None:
+    def read(cls, table: Place) -> Self | None:
         """None if it is damaged, or the table is from a release that kept none."""
         try:
-            return cls.model_validate_json((table / _FILE).read_bytes())
-        except (FileNotFoundError, NotADirectoryError, ValidationError):
+            return cls.model_validate_json(_file(table).read() or b"")
+        except ValidationError:
             return None
 
-    def write(self, table: Path) -> None:
-        table.mkdir(exist_ok=True)
-        with replacing(table / _FILE) as draft:
-            draft.write_text(self.model_dump_json(), "utf-8")
+    def write(self, table: Place) -> None:
+        _file(table).write(self.model_dump_json().encode())
 
-    def seal(self, table: Path, whole: bool = False) -> None:
+    def seal(self, table: Place, whole: bool = False) -> None:
         """Flush what is new since the stored manifest, or the `whole`, and then take its place."""
-        if self == (stored := None if whole else self.read(table)):
-            return
-        old = stored or Manifest()
-        new = [table / name for name in self.files.keys() - old.files.keys()]
+        if self != (stored := None if whole else self.read(table)):
+            table.flush(self._new_since(stored or Manifest(), table))
+            self.write(table)
+
+    def _new_since(self, old: "Manifest", table: Place) -> Iterator[str]:
+        yield from self.files.keys() - old.files.keys()
         # Checkpoints sort with their entries, and the pointer to them last.
-        log = (file for file in (table / LOG).glob("*") if "#" not in file.name)
-        new += [file for file in log if file.name >= f"{old.version + 1:020}"]
-        for path in (*new, *{file.parent for file in new}):
-            flush(path)
-        self.write(table)
-        if not stored:
-            flush(table.parent)
-            flush(table.parent.parent)
+        for name in (table / LOG).names():
+            if "#" not in name and name >= f"{old.version + 1:020}":
+                yield f"{LOG}/{name}"
 
 
-def log_fault(table: Path, logged: Manifest, sealed: Manifest | None) -> str | None:
+def open_delta(table: Place, version: int | None = None) -> DeltaTable:
+    return DeltaTable(str(table), version, table.options)
+
+
+def log_fault(table: Place, logged: Manifest, sealed: Manifest | None) -> str | None:
     """Why the log, which gave `logged`, cannot be trusted."""
     if sealed and logged.version <= sealed.version:
-        return None if logged == sealed else "its log has lost a commit"
+        if logged == sealed:
+            return None
+        return "its log has lost a commit" if logged.version >= 0 else "its log is missing"
     # Only a kill, a writer at work or an older release leaves the log ahead.
     for version in range(sealed.version + 1 if sealed else 0, logged.version + 1):
-        entry = table / LOG / f"{version:020}.json"
-        if entry.exists() and not _is_json_lines(entry):
+        entry = _entry(table, version)
+        if (content := entry.read()) is not None and not _actions(content):
             return f"{entry.name} in its log is cut short"
     if not sealed and unlogged_files(table, logged) and not Manifest.read(table):
         return "it has files that are newer than its log"
     return None
 
 
-def unlogged_files(table: Path, logged: Manifest) -> list[Path]:
+def unlogged_files(table: Place, logged: Manifest) -> dict[str, Stat]:
     """The data files that no entry names, from after the last entry that can be read."""
-    others = [file for file in data_files(table) if name_in(table, file) not in logged.files]
+    others = {name: stat for name, stat in data_files(table).items() if name not in logged.files}
     if not others:
-        return []
+        return {}
+    last = _entry(table, logged.version)
     log = b"".join(
-        entry.read_bytes()
-        for entry in (table / LOG).glob("*.json")
-        if entry.name <= f"{logged.version:020}.json"
+        (table / LOG / name).read() or b""
+        for name in (table / LOG).names()
+        if name.endswith(".json") and name <= last.name
     )
-    last = table / LOG / f"{logged.version:020}.json"
     # A copy has new times, but the log keeps the old ones.
-    lines = last.read_bytes().splitlines() if last.exists() and _is_json_lines(last) else []
-    stamps = (json.loads(line).get("commitInfo", {}).get("timestamp", 0) for line in lines)
-    since = max(stamps, default=0) / 1000
-    return [f for f in others if f.name.encode() not in log and f.stat().st_mtime >= since]
+    stamps = (one.get("commitInfo", {}).get("timestamp", 0) for one in _actions(last.read() or b""))
+    since = table.as_stamped(max(stamps, default=0) / 1000)
+    return {
+        name: stat
+        for name, stat in others.items()
+        if (table / name).name.encode() not in log and stat.modified >= since
+    }
 
 
-def data_files(table: Path) -> list[Path]:
-    return [file for file in table.rglob("*.parquet") if file.parent.name != LOG]
+def data_files(table: Place) -> dict[str, Stat]:
+    return {
+        name: stat
+        for name, stat in table.files().items()
+        if name.endswith(".parquet") and not name.startswith(LOG)
+    }
 
 
-def name_in(table: Path, file: Path) -> str:
-    return file.relative_to(table).as_posix()
+def _file(table: Place) -> Place:
+    return table.parent / MANIFESTS / f"{table.name}.json"
 
 
-def is_whole(file: Path, size: int) -> bool:
-    """A power cut leaves a file absent, short or ending in zeros."""
+def _entry(table: Place, version: int) -> Place:
+    return table / LOG / f"{version:020}.json"
+
+
+def _actions(entry: bytes) -> list[dict]:
+    """None if the entry is cut short."""
     try:
-        with file.open("rb") as stream:
-            stream.seek(max(size - len(_PARQUET_END), 0))
-            return stream.read(len(_PARQUET_END) + 1) == _PARQUET_END
-    except FileNotFoundError:
-        return False
-
-
-def _is_json_lines(file: Path) -> bool:
-    try:
-        return bool([json.loads(line) for line in file.read_bytes().splitlines()])
+        return [json.loads(line) for line in entry.splitlines()]
     except ValueError:
-        return False
+        return []

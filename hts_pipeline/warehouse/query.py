@@ -8,6 +8,7 @@ import duckdb
 import polars as pl
 
 from hts_pipeline.errors import InputError
+from hts_pipeline.warehouse.place import Disk
 from hts_pipeline.warehouse.sql import connect
 from hts_pipeline.warehouse.store import Store
 from hts_pipeline.warehouse.table import Table
@@ -24,23 +25,10 @@ def query(store: Store, tables: Iterable[Table], sql: str) -> pl.DataFrame:
     """The last statement's result. The tables are views, so no statement can change them."""
     with connect() as connection:
         for table in tables:
-            files = [glob.escape(file) for file in store.files(table)]
-            rows = connection.from_arrow(pl.DataFrame(schema=table.schema).to_arrow())
-            if files:
-                stored = connection.read_parquet(files, hive_partitioning=False, union_by_name=True)
-                # The files may all be from before the table gained a column.
-                columns = (
-                    duckdb.SQLExpression(_quoted(name))
-                    if name in stored.columns
-                    else duckdb.ConstantExpression(None).cast(dtype).alias(name)
-                    for name, dtype in zip(rows.columns, rows.types, strict=True)
-                )
-                rows = stored.select(*columns)
-            visible = ", ".join(_quoted(column.name) for column in table.visible)
-            rows.project(visible).create_view(table.name)
+            _view(connection, store, table)
         try:
             for statement in connection.extract_statements(sql):
-                refuse_writes(statement.query, store.folder.parent.resolve())
+                refuse_writes(statement.query, store.folder.parent.resolve(), str(store.place))
             result = connection.sql(sql)
             return pl.DataFrame() if result is None else _as_frame(connection, result)
         except duckdb.Error as error:
@@ -48,6 +36,27 @@ def query(store: Store, tables: Iterable[Table], sql: str) -> pl.DataFrame:
         except pl.exceptions.PolarsError as error:
             cause = str(error).splitlines()[0]
             raise InputError(f"The result cannot be shown. Cast it to text: {cause}") from None
+
+
+def _view(connection: duckdb.DuckDBPyConnection, store: Store, table: Table) -> None:
+    if not isinstance(store.place, Disk):
+        # DuckDB cannot read a bucket. Polars hands it the columns and rows that it asks for.
+        connection.register(table.name, store.scan(table).select(c.name for c in table.visible))
+        return
+    files = [glob.escape(file) for file in store.files(table)]
+    rows = connection.from_arrow(pl.DataFrame(schema=table.schema).to_arrow())
+    if files:
+        stored = connection.read_parquet(files, hive_partitioning=False, union_by_name=True)
+        # The files may all be from before the table gained a column.
+        columns = (
+            duckdb.SQLExpression(_quoted(name))
+            if name in stored.columns
+            else duckdb.ConstantExpression(None).cast(dtype).alias(name)
+            for name, dtype in zip(rows.columns, rows.types, strict=True)
+        )
+        rows = stored.select(*columns)
+    visible = ", ".join(_quoted(column.name) for column in table.visible)
+    rows.project(visible).create_view(table.name)
 
 
 def _quoted(name: str) -> str:

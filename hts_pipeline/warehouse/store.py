@@ -1,26 +1,29 @@
 """The Delta tables of one home. Each write is one atomic commit, and readers never block.
 
-A write returns once it is on the disk. A damaged table is neither read, written nor tidied.
+A write returns once it is durable. A damaged table is neither read, written nor tidied.
 """
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import date
 from pathlib import Path
+from typing import Any
 
 import polars as pl
 from deltalake import DeltaTable, write_deltalake
-from deltalake.exceptions import DeltaError
+from deltalake.exceptions import CommitFailedError, DeltaError
+from polars.io.plugins import register_io_source
 from rich.text import Text
 
 from hts_pipeline.days import DayRange, ranges_of
-from hts_pipeline.errors import DamageError
+from hts_pipeline.errors import DamageError, HtsError
 from hts_pipeline.warehouse import upkeep
-from hts_pipeline.warehouse.manifest import Manifest, is_whole, log_fault
+from hts_pipeline.warehouse.manifest import LOG, Manifest, log_fault, open_delta
+from hts_pipeline.warehouse.place import Disk, Place
 from hts_pipeline.warehouse.salvage import examine
 from hts_pipeline.warehouse.table import INPUT_KEY, PARTITION_DAY, Table
-from hts_pipeline.warehouse.upkeep import MONTH, PROPERTIES, Files, files_by_month
+from hts_pipeline.warehouse.upkeep import MONTH, NO_RETRY, PROPERTIES, Files, files_by_month
 from hts_pipeline.warehouse.version import check_format, stamp_format
 
 
@@ -33,25 +36,45 @@ class Commit:
 
 
 class Store:
-    """Writers must hold the home's lock. `before_write` is told the table and days of a commit."""
+    """The tables in the home's `folder`, or else in the `place` given.
 
-    def __init__(self, folder: Path) -> None:
-        check_format(folder)
+    Writers must hold the home's lock, and be within `leased`. `before_write` is told the table and
+    days of a commit.
+    """
+
+    def __init__(self, folder: Path, place: Place | None = None) -> None:
+        self.folder, self.place = folder, place or Disk(folder)
+        check_format(self.place)
         self.before_write: Callable[[Table, Collection[date]], None] = lambda table, days: None
-        self.folder = folder
         self.commits: list[Commit] = []
+        self._is_leased = False
         self._opened: dict[str, DeltaTable] = {}
         self._months_at: dict[str, tuple[Manifest, dict[int, Files]]] = {}
         self._whole: set[str] = set()
         # A file never changes, so a month's keys are read once for as long as it has the same ones.
         self._keys: dict[Files, dict[date, int]] = {}
 
+    @contextmanager
+    def leased(self, writer: str) -> Iterator[None]:
+        """Wait until no other home is writing to these tables."""
+        with self.place.leased(writer) as was_abandoned:
+            # The writer before may have repaired a log.
+            self._opened, self._months_at, self._is_leased = {}, {}, True
+            try:
+                for name in self.place.names() if was_abandoned else ():
+                    with suppress(DamageError):  # It is not written until it is repaired.
+                        self._fence(name)
+                yield
+            finally:
+                self._is_leased = False
+
     def check(self, tables: Iterable[Table]) -> None:
         """Raise if any is damaged. Rows that one has lost would be made anew from the others."""
         for table in tables:
-            path, logged = self.folder / table.name, self._open(table)[0]
+            path, logged = self.place / table.name, self._open(table.name)[0]
             # What was never flushed can have holes anywhere, so it is read in full.
-            if logged.files and logged != Manifest.read(path) and examine(path):
+            sealed = Manifest.read(path) or Manifest()
+            if logged.files.keys() - sealed.files.keys() and examine(path):
                 raise DamageError(f"The table {path} has a file that cannot be read.")
 
     def files(self, table: Table, days: DayRange | None = None) -> list[str]:
@@ -62,7 +85,7 @@ class Store:
         files = self.files(table, days)
         if not files:
             return pl.LazyFrame(schema=table.schema)
-        rows = _scan(table, files)
+        rows = self._scan(table, files)
         return (
             rows.filter(pl.col(PARTITION_DAY).is_between(days.first, days.last)) if days else rows
         )
@@ -72,7 +95,7 @@ class Store:
         day = pl.col(PARTITION_DAY)
         for month, files in sorted(self._months(table, None).items(), reverse=True):
             if month <= _month_of(until) and (
-                newest := _scan(table, files)
+                newest := self._scan(table, files)
                 .select(day.filter(day <= until).max())
                 .collect()
                 .item()
@@ -84,7 +107,7 @@ class Store:
         """The days held, each with the key of its inputs."""
         months = self._months(table, days)
         if unread := {month: files for month, files in months.items() if files not in self._keys}:
-            rows = _scan(table, [file for files in unread.values() for file in files])
+            rows = self._scan(table, [file for files in unread.values() for file in files])
             found = rows.group_by(PARTITION_DAY).agg(pl.col(INPUT_KEY).max()).collect()
             self._keys |= {files: {} for files in unread.values()}
             for day, key in found.sort(PARTITION_DAY).iter_rows():
@@ -100,40 +123,30 @@ class Store:
         """Make `rows` the whole content of those days."""
         if not days or (rows.is_empty() and not self.files(table)):
             return
-        day = pl.col(PARTITION_DAY)
-        with self._writing(table, rows, days) as checked:
-            write_deltalake(
-                self.folder / table.name,
-                checked.with_columns((day.dt.year() * 100 + day.dt.month()).alias(MONTH)),
-                mode="overwrite",
-                schema_mode="merge",
-                partition_by=MONTH,
-                predicate=_predicate(ranges_of(days)),
-                configuration=PROPERTIES,
-            )
+        self._commit(table, rows, days)
         counts = dict(rows[PARTITION_DAY].value_counts().iter_rows())
         self.commits.append(Commit(table, {day: counts.get(day, 0) for day in days}))
 
     def replace_all(self, table: Table, rows: pl.DataFrame) -> None:
         """Replace a table that has no days."""
-        with self._writing(table, rows, ()) as checked:
-            write_deltalake(self.folder / table.name, checked, mode="overwrite")
+        self._commit(table, rows, ())
         self.commits.append(Commit(table, {None: rows.height}))
 
     def tidy(self, table: Table) -> None:
         """Keep the table small and quick to open. No row changes, and no reader is disturbed."""
-        path = self.folder / table.name
+        path = self.place / table.name
         self._months_at.pop(table.name, None)  # Look again, since this deletes files.
         if self.files(table):
-            with _in_one_line(f"tidy {path}"):
+            with self._changing(table.name, "tidy"):
                 upkeep.tidy(path)
-                self._seal(table)
 
-    def _open(self, table: Table) -> tuple[Manifest, dict[int, Files]]:
+    def _open(self, name: str) -> tuple[Manifest, dict[int, Files]]:
         """The current version, checked when it is first seen."""
-        path, known = self.folder / table.name, self._months_at.get(table.name)
-        with _in_one_line(f"read {path}", DamageError):
-            if delta := self._opened.get(table.name):
+        path, known = self.place / name, self._months_at.get(name)
+        if known and self._is_leased:
+            return known
+        with _in_one_line("read", path, DamageError):
+            if delta := self._opened.get(name):
                 delta.update_incremental()
                 if known and known[0].version == delta.version():
                     return known
@@ -141,71 +154,125 @@ class Store:
             sealed = Manifest.read(path)
             if delta:
                 delta.update_incremental()
-            elif path.is_dir() and DeltaTable.is_deltatable(str(path)):
-                delta = self._opened[table.name] = DeltaTable(path)
+            elif (path / LOG).names() and DeltaTable.is_deltatable(str(path), path.options):
+                delta = self._opened[name] = open_delta(path)
             logged = Manifest.of(delta) if delta else Manifest()
             months = files_by_month(path, delta) if delta else {}
         if fault := log_fault(path, logged, sealed):
             raise DamageError(f"The table {path} is damaged: {fault}.")
-        for name in logged.files.keys() - self._whole:
-            if not is_whole(path / name, logged.files[name].size):
-                raise DamageError(f"{path / name} is missing or damaged.")
-            self._whole.add(name)
-        self._months_at[table.name] = logged, months
+        new = {file: logged.files[file].size for file in logged.files.keys() - self._whole}
+        if torn := path.torn(new):
+            raise DamageError(f"{path / torn[0]} is missing or damaged.")
+        self._whole.update(new)
+        self._months_at[name] = logged, months
         return logged, months
-
-    def _seal(self, table: Table) -> None:
-        self._open(table)[0].seal(self.folder / table.name)
 
     def _months(self, table: Table, days: DayRange | None) -> dict[int, Files]:
         return {
             month: files
-            for month, files in self._open(table)[1].items()
+            for month, files in self._open(table.name)[1].items()
             if days is None or _month_of(days.first) <= month <= _month_of(days.last)
         }
 
-    @contextmanager
-    def _writing(
-        self, table: Table, rows: pl.DataFrame, days: Collection[date]
-    ) -> Iterator[pl.DataFrame]:
+    def _commit(self, table: Table, rows: pl.DataFrame, days: Collection[date]) -> None:
+        """Replace those days or, without any, the table."""
         # Imported here because pandera is slow to load, and readers have no use for it.
         from hts_pipeline.warehouse.validation import validate
 
-        rows = rows.select(table.schema.names())
+        rows, day = rows.select(table.schema.names()), pl.col(PARTITION_DAY)
         validate(table, rows)
-        with _in_one_line(f"write {self.folder / table.name}"):
-            stamp_format(self.folder)
-            self._seal(table)
+        if days:
+            rows = rows.with_columns((day.dt.year() * 100 + day.dt.month()).alias(MONTH))
+        path = self.place / table.name
+        with self._changing(table.name, "write"):
+            self._open(table.name)[0].seal(path)
             self.before_write(table, days)
-            yield rows
-            self._seal(table)
+            stamp_format(self.place)
+            # This follows the version that was open while the lease still held, or it fails.
+            delta = self._opened.get(table.name)
+            how: dict[str, Any] = {"mode": "error"}
+            if delta:
+                predicate = _predicate(ranges_of(days)) if days else None
+                how = {"mode": "overwrite", "schema_mode": "merge", "predicate": predicate}
+            path.confirm_lease()
+            write_deltalake(
+                delta or str(path),
+                rows,
+                partition_by=MONTH if days else None,
+                configuration=PROPERTIES,
+                storage_options=path.options,
+                commit_properties=NO_RETRY,
+                **how,
+            )
+
+    def _fence(self, name: str) -> None:
+        """Take the table's next version, which the writer before may still be about to commit."""
+        if not (self.place / name / LOG).names():
+            return
+        self._open(name)
+        if delta := self._opened.get(name):
+            with self._changing(name, "write"):
+                self.place.confirm_lease()
+                columns = delta.metadata().partition_columns
+                delta.create_write_transaction([], "append", delta.schema(), columns)
+
+    @contextmanager
+    def _changing(self, name: str, action: str) -> Iterator[None]:
+        """What the block commits is durable, and in the manifest, when it ends."""
+        with _in_one_line(action, self.place / name):
+            try:
+                yield
+            except CommitFailedError:
+                self.place.confirm_lease()  # Its loss is the likely cause.
+                raise
+            finally:
+                self._months_at.pop(name, None)
+            self._open(name)[0].seal(self.place / name)
+
+    def _scan(self, table: Table, files: Sequence[str]) -> pl.LazyFrame:
+        """A column that the table has gained is null in the files from before."""
+        rows = pl.scan_parquet(
+            list(files),
+            glob=False,
+            hive_partitioning=False,
+            schema=table.schema,
+            missing_columns="insert",
+            storage_options=self.place.options,
+            credential_provider=None,
+        )
+        return _guarded(rows, self.place / table.name) if self.place.options else rows
 
 
 def _month_of(day: date) -> int:
     return day.year * 100 + day.month
 
 
-def _scan(table: Table, files: Sequence[str]) -> pl.LazyFrame:
-    """A column that the table has gained is null in the files from before."""
-    return pl.scan_parquet(
-        list(files),
-        glob=False,
-        hive_partitioning=False,
-        schema=table.schema,
-        missing_columns="insert",
-    )
+def _guarded(rows: pl.LazyFrame, path: Place) -> pl.LazyFrame:
+    """A bucket can fail whenever the rows are collected, and Polars would quote its answer."""
+
+    def read(
+        columns: list[str] | None, predicate: pl.Expr | None, most: int | None, _: int | None
+    ) -> Iterator[pl.DataFrame]:
+        wanted = rows if most is None else rows.head(most)
+        wanted = wanted if predicate is None else wanted.filter(predicate)
+        with _in_one_line("read", path):
+            found = (wanted.select(columns) if columns else wanted).collect()
+        yield found
+
+    return register_io_source(read, schema=rows.collect_schema())
 
 
 @contextmanager
-def _in_one_line(action: str, kind: type[OSError] = OSError) -> Iterator[None]:
+def _in_one_line(action: str, path: Place, kind: type[OSError] = OSError) -> Iterator[None]:
     """deltalake reports a full disk under either type, in colour and over several lines."""
     try:
         yield
-    except DamageError:
+    except HtsError:
         raise
     except (DeltaError, OSError) as error:
-        cause = " ".join(Text.from_ansi(str(error)).plain.split())
-        raise kind(f"Could not {action}: {cause.rstrip('.')}.") from None
+        path.reach()
+        cause = " ".join(path.without_secrets(Text.from_ansi(str(error)).plain).split())
+        raise kind(f"Could not {action} {path}: {cause.rstrip('.')}.") from None
 
 
 def _predicate(ranges: Sequence[DayRange]) -> str:

@@ -1,14 +1,13 @@
 """The format of a home's tables. A release reads only the one that it knows."""
 
-from pathlib import Path
-
 from hts_pipeline.errors import HtsError
+from hts_pipeline.warehouse.place import Place
 
 FORMAT_VERSION = 1
 _FILE = "format_version"
 
 
-def check_format(tables: Path) -> None:
+def check_format(tables: Place) -> None:
     stored = _stored(tables)
     if stored in ("", str(FORMAT_VERSION)):
         return
@@ -20,13 +19,10 @@ def check_format(tables: Path) -> None:
     )
 
 
-def stamp_format(tables: Path) -> None:
-    """A kill or a full disk can leave the file empty, which the next write mends."""
+def stamp_format(tables: Place) -> None:
     if not _stored(tables):
-        tables.mkdir(parents=True, exist_ok=True)
-        (tables / _FILE).write_text(f"{FORMAT_VERSION}\n")
+        (tables / _FILE).write(f"{FORMAT_VERSION}\n".encode())
 
 
-def _stored(tables: Path) -> str:
-    file = tables / _FILE
-    return file.read_text(errors="replace").strip() if file.exists() else ""
+def _stored(tables: Place) -> str:
+    return ((tables / _FILE).read() or b"").decode(errors="replace").strip()

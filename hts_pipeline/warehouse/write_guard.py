@@ -17,7 +17,7 @@ _SETS_A_PATH = re.compile(r"(?:set|pragma|call) .*(?:output|path|director)")
 _PLAIN = re.compile(r"'(?:[^']|'')*'|\"[^\"]*\"")
 
 
-def refuse_writes(statement: str, home: Path) -> None:
+def refuse_writes(statement: str, home: Path, tables: str) -> None:
     for target in _targets(statement):
         if not _PLAIN.fullmatch(target):
             raise InputError("Name the file to write in plain quotes, such as 'peaks.csv'.")
@@ -25,7 +25,7 @@ def refuse_writes(statement: str, home: Path) -> None:
         path = Path(name.replace("''", "'")).expanduser().resolve()
         # Overwriting a folder empties it, and so any home inside.
         empties_home = home.is_relative_to(path) and "overwrite" in statement.lower()
-        if path.is_relative_to(home) or empties_home:
+        if path.is_relative_to(home) or empties_home or f"{name}/".startswith(f"{tables}/"):
             raise InputError(f"`hts sql` cannot write into the home, {home}. Name another place.")
 
 

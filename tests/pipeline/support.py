@@ -11,6 +11,7 @@ from polars.testing import assert_frame_equal
 from hts_pipeline.datasets import dataset_shape, open_dataset
 from hts_pipeline.days import DayRange, end_of, start_of
 from hts_pipeline.home import Home
+from hts_pipeline.pipeline.custody import writing
 from hts_pipeline.pipeline.recovery import Recovery
 from hts_pipeline.pipeline.run import Run
 from hts_pipeline.pipeline.steps import base, history, publish, reconcile, score
@@ -52,15 +53,16 @@ def build(folder, source, span, live=False, reissue=False, **settings):
 
 def build_days(folder, span, live=False, reissue=False, **settings):
     run = Run(open_dataset(Home.at(folder), **settings), span, live, reissue)
-    recovery, requested = Recovery(run), set(run.partitions.days(span))
-    for step in (
-        *(history.ingest, run.dataset.store_covariates),
-        *([run.dataset.store_guidance] if run.tables.guidance else []),
-        *(history.clean, history.list_nodes),
-        *(history.add_up, base.forecast, reconcile.reconcile, publish.publish, score.score),
-    ):
-        step(run, requested)
-    recovery.end(is_whole=True)
+    with run.dataset.home.locked(), writing(run.dataset):
+        recovery, requested = Recovery(run), set(run.partitions.days(span))
+        for step in (
+            *(history.ingest, run.dataset.store_covariates),
+            *([run.dataset.store_guidance] if run.tables.guidance else []),
+            *(history.clean, history.list_nodes),
+            *(history.add_up, base.forecast, reconcile.reconcile, publish.publish, score.score),
+        ):
+            step(run, requested)
+        recovery.end(is_whole=True)
     return run
 
 

@@ -70,9 +70,13 @@ def repair(folder, *options):
     return own.command("repair", "--home", folder, *options).stderr
 
 
+FILLED = [
+    table.name
+    for table in (TABLES.raw, TABLES.clean, TABLES.nodes, TABLES.metrics, TABLES.published)
+]
 KINDS = [
     "tables/published_forecasts/_delta_log/*.json",
-    "tables/published_forecasts/_manifest.json",
+    "tables/_manifests/published_forecasts.json",
     "tables/published_forecasts/partition*/*.parquet",
     "tables/demand_raw/partition*/*.parquet",
     "tables/demand_clean/partition*/*.parquet",
@@ -80,7 +84,9 @@ KINDS = [
     "tables/forecast_metrics/partition*/*.parquet",
     "tables/format_version",
     "settings.toml",
-    "notes/*",
+    "notes/settings.toml",
+    "notes/tables.json",
+    "run.lock",
     "cache/fits/**/*.*",
 ]
 
@@ -95,8 +101,6 @@ def test_damage_to_each_kind_of_file_is_harmless_or_refused_and_repaired(built, 
     except HtsError as error:
         assert "\n" not in str(error)
         assert contents(home) == intact
-        if "not valid TOML" in str(error):
-            return
         assert "hts repair" in str(error)
         if is_record:
             with pytest.raises(HtsError, match=r"published_forecasts for .*2023-01-30. Put back"):
@@ -105,9 +109,36 @@ def test_damage_to_each_kind_of_file_is_harmless_or_refused_and_repaired(built, 
         repair(home)
     assert not is_record
     assert intact <= contents(home)
-    # Settings cut within a comment are like any edited ones.
-    names = ["published_forecasts"] if (kind, harm) == ("settings.toml", "truncated") else None
-    assert_same(snapshot(home, without=()), snapshot(built, without=()), names)
+    assert_same(snapshot(home, without=()), snapshot(built, without=()))
+
+
+@pytest.mark.parametrize("name", ["", *FILLED])
+def test_a_deleted_folder_does_not_pass_for_an_empty_table(built, home, name):
+    shutil.rmtree(home / "tables" / name)
+    with pytest.raises(DamageError, match="hts repair"):
+        build_days(home, LIVE, live=True)
+    if not name or name in TABLES.superseded:
+        with pytest.raises(HtsError, match=r"Put back .* --accept-loss"):
+            repair(home)
+        assert "given up" in repair(home, "--accept-loss")
+        build_days(home, LIVE, live=True)
+    else:
+        repair(home)
+        assert_same(snapshot(home, without=()), snapshot(built, without=()))
+
+
+def test_settings_cut_within_any_line_are_refused_and_edited_ones_are_not(built, home):
+    file, expected = home / "settings.toml", load_settings(Home.at(built))
+    lines = file.read_text().splitlines(keepends=True)
+    for count, line in enumerate(lines[:-1]):
+        if len(line) > 4:
+            file.write_text("".join(lines[:count]) + line[:2])
+            with pytest.raises(DamageError, match=r"settings\.toml has lost"):
+                load_settings(Home.at(home))
+    repair(home)
+    assert load_settings(Home.at(home)) == expected
+    file.write_text("horizon = 7")
+    assert load_settings(Home.at(home)).horizon == 7
 
 
 @pytest.mark.parametrize("has_manifest", [True, False])
@@ -119,7 +150,7 @@ def test_a_lost_commit_does_not_let_revised_data_rewrite_a_forecast(
     for table in TABLES.forecasts:
         HARMS[harm](newest(home / "tables" / table.name, "_delta_log/*.json"))
         if not has_manifest:
-            (home / "tables" / table.name / "_manifest.json").unlink()
+            (home / "tables" / "_manifests" / f"{table.name}.json").unlink()
     raised = altered(demand, during(LIVE), (pl.col("reported_mw") * 1.05).round())
     later = {"span": days("2023-01-30", "2023-02-01"), "live": True}
     later["source"], before = as_source(raised, tmp_path / "revised"), contents(home)
@@ -133,7 +164,7 @@ def test_a_lost_commit_does_not_let_revised_data_rewrite_a_forecast(
 
 
 def test_a_hole_inside_a_file_that_was_never_flushed_is_found(built, home):
-    (home / "tables/demand_clean/_manifest.json").unlink()
+    (home / "tables/_manifests/demand_clean.json").unlink()
     file = Path(dataset_at(home).store.files(TABLES.clean)[-1])
     file.write_bytes(bytes(file.stat().st_size - 100) + file.read_bytes()[-100:])
     with pytest.raises(DamageError):

@@ -39,10 +39,11 @@ def stopped(at, *arguments, **options):
     """Whether a run was stopped as it made a commit: its `at`th, or its first to that table."""
     write, commits = storage.write_deltalake, count()
 
-    def write_or_die(path, *rows, **how):
-        if at in (next(commits), path.name):
+    def write_or_die(table, *rows, **how):
+        uri = getattr(table, "table_uri", table).rstrip("/")
+        if at in (next(commits), uri.rpartition("/")[2]):
             raise Killed
-        write(path, *rows, **how)
+        write(table, *rows, **how)
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(storage, "write_deltalake", write_or_die)

@@ -275,6 +275,7 @@ def test_forecasts_without_scores_or_cleaned_demand_still_show(page, built, tmp_
     home = Home.at(shutil.copytree(built, tmp_path / "home"))
     for table in ("forecast_metrics", "demand_clean", "published_daily"):
         shutil.rmtree(home.tables / table)
+        (home.tables / "_manifests" / f"{table}.json").unlink()
     with opened(page, write_report(home)):
         assert drawn_charts(page) == CHARTS[:5]
         assert "No forecast has been scored" in page.inner_text("#accuracy")

@@ -13,6 +13,7 @@ from hts_pipeline.errors import HtsError
 from hts_pipeline.home import Home
 from hts_pipeline.settings import remember
 from hts_pipeline.summaries.report import write_report
+from hts_pipeline.warehouse.place import Disk
 from hts_pipeline.warehouse.store import Store
 from hts_pipeline.warehouse.version import stamp_format
 from tests.deployment.support import free_port
@@ -143,7 +144,7 @@ def test_a_newer_format_is_refused_by_every_command(command, tmp_path):
 def test_an_empty_version_is_mended_and_a_garbled_one_is_named(tmp_path):
     file = tmp_path / "format_version"
     file.touch()
-    stamp_format(tmp_path)
+    stamp_format(Disk(tmp_path))
     assert file.read_text() == "1\n"
     file.write_bytes(b"\xff\x00")
     with pytest.raises(HtsError, match="format_version is damaged"):

@@ -13,6 +13,7 @@ from hts_pipeline.days import DAY, DayRange
 from hts_pipeline.errors import DamageError, HtsError
 from hts_pipeline.home import Home
 from hts_pipeline.warehouse import upkeep
+from hts_pipeline.warehouse.place import Disk
 from hts_pipeline.warehouse.query import query
 from hts_pipeline.warehouse.salvage import examine
 from hts_pipeline.warehouse.store import Store
@@ -193,12 +194,12 @@ def test_a_damaged_checkpoint_or_entry_costs_no_row(store, tmp_path, name, keep)
     try:
         assert total(Store(tmp_path)) == 12
     except DamageError:
-        examine(table).apply(tmp_path / "damaged")
+        examine(Disk(table)).apply(tmp_path / "damaged")
     store = Store(tmp_path)
     store.replace_days(TABLES.clean, rows(DayRange(FIRST + DAY, FIRST + DAY), 2.0), [FIRST + DAY])
     store.tidy(TABLES.clean)
     assert total(store) == 13
-    assert examine(table) is None
+    assert examine(Disk(table)) is None
 
 
 def test_a_table_can_gain_a_column(store):

@@ -29,7 +29,7 @@ def initialise(
 ) -> OwnDataset:
     """Nothing is written unless the source can be read and forecast as described."""
     earlier = stored_dataset(home)
-    if earlier is None and home.tables.exists():
+    if earlier is None and home.has_tables:
         raise InputError(f"The home {home.folder} holds EIA's data. Choose another --home.")
     source = _absolute(source)
     groupings = parse_levels(described["levels"]) if described.get("levels") else [()]
@@ -43,10 +43,10 @@ def initialise(
     grid = _grid_of(table[request.time], draft.reading.get("time_zone"))
     found = {"level_names": tuple(hierarchy.levels), "categories": request.categories_in(table)}
     subtotals = _series(given, draft.keys) - _series(table, draft.keys)
-    if earlier and home.tables.exists() and draft.reading.get("subtotals") == "drop":
+    if earlier and home.has_tables and draft.reading.get("subtotals") == "drop":
         subtotals |= set(earlier.subtotals)
     draft = draft.model_copy(update=found | {"grid": grid, "subtotals": tuple(sorted(subtotals))})
-    if earlier and home.tables.exists():
+    if earlier and home.has_tables:
         # A source that keeps only recent rows starts later, but is still on the same grid.
         longest = max(earlier.longest_horizon, draft.longest_horizon)
         is_alike = draft.model_dump(include=_SHAPE) == earlier.model_dump(include=_SHAPE)
