@@ -227,7 +227,7 @@ class Settings(BaseModel):
         description="Reconciliation methods. The first is published until another proves better.",
     )
     horizon: Annotated[int, AfterValidator(_horizon)] = Field(
-        72, strict=True, ge=1, description="Steps ahead. For EIA's data, up to 168 hours."
+        96, strict=True, ge=1, description="Steps ahead. For EIA's data, up to 168 hours."
     )
     # EIA's files have been seen to change between 14:39 and 15:42 UTC.
     issue_time: Annotated[str, BeforeValidator(_time_of_day)] = Field(

@@ -19,7 +19,7 @@ Source = Annotated[
 Models = Annotated[str | None, Option(help="Comma-separated, such as ensemble,ets,seasonal_naive.")]
 Methods = Annotated[str | None, Option(help="Comma-separated, such as bottom_up,ols,mint_shrink.")]
 Horizon = Annotated[
-    int | None, Option(help="Steps ahead. Default: the home's. For EIA, 72 hours of up to 168.")
+    int | None, Option(help="Steps ahead. Default: the home's. For EIA, 96 hours of up to 168.")
 ]
 Weather = Annotated[
     str | None,

@@ -55,7 +55,7 @@ def test_run_uses_the_remembered_source_and_prints_tomorrows_peaks(home):
 def test_show_is_in_local_time(built):
     result = hts("show", "ciso", "--home", built)
     assert result.stdout.splitlines()[1].startswith("2023-03-15T18:00:00-07:00,")
-    assert printed(result).height == 72
+    assert printed(result).height == 96
 
 
 def test_show_daily_saves_the_stored_peaks_and_warns_that_they_are_old(built, tmp_path):
@@ -68,7 +68,7 @@ def test_show_daily_saves_the_stored_peaks_and_warns_that_they_are_old(built, tm
         """select * from published_daily
         where series_id = 'CISO' and origin = '2023-03-16' order by local_day""",
     )
-    assert saved.height == 2 and saved[columns].equals(stored[columns])
+    assert saved.height == 3 and saved[columns].equals(stored[columns])
     hours = (stored["peak_hour"].dt.hour() + 17) % 24
     assert saved["hour_ending"].to_list() == [f"{hour:02}:00 PDT" for hour in hours]
 

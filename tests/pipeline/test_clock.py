@@ -10,6 +10,7 @@ from hts_pipeline.datasets import dataset_shape, open_dataset
 from hts_pipeline.errors import InputError
 from hts_pipeline.home import Home
 from hts_pipeline.pipeline.freshness import day_due
+from tests.pipeline.support import build, days, snapshot, sql
 
 
 def home_with(folder, text):
@@ -43,3 +44,20 @@ def test_a_wrong_issue_time_is_named_and_the_assets_still_load(tmp_path, value):
         open_dataset(home)
     issued = dataset_shape(home).issue_moment(date(2023, 3, 1))
     assert issued == datetime(2023, 3, 2, 16, 15, tzinfo=UTC)
+
+
+def test_a_home_of_72_hour_forecasts_keeps_them_and_runs_on(source, tmp_path):
+    naive = {"models": ["seasonal_naive"], "live": True}
+    build(tmp_path, source, days("2023-02-01", "2023-02-02"), horizon=72, **naive)
+    before = snapshot(tmp_path, days("2023-01-29", "2023-02-02"), without=())
+    build(tmp_path, source, days("2023-02-02", "2023-02-06"), **naive)
+    after = snapshot(tmp_path, days("2023-01-29", "2023-02-02"), without=())
+    for name in ("published_forecasts", "published_daily"):
+        assert before[name].height and after[name].equals(before[name])
+    for name in ("base_forecasts", "reconciled_forecasts"):
+        kept = before[name].join(after[name], on=before[name].columns, nulls_equal=True)
+        assert kept.height == before[name].height
+    leads = "select max(date_diff('hour', origin, hour_ending)) from published_forecasts"
+    assert sql(tmp_path, leads).item() == 96
+    scored = "select sum(tomorrow_hours) from forecast_metrics where series_id = 'US48'"
+    assert sql(tmp_path, scored).item() == 6 * 24

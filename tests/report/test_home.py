@@ -72,7 +72,7 @@ def test_the_forecasts_drawn_are_those_stored(page, report, built):
         page.click("#parts >> text=BANC")
         assert page.locator("#trail button").all_inner_texts() == ["US48", "CAL", "BANC"]
         # Five origins back, the horizon spans the gap and the change of clocks.
-        page.fill("#fan-origin", "8")
+        page.fill("#fan-origin", "4")
         fan, of = traces(page, "fan-chart"), "series_id = 'BANC' and origin = '2023-03-11'"
         stored = local(built, "forecast_mw", "published_forecasts", of)
         assert points(fan["Forecast"]) == approx(stored) and "2023-03-12 02:00" not in stored
@@ -82,11 +82,12 @@ def test_the_forecasts_drawn_are_those_stored(page, report, built):
                 for level in columns.split()
             )
             assert fan[label]["y"][:-1] == approx(lower + upper[::-1])
-        shown = "series_id = 'BANC' and hour_ending > '2023-03-06' and hour_ending <= '2023-03-14'"
+        shown = "series_id = 'BANC' and hour_ending > '2023-03-06' and hour_ending <= '2023-03-15'"
         for label, flag in {"Observed": "not is_imputed", "Imputed": "is_imputed"}.items():
             expected = local(built, "demand_mw", "demand_clean", f"{shown} and {flag}")
             assert points(fan[label]) == approx(expected)
-        day_ahead = f"{shown} and origin < '2023-03-11' and hour_ending <= origin + interval 1 day"
+        day_ahead = f"{shown} and hour_ending <= origin + interval 1 day"
+        day_ahead += " and origin between '2023-03-07' and '2023-03-10'"
         expected = local(built, "forecast_mw", "published_forecasts", day_ahead)
         assert points(fan["Earlier forecasts"]) == approx(expected)
 

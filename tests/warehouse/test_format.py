@@ -107,8 +107,9 @@ def test_a_home_written_in_format_1_opens_and_runs_on(tmp_path):
     assert_same(snapshot(old), snapshot(new))
 
 
-def test_stored_forecasts_still_match_the_default_settings():
-    keys = {model: open_dataset(Home.at()).settings_key(model) for model in DEFAULT_SETTINGS_KEYS}
+def test_stored_forecasts_still_match_the_settings_of_their_release():
+    dataset = open_dataset(Home.at(), horizon=72)
+    keys = {model: dataset.settings_key(model) for model in DEFAULT_SETTINGS_KEYS}
     assert keys == DEFAULT_SETTINGS_KEYS
 
 
