@@ -1,4 +1,4 @@
-"""Partition days. Day D holds the UTC hours ending D 01:00 to D+1 00:00."""
+"""Partition days. By default, day D holds the UTC hours ending D 01:00 to D+1 00:00."""
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass

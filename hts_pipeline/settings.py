@@ -47,8 +47,8 @@ METHODS = (
 )
 _MOST_HOURS, _MOST_STEPS = 168, 10_000
 _LEAST_HISTORY_DAYS, _MOST_HISTORY_DAYS = 14, 7500
-_ONLY_FOR_EIA = ("simulated", "weather", "api_url", "weather_url", "placements")
-_CLOCK = ("issue_time",)
+_ONLY_FOR_EIA = ("simulated", "origin_hour", "weather", "api_url", "weather_url", "placements")
+_CLOCK = ("origin_hour", "issue_time")
 _SECRETS = ("webhook_url", "postgres_url")
 _LINE_LENGTHS = "# The lengths of the original's lines: "
 _PLAINER_WORDS = {"extra_forbidden": "no such setting", "tuple_type": 'must be a list: ["a", "b"]'}
@@ -72,6 +72,12 @@ def _horizon(steps: int, info: ValidationInfo) -> int:
     if steps > (most := _MOST_STEPS if info.data.get("dataset") else _MOST_HOURS):
         raise ValueError(f"Input should be less than or equal to {most}")
     return steps
+
+
+def _origin_hour(hour: int, info: ValidationInfo) -> int:
+    if hour and info.data.get("dataset"):
+        raise ValueError("is for EIA's data. Your own data's partitions end at its midnight")
+    return hour
 
 
 def _time_of_day(value: Any) -> str:
@@ -228,6 +234,14 @@ class Settings(BaseModel):
     )
     horizon: Annotated[int, AfterValidator(_horizon)] = Field(
         96, strict=True, ge=1, description="Steps ahead. For EIA's data, up to 168 hours."
+    )
+    origin_hour: Annotated[int, AfterValidator(_origin_hour)] = Field(
+        0,
+        strict=True,
+        ge=0,
+        le=23,
+        description="The UTC hour up to which a forecast reads demand. Set it before the first "
+        "run. Hours after 4 need EIA_API_KEY to be on time.",
     )
     # EIA's files have been seen to change between 14:39 and 15:42 UTC.
     issue_time: Annotated[str, BeforeValidator(_time_of_day)] = Field(

@@ -35,5 +35,6 @@ def command(
     elif (rows := latest.tomorrows_peaks(dataset, newest)).is_empty():
         say("This forecast ends before tomorrow does, so it has no peaks. See `hts show US48`.")
     else:
-        say(f"\nPeaks with 80% intervals, forecast from the end of {newest} UTC.")
+        origin = dataset.partitions.end(newest)
+        say(f"\nPeaks with 80% intervals, forecast from demand to {origin:%Y-%m-%d %H:%M} UTC.")
     emit_labelled(where, rows)

@@ -9,7 +9,9 @@ from hts_pipeline.settings import Settings, load_settings, stored_shape
 
 def open_dataset(home: Home, **overrides: Any) -> Dataset:
     """The home's dataset, under one run's overrides of its settings. No source is read."""
-    return dataset_of(home, load_settings(home, **overrides))
+    dataset = dataset_of(home, load_settings(home, **overrides))
+    dataset.check_partitions()
+    return dataset
 
 
 def dataset_shape(home: Home) -> Dataset:

@@ -2,14 +2,15 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from datetime import date
+from datetime import UTC, date, timedelta
 from typing import NamedTuple, Protocol
+from zoneinfo import ZoneInfo
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from hts_pipeline.arrays import Floats, Ints
-from hts_pipeline.days import DAY, DayRange
+from hts_pipeline.days import DAY, HOUR, DayRange, start_of
 from hts_pipeline.forecasting.model import Forecaster, Forecasts, Refit, Windows
 from hts_pipeline.forecasting.panel import Frequency, Panel
 
@@ -32,6 +33,7 @@ class Days:
         covariates: name -> (series, days, 24 + horizon), as known at the end of each day: that
             day's 24 hours, then the leads. NaN where unknown.
         guidance: As in `Panel`.
+        offset: From midnight UTC to the start of each day's first hour.
     """
 
     series: tuple[Series, ...]
@@ -40,6 +42,7 @@ class Days:
     trust: Floats
     covariates: Mapping[str, Floats] = field(default_factory=dict)
     guidance: Floats | None = None
+    offset: timedelta = timedelta()
 
     @classmethod
     def of(cls, panel: Panel, horizon: int) -> "Days":
@@ -53,13 +56,15 @@ class Days:
             unknown = panel.values.shape[1] + horizon - known.shape[1]
             known = np.pad(known, ((0, 0), (0, unknown)), constant_values=np.nan)
             covariates[name] = sliding_window_view(known, 24 + horizon, axis=1)[:, ::24]
+        first_day, offset = _first_day(panel.frequency, panel.start, zones[0])
         return cls(
             tuple(map(Series, ids, parents, zones)),
-            _day_before(panel.frequency, panel.start + 24),
+            first_day,
             panel.values.reshape(shape),
             panel.trust.reshape(shape),
             covariates,
             panel.guidance,
+            offset=offset,
         )
 
     @property
@@ -83,6 +88,7 @@ class Days:
             self.trust[:, days],
             {name: values[:, days] for name, values in self.covariates.items()},
             None if self.guidance is None else self.guidance[:, days],
+            offset=self.offset,
         )
 
     def filled(self) -> "Days":
@@ -172,6 +178,16 @@ def last_month_end(day: date) -> date:
 def _day_before(frequency: Frequency, origin: int) -> date:
     """The date that holds most of the 24 hours before an origin."""
     return (frequency.first + (origin - 12) * DAY / 24).date()
+
+
+def _first_day(frequency: Frequency, start: int, time_zone: str) -> tuple[date, timedelta]:
+    """The local date that holds most of the 24 hours from a step, and `Days.offset`.
+
+    The clock is kept as it was at the frequency's start, so that every window agrees on the dates.
+    """
+    first = frequency.first if frequency.first.tzinfo else frequency.first.replace(tzinfo=UTC)
+    day = (first.astimezone(ZoneInfo(time_zone)) + (start + 12) * HOUR).date()
+    return day, first.astimezone(UTC) + (start - 1) * HOUR - start_of(day)
 
 
 def _first_share(child: Floats, parent: Floats) -> float | None:

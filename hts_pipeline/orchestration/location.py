@@ -60,7 +60,7 @@ class Location:
         partitions, first = self.dataset.partitions, self.dataset.first_forecastable_day
         start, zone = first.isoformat(), partitions.time_zone
         if partitions.stride == 1 and all(partitions.weekmask):
-            return dg.DailyPartitionsDefinition(start, timezone=zone)
+            return dg.DailyPartitionsDefinition(start, timezone=zone, hour_offset=partitions.hour)
         if partitions.stride == 1:
             weekdays = [day for day in range(7) if partitions.weekmask[day - 1]]
             cron = f"0 0 * * {','.join(map(str, weekdays))}"

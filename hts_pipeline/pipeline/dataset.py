@@ -164,6 +164,9 @@ class Dataset(ABC):
         moment = datetime.combine(end.date(), self.issue_time, end.tzinfo)
         return (moment if moment >= end else moment + DAY).astimezone(UTC)
 
+    def check_partitions(self) -> None:  # noqa: B027
+        """Refuse settings under which the stored rows would belong to other partitions."""
+
     def contest(self, day: date) -> tuple[list[date], Margin]:
         """The days whose contests decide `day`'s model and method, and the margin to win by."""
         return [day], Margin()

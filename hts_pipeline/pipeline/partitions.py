@@ -15,7 +15,7 @@ import numpy as np
 import polars as pl
 
 from hts_pipeline.arrays import Ints
-from hts_pipeline.days import DAY, DayRange, describe, ranges_of
+from hts_pipeline.days import DAY, HOUR, DayRange, describe, ranges_of
 from hts_pipeline.forecasting.frequency import DAY as DAY_TICKS
 from hts_pipeline.forecasting.frequency import Frequency
 from hts_pipeline.warehouse.table import PARTITION_DAY
@@ -26,11 +26,12 @@ _NOUNS = {(0, 1): "day", (0, 7): "week", (1, 0): "month", (3, 0): "quarter", (12
 
 @dataclass(frozen=True)
 class Partitions:
-    """The frequency's first step opens `first_day`. Partitions end by the clock of `time_zone`."""
+    """The frequency's first step opens `first_day`. Partitions turn at `hour` in `time_zone`."""
 
     frequency: Frequency
     first_day: date
     time_zone: str = "UTC"
+    hour: int = 0
 
     @property
     def steps(self) -> int:
@@ -96,10 +97,12 @@ class Partitions:
         return (np.array(self.numbers(days)) + 1) * self.steps
 
     def end(self, day: date) -> datetime:
-        return datetime.combine(self.shift(day, 1), time(), ZoneInfo(self.time_zone))
+        return datetime.combine(self.shift(day, 1), time(self.hour), ZoneInfo(self.time_zone))
 
     def newest_ended(self, moment: datetime) -> date:
-        return self.shift(moment.astimezone(ZoneInfo(self.time_zone)).date(), -1)
+        return self.shift(
+            (moment.astimezone(ZoneInfo(self.time_zone)) - self.hour * HOUR).date(), -1
+        )
 
     def assign(self, rows: pl.DataFrame, stamp: str) -> pl.DataFrame:
         """The rows, each with the partition that holds its stamp."""

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Collection, Iterable
-from datetime import date, datetime
+from datetime import UTC, date, datetime
 from functools import cached_property, lru_cache
 from itertools import groupby
 from pathlib import Path
@@ -30,11 +30,18 @@ class EiaSource:
         location: A folder of EIA's files, plain or gzipped, or a base URL.
         cache: Where downloads are kept.
         api_url, api_key: With both, the API supplies the days after the files end.
+        origin_hour: The UTC hour at which each day begins and ends.
     """
 
     def __init__(
-        self, location: str, cache: Path, api_url: str | None = None, api_key: str | None = None
+        self,
+        location: str,
+        cache: Path,
+        api_url: str | None = None,
+        api_key: str | None = None,
+        origin_hour: int = 0,
     ) -> None:
+        self._hour, self._day_of_row = origin_hour, day_of_row(origin_hour)
         is_url = location.lower().startswith(("http://", "https://"))
         self._files: BalanceFiles = (
             Downloads(location, cache) if is_url else Folder(Path(location).expanduser())
@@ -52,9 +59,9 @@ class EiaSource:
         return f"EiaSource({self.address!r})"
 
     def read(self, days: Collection[date]) -> pl.DataFrame:
-        wanted = sorted({day for day in days if FIRST_DAY <= day < today()})
+        wanted = sorted({day for day in days if FIRST_DAY <= day < self._open_day})
         parts = [self._from_files(half, set(some)) for half, some in groupby(wanted, HalfYear.of)]
-        newest_found = max(_days_in(parts), default=date.min)
+        newest_found = max(self._days_in(parts), default=date.min)
         if newest_found == date.min:
             self._newest_half()  # Tells a wrong location from one that lacks these days.
         if self._api and (later := [day for day in wanted if day > newest_found]):
@@ -85,7 +92,7 @@ class EiaSource:
         if self._api:
             day = self._files_end + DAY
             # An outage can leave recent days empty; an empty day long ago is the API's end.
-            while day < today():
+            while day < self._open_day:
                 if not self._from_api(self._api, day).is_empty():
                     newest = day
                 elif self._api.read(day).is_empty() and today() - day > _LATEST_EXPECTED:
@@ -107,13 +114,16 @@ class EiaSource:
             return _NO_ROWS
         parts = []
         if half.first_day in days:
-            parts.append(_published(self._rows(half.previous, half), {half.first_day}))
+            parts.append(self._published(self._rows(half.previous, half), {half.first_day}))
             days = days - {half.first_day}
+        if self._hour and half.days.last in days:  # Its last hours may be in the next file.
+            parts.append(self._published(self._rows(half, half.next), {half.days.last}))
+            days = days - {half.days.last}
         rows = self._rows(half)
-        parts.append(_published(rows, days))
+        parts.append(self._published(rows, days))
         # Where most of the load is blank to the file's end, the next file shows that it went on.
-        if doubtful := (days - _days_in(parts)) & _days_in([rows]):
-            parts.append(_published(self._rows(half, half.next), doubtful))
+        if doubtful := (days - self._days_in(parts)) & self._days_in([rows]):
+            parts.append(self._published(self._rows(half, half.next), doubtful))
         return pl.concat(parts)
 
     def _from_api(self, api: EiaApi, day: date) -> pl.DataFrame:
@@ -122,7 +132,7 @@ class EiaSource:
         filed = self._last_filed_rows
         filed_until = filed.filter(reported).group_by("series_id").agg(until=pl.max("hour_ending"))
         fetched = (
-            api.read(day)
+            pl.concat(map(api.read, (day, day + DAY) if self._hour else (day,)))
             .join(filed_until, on="series_id", how="left")
             .filter((pl.col("hour_ending") > pl.col("until")).fill_null(True))
             .select(*DEMAND_SCHEMA, from_api=True)
@@ -135,7 +145,7 @@ class EiaSource:
                 pl.col("from_api").any(),
             )
         )
-        return _published(merged, {day})
+        return self._published(merged, {day})
 
     def _rows(self, *halves: HalfYear) -> pl.DataFrame:
         """The rows of those of these files that exist. Where they overlap, the later one wins."""
@@ -165,10 +175,10 @@ class EiaSource:
     def _newest_in_files(self) -> date | None:
         half = self._newest_half()
         while half.first_day >= FIRST_DAY:
-            past = {day for day in half.days if day < today()}
+            past = {day for day in half.days if day < self._open_day}
             # The first day comes last, since it takes another file.
             for days in (past - {half.first_day}, past & {half.first_day}):
-                if found := _days_in([self._from_files(half, days)]):
+                if found := self._days_in([self._from_files(half, days)]):
                     return max(found)
             half = half.previous
         return None
@@ -182,21 +192,24 @@ class EiaSource:
     def _last_filed_rows(self) -> pl.DataFrame:
         """What the files hold from their newest day on, which also shows whom to expect."""
         half = HalfYear.of(self._files_end)
-        return self._rows(half, half.next).filter(day_of_row() >= self._files_end)
+        return self._rows(half, half.next).filter(self._day_of_row >= self._files_end)
+
+    @property
+    def _open_day(self) -> date:
+        """The day that has not ended yet."""
+        return (datetime.now(UTC) - self._hour * HOUR).date()
+
+    def _published(self, rows: pl.DataFrame, days: set[date]) -> pl.DataFrame:
+        return rows.filter(self._day_of_row.is_in(list(days & published_days(rows, self._hour))))
+
+    def _days_in(self, parts: Iterable[pl.DataFrame]) -> set[date]:
+        return {day for rows in parts for day in rows.select(self._day_of_row.unique()).to_series()}
 
 
-def open_eia(cache: Path, api_url: str) -> EiaSource:
-    return open_mirror(EIA_FILES_URL, cache, api_url or EIA_API_URL)
+def open_eia(cache: Path, api_url: str, origin_hour: int = 0) -> EiaSource:
+    return open_mirror(EIA_FILES_URL, cache, api_url or EIA_API_URL, origin_hour)
 
 
-def open_mirror(location: str, cache: Path, api_url: str) -> EiaSource:
+def open_mirror(location: str, cache: Path, api_url: str, origin_hour: int = 0) -> EiaSource:
     """A folder or a mirror is never topped up from EIA's own API, unless `api_url` names it."""
-    return EiaSource(location, cache, api_url, os.environ.get("EIA_API_KEY"))
-
-
-def _published(rows: pl.DataFrame, days: set[date]) -> pl.DataFrame:
-    return rows.filter(day_of_row().is_in(list(days & published_days(rows))))
-
-
-def _days_in(parts: Iterable[pl.DataFrame]) -> set[date]:
-    return {day for rows in parts for day in rows.select(day_of_row().unique()).to_series()}
+    return EiaSource(location, cache, api_url, os.environ.get("EIA_API_KEY"), origin_hour)

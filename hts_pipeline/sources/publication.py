@@ -16,12 +16,12 @@ _SETTLING_TIME = 3 * HOUR
 _UNKNOWN_LOAD_MW = 1.0
 
 
-def day_of_row() -> pl.Expr:
+def day_of_row(origin_hour: int = 0) -> pl.Expr:
     """The partition day of each row."""
-    return (pl.col("hour_ending") - HOUR).dt.date()
+    return (pl.col("hour_ending") - (origin_hour + 1) * HOUR).dt.date()
 
 
-def published_days(rows: pl.DataFrame) -> set[date]:
+def published_days(rows: pl.DataFrame, origin_hour: int = 0) -> set[date]:
     """The days that these rows complete.
 
     Authorities with 90% of the load must have a row, even a blank one, for the day's first hour
@@ -35,7 +35,8 @@ def published_days(rows: pl.DataFrame) -> set[date]:
         .join(typical_load(), on="series_id", how="left")
         .join(reference().select("series_id", "valid_from", "valid_to"), on="series_id", how="left")
     )
-    edges = rows.filter(hour.dt.hour() <= 1).select("series_id", "hour_ending", is_present=True)
+    is_edge = (hour - origin_hour * HOUR).dt.hour() <= 1
+    edges = rows.filter(is_edge).select("series_id", "hour_ending", is_present=True)
     load = pl.col("load_mw").fill_null(_UNKNOWN_LOAD_MW)
     shares = (
         edges.select(hour.unique())
@@ -51,5 +52,5 @@ def published_days(rows: pl.DataFrame) -> set[date]:
     is_fresh = hour > datetime.now(UTC) - _SETTLING_TIME
     needed = pl.when(is_fresh).then(PRESENT_SHARE).otherwise(REPORTED_SHARE)
     complete = shares.filter(pl.col("present") >= PRESENT_SHARE, pl.col("reported") > needed)
-    days = complete.group_by(day=day_of_row()).len().filter(pl.col("len") == 2)
+    days = complete.group_by(day=day_of_row(origin_hour)).len().filter(pl.col("len") == 2)
     return set(days["day"])

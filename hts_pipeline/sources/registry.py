@@ -11,6 +11,7 @@ if TYPE_CHECKING:
 
 EIA = "eia"
 # Each is called with the cache's folder and the `api_url` setting, and returns a `Source`.
+# It is also given `origin_hour` by name, where that setting is not 0.
 SOURCES = {EIA: "eia:open_eia"}
 
 
@@ -34,10 +35,11 @@ class Source(Protocol):
         ...
 
 
-def open_source(source: str, cache: Path, api_url: str) -> Source:
+def open_source(source: str, cache: Path, api_url: str, origin_hour: int = 0) -> Source:
     """Anything but a name is a folder of EIA's files, or their base URL."""
     if source in SOURCES:
-        return resolve_name(f"{__package__}.{SOURCES[source]}")(cache, api_url)
+        clock = {"origin_hour": origin_hour} if origin_hour else {}
+        return resolve_name(f"{__package__}.{SOURCES[source]}")(cache, api_url, **clock)
     from hts_pipeline.sources.eia import open_mirror
 
-    return open_mirror(source, cache, api_url)
+    return open_mirror(source, cache, api_url, origin_hour)

@@ -100,6 +100,7 @@ def test_the_forecasts_drawn_are_those_stored(page, report, built):
         assert [title.split()[0] for title in titles] == ["US48", "CAL", "BANC"]
         page.select_option("#method-model", "ets")
         of = "series_id = 'CAL' and origin = '2023-03-13' and model = 'ets'"
+        of += " and hour_ending <= origin + interval 72 hour"
         lines = traces(page, "method-chart-1")
         base = local(built, "forecast_mw", "base_forecasts", of)
         assert points(lines["base"]) == approx(base)

@@ -3,7 +3,10 @@
 What needs SciPy or DuckDB is imported where it is used, so that reading a home stays quick.
 """
 
+import logging
+import os
 from collections.abc import Mapping, Set
+from contextlib import suppress
 from datetime import date
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -14,18 +17,19 @@ import polars as pl
 from hts_pipeline.arrays import Floats, Ints
 from hts_pipeline.datasets.eia.tables import TABLES
 from hts_pipeline.days import DAY, HOUR, DayRange, start_of
-from hts_pipeline.errors import InputError
+from hts_pipeline.errors import DamageError, InputError
 from hts_pipeline.evaluation.selection import Margin
 from hts_pipeline.forecasting.frequency import DAY as DAY_TICKS
 from hts_pipeline.forecasting.frequency import Frequency
 from hts_pipeline.grid.authorities import demand_authorities, reference
 from hts_pipeline.grid.nodes import hierarchy_nodes
 from hts_pipeline.grid.regions import FIRST_DAY, LEVELS, NATION
+from hts_pipeline.home import Home
 from hts_pipeline.pipeline.checks import Check, Finding
 from hts_pipeline.pipeline.dataset import Dataset, Lookbacks
 from hts_pipeline.pipeline.partitions import Partitions
 from hts_pipeline.pipeline.run import Run
-from hts_pipeline.settings import NO_WEATHER, is_simulated
+from hts_pipeline.settings import NO_WEATHER, Settings, is_simulated
 from hts_pipeline.sources.registry import Source, open_source
 from hts_pipeline.warehouse.table import PARTITION_DAY
 from hts_pipeline.warehouse.tables import STAMP
@@ -41,14 +45,23 @@ _ERROR_DAYS = 56
 # A contest is replayed from the first of last month, which is at most this many days ago.
 _REPLAY_DAYS = 61
 _MARGIN = Margin(gain=0.01, standard_errors=2.5, least_periods=14)
+# The files reach this hour, UTC, for every authority: it is midnight on the summer's Eastern clock.
+_FILES_END_HOUR = 4
+
+logger = logging.getLogger(__name__)
+
+
+def _partitions(origin_hour: int) -> Partitions:
+    first = start_of(FIRST_DAY) + (origin_hour + 1) * HOUR
+    return Partitions(
+        Frequency(first, STAMP, "clock", DAY_TICKS // 24), FIRST_DAY, hour=origin_hour
+    )
 
 
 class Demand(Dataset):
     title, unit, group, job = "US electricity demand", "MW", "electricity_demand", "forecast_demand"
     top, levels, tables = NATION, LEVELS, TABLES
-    partitions = Partitions(
-        Frequency(start_of(FIRST_DAY) + HOUR, STAMP, "clock", DAY_TICKS // 24), FIRST_DAY
-    )
+    partitions = _partitions(origin_hour=0)
     lookbacks = Lookbacks(
         revisions=35,  # EIA asks operators to correct their reports within 30 days.
         cleaning=460,
@@ -60,6 +73,10 @@ class Demand(Dataset):
         recent=28,
     )
     naive_season, is_demand = 24, True
+
+    def __init__(self, home: Home, settings: Settings) -> None:
+        super().__init__(home, settings)
+        self.partitions = _partitions(settings.origin_hour)
 
     @property
     def first_forecastable_day(self) -> date:
@@ -79,7 +96,28 @@ class Demand(Dataset):
         return sorted(self.settings.placements.items())
 
     def open_source(self) -> Source:
-        return open_source(self.settings.source, self.home.downloads, self.settings.api_url)
+        settings = self.settings
+        return open_source(
+            settings.source, self.home.downloads, settings.api_url, settings.origin_hour
+        )
+
+    def check_partitions(self) -> None:
+        if (stored := self._stored_origin_hour()) not in (None, self.partitions.hour):
+            raise InputError(
+                f"origin_hour is {self.partitions.hour}, but the record in this home has days "
+                f"that end at {stored:02}:00 UTC. Set origin_hour = {stored} in "
+                f"{self.home.settings_file}. For another hour, copy that file to an empty folder, "
+                "change it there, and give the folder as --home."
+            )
+
+    def _stored_origin_hour(self) -> int | None:
+        """A stored day ends with that hour. A damaged table is for its readers to report."""
+        for table, stamp in (TABLES.published, "origin"), (TABLES.raw, "hour_ending"):
+            with suppress(DamageError, pl.exceptions.PolarsError):
+                if day := self.store.newest_day(table):
+                    rows = self.store.scan(table, DayRange(day, day))
+                    return int(rows.select(pl.max(stamp).dt.hour()).collect().item())
+        return None
 
     def used_default_source(self) -> bool:
         """The first release wrote no settings for a home that kept all the defaults."""
@@ -95,6 +133,16 @@ class Demand(Dataset):
             raise InputError(
                 f"The home {self.home.folder} holds {holds} data, and the source's is {offers}. "
                 "They never mix: choose another --home."
+            )
+        if (
+            run.live
+            and self.partitions.hour > _FILES_END_HOUR
+            and not os.environ.get("EIA_API_KEY")
+        ):
+            logger.warning(
+                "EIA's files end at each authority's midnight, so without EIA_API_KEY the forecast "
+                "from %02d:00 UTC comes a day late.",
+                self.partitions.hour,
             )
         check_weather(run)
 
@@ -117,7 +165,11 @@ class Demand(Dataset):
     def clean(self, raw: pl.DataFrame, days: DayRange) -> pl.DataFrame:
         from hts_pipeline.cleaning.demand import clean_demand
 
-        return clean_demand(raw, demand_authorities(self.settings.placements), days)
+        # The SQL groups by UTC days, so it is handed a clock on which the partitions are those.
+        stamps, shift = pl.col(STAMP), self.partitions.hour * HOUR
+        authorities = demand_authorities(self.settings.placements).with_columns(stamps - shift)
+        cleaned = clean_demand(raw.with_columns(stamps - shift), authorities, days)
+        return cleaned.with_columns(stamps + shift)
 
     def store_covariates(self, run: Run, requested: Set[date]) -> None:
         from hts_pipeline.datasets.eia.weather import store_weather
@@ -182,7 +234,7 @@ def _completeness(run: Run) -> Finding:
         .agg(hours=pl.len())
         .collect()
     )
-    valid_to = pl.col("valid_to")
+    valid_to = pl.col("valid_to") - run.partitions.hour * HOUR
     short = (
         hours.group_by("series_id")
         .agg(joined=pl.col(PARTITION_DAY).min())

@@ -1,7 +1,7 @@
 """The structural model in the pipeline: one fit for each series of a panel."""
 
 from dataclasses import dataclass, replace
-from datetime import date
+from datetime import datetime
 from functools import lru_cache
 
 import numpy as np
@@ -95,17 +95,17 @@ def _inputs(panel: Days, row: int, horizon: int, country: str) -> Inputs:
         if np.isfinite(past).sum() >= _FEWEST_HOURS:
             covariates[name] = np.r_[past, ahead, np.full(horizon, np.nan)][: len(past) + horizon]
     hours = panel.values[row].size + horizon
-    clock, occasions = _calendar(panel.first_day, hours, panel.series[row].time_zone, country)
+    start = start_of(panel.first_day) + panel.offset
+    clock, occasions = _calendar(start, hours, panel.series[row].time_zone, country)
     return Inputs(clock, covariates, occasions)
 
 
 @lru_cache(maxsize=64)
-def _calendar(first: date, hours: int, time_zone: str, country: str) -> tuple[Floats, Floats]:
+def _calendar(start: datetime, hours: int, time_zone: str, country: str) -> tuple[Floats, Floats]:
     """The local clock at each hour's start, and the holidays on it."""
     # The ensemble brings scikit-learn, which users of `fit_structural` should not wait for.
     from hts_pipeline.forecasting.ensemble.calendar import COMMON_OCCASIONS, calendar
 
-    start = start_of(first)
     starts = pl.datetime_range(start, start + (hours - 1) * HOUR, "1h", eager=True)
     local = starts.dt.convert_time_zone(time_zone)
     clock, days = clock_of(local), DayRange(local[0].date(), local[-1].date() + DAY)
