@@ -17,13 +17,15 @@ from hts_pipeline.errors import HtsError
 from hts_pipeline.forecasting import fit_cache
 from hts_pipeline.forecasting.guard import guarded
 from hts_pipeline.forecasting.hourly import HourlyModel
-from hts_pipeline.forecasting.model import Forecaster, Forecasts, Model, first_step_read
+from hts_pipeline.forecasting.model import Forecaster, Forecasts, Model, Refit, first_step_read
 from hts_pipeline.forecasting.panel import Panel
 from hts_pipeline.forecasting.registry import Recipe
 from hts_pipeline.forecasting.workers import completed
 from hts_pipeline.hierarchy import Hierarchy
 
 logger = logging.getLogger(__name__)
+
+_LEAST_VINTAGE_DAYS, _AMPLE_VINTAGE_DAYS = 10, 60
 
 
 @dataclass(frozen=True)
@@ -186,11 +188,25 @@ def rolling_forecasts(
 def refit_origin(model: Model, panel: Panel, origin: int) -> int:
     """Where the fit that serves an origin is made: as early as the history allows."""
     training = model.windows(panel.frequency).training
-    for refit in model.refits(panel.frequency, origin):
+
+    def is_allowed(refit: Refit) -> bool:
         held = np.isfinite(panel.window(refit.origin, training).values[0]).sum()
-        if held >= min(refit.least_steps, training):
-            return refit.origin
-    return origin
+        return bool(held >= min(refit.least_steps, training))
+
+    allowed = (refit.origin for refit in filter(is_allowed, model.refits(panel.frequency, origin)))
+    usual = next(allowed, origin)
+    if not panel.vintages:
+        return usual
+    # Weather that began lately is worth the next fit on the model's calendar.
+    fresher = next(allowed, usual)
+    had, has = (_days_with_vintages(panel.window(at, training)) for at in (usual, fresher))
+    return fresher if had < min(has, _AMPLE_VINTAGE_DAYS) and has >= _LEAST_VINTAGE_DAYS else usual
+
+
+def _days_with_vintages(panel: Panel) -> int:
+    last_step = panel.frequency.per_day - 1
+    known = (np.isfinite(x[..., last_step]).any(axis=0).sum() for x in panel.vintages.values())
+    return int(max(known))
 
 
 def distinct_series(hierarchy: Hierarchy) -> tuple[Ints, Ints]:

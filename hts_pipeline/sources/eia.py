@@ -75,9 +75,9 @@ class EiaSource:
         """The operators' forecasts for the hours between, which need not have any demand yet."""
         halves = sorted({HalfYear.of(day) for day in DayRange((after - DAY).date(), until.date())})
         parts = [self._rows(half) for half in halves]
-        # The files end with whole local days, so the API is only asked if they lack today's.
+        # The files end at local midnights, so a few hours short of `until` they lack no day.
         filed = max((rows["hour_ending"].max() for rows in parts if rows.height), default=after)
-        if self._api and cast(datetime, filed) < until:
+        if self._api and cast(datetime, filed) < until - 4 * HOUR:
             days = DayRange(max(after, cast(datetime, filed)).date(), (until - HOUR).date())
             parts[:0] = [self._api.read(day).with_columns(from_api=True) for day in days]
         return (

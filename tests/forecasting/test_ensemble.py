@@ -2,16 +2,19 @@
 
 import pickle
 from dataclasses import replace
-from datetime import date
+from datetime import UTC, date, datetime
 
 import holidays
 import numpy as np
 import pytest
 
+from hts_pipeline import from_summing_matrix
 from hts_pipeline.days import DAY
 from hts_pipeline.errors import InputError
 from hts_pipeline.forecasting.ensemble import Ensemble
 from hts_pipeline.forecasting.hourly import Days
+from hts_pipeline.forecasting.panel import Frequency, Panel
+from hts_pipeline.forecasting.rolling import refit_origin
 from tests.forecasting.ensemble_panels import (
     FIRST,
     SERIES,
@@ -132,3 +135,27 @@ def test_refits_fall_on_quarter_ends(day, refit):
 def test_an_unknown_country_is_refused():
     with pytest.raises(InputError, match="'Atlantis'"):
         Ensemble("Atlantis")
+
+
+def test_ramps_are_no_worse_between_lead_days_than_within_them():
+    panel = simulate(260, 0.1 * wander(260, seed=4))
+    errors = log_errors(Ensemble().fit_days(up_to(panel, 200), 96), panel, range(200, 256), 96)
+    ramps = np.abs(np.diff(errors)).mean(axis=(0, 1))
+    assert ramps[[23, 47, 71]].mean() < 1.2 * ramps.mean()
+
+
+@pytest.mark.parametrize(
+    ("began", "refit"),
+    [("01-01", "03-31"), ("03-10", "04-30"), ("04-15", "04-30"), ("04-28", "03-31")],
+)
+def test_weather_that_began_lately_brings_the_next_fit_forward(began, refit):
+    def step(month_day):
+        return 24 * ((date.fromisoformat(f"2021-{month_day}") - FIRST).days + 1)
+
+    values = np.ones((1, origin := step("05-20")))
+    weather = np.full((1, origin // 24, 48), np.nan)
+    weather[:, step(began) // 24 :] = 10
+    hours = Frequency.of([datetime(2019, 1, 1, hour, tzinfo=UTC) for hour in (1, 2, 3)])
+    town = from_summing_matrix(np.ones((1, 1)), ["town"])
+    panel = Panel(town, hours, values, values, vintages={"temperature_c": weather})
+    assert refit_origin(Ensemble(), panel, origin) == step(refit)

@@ -78,7 +78,7 @@ def test_a_forecast_that_ends_early_helps_within_its_reach_and_does_no_harm_afte
 
 def test_a_history_of_observations_teaches_the_use_of_later_forecasts(plain):
     temperature = given(TEMPERATURE)
-    temperature[:, :FITTED, 24:] = np.nan
+    temperature[:, :FITTED, 24 + 16 :] = np.nan
     panel = towns(temperature_c=temperature)
     assert score(fit(panel), panel) < 0.85 * score(plain, TOWNS)
 

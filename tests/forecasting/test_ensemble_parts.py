@@ -75,6 +75,7 @@ def test_the_calendar_of_2021():
     assert dates(found.occasions[:, 0]) == "01-01 05-31 07-05 09-06 11-25 12-24 12-31"
     assert dates(found.occasions[:, 1]) == "01-18 02-15 06-18 10-11 11-11"
     assert dates(found.occasions[:, 2]) == "11-26 12-23 12-27 12-28 12-29 12-30"
+    assert [dates(found.occasions[:, kind]) for kind in (5, 6)] == ["11-25", "11-26"]
     assert dates(np.diff(found.utc_offset[0, :, 0], prepend=-5)) == "03-14 11-07"
     assert (found.utc_offset[1] == -7).all()
 

@@ -1,12 +1,16 @@
 """The operators' forecasts for today: what an origin may read, and what is kept of it."""
 
-from datetime import UTC, date, datetime
+from datetime import UTC, date, datetime, timedelta
 
 import polars as pl
 import pytest
 
-from hts_pipeline.days import end_of
+from hts_pipeline.datasets import open_dataset
+from hts_pipeline.days import DayRange, end_of
+from hts_pipeline.home import Home
+from hts_pipeline.settings import remember
 from tests.pipeline.support import altered, as_source, build, days, few, sql
+from tests.sources.stub_eia import KEY, StubEia
 
 DAY = days("2023-02-05")
 ORIGIN = end_of(DAY.last)
@@ -21,6 +25,9 @@ MIDNIGHT = pl.col("series_id").replace_strict(
     }
 )
 HOUR = pl.col("hour_ending")
+TODAY = DEMAND.filter(HOUR.is_between(MIDNIGHT - pl.duration(hours=23), MIDNIGHT)).drop(
+    "reported_mw"
+)
 OF_ORIGIN = f"where origin = '{ORIGIN}' order by all"
 
 
@@ -69,9 +76,8 @@ def test_todays_forecast_moves_ours_and_the_totals(month, live, tmp_path):
 
 def test_the_rows_after_the_last_demand_are_stored_to_each_local_midnight(tmp_path):
     build(tmp_path / "home", as_source(as_filed(DEMAND), tmp_path / "source"), DAY)
-    today = DEMAND.filter(HOUR.is_between(MIDNIGHT - pl.duration(hours=23), MIDNIGHT))
-    assert today.height == 3 * 24
-    assert stored(tmp_path / "home").equals(today.drop("reported_mw"))
+    assert TODAY.height == 3 * 24
+    assert stored(tmp_path / "home").equals(TODAY)
 
 
 def test_a_forecast_issued_before_operators_file_gets_the_day_before(tmp_path):
@@ -90,3 +96,22 @@ def test_what_a_live_forecast_saw_outlasts_revisions_and_a_reissue(tmp_path):
     build(home, revised, DAY, reissue=True)
     assert stored(home).equals(first.with_columns(pl.col(STATED) + 7))
     assert stored(home, "superseded_operator_forecasts").equals(first)
+
+
+@pytest.mark.parametrize("origin_hour", [0, 12])
+def test_the_api_gives_todays_forecast_before_the_files_have_it(
+    tmp_path, httpserver, monkeypatch, origin_hour
+):
+    monkeypatch.setenv("EIA_API_KEY", KEY)
+    eia = StubEia(httpserver)
+    eia.publish_files(DEMAND.filter(pl.col("hour_ending") <= MIDNIGHT - pl.duration(days=2)))
+    eia.publish_api(altered(DEMAND, pl.col("hour_ending") > ORIGIN + timedelta(hours=12), None))
+    clock = {"origin_hour": origin_hour, "issue_time": "13:15"}
+    remember(Home.at(tmp_path), api_url=eia.api_url, **clock)
+    day = open_dataset(Home.at(tmp_path)).partitions.newest_ended(ORIGIN + timedelta(hours=13))
+    build(tmp_path, eia.files_url, DayRange(day, day))
+    newest = "qualify origin = max(origin) over () order by all"
+    rows = sql(
+        tmp_path, f"select series_id, hour_ending, {STATED} from operator_forecasts {newest}"
+    )
+    assert rows.equals(TODAY)

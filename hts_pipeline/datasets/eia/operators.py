@@ -11,7 +11,7 @@ import polars as pl
 from numpy.lib.stride_tricks import sliding_window_view
 
 from hts_pipeline.datasets.eia.tables import OPERATOR_FORECASTS, TABLES
-from hts_pipeline.days import DAY, HOUR, DayRange
+from hts_pipeline.days import DAY, HOUR, DayRange, end_of
 from hts_pipeline.errors import SourceError
 from hts_pipeline.forecasting.panel import GUIDANCE_DAYS, Panel
 from hts_pipeline.grid.authorities import STAMP, demand_authorities
@@ -23,6 +23,7 @@ from hts_pipeline.warehouse.table import PARTITION_DAY
 
 # Operators owe EIA their forecast for the day by 07:00 Eastern, which is 12:00 UTC at the latest.
 _FILED_BY = timedelta(hours=12)
+_LAST_MIDNIGHT = timedelta(hours=8)  # In UTC, on the Pacific coast in winter.
 _FORECAST = "operator_forecast_mw"
 
 logger = logging.getLogger(__name__)
@@ -41,7 +42,7 @@ def store_operator_forecasts(run: Run, requested: Set[date]) -> None:
     stated = _ingested(run, due)
     lacking = {later for day in due for later in _spanned([day])} - ingested
     try:
-        stated = pl.concat([stated, *_from_source(run, lacking)])
+        stated = pl.concat([stated, *_from_source(run, lacking, max(due))])
     except SourceError as error:
         logger.warning("Going on without the operators' newest forecasts. %s", error)
         # Part of a day must not pass for all that there was.
@@ -50,7 +51,7 @@ def store_operator_forecasts(run: Run, requested: Set[date]) -> None:
     keys = content_keys(rows)
     # A source that has lost a day's forecasts does not delete them.
     if stale := changed(keys, held):
-        if run.reissue:
+        if record.reopened_days(run):
             record.keep_inputs(run, OPERATOR_FORECASTS, stale)
         run.store.replace_days(OPERATOR_FORECASTS, keyed(rows, keys, stale), stale)
 
@@ -93,20 +94,23 @@ def _ingested(run: Run, days: Collection[date]) -> pl.DataFrame:
     return rows.select("series_id", "hour_ending", _FORECAST).drop_nulls().collect()
 
 
-def _from_source(run: Run, days: Set[date]) -> list[pl.DataFrame]:
+def _from_source(run: Run, days: Set[date], newest: date) -> list[pl.DataFrame]:
     """For the partitions that `demand_raw` lacks, above all those that have no demand yet."""
     source, end = cast(EiaSource, run.dataset.source), run.partitions.end
-    spans = run.partitions.ranges(days)
-    return [source.operator_forecasts(end(span.first - DAY), end(span.last)) for span in spans]
+    last_hour = end_of(_current_day(run, newest)) + _LAST_MIDNIGHT
+    spans = ((end(s.first - DAY), min(end(s.last), last_hour)) for s in run.partitions.ranges(days))
+    return [source.operator_forecasts(after, until) for after, until in spans if after < until]
+
+
+def _current_day(run: Run, day: date) -> date:
+    """The newest local day whose forecasts are filed by a partition's issue time."""
+    return (run.dataset.issue_moment(day) - _FILED_BY).date()
 
 
 def _current_days(run: Run, days: Collection[date], stated: pl.DataFrame) -> pl.DataFrame:
-    """For each origin, the rows of the newest local day that is filed by its issue time."""
+    """For each origin, the rows of its current day, on each operator's clock."""
     origins = pl.DataFrame(
-        [
-            (day, run.partitions.end(day), (run.dataset.issue_moment(day) - _FILED_BY).date())
-            for day in days
-        ],
+        [(day, run.partitions.end(day), _current_day(run, day)) for day in days],
         {PARTITION_DAY: pl.Date, "origin": STAMP, "local_day": pl.Date},
         orient="row",
     )

@@ -178,15 +178,8 @@ def _replace(run: Run, rows: pl.DataFrame, keys: Mapping[date, int], days: list[
     held = run.store.keys(WEATHER, DayRange.spanning(days))
     stale = [day for day in days if keys.get(day) != held.get(day)]
     if stale and record.reopened_days(run):
-        _keep_originals(run, stale)
+        record.keep_inputs(run, WEATHER, stale)
     run.store.replace_days(WEATHER, keyed(rows, keys, stale), stale)
-
-
-def _keep_originals(run: Run, days: Collection[date]) -> None:
-    published = run.store.scan(TABLES.published, DayRange.spanning(days))
-    issued = published.select("origin", "issued_at").unique().collect()
-    originals = record.rows_on_record(run, WEATHER, days).join(issued, on="origin")
-    record.set_aside(run, WEATHER, originals)
 
 
 def _read(

@@ -18,7 +18,7 @@ _MINOR = dict.fromkeys(
     ("US", "USA"), ("Martin Luther King", "Washington", "Juneteenth", "Columbus", "Veterans")
 )
 _HARMONICS = 3
-_MONDAY, _FRIDAY = 0, 4
+_MONDAY, _THURSDAY, _FRIDAY = 0, 3, 4
 
 # The first columns of `Calendar.occasions`: those frequent enough to learn from one series.
 COMMON_OCCASIONS = 3
@@ -71,6 +71,9 @@ def _occasions(day: date, country: str) -> list[bool]:
         on_workday and day not in major and (bridge or not (1, 2) < month_day < (12, 23)),
         not on_workday and day in major,
         bridge,
+        # Thanksgiving and Black Friday, unlike other holidays and bridges, come every year.
+        weekday == _THURSDAY and day in major,
+        weekday == _FRIDAY and bridge,
         month_day == (12, 25),
         month_day in ((12, 24), (12, 31)),
         day == easter(day.year),

@@ -26,6 +26,7 @@ from hts_pipeline.forecasting.ensemble.guidance import (
 )
 from hts_pipeline.forecasting.ensemble.networks import Evidence, Networks, fit_networks
 from hts_pipeline.forecasting.ensemble.response import Effects
+from hts_pipeline.forecasting.ensemble.seams import without_seams
 
 # Given both inputs, the networks practise without each on one training day in this many.
 _PRACTICE_DAYS = 8
@@ -62,9 +63,12 @@ class Informed:
         moves, evidence = _joined(branches, effects)
         if not evidence.known.any():
             return uninformed
-        return np.where(
-            evidence.known, self.networks.improve(features, moves, evidence), uninformed
+        # A jump that a covariate makes is no seam.
+        caused = sum((one.moves + one.anomaly) * _has_covariates(moves, [one]) for one in effects)
+        best = without_seams(
+            self.networks.improve(features, moves, evidence), features.origins, caused
         )
+        return np.where(evidence.known, best, uninformed)
 
 
 def fit_informed(features: Features, linear: Singles, seed: int) -> Informed | None:

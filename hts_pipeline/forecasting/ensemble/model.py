@@ -15,6 +15,7 @@ from hts_pipeline.forecasting.ensemble.informed import Informed, fit_informed
 from hts_pipeline.forecasting.ensemble.linear import Linear, fit_linear
 from hts_pipeline.forecasting.ensemble.networks import Networks, fit_networks
 from hts_pipeline.forecasting.ensemble.origins import WEEK, YEAR, Origins, Scales, measure_scales
+from hts_pipeline.forecasting.ensemble.seams import without_seams
 from hts_pipeline.forecasting.hourly import Days, HourlyModel
 
 
@@ -85,7 +86,7 @@ class FittedEnsemble:
         origins = Origins(recent, days, self.scales, self.country)
         features = Features(origins, self.neighbours, self.regions)
         moves = np.stack([linear.predict(features) for linear in self.linear])
-        best = self.networks.improve(features, moves)
+        best = without_seams(self.networks.improve(features, moves), origins)
         if self.informed:
             best = self.informed.improve(features, moves, best)
         return np.concatenate(recent.values[:, -days:] * np.exp(best * origins.scale), axis=-1)

@@ -18,18 +18,19 @@ from hts_pipeline.forecasting.ensemble.perceptron import Batch, Inputs, Perceptr
 
 @dataclass(frozen=True)
 class _Recipe:
+    """`share` is how much of the networks' change to the forecast so far is kept."""
+
     networks: int
     most_steps: int
     most_passes: int
     decay: float
+    share: float
 
 
-_REFINER = _Recipe(networks=1, most_steps=2400, most_passes=4, decay=1.0)
-_RIVALS = _Recipe(networks=2, most_steps=6500, most_passes=6, decay=0.4)
+_REFINER = _Recipe(networks=1, most_steps=2400, most_passes=4, decay=1.0, share=0.85)
+_RIVALS = _Recipe(networks=2, most_steps=6500, most_passes=6, decay=0.4, share=0.3)
 # With evidence there is less left to find.
-_INFORMED_RIVALS = _Recipe(networks=1, most_steps=4000, most_passes=6, decay=0.4)
-_CORRECTION_KEPT = 0.85
-_RIVALS_SHARE = 0.3
+_INFORMED_RIVALS = _Recipe(networks=1, most_steps=4000, most_passes=6, decay=0.4, share=0.2)
 _BATCH = 256
 _FIRST_DAY_REPEATS = 3
 _INPUT_LIMIT = 8.0
@@ -62,11 +63,10 @@ class Networks:
     def improve(
         self, features: Features, linear: Singles, evidence: Evidence | None = None
     ) -> Singles:
-        refined = linear + _CORRECTION_KEPT * _Task(features, linear, evidence).predict(
-            self.refiner
-        )
+        refined = linear + _REFINER.share * _Task(features, linear, evidence).predict(self.refiner)
         task = _rivals_task(features, len(linear), evidence)
-        return refined + _RIVALS_SHARE * (task.start + task.predict(self.rivals) - refined)
+        share = (_INFORMED_RIVALS if evidence else _RIVALS).share
+        return refined + share * (task.start + task.predict(self.rivals) - refined)
 
 
 def fit_networks(

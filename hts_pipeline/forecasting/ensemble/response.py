@@ -23,7 +23,7 @@ _KNOTS = np.array([-1.5, -0.9, -0.3, 0.3, 0.8, 1.3], np.float32)
 _LIMIT = 6.0
 # Buildings warm up slowly, so the covariate also acts through its averages over these hours.
 _SPANS = (1, 4, 12, 36)
-_PENALTY, _SHARED_PENALTY = 4.0, 4.0
+_PENALTY, _SHARED_PENALTY = 15.0, 4.0
 _LEAST_DAYS = 5
 # The centre and the standard deviation of the covariates whose scale is the same everywhere.
 _COMMON_SCALES = {"temperature_c": (15.0, 9.0), "dew_point_c": (8.0, 9.0)}
@@ -42,6 +42,7 @@ class Effects:
         change, change_before: (series, origins, 24). Day-on-day, at the origin and a day earlier.
         anomaly, above_month: (series, origins, 24). As in `Origins`.
         moves: (lead days, series, origins, 24).
+        usual_moves: As `moves`, between the same weekdays in the last four weeks.
         known: As `moves`. Where the covariate is given, and the series' response was learnt.
         readings: (1 + lead days, series, origins, 24). Standardised, from the origin's day on.
     """
@@ -51,6 +52,7 @@ class Effects:
     anomaly: Singles
     above_month: Singles
     moves: Singles
+    usual_moves: Singles
     known: Bools
     readings: Singles
 
@@ -126,7 +128,9 @@ def _with_stand_ins(standard: Singles, seed: int) -> Singles:
     So a history of observations teaches the use of the forecasts that follow it.
     """
     days, horizon = standard.shape[1], standard.shape[2] - 24
-    lacking = np.isnan(standard[..., 24:]).all(axis=2) & ~np.isnan(standard[..., :24]).all(axis=2)
+    # Observations may run on until the forecast goes out, but not for a whole day.
+    absent = np.isnan(standard)
+    lacking = absent[..., 23 + min(horizon, 24) :].all(axis=2) & ~absent[..., :24].all(axis=2)
     if not lacking.any():
         return standard
     seen = standard[:, 1:, :24].reshape(len(standard), -1)
@@ -136,7 +140,8 @@ def _with_stand_ins(standard: Singles, seed: int) -> Singles:
     for lead in range(1, horizon):
         errors[lead] *= np.sqrt(1 - _ERROR_MEMORY**2)
         errors[lead] += _ERROR_MEMORY * errors[lead - 1]
-    standard[lacking, 24:] = later + errors.T * (_ERROR + _ERROR_GROWTH * np.arange(horizon) / 24)
+    later = later + errors.T * (_ERROR + _ERROR_GROWTH * np.arange(horizon) / 24)
+    standard[lacking, 24:] = np.where(absent[lacking, 24:], later, standard[lacking, 24:])
     return standard
 
 
@@ -221,12 +226,20 @@ def _effects(
     # Summed changes, unlike levels, do not jump from one fold's curves to the next.
     path = np.cumsum(changes, axis=1)
     week = trailing_mean(path, WEEK)
+    earlier, weeks = np.pad(path, ((0, 0), (MONTH, 0), (0, 0))), range(WEEK, MONTH + 1, WEEK)
+
+    def weeks_before(day: int) -> Singles:
+        starts = (earlier.shape[1] - origins + day - back for back in weeks)
+        return np.mean([earlier[:, start : start + origins] for start in starts], axis=0)
+
     return Effects(
         change=changes[:, -origins:],
         change_before=changes[:, -origins - 1 : -1],
         anomaly=(path - week)[:, -origins:],
         above_month=(week - trailing_mean(path, MONTH))[:, -origins:],
         moves=levels[2:, :, -origins:] - levels[1, :, -origins:],
+        usual_moves=np.stack([weeks_before(day + 1) for day in range(len(learnt))])
+        - weeks_before(0),
         known=np.moveaxis(known[:, -origins:, 3:], 2, 0) & learnt,
         readings=np.moveaxis(views[:, -origins:, 2:], 2, 0),
     )
