@@ -221,3 +221,10 @@ def test_a_peak_that_builds_and_fades_survives():
     y = noisy(100, 1, 200)
     y[0, 100:107] *= [1.3, 2, 3, 5, 3, 2, 1.3]
     assert not replacements(run(table(days(200), y), models="naive"))
+
+
+def test_a_late_burst_is_not_taken_for_growth():
+    views = np.append(np.random.default_rng(0).normal(200, 20, 200), [2500, 3500, 2500, 13_000])
+    data = pl.DataFrame({"ds": days(len(views)), "y": views})
+    found = forecast(data, 7, models="autoregression", screen=False).forecasts["forecast"]
+    assert found.max() < views.max()

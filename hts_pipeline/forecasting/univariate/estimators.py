@@ -53,12 +53,13 @@ class Autoregression:
         lags = np.unique([1, 2, 3, *(season + k for season in seasons for k in (-1, 0, 1))])
         lags = lags[(lags > 0) & (lags <= len(y) // 4)]
         mean, longest = y.mean(), lags[-1]
-        rows = sliding_window_view(np.append(np.zeros(longest), y - mean), longest + 1)[:, ::-1]
+        # Zeros after the end, as in Yule-Walker, keep a late burst from passing for growth.
+        rows = sliding_window_view(np.pad(y - mean, longest), longest + 1)[:, ::-1]
         inputs = rows[:, lags]
         gram = inputs[longest:].T @ inputs[longest:]
         ridge = 1e-4 * gram[0, 0] * np.eye(len(lags))
         weights = np.linalg.solve(gram + ridge, inputs[longest:].T @ rows[longest:, 0])
-        return cls(mean, lags, weights, y[-longest:] - mean), mean + inputs @ weights
+        return cls(mean, lags, weights, y[-longest:] - mean), mean + inputs[: len(y)] @ weights
 
     @classmethod
     def run(cls, fits: Sequence[Self], later: Floats, origins: Ints, steps: int) -> Floats:
