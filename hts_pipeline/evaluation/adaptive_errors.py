@@ -2,7 +2,7 @@
 
 Each past origin gives one path, whole, so that series and hours keep their dependence. Its errors
 are divided by the size that was expected of them then, and multiplied by the size expected now.
-Each series' spread is then stretched to the widths that have lately kept its coverage on target.
+Each series' two tails are then stretched to the widths that have lately kept each one on target.
 """
 
 import numpy as np
@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from hts_pipeline.arrays import Floats
 from hts_pipeline.evaluation import metrics
 from hts_pipeline.evaluation.backtest import Backtest, in_blocks
+from hts_pipeline.evaluation.skew import tail_factors
 from hts_pipeline.hierarchy import Hierarchy
 
 # Single precision halves the time. Its type is left open, since NumPy's stubs lose it in division.
@@ -20,10 +21,13 @@ _LEAST_SHARE_OF_DAY = 0.1
 _SLOW_HALF_LIFE, _FAST_HALF_LIFE, _FAST_POWER = 20, 3, 0.4
 _PRIOR_DAYS, _PRIOR_WEIGHT = 14, 2.0
 _SMALLEST_SIZE = 1e-4
-_COVERAGES = np.array([0.5, 0.8, 0.94], dtype=np.float32)
-# Where each interval's half-width starts, in mean absolute errors, and how fast it adapts.
-_FIRST_WIDTHS = np.array([0.8, 1.6, 2.6], dtype=np.float32)
-_GAINS = np.array([0.08, 0.08, 0.13], dtype=np.float32)
+# One wild error must not widen the next weeks' paths by more than a miss of this share would.
+_LARGEST_MISS = 0.5
+_TAILS = np.array([0.25, 0.10, 0.03], dtype=np.float32)
+_LEVELS = np.array([*_TAILS[::-1], 0.5, *(1 - _TAILS)])
+# Where the lower and upper tails start, in mean absolute errors, and how fast they adapt.
+_FIRST_WIDTHS = np.array([[0.72, 1.41, 2.2], [0.75, 1.53, 2.48]], dtype=np.float32)
+_GAIN = 0.12
 
 
 def adaptive_errors(backtest: Backtest, forecast: Floats) -> Floats:
@@ -39,20 +43,26 @@ def adaptive_errors(backtest: Backtest, forecast: Floats) -> Floats:
     outcomes = panel.following(panel.values, backtest.origins, backtest.horizon)
     horizon = forecasts.shape[2]
     base, outcomes32, scored32 = (_by_day(values) for values in (forecasts, outcomes, scored))
-    misses = np.abs(scored32 / base - 1)
-    sizes = _expected_sizes(misses)
-    widths = _calibrated_widths(misses / sizes)
+    misses = scored32 / base - 1
+    sizes = _expected_sizes(np.minimum(np.abs(misses), _LARGEST_MISS))
+    factors = tail_factors(panel, metrics.mean(base)).astype(np.float32)
+    lower, upper = (
+        _calibrated_widths(sign * misses / (sizes * factor[..., None]), first)
+        * factor[-1, ..., None]
+        for sign, factor, first in zip((-1, 1), factors, _FIRST_WIDTHS, strict=True)
+    )
+    targets = np.concatenate([-lower[..., ::-1], np.zeros_like(lower[..., :1]), upper], axis=2)
 
-    past = _flat((outcomes32 / base - 1) / sizes, horizon)
+    past = _flat(np.minimum(outcomes32 / base - 1, 2 * _LARGEST_MISS) / sizes, horizon)
     past = past[:, ~np.isnan(past[0]).any(axis=1)]
     # A newcomer borrows its parent's errors. Parents come first, so theirs are already whole.
     parents = np.asarray(hierarchy.parents)
     for node in np.flatnonzero(np.isnan(past.sum(axis=(1, 2)))):
         past[node] = np.where(np.isnan(past[node]), past[parents[node]], past[node])
     unit = _flat(sizes[-1:] * base[-1:], horizon)
-    errors = _stretched(hierarchy, past * unit, unit, widths).transpose(0, 2, 1)
-    # Mirroring doubles the paths, and keeps last season's bias out of them.
-    return np.concatenate([errors, -errors], axis=2, dtype=np.float64)
+    # Mirroring doubles the paths, and keeps last season's bias and skew out of them.
+    errors = _stretched(hierarchy, np.concatenate([past, -past], axis=1) * unit, unit, targets)
+    return errors.transpose(0, 2, 1).astype(np.float64, order="C")
 
 
 def _by_day(values: Floats) -> Singles:
@@ -117,56 +127,55 @@ def _smoothed(
     return np.maximum((total + prior_weight * prior) / (count + prior_weight), _SMALLEST_SIZE)
 
 
-def _calibrated_widths(scaled_misses: Singles) -> Singles:
-    """(nodes, lead days, coverages) half-widths, in expected errors.
+def _calibrated_widths(scaled_misses: Singles, first: Singles) -> Singles:
+    """(nodes, lead days, tails): what the misses pass with each of `_TAILS`' chances.
 
-    Each day widens an interval that covered too little and narrows one that covered too much, so
-    coverage returns to its target whatever the season does (Gibbs and Candès, 2021, "Adaptive
+    Each day widens a tail that was passed too often and narrows one that was passed too seldom, so
+    it returns to its target whatever the season does (Gibbs and Candès, 2021, "Adaptive
     conformal inference under distribution shift").
     """
     learnt = _as_learnt(scaled_misses)
-    hours = (~np.isnan(learnt)).sum(axis=3)
-    widths = _FIRST_WIDTHS[:, None, None] * np.ones(learnt.shape[1:3], dtype=np.float32)
-    coverages, gains = _COVERAGES[:, None, None], _GAINS[:, None, None] / 24
-    for misses, count in zip(learnt, hours, strict=True):
-        inside = np.count_nonzero(misses <= widths[..., None], axis=3)
-        widths *= np.exp(gains * (coverages * count - inside))
+    expected = _TAILS[:, None, None, None] * (~np.isnan(learnt)).sum(axis=3, dtype=np.float32)
+    widths = first[:, None, None] * np.ones(learnt.shape[1:3], dtype=np.float32)
+    for day, misses in enumerate(learnt):
+        beyond = np.count_nonzero(misses > widths[..., None], axis=3)
+        widths *= np.exp(_GAIN / 24 * (beyond - expected[:, day]))
     return np.sort(np.moveaxis(widths, 0, -1))
 
 
-def _stretched(hierarchy: Hierarchy, errors: Singles, unit: Singles, widths: Singles) -> Singles:
-    """The leaves' (leaves, paths, horizon) errors, with each node's spread close to its widths.
+def _stretched(hierarchy: Hierarchy, errors: Singles, unit: Singles, targets: Singles) -> Singles:
+    """The leaves' (leaves, paths, horizon) errors, with each node's quantiles near its targets.
 
     Leaves are stretched first. Each total, lowest first, then shares out among its leaves the
     little that it still needs.
     """
     summing = hierarchy.aggregation.toarray().astype(np.float32)
     rows = slice(hierarchy.n_uppers, None)
-    leaves = _to_widths(errors[rows], unit[rows], widths[rows])
+    leaves = _to_targets(errors[rows], unit[rows], targets[rows])
     for level in reversed(list(hierarchy.levels.values())[:-1]):
         totals = np.tensordot(summing[level], leaves, 1)
-        needed = _to_widths(totals, unit[level], widths[level]) - totals
+        needed = _to_targets(totals, unit[level], targets[level]) - totals
         shares = needed / np.tensordot(summing[level], unit[rows], 1)
         leaves += unit[rows] * np.tensordot(summing[level].T, shares, 1)
     return leaves
 
 
-def _to_widths(errors: Singles, unit: Singles, widths: Singles) -> Singles:
-    """Errors moved by a rising, piecewise linear map, until each coverage is at its width."""
+def _to_targets(errors: Singles, unit: Singles, targets: Singles) -> Singles:
+    """Errors moved by a rising, piecewise linear map, until `_LEVELS` are at their targets."""
     stretched = np.empty(errors.shape, dtype=np.float32)
-    for lead_day in range(widths.shape[1]):
+    for lead_day in range(targets.shape[1]):
         hours = slice(24 * lead_day, 24 * lead_day + 24)
-        scaled = np.abs(errors[..., hours] / unit[..., hours])
+        scaled = errors[..., hours] / unit[..., hours]
         ordered = np.sort(scaled.reshape(len(scaled), -1))
-        knots = ordered[:, (_COVERAGES * ordered.shape[1]).astype(int), None, None]
-        # Beyond the last knot, errors keep their distance from it.
-        moved = np.maximum(scaled - knots[:, -1], 0)
-        below, reached = np.zeros_like(knots[:, 0]), np.zeros_like(knots[:, 0])
-        for knot, width in zip(
-            knots.swapaxes(0, 1), widths[:, lead_day].T[..., None, None], strict=True
-        ):
-            slope = (width - reached) / np.maximum(knot - below, _SMALLEST_SIZE)
-            moved += slope * (np.minimum(np.maximum(scaled, below), knot) - below)
-            below, reached = knot, width
-        stretched[..., hours] = np.copysign(moved * unit[..., hours], errors[..., hours])
+        knots = ordered[:, (_LEVELS * ordered.shape[1]).astype(int)].T[..., None, None]
+        shifts = targets[:, lead_day].T[..., None, None] - knots
+        slopes = np.diff(shifts, axis=0) / np.maximum(np.diff(knots, axis=0), _SMALLEST_SIZE)
+        # Measured from the median, so that errors which are all alike stay at zero. Those beyond
+        # the outer knots keep their distance from them.
+        median = len(knots) // 2
+        at_median = (slopes * knots[median].clip(knots[:-1], knots[1:])).sum(axis=0)
+        moved = scaled + (shifts[median] - at_median)
+        for slope, low, high in zip(slopes, knots[:-1], knots[1:], strict=True):
+            moved += slope * np.minimum(np.maximum(scaled, low), high)
+        stretched[..., hours] = moved * unit[..., hours]
     return stretched

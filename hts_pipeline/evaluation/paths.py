@@ -45,7 +45,7 @@ def sample_paths(
     crossing = leaves.min(axis=2) < backtest.panel.floors[hierarchy.n_uppers :, None]
     for step in np.flatnonzero(crossing.any(axis=0)):
         draws = leaves[crossing[:, step], step]
-        # Adaptive errors are symmetric, so a plain cut would lift their series' means.
+        # Adaptive errors take no account of zero, so a plain cut would lift their means.
         cut = np.maximum(_lowered(draws) if adaptive else draws, 0)
         # Each path keeps its sum, or every total above many sparse series would be lifted.
         sums = np.maximum(draws.sum(axis=0), 0)

@@ -1,5 +1,7 @@
 """Path errors against simulated errors whose distribution is known."""
 
+from datetime import UTC, datetime
+
 import numpy as np
 import pytest
 
@@ -9,6 +11,7 @@ from hts_pipeline.forecasting.panel import Frequency, Panel
 from hts_pipeline.hierarchy import from_edges
 
 LOOKBACK_DAYS = 112
+HOURS = Frequency.of([datetime(2023, 1, 1, hour, tzinfo=UTC) for hour in (1, 2, 3)])
 TREE = from_edges([("T", "R"), ("T", "S"), ("R", "a"), ("R", "b"), ("S", "c"), ("S", "d")])
 
 
@@ -22,7 +25,7 @@ def world(days, spread):
 
 def errors_at(values, day, horizon=24):
     known = values[:, max(day - LOOKBACK_DAYS, 0) : day + 1].reshape(len(values), -1)
-    panel = Panel(TREE, Frequency.of([1, 2]), known, np.ones_like(known))
+    panel = Panel(TREE, HOURS, known, np.ones_like(known))
     origins = np.arange(24, panel.stop + 1, 24)
     forecasts = TREE.aggregate(np.full((4, len(origins), horizon), 100.0))
     return TREE.aggregate(adaptive_errors(Backtest.of(panel, origins, forecasts), forecasts[:, -1]))
@@ -56,3 +59,19 @@ def test_a_newcomer_and_a_series_that_never_misses_get_finite_errors():
     errors = errors_at(values, 39)
     assert np.isfinite(errors).all()
     assert errors[3].std() > errors[4].std() > 20 * errors[6].std()
+
+
+def test_each_tail_holds_its_share_of_skewed_errors():
+    shocks = np.random.default_rng(2).gamma(4, size=(4, 480 * 24))
+    values = TREE.aggregate(100 + shocks - np.median(shocks)).reshape(7, 480, 24)
+    beyond = []
+    for day in range(112, 477, 5):
+        low, high = np.quantile(errors_at(values, day)[3:], [0.03, 0.97], axis=2)
+        beyond.append([values[3:, day + 1] - 100 < low, values[3:, day + 1] - 100 > high])
+    np.testing.assert_allclose(np.mean(beyond, axis=(0, 2, 3)), 0.03, atol=0.012)
+
+
+def test_one_wild_error_cannot_scale_the_paths():
+    values = world(120, np.ones(120))
+    values[3, -10] *= 10
+    assert np.quantile(errors_at(TREE.aggregate(values[3:]), 119)[3], 0.97) < 15
