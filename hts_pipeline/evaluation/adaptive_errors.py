@@ -45,7 +45,7 @@ def adaptive_errors(backtest: Backtest, forecast: Floats) -> Floats:
     base, outcomes32, scored32 = (_by_day(values) for values in (forecasts, outcomes, scored))
     misses = scored32 / base - 1
     sizes = _expected_sizes(np.minimum(np.abs(misses), _LARGEST_MISS))
-    factors = tail_factors(panel, metrics.mean(base)).astype(np.float32)
+    factors = tail_factors(panel, metrics.mean(base.astype(np.float64))).astype(np.float32)
     lower, upper = (
         _calibrated_widths(sign * misses / (sizes * factor[..., None]), first)
         * factor[-1, ..., None]
