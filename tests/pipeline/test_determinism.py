@@ -76,7 +76,7 @@ def test_later_data_changes_nothing_earlier_for_any_model(demand, source, tmp_pa
         as_source(changed, tmp_path / "changed"),
         SCORED,
         models=EVERY_MODEL,
-        weather=weather_file(demand, tmp_path / "changed.parquet", after=cut),
+        weather=weather_file(demand, tmp_path / "changed.parquet", after=cut + 16.25 * HOUR),
     )
     weather = weather_file(demand, tmp_path / "weather.parquet")
     build(tmp_path / "alone", source, day, models=EVERY_MODEL, weather=weather)
