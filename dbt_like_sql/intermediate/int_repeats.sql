@@ -50,6 +50,42 @@ runs_by_day as (
     group by series_id, lag_hours, run_id, day_id
 ),
 
+-- A stuck meter may still jitter. Real demand is not this still for so long.
+still as (
+    select
+        later.series_id,
+        later.hour_id,
+        later.day_id,
+        greatest(later.reported_mw, earlier.reported_mw) as high_mw,
+        least(later.reported_mw, earlier.reported_mw) as low_mw
+    from reports as later
+    inner join reports as earlier
+        on later.series_id = earlier.series_id and later.hour_id = earlier.hour_id + 1
+    where low_mw >= 1000 and high_mw <= 1.0021 * low_mw
+),
+
+still_runs as (
+    select
+        series_id,
+        hour_id,
+        day_id,
+        case
+            when
+                count(*) over eight = 7
+                and max(high_mw) over eight <= 1.0021 * min(low_mw) over eight
+                then 8
+            when
+                count(*) over six = 5
+                and max(high_mw) over six <= 1.0011 * min(low_mw) over six
+                then 6
+        end as run_hours
+    from still
+    window
+        in_time as (partition by series_id order by hour_id),
+        eight as (in_time range 6 preceding),
+        six as (in_time range 4 preceding)
+),
+
 -- Small authorities report whole megawatts, so their values repeat by chance more often.
 faulty_hours as (
     select
@@ -60,13 +96,21 @@ faulty_hours as (
             greatest(first_hour_id - (lag_hours = 1)::integer, day_id * 24), last_hour_id
         )) as hour_id
     from runs_by_day
-    where repeats >= case
-        when lag_hours = 24 then if(lowest_mw >= 1000, 5, 12)
-        when lowest_mw >= 5000 then 2
-        when lowest_mw >= 1000 then 3
-        when lowest_mw >= 10 then 5
-        else 11
-    end
+    where
+        repeats >= case
+            when lag_hours = 24 then if(lowest_mw >= 1000, 5, 12)
+            when lowest_mw >= 5000 then 2
+            when lowest_mw >= 1000 then 3
+            when lowest_mw >= 10 then 5
+            else 11
+        end
+    union all
+    select
+        series_id,
+        1 as lag_hours,
+        unnest(generate_series(greatest(hour_id - run_hours + 1, day_id * 24), hour_id)) as hour_id
+    from still_runs
+    where run_hours is not null
 )
 
 select

@@ -1,7 +1,17 @@
 -- Grain: one row per authority and hour in a spike, up or down.
 -- A spike starts with a jump and ends with a jump back. Storms and load shedding come or go
 -- gradually, and a change of level does not come back. Looks back 1 day.
-with jumps as (
+-- The way back from a false level is not the start of a spike.
+with starts as (
+    select int_jumps.*
+    from int_jumps
+    anti join int_shifts
+        on
+            int_jumps.series_id = int_shifts.series_id
+            and int_jumps.hour_id = int_shifts.return_hour_id
+),
+
+jumps as (
     select
         series_id,
         hour_id as jump_hour_id,
@@ -15,7 +25,7 @@ with jumps as (
             abs(size) > greatest(0.3, 2 * tolerance) and not (is_explained or follows_gap), 24, 6
         ) as longest_hours,
         unnest(generate_series(hour_id, hour_id + longest_hours)) as hour_id
-    from int_jumps
+    from starts
 ),
 
 aftermath as (

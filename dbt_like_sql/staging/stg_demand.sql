@@ -8,6 +8,7 @@ with reports as (
         reported_mw,
         operator_forecast_mw,
         from_api,
+        net_generation_mw - interchange_mw as supply_mw,
         (epoch_us(hour_ending) // 3600000000 - 1)::integer as hour_id
     from demand_raw
     where isfinite(reported_mw)
@@ -25,6 +26,8 @@ select
     reports.series_id,
     reports.hour_id,
     reports.reported_mw,
+    reports.operator_forecast_mw,
+    reports.supply_mw,
     reports.hour_id // 24 as day_id,
     case
         when reports.reported_mw <= 0 then 'non_positive'

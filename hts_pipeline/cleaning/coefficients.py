@@ -18,6 +18,8 @@ from hts_pipeline.cleaning.regression import SLOTS, Floats, slot_of
 REFIT_DAYS = 14
 TRAINING_DAYS = 385
 _CONTEXT_DAYS = 7
+# A final verdict reads 420 days, so the lookback covers it only for these last days of training.
+_JUDGED_DAYS = 26
 
 _KEY = {"fit_id": pl.Int32, "series_id": pl.String}
 _SCHEMAS: dict[str, dict[str, Any]] = {
@@ -44,14 +46,16 @@ def fit_tables(
     first_hour = (min(last_days) - TRAINING_DAYS) * 24
     hours = range(first_hour, (max(day_ids) + 1) * 24)
     logs = _log_demand(screened.filter("is_trainable"), series, hours)
-    is_sound = ~np.isnan(_log_demand(screened.filter(pl.col("reason").is_null()), series, hours))
+    sound_logs = _log_demand(screened.filter(pl.col("reason").is_null()), series, hours)
+    is_sound = ~np.isnan(sound_logs)
     rows: dict[str, list[tuple[Any, ...]]] = defaultdict(list)
     # One thread, because the order of a sum must not depend on the machine's settings.
     with threadpool_limits(1, "blas"):
         for fit_id, last_day in last_days.items():
             start, end = fit_id * 24 - first_hour, (last_day + 1) * 24 - first_hour
-            past = slice(start - TRAINING_DAYS * 24, start)
-            fit = Fit(dict(zip(series, logs[:, past], strict=True)), np.array(hours[past]), regions)
+            first, judged = start - TRAINING_DAYS * 24, start - _JUDGED_DAYS * 24
+            past = np.hstack([logs[:, first:judged], sound_logs[:, judged:start]])
+            fit = Fit(dict(zip(series, past, strict=True)), np.array(hours[first:start]), regions)
             targets = [
                 name
                 for name, sound in zip(series, is_sound[:, start:end], strict=True)

@@ -7,7 +7,10 @@ from hts_pipeline.days import DAY, HOUR, DayRange, end_of, start_of
 from hts_pipeline.grid.authorities import STAMP
 from hts_pipeline.warehouse.sql import SqlModels
 
-REASONS = ("missing", "non_positive", "absurd", "operator_forecast", "flat", "copied", "spike")
+REASONS = (
+    *("missing", "non_positive", "absurd", "operator_forecast"),
+    *("flat", "copied", "spike", "false_level"),
+)
 
 # The screening models feed one another, so the lookbacks in their headers add up.
 SCREENING_DAYS = 62
@@ -15,6 +18,7 @@ LOOKBACK_DAYS = SCREENING_DAYS + TRAINING_DAYS + REFIT_DAYS - 1
 
 _CHUNK_DAYS = 400
 _RAW_COLUMNS = ("series_id", "hour_ending", "reported_mw", "operator_forecast_mw", "from_api")
+_OPTIONAL_COLUMNS = ("net_generation_mw", "interchange_mw")
 _SCHEMA = pl.Schema(
     {
         "series_id": pl.String(),
@@ -42,7 +46,9 @@ def clean_demand(raw: pl.DataFrame, authorities: pl.DataFrame, days: DayRange) -
 
 
 def _clean_chunk(raw: pl.DataFrame, authorities: pl.DataFrame, days: DayRange) -> pl.DataFrame:
-    raw = raw.select(_RAW_COLUMNS).filter(_falls_in(days.with_lookback(LOOKBACK_DAYS)))
+    blank = pl.lit(None, pl.Float64)
+    optional = {name: name if name in raw else blank for name in _OPTIONAL_COLUMNS}
+    raw = raw.select(*_RAW_COLUMNS, **optional).filter(_falls_in(days.with_lookback(LOOKBACK_DAYS)))
     clean_days = (
         raw.filter(_falls_in(days))
         .select(day_id=(pl.col("hour_ending") - HOUR).dt.epoch("d"))

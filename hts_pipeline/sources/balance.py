@@ -19,13 +19,18 @@ DEMAND_SCHEMA = pl.Schema(
         "hour_ending": STAMP,
         "reported_mw": pl.Float64(),
         "operator_forecast_mw": pl.Float64(),
+        "net_generation_mw": pl.Float64(),
+        "interchange_mw": pl.Float64(),
     }
 )
+BLANK = pl.lit(None, pl.Float64)
 
 AUTHORITY = "Balancing Authority"
 UTC_TIME = "UTC Time at End of Hour"
 DEMAND = "Demand (MW)"
 FORECAST = "Demand Forecast (MW)"
+# Screening weighs these where a file has them.
+SUPPLY = {"net_generation_mw": "Net Generation (MW)", "interchange_mw": "Total Interchange (MW)"}
 TIME_FORMAT = "%m/%d/%Y %I:%M:%S %p"
 
 # In a whole file, each authority ends at its own midnight.
@@ -61,10 +66,12 @@ class HalfYear:
 
 
 def read_balance(path: Path, half: HalfYear) -> pl.DataFrame:
-    """A file's reported demand and operators' forecasts, one row per authority and hour."""
+    """A file's values as they were reported, one row per authority and hour."""
     table = read_table(
         path,
-        {AUTHORITY: TEXT, UTC_TIME: TIME, DEMAND: NUMBER, FORECAST: NUMBER},
+        {AUTHORITY: TEXT, UTC_TIME: TIME}
+        | dict.fromkeys([DEMAND, FORECAST, *SUPPLY.values()], NUMBER),
+        optional=SUPPLY.values(),
         time_format=TIME_FORMAT,
         allow_no_rows=True,
     )
@@ -78,6 +85,7 @@ def read_balance(path: Path, half: HalfYear) -> pl.DataFrame:
         hour_ending=pl.col(UTC_TIME).dt.round("1m").dt.convert_time_zone("UTC"),
         reported_mw=DEMAND,
         operator_forecast_mw=FORECAST,
+        **{name: header if header in table else BLANK for name, header in SUPPLY.items()},
     )
     _check_hours(rows["hour_ending"], half, path)
     _check_whole(rows, path)

@@ -135,15 +135,13 @@ class EiaSource:
             pl.concat(map(api.read, (day, day + DAY) if self._hour else (day,)))
             .join(filed_until, on="series_id", how="left")
             .filter((pl.col("hour_ending") > pl.col("until")).fill_null(True))
-            .select(*DEMAND_SCHEMA, from_api=True)
+            .drop("until")
+            .with_columns(from_api=True)
         )
         merged = (
-            pl.concat([filed, fetched])
+            pl.concat([filed, fetched], how="diagonal")
             .group_by(KEY)
-            .agg(
-                pl.col("reported_mw", "operator_forecast_mw").drop_nulls().first(),
-                pl.col("from_api").any(),
-            )
+            .agg(pl.col(pl.Float64).drop_nulls().first(), pl.col("from_api").any())
         )
         return self._published(merged, {day})
 

@@ -20,7 +20,7 @@ from hts_pipeline.days import DAY, HOUR, DayRange, start_of
 from hts_pipeline.errors import InputError
 from hts_pipeline.grid.authorities import demand_authorities, is_member
 from hts_pipeline.grid.load_centres import load_centres
-from hts_pipeline.sources.balance import DEMAND_SCHEMA
+from hts_pipeline.sources.balance import BLANK, DEMAND_SCHEMA, SUPPLY
 from hts_pipeline.sources.sample_files import write_eia_files
 
 __all__ = ["simulate", "write_eia_files"]
@@ -43,7 +43,7 @@ _HOURS_PER_DEGREE_EAST = 1.8
 def simulate(
     days: DayRange, seed: int = 0, only: Collection[str] | None = None, dirt: bool = True
 ) -> pl.DataFrame:
-    """`series_id`, `hour_ending`, `reported_mw` and `operator_forecast_mw`, sorted.
+    """Sorted rows as a file gives them. Generation and interchange are blank.
 
     Rows cover each member's whole reporting days around `days`, so that exactly those are
     published. With `dirt` there are gaps, zeros, spikes, absurd values, flat runs and copied days.
@@ -73,6 +73,7 @@ def simulate(
                 hour_ending="hour_ending",
                 reported_mw=pl.Series(reported.round(), nan_to_null=True),
                 operator_forecast_mw=pl.Series(forecast.round()),
+                **dict.fromkeys(SUPPLY, BLANK),
             )
             .filter(start.dt.date().is_between(days.first - DAY, days.last))
         )

@@ -7,7 +7,15 @@ import polars as pl
 from hts_pipeline.days import HOUR
 from hts_pipeline.grid.authorities import reference
 from hts_pipeline.grid.regions import NATIONAL_AREA
-from hts_pipeline.sources.balance import AUTHORITY, DEMAND, FORECAST, KEY, UTC_TIME, HalfYear
+from hts_pipeline.sources.balance import (
+    AUTHORITY,
+    DEMAND,
+    FORECAST,
+    KEY,
+    SUPPLY,
+    UTC_TIME,
+    HalfYear,
+)
 
 _WRITTEN_TIME = "%m/%d/%Y %-I:%M:%S %p"
 
@@ -46,8 +54,7 @@ def balance_tables(demand: pl.DataFrame) -> dict[HalfYear, pl.DataFrame]:
         UTC_TIME: pl.col("utc_time"),
         FORECAST: _number("operator_forecast_mw"),
         DEMAND: _number("reported_mw"),
-        "Net Generation (MW)": blank,
-        "Total Interchange (MW)": blank,
+        **{header: _number(name) if name in rows else blank for name, header in SUPPLY.items()},
         "Sum(Valid DIBAs) (MW)": blank,
         "Demand (MW) (Imputed)": blank,
         "Net Generation (MW) (Imputed)": blank,

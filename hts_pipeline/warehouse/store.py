@@ -155,7 +155,7 @@ class Store:
             if delta:
                 delta.update_incremental()
             elif (path / LOG).names() and DeltaTable.is_deltatable(str(path), path.options):
-                delta = self._opened[name] = open_delta(path)
+                delta = open_delta(path)
             logged = Manifest.of(delta) if delta else Manifest()
             months = files_by_month(path, delta) if delta else {}
         if fault := log_fault(path, logged, sealed):
@@ -163,6 +163,8 @@ class Store:
         new = {file: logged.files[file].size for file in logged.files.keys() - self._whole}
         if torn := path.torn(new):
             raise DamageError(f"{path / torn[0]} is missing or damaged.")
+        if delta:  # A damaged table is not kept open, since a repair replaces its log.
+            self._opened[name] = delta
         self._whole.update(new)
         self._months_at[name] = logged, months
         return logged, months

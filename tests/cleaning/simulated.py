@@ -65,6 +65,15 @@ def scale(raw, where, factor):
     return alter(raw, where, pl.col("reported_mw") * factor)
 
 
+def wander_and_stick(true):
+    """Twenty days at 10-25% of `true`, of which the fifth to the seventeenth have one value."""
+    hours = np.arange(len(true))
+    shares = np.random.default_rng(0).uniform(0.1, 0.25, len(hours[::6]))
+    false = np.round(true * np.interp(hours, hours[::6], shares))
+    false[4 * 24 : 17 * 24] = false[4 * 24]
+    return pl.Series(false)
+
+
 def clean(raw, truth):
     """Every day of `truth` cleaned from `raw`, with each hour's number and relative error."""
     days = DayRange.spanning((truth["hour_ending"] - HOUR).dt.date().unique())

@@ -14,13 +14,15 @@ AUTHORITIES = demand_authorities()
 
 
 def dirty(raw, seed):
-    """Runs of gaps, spikes, flat values and absurd values over a tenth of the hours."""
+    """Gaps, spikes, flat runs and absurd values over a tenth of the hours; false levels."""
     rng = np.random.default_rng(seed)
     values = raw["reported_mw"].to_numpy().copy()
     for start in rng.integers(0, len(values), len(values) // 100):
         run = slice(start, start + rng.choice([1, 1, 2, 5, 12, 40]))
         factor = rng.choice([np.nan, 0, 0.3, 0.8, 1, 1.3, 2, 120])
         values[run] = values[start] if factor == 1 else values[run] * factor
+    for start in rng.integers(0, len(values), len(values) // 1000):
+        values[start : start + rng.integers(48, 900)] *= rng.choice([0.1, 0.4, 0.6, 3])
     return raw.with_columns(reported_mw=pl.Series(values).fill_nan(None))
 
 

@@ -32,7 +32,7 @@ def test_int_day_levels_takes_the_lower_middle_day():
 
 def test_int_steps_removes_the_daily_shape_once_it_has_three_days():
     plausible = hours(reported_mw=[100.0, 200.0] * 48).with_columns(
-        day_median_mw=100.0, reason=pl.lit(None, pl.String)
+        day_median_mw=100.0, is_measured=True, reason=pl.lit(None, pl.String)
     )
     steps = run("int_steps", int_plausible=plausible)["step"].abs().to_list()
     assert steps[1:72] == pytest.approx([np.log(2)] * 71)
@@ -43,7 +43,8 @@ def test_int_jumps_and_int_spikes_tell_a_spike_from_its_end():
     levels = [0.0] * 10 + [0.5, 0.5] + [0.0] * 12
     steps = hours(hour_level=levels).with_columns(step=pl.col("hour_level").diff())
     assert run("int_jumps", int_steps=steps).select("hour_id", "size").rows() == [(10, 0.5)]
-    assert run("int_spikes", int_steps=steps)["hour_id"].to_list() == [10, 11]
+    no_shifts = hours(return_hour_id=[0]).clear()
+    assert run("int_spikes", int_steps=steps, int_shifts=no_shifts)["hour_id"].to_list() == [10, 11]
 
 
 def test_int_anomalies_interpolates_within_a_day_and_holds_at_its_end():

@@ -6,7 +6,9 @@ import pytest
 from hts_pipeline.cleaning.demand import LOOKBACK_DAYS, clean_demand
 from hts_pipeline.days import HOUR, DayRange
 from hts_pipeline.grid.authorities import demand_authorities
+from hts_pipeline.sources.balance import KEY
 from hts_pipeline.sources.eia import EiaSource
+from tests.cleaning.simulated import wander_and_stick
 
 YEARS = DayRange(date(2017, 7, 1), date(2023, 9, 30))
 SERIES = [
@@ -69,6 +71,24 @@ def test_real_changes_of_level_are_accepted(cleaned, series, first, last):
     assert changed["demand_mw"].median() == pytest.approx(changed["reported_mw"].median(), rel=0.05)
 
 
+def test_a_real_collapse_of_two_weeks_is_filled_at_the_level_around_it(cleaned):
+    false = rows(cleaned, "PSEI", "2021-08-03", "2021-08-15")
+    around = rows(cleaned, "PSEI", "2021-07-20", "2021-08-31").filter(~pl.col("is_imputed"))
+    assert false["is_imputed"].all()
+    assert false["demand_mw"].mean() == pytest.approx(around["demand_mw"].mean(), rel=0.1)
+    assert not rows(cleaned, "PSEI", "2021-08-17", "2021-08-31")["is_imputed"].any()
+
+
+def test_a_collapse_that_wanders_and_sticks_in_real_demand(raw):
+    days = DayRange(date(2023, 5, 1), date(2023, 6, 10))
+    true = rows(raw, "PSEI", "2023-05-03", "2023-05-23").slice(9, 20 * 24)
+    false = true.with_columns(reported_mw=wander_and_stick(true["reported_mw"].to_numpy()))
+    cleaned = clean_demand(raw.update(false, on=KEY), demand_authorities(), days)
+    filled = cleaned.filter("is_imputed", series_id="PSEI")
+    assert filled["hour_ending"].equals(true["hour_ending"])
+    assert (filled["demand_mw"] / true["reported_mw"] - 1).abs().mean() < 0.1
+
+
 def test_every_hour_is_there_and_none_is_absurd(cleaned):
     assert len(cleaned) == len(SERIES) * len(YEARS) * 24
     assert cleaned["reported_mw"].max() == 2147480000
@@ -86,7 +106,9 @@ def test_a_missing_year_resembles_the_year_before(cleaned):
         assert filled["demand_mw"].quantile(quantile) == pytest.approx(expected, rel=0.1)
 
 
-@pytest.mark.parametrize("day", [date(2019, 8, 4), date(2020, 12, 30), date(2023, 8, 2)])
+@pytest.mark.parametrize(
+    "day", [date(2019, 8, 4), date(2020, 12, 30), date(2021, 8, 14), date(2023, 8, 2)]
+)
 def test_a_real_day_alone_equals_that_day_in_six_years(raw, cleaned, day):
     days = DayRange(day, day)
     needed = raw.filter(DAY_OF_ROW.is_between(days.with_lookback(LOOKBACK_DAYS).first, day))

@@ -22,6 +22,7 @@ def test_each_fault_gets_its_reason_and_a_close_fill():
     raw = scale(scale(raw, at(460), 2), at(470), 40)
     raw = alter(raw, at(500, 6), 12345)
     raw = alter(raw, at(605, 24), pl.col("reported_mw").shift(24))
+    raw = scale(raw, at(810, 48), 0.2)
     raw = raw.with_columns(
         operator_forecast_mw=pl.when(at(700, 2)).then("reported_mw"), from_api=at(701, 5)
     )
@@ -34,6 +35,8 @@ def test_each_fault_gets_its_reason_and_a_close_fill():
         **dict.fromkeys(range(500, 506), "flat"),
         **dict.fromkeys(range(605, 629), "copied"),
         701: "operator_forecast",
+        **dict.fromkeys(range(810, 816), "spike"),
+        **dict.fromkeys(range(816, 858), "false_level"),
     }
     assert set(flags(cleaned).values()) == set(REASONS)
     assert cleaned["error"].max() < 0.04
@@ -62,9 +65,9 @@ def test_a_spike_that_ends_a_gap_and_the_day():
     assert flags(clean(raw, TRUTH))[DAY_30 + 23] == "spike"
 
 
-@pytest.mark.parametrize("factor", [0.3, 2])
+@pytest.mark.parametrize("factor", [0.6, 1.7])
 @pytest.mark.parametrize("hour", [0, 23])
-def test_a_lasting_change_of_level_is_accepted_the_next_day(factor, hour):
+def test_a_moderate_change_of_level_is_accepted_the_next_day(factor, hour):
     changed = scale(TRUTH, at(DAY_30 + hour, 1000), factor)
     later_gap = at(DAY_30 + 72, 24)
     cleaned = clean(alter(changed, later_gap, None), changed)
@@ -113,3 +116,11 @@ def test_a_flat_run_is_flagged_only_once_it_shows():
     stuck = pl.col("reported_mw").filter(at(DAY_30 - 3, series="HST")).first() + 0.5
     cleaned = clean(alter(truth, at(DAY_30 - 3, 8, "HST"), stuck), truth)
     assert flags(cleaned) == dict.fromkeys(range(DAY_30, DAY_30 + 5), "flat")
+
+
+@pytest.mark.parametrize("jitter", [[0, 20, -20], [40, -40, 0]])
+def test_a_large_authority_stuck_within_a_thousandth(jitter):
+    truth = simulate(40, {"ERCO": 40000})
+    stuck = 40000 + pl.col("hour").mod(3).replace_strict(dict(enumerate(jitter)))
+    cleaned = clean(alter(truth, at(DAY_30 + 10, 9, "ERCO"), stuck), truth)
+    assert flags(cleaned) == dict.fromkeys(range(DAY_30 + 10, DAY_30 + 19), "flat")

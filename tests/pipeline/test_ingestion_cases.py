@@ -202,7 +202,8 @@ def test_one_authority_missing_on_the_newest_day_is_imputed_and_flagged(tmp_path
 
 def test_a_source_with_fewer_authorities_deletes_nothing(home, demand, tmp_path):
     before = snapshot(home, SCORED)
-    build(home, as_source(demand.filter(series_id="BANC"), tmp_path / "one"), days("2023-03-16"))
+    fewer = demand.filter(pl.col("series_id") != "BANC")
+    build(home, as_source(fewer, tmp_path / "fewer"), days("2023-03-16"))
     assert_same(before, snapshot(home, SCORED))
 
 

@@ -9,6 +9,7 @@ from hts_pipeline.datasets import open_dataset
 from hts_pipeline.days import DayRange, end_of
 from hts_pipeline.home import Home
 from hts_pipeline.settings import remember
+from hts_pipeline.sources.balance import SUPPLY
 from tests.pipeline.support import altered, as_source, build, days, few, sql
 from tests.sources.stub_eia import KEY, StubEia
 
@@ -26,7 +27,7 @@ MIDNIGHT = pl.col("series_id").replace_strict(
 )
 HOUR = pl.col("hour_ending")
 TODAY = DEMAND.filter(HOUR.is_between(MIDNIGHT - pl.duration(hours=23), MIDNIGHT)).drop(
-    "reported_mw"
+    "reported_mw", *SUPPLY
 )
 OF_ORIGIN = f"where origin = '{ORIGIN}' order by all"
 

@@ -188,14 +188,15 @@ def test_a_day_does_not_depend_on_the_others_asked_for(tmp_path):
 
 def test_real_layouts_give_reported_demand_never_eias_substitute(shared):
     folder = shared / "eia930-reference"
+    kinds = ("Demand", "Demand Forecast", "Net Generation", "Total Interchange")
+    names = [f"{kind} (MW)" for kind in kinds]
     for name, year in (("balance_2020H2_42col_commas", 2020), ("balance_2026H2_65col", 2026)):
         path = folder / f"{name}.csv"
         with path.open() as stream:
             expected = [
                 (
                     row["Balancing Authority"],
-                    float(row["Demand (MW)"].replace(",", "")) if row["Demand (MW)"] else None,
-                    float(row["Demand Forecast (MW)"].replace(",", "")),
+                    *(float(row[name].replace(",", "")) if row[name] else None for name in names),
                 )
                 for row in csv.DictReader(stream)
             ]
@@ -214,4 +215,4 @@ def test_real_2021_agrees_with_duckdb(shared, tmp_path):
         params={"files": f"{tmp_path}/*.gz"},
     ).pl()
     expected = within(expected.with_columns(HOUR_ENDING.dt.replace_time_zone("UTC")), days)
-    assert_frame_equal(read({}, tmp_path, days).drop("operator_forecast_mw"), expected)
+    assert_frame_equal(read({}, tmp_path, days).select(expected.columns), expected)

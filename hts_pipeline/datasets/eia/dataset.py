@@ -15,6 +15,7 @@ import numpy as np
 import polars as pl
 
 from hts_pipeline.arrays import Floats, Ints
+from hts_pipeline.datasets.eia.source import HomeSource
 from hts_pipeline.datasets.eia.tables import TABLES
 from hts_pipeline.days import DAY, HOUR, DayRange, start_of
 from hts_pipeline.errors import DamageError, InputError
@@ -97,9 +98,10 @@ class Demand(Dataset):
 
     def open_source(self) -> Source:
         settings = self.settings
-        return open_source(
+        source = open_source(
             settings.source, self.home.downloads, settings.api_url, settings.origin_hour
         )
+        return HomeSource(source, self.store, settings.origin_hour)
 
     def check_partitions(self) -> None:
         if (stored := self._stored_origin_hour()) not in (None, self.partitions.hour):

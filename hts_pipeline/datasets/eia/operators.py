@@ -10,6 +10,7 @@ import numpy as np
 import polars as pl
 from numpy.lib.stride_tricks import sliding_window_view
 
+from hts_pipeline.datasets.eia.source import HomeSource
 from hts_pipeline.datasets.eia.tables import OPERATOR_FORECASTS, TABLES
 from hts_pipeline.days import DAY, HOUR, DayRange, end_of
 from hts_pipeline.errors import SourceError
@@ -18,7 +19,6 @@ from hts_pipeline.grid.authorities import STAMP, demand_authorities
 from hts_pipeline.pipeline import arrays, record
 from hts_pipeline.pipeline.keys import changed, content_keys, keyed
 from hts_pipeline.pipeline.run import Run
-from hts_pipeline.sources.eia import EiaSource
 from hts_pipeline.warehouse.table import PARTITION_DAY
 
 # Operators owe EIA their forecast for the day by 07:00 Eastern, which is 12:00 UTC at the latest.
@@ -96,7 +96,7 @@ def _ingested(run: Run, days: Collection[date]) -> pl.DataFrame:
 
 def _from_source(run: Run, days: Set[date], newest: date) -> list[pl.DataFrame]:
     """For the partitions that `demand_raw` lacks, above all those that have no demand yet."""
-    source, end = cast(EiaSource, run.dataset.source), run.partitions.end
+    source, end = cast(HomeSource, run.dataset.source), run.partitions.end
     last_hour = end_of(_current_day(run, newest)) + _LAST_MIDNIGHT
     spans = ((end(s.first - DAY), min(end(s.last), last_hour)) for s in run.partitions.ranges(days))
     return [source.operator_forecasts(after, until) for after, until in spans if after < until]

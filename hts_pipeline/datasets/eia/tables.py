@@ -56,6 +56,8 @@ TABLES = replace(
     raw=_COMMON.raw.plus(
         Column("operator_forecast_mw", NUMBER, "The operator's own forecast.", nullable=True),
         Column("from_api", FLAG, "From EIA's API, because its files lacked the hour."),
+        Column("net_generation_mw", NUMBER, "As reported in EIA's files.", nullable=True),
+        Column("interchange_mw", NUMBER, "Net exports, as reported there.", nullable=True),
     ),
     covariates=Table(
         "weather",
