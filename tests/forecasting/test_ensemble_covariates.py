@@ -106,3 +106,19 @@ def test_a_useless_covariate_does_little_harm(plain):
 def test_units_do_not_matter():
     celsius, kelvin = towns(x=given(TEMPERATURE)), towns(x=given(1e6 * (TEMPERATURE + 273)))
     np.testing.assert_allclose(forecast(fit(celsius), celsius), forecast(fit(kelvin), kelvin), 2e-3)
+
+
+def test_three_weeks_of_weather_help_and_of_its_companions_only_what_matters_is_kept():
+    humid = wander(DAYS, seed=5)
+    demand = simulate(DAYS, 0.01 * np.abs(TEMPERATURE - 18) + 0.02 * humid)
+    hourly = {
+        "temperature_c": TEMPERATURE,
+        "dew_point_c": 8 + 6 * humid,
+        "wind_ms": wander(DAYS, 6),
+    }
+    panel = replace(demand, covariates={name: given(values) for name, values in hourly.items()})
+    for values in panel.covariates.values():
+        values[:, : FITTED - 21] = np.nan
+    forecaster = fit(panel)
+    assert [one.name for one in forecaster.informed.covariates] == ["temperature_c", "dew_point_c"]
+    assert score(forecaster, panel) < 0.8 * score(forecaster, demand)

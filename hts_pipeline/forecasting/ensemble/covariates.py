@@ -15,7 +15,7 @@ from hts_pipeline.forecasting.ensemble.origins import WEEK, Origins
 from hts_pipeline.forecasting.ensemble.response import Effects, Response, fit_response
 from hts_pipeline.forecasting.ensemble.ridge import Ridges, fit_ridges, solve_ridge
 
-_PENALTIES = (0.3, 100.0)
+_PENALTIES = (1.0, 200.0)
 _TERMS_PENALTY = 50.0
 # The share of the unexplained day-on-day change that a covariate's curves must explain on held-out
 # days, for it to be used at all, and to be worth the time of its own ridges.
@@ -184,7 +184,12 @@ def _hourly_terms(features: Features, effects: Effects, day: int, move: Singles)
         effects.anomaly,
         origins.change[..., -1:] * fading,
         effects.change[..., -1:] * fading,
+        origins.above_month,
+        effects.above_month,
     ]
+    # One place's forecast is noisy, so the effects nearby tell something too.
+    for effect in (effects.moves[day] * effects.known[day], effects.anomaly):
+        terms += [effect[features.neighbours[:, :3]].mean(axis=1), effect[features.parents]]
     return np.stack(terms, axis=-1)
 
 

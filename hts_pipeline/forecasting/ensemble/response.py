@@ -27,9 +27,10 @@ _PENALTY, _SHARED_PENALTY = 15.0, 4.0
 _LEAST_DAYS = 5
 # The centre and the standard deviation of the covariates whose scale is the same everywhere.
 _COMMON_SCALES = {"temperature_c": (15.0, 9.0), "dew_point_c": (8.0, 9.0)}
-# The error given to an observation that stands in for a forecast: its standard deviation at the
-# origin, in the covariate's; its growth each day; and its correlation from hour to hour.
-_ERROR, _ERROR_GROWTH, _ERROR_MEMORY = 0.14, 0.03, 0.95
+# The errors given to observations that stand in for a forecast, in the covariate's standard
+# deviations: fresh at each origin, their growth each day ahead, and shared by all origins.
+_ERROR, _ERROR_GROWTH, _LASTING_ERROR = 0.14, 0.03, 0.1
+_ERROR_MEMORY = 0.95
 _ANGLES = np.arange(24)[:, None] * 2 * np.pi / 24 * np.array([1, 2])
 _HOURS = side_by_side(np.ones(1), np.sin(_ANGLES) * [1, 0.7], np.cos(_ANGLES) * [1, 0.7])
 
@@ -136,13 +137,23 @@ def _with_stand_ins(standard: Singles, seed: int) -> Singles:
     seen = standard[:, 1:, :24].reshape(len(standard), -1)
     seen = np.pad(seen, ((0, 0), (0, horizon)), constant_values=np.nan)
     later = sliding_window_view(seen, horizon, axis=1)[:, ::24][:, :days][lacking]
-    errors = np.random.default_rng(seed).standard_normal((horizon, len(later)), np.float32)
-    for lead in range(1, horizon):
-        errors[lead] *= np.sqrt(1 - _ERROR_MEMORY**2)
-        errors[lead] += _ERROR_MEMORY * errors[lead - 1]
-    later = later + errors.T * (_ERROR + _ERROR_GROWTH * np.arange(horizon) / 24)
+    rng, sizes = np.random.default_rng(seed), _ERROR + _ERROR_GROWTH * np.arange(horizon) / 24
+    later = later + _errors(rng, len(later), horizon) * sizes
     standard[lacking, 24:] = np.where(absent[lacking, 24:], later, standard[lacking, 24:])
+    # A forecast's source also sees the past less well than these observations do.
+    lasting = _LASTING_ERROR * _errors(rng, len(standard), 24 * days + horizon)
+    standard[lacking] += sliding_window_view(lasting, 24 + horizon, axis=1)[:, ::24][lacking]
     return standard
+
+
+def _errors(rng: np.random.Generator, count: int, hours: int) -> Floats:
+    """(count, hours) of unit variance, which persist from hour to hour."""
+    # Imported here because it takes longer than a day's forecast, which does without it.
+    from scipy.signal import lfilter
+
+    shocks = rng.standard_normal((count, hours))
+    shocks[:, 1:] *= np.sqrt(1 - _ERROR_MEMORY**2)
+    return np.asarray(lfilter([1], [1, -_ERROR_MEMORY], shocks))
 
 
 def _windows(standard: NDArray, lead_days: int) -> tuple[Singles, Bools]:
