@@ -6,7 +6,6 @@ from datetime import UTC, date, datetime
 from functools import cached_property, lru_cache
 from itertools import groupby
 from pathlib import Path
-from typing import cast
 
 import polars as pl
 
@@ -76,9 +75,10 @@ class EiaSource:
         halves = sorted({HalfYear.of(day) for day in DayRange((after - DAY).date(), until.date())})
         parts = [self._rows(half) for half in halves]
         # The files end at local midnights, so a few hours short of `until` they lack no day.
-        filed = max((rows["hour_ending"].max() for rows in parts if rows.height), default=after)
-        if self._api and cast(datetime, filed) < until - 4 * HOUR:
-            days = DayRange(max(after, cast(datetime, filed)).date(), (until - HOUR).date())
+        ends = (rows.select(pl.max("hour_ending")).item() for rows in parts if rows.height)
+        filed = max(ends, default=after)
+        if self._api and filed < until - 4 * HOUR:
+            days = DayRange(max(after, filed).date(), (until - HOUR).date())
             parts[:0] = [self._api.read(day).with_columns(from_api=True) for day in days]
         return (
             pl.concat(rows.select(*KEY, "operator_forecast_mw") for rows in parts)

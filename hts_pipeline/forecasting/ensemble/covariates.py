@@ -78,7 +78,7 @@ def fit_covariates(
     covariates, all_effects = [], []
     for name, values in sorted(origins.panel.covariates.items(), key=lambda item: _rank(item[0])):
         # A short history is cut out, so that its folds are even and the years before cost nothing.
-        given = np.isfinite(values[:, -origins.count :]).any(axis=(0, 2))
+        given = np.isfinite(values[:, -origins.count :]).sum(axis=(0, 2)) > 0
         if not given.any():
             continue
         lately = features.of_last(count := len(given) - int(given.argmax()))

@@ -23,12 +23,14 @@ from hts_pipeline.forecasting.ensemble.columns import (
 from hts_pipeline.forecasting.ensemble.features import Features
 from hts_pipeline.forecasting.ensemble.origins import MONTH, WEEK, Origins
 from hts_pipeline.forecasting.ensemble.ridge import Ridges, fit_ridges
+from hts_pipeline.forecasting.panel import GUIDANCE_DAYS
 
 _PENALTIES = (1.0, 100.0)
 # In typical day-on-day changes. A value further than this from what was expected is a fault.
 _FAULT = 8.0
 # Guidance whose recent errors are this large, in the same unit, counts half.
 _HALF_CREDIT_ERROR = 0.6
+_REACH = 24 * GUIDANCE_DAYS
 _LEAST_DAYS = 10
 # A fit is spared the work if guidance ended longer ago than this.
 _LAPSED_DAYS = 92
@@ -56,10 +58,11 @@ class Guidance:
 def read_guidance(origins: Origins) -> Guidance:
     panel, count = origins.panel, origins.count
     days = slice(-count - MONTH - WEEK, None)
-    absent = np.broadcast_to(np.nan, (*panel.values.shape[:2], 72))
+    absent = np.broadcast_to(np.nan, (*panel.values.shape[:2], 24 + _REACH))
     given = (absent if panel.guidance is None else panel.guidance)[:, days].astype(np.float32)
-    stated = np.log(np.where((given > 0) & (given < np.inf), given, np.nan)) / origins.scale
-    errors = stated[..., :24] - np.log(panel.values[:, days].astype(np.float32)) / origins.scale
+    stated = np.log(np.where((given > 0) & (given < np.inf), given, np.nan), dtype="f4")
+    stated /= origins.scale
+    errors: Singles = stated[..., :24] - np.log(panel.values[:, days], dtype="f4") / origins.scale
     sound = ~np.isnan(errors) & (panel.trust[:, days] > 0.5)
     # Wild errors are judged against the day before's, since a steady one is only a bias.
     jumps = np.abs(np.diff(errors, axis=1, prepend=np.float32(np.nan)))
@@ -68,7 +71,7 @@ def read_guidance(origins: Origins) -> Guidance:
     misses = errors - np.pad(bias[:, :-1], ((0, 0), (1, 0), (0, 0)), constant_values=np.nan)
     sound &= ~np.isnan(misses)
     sizes = np.minimum(np.abs(misses), _FAULT)
-    size = _mean_of_day(sizes, sound, WEEK) / 2 + _mean_of_day(sizes, sound, MONTH) / 2
+    size = _known_mean(sizes, sound, WEEK, 24) / 2 + _known_mean(sizes, sound, MONTH, 24) / 2
     credit = 1 / (1 + (size[:, -count:] / (_HALF_CREDIT_ERROR * origins.spread**2)) ** 2)
     misses = np.where(sound & (sizes < _FAULT), misses, 0)
     earlier = np.pad(misses, ((0, 0), (MONTH, 0), (0, 0)))
@@ -85,7 +88,7 @@ def read_guidance(origins: Origins) -> Guidance:
 def is_learnable(origins: Origins) -> bool:
     if origins.panel.guidance is None:
         return False
-    days = (origins.panel.guidance[:, -origins.count :, 24:] > 0).any(axis=(0, 2))
+    days = (origins.panel.guidance[:, -origins.count :, 24:] > 0).sum(axis=(0, 2)) > 0
     return bool(days.sum() >= _LEAST_DAYS and days[-_LAPSED_DAYS:].any())
 
 
@@ -95,7 +98,8 @@ class Gaps:
     Attributes:
         first: (series, origins, 24). On lead day 1.
         latest: At each hour of the day, on the last lead day that has it.
-        last: (series, origins, 4). In the last hours that guidance reaches.
+        last: (series, origins, 4). In the last eight hours that guidance reaches, newest first.
+        credit: (series, origins, 1). Zero where it is absent or faulty.
         known: (series, origins, 1). Whether a series or any that it reads has guidance.
     """
 
@@ -107,7 +111,7 @@ class Gaps:
         credit = guidance.credit * sound.any(axis=-1, keepdims=True)
         credit *= (given & ~sound).sum(axis=-1, keepdims=True) <= 3
         gaps = np.where(sound, gaps, 0)
-        reach = 47 - sound[..., ::-1].argmax(axis=-1, keepdims=True)
+        reach = _REACH - 1 - sound[..., ::-1].argmax(axis=-1, keepdims=True)
         ending = np.take_along_axis(gaps, np.maximum(reach - np.arange(8), 0), axis=-1)
         own = credit * side_by_side(
             gaps[..., :24],
@@ -186,7 +190,7 @@ class Guided:
 
 
 def fit_guided(
-    origins: Origins, gaps: Gaps, moves: Singles, emphasis: Singles | float = 1.0
+    origins: Origins, gaps: Gaps, moves: Singles, emphasis: Singles
 ) -> tuple[Guided, Singles]:
     """The fit, and the held-out moves after it. `emphasis` scales each origin's trust."""
     fitted, steps = [], []
@@ -204,17 +208,14 @@ def fit_guided(
     return Guided(tuple(fitted)), moves + gaps.known * np.stack(steps)
 
 
-def _known_mean(daily: Singles, known: Bools, days: int) -> Singles:
-    """The trailing mean of the known values. NaN where there is none."""
-    share = trailing_mean(known, days)
-    return trailing_mean(np.where(known, daily, 0), days) / np.where(share > 0, share, np.nan)
-
-
-def _mean_of_day(hourly: Singles, known: Bools, days: int) -> Singles:
-    """The same over all hours of the day."""
-    share = trailing_mean(known.mean(axis=-1, keepdims=True), days)
-    total = trailing_mean(np.where(known, hourly, 0).mean(axis=-1, keepdims=True), days)
-    return total / np.where(share > 1e-6, share, np.nan)
+def _known_mean(hourly: Singles, known: Bools, days: int, hours: int = 1) -> Singles:
+    """The trailing mean of the known values, in blocks of hours. NaN where there is none."""
+    total, share = (
+        trailing_mean(blocks(x.astype(np.float32), hours), days)
+        for x in (np.where(known, hourly, 0), known)
+    )
+    share[share < 1e-6] = np.nan
+    return total / share
 
 
 def _with_totals(columns: Singles, origins: Origins) -> Singles:

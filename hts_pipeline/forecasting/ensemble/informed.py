@@ -79,7 +79,10 @@ def fit_informed(features: Features, linear: Singles, seed: int) -> Informed | N
     if is_learnable(origins):
         guidance, branches = read_guidance(origins), []
         emphasis = np.where(_has_covariates(linear, effects), 1, _TRUST_WITHOUT_COVARIATES)
-        for start, trust in [(linear, 1.0), (moves, emphasis.astype("f4"))][: 1 + bool(covariates)]:
+        starts = [(linear, np.ones(1, np.float32))]
+        if covariates:
+            starts.append((moves, emphasis.astype(np.float32)))
+        for start, trust in starts:
             gaps = Gaps(features, guidance, start)
             guided, held_out = fit_guided(origins, gaps, start, trust)
             fits.append(guided)
@@ -96,7 +99,7 @@ def _has_covariates(moves: Singles, effects: Sequence[Effects]) -> Bools:
     """(series, origins, 1)."""
     known = np.zeros((*moves.shape[1:3], 1), bool)
     for one in effects:
-        known |= one.known.any(axis=(0, 3))[..., None]
+        known |= one.known.sum(axis=(0, 3))[..., None] > 0
     return known
 
 
@@ -110,14 +113,15 @@ def _joined(
     without, with_ = branches[0], branches[-1]
     has_covariates = _has_covariates(without.unguided, effects) & ~hide_covariates
     moves = np.where(has_covariates, with_.unguided, without.unguided)
-    known, at_origin = has_covariates, np.zeros(0, np.float32)
+    known, at_origin = has_covariates, side_by_side(np.zeros(0))
     if without.gaps and with_.gaps:
         has_guidance = without.gaps.known & ~hide_guidance
         moves = np.where(
             has_guidance, np.where(has_covariates, with_.guided, without.guided), moves
         )
         columns = with_.gaps.network_columns, without.gaps.network_columns
-        known, at_origin = known | has_guidance, has_guidance * np.where(has_covariates, *columns)
+        at_origin = np.where(has_guidance, np.where(has_covariates, *columns), 0)
+        known = known | has_guidance
     at_lead = [
         has_covariates * side_by_side(np.zeros(0), *network_columns(effects, day))
         for day in range(len(moves))

@@ -138,8 +138,8 @@ def _with_stand_ins(standard: Singles, seed: int) -> Singles:
     seen = np.pad(seen, ((0, 0), (0, horizon)), constant_values=np.nan)
     later = sliding_window_view(seen, horizon, axis=1)[:, ::24][:, :days][lacking]
     rng, sizes = np.random.default_rng(seed), _ERROR + _ERROR_GROWTH * np.arange(horizon) / 24
-    later = later + _errors(rng, len(later), horizon) * sizes
-    standard[lacking, 24:] = np.where(absent[lacking, 24:], later, standard[lacking, 24:])
+    noisy = later + _errors(rng, len(later), horizon) * sizes
+    standard[lacking, 24:] = np.where(absent[lacking, 24:], noisy, standard[lacking, 24:])
     # A forecast's source also sees the past less well than these observations do.
     lasting = _LASTING_ERROR * _errors(rng, len(standard), 24 * days + horizon)
     standard[lacking] += sliding_window_view(lasting, 24 + horizon, axis=1)[:, ::24][lacking]
