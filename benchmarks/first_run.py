@@ -30,6 +30,7 @@ from hts_pipeline.grid.regions import FIRST_DAY
 from hts_pipeline.home import Home
 from hts_pipeline.settings import remember
 from hts_pipeline.sources.balance import HalfYear, read_balance
+from hts_pipeline.sources.noaa_downloads import ARCHIVE_PAUSE_SECONDS
 from hts_pipeline.warehouse.query import query
 from hts_pipeline.warehouse.store import Store
 from tests.sources.stub_eia import StubEia, eia_files
@@ -59,7 +60,8 @@ def main(
     sent: Counter[str] = Counter()
 
     def slowly(request: Request, reply: Response) -> Response:
-        sent["NOAA" if "noaa" in request.path else "EIA"] += len(reply.data)
+        services = {".csv": "EIA", ".py": "the archive"}
+        sent[services.get(Path(request.path).suffix, "NOAA")] += len(reply.data)
         time.sleep(len(reply.data) * 8 / (megabits * 1e6))
         return reply
 
@@ -84,6 +86,10 @@ def main(
     newest = "origin = (select max(origin) from published_forecasts)"
     labels = query(store, TABLES.all, f"select weather from published_forecasts where {newest}")
     print(f"{seconds:.0f} s, with {used.children_user + used.children_system:.0f} CPU s")
+    pauses = len(noaa.archive_log) * ARCHIVE_PAUSE_SECONDS
+    # The archive's replies arrive within its pauses.
+    transfers = (sent.total() - sent["the archive"]) * 8 / (megabits * 1e6)
+    print(f"{pauses:.0f} s of pauses for the archive, and {transfers:.0f} s of other transfers")
     print(", ".join(f"{size / 1e6:.0f} MB from {name}" for name, size in sent.items()))
     print(
         f"{len(noaa.bulletin_log)} bulletins, {len(noaa.archive_log)} requests to the archive, "
