@@ -30,7 +30,7 @@ ARCHIVE_URL = "https://mesonet.agron.iastate.edu"
 ARCHIVE_PATH = "/cgi-bin/request/mos.py"
 FIRST_BULLETIN = datetime(2020, 5, 18, tzinfo=UTC)
 # The archive is a university's free server, which refuses more than a request a second.
-ARCHIVE_PAUSE_SECONDS = 2.0
+ARCHIVE_PAUSE_SECONDS = 1.5
 BULLETIN_PATIENCE_SECONDS, ARCHIVE_PATIENCE_SECONDS = 60.0, 120.0
 
 # NOMADS keeps a bulletin for this long. One that is absent by then is not asked for again.
