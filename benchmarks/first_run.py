@@ -2,8 +2,8 @@
 
     python -m benchmarks.first_run --home NEW_FOLDER
 
-EIA's stand-in serves the real archive, at the width of today's files. NOAA's serves made-up
-weather at the real sizes, and its archive refuses more than a request a second. None of the
+EIA's stand-in serves the real archive, at the width of today's files. NOAA's serves weather
+made from that demand, at the real sizes. Its archive refuses over a request a second. None of the
 services states a bandwidth, so every reply is held back to `--megabits` a second. The clock is put
 back to the archive's last day, which is the worst case: the last fit is three months old.
 It exits with 1 unless the forecast is out, with weather, within ten minutes.
@@ -34,7 +34,7 @@ from hts_pipeline.sources.noaa_downloads import ARCHIVE_PAUSE_SECONDS
 from hts_pipeline.warehouse.query import query
 from hts_pipeline.warehouse.store import Store
 from tests.sources.stub_eia import StubEia, eia_files
-from tests.sources.stub_noaa import StubNoaa
+from tests.sources.stub_noaa import StubNoaa, following
 
 LAST_DAY = date(2023, 12, 30)
 MOST_SECONDS = 600
@@ -73,6 +73,7 @@ def main(
         for half in sorted({HalfYear.of(day) for day in DayRange(FIRST_DAY, LAST_DAY)}):
             rows = read_balance(data / "eia930" / f"{half.file_name}.gz", half)
             eia.files[half.file_name] = eia_files(rows, columns=65)[half.file_name]
+        noaa.forecast = following(rows)
         # With EIA itself as the source, "auto" would mean the same weather.
         remember(where, source=eia.files_url, weather="noaa", weather_url=noaa.url, workers=workers)
 

@@ -17,7 +17,7 @@ from hts_pipeline.pipeline.steps import history
 from hts_pipeline.sources import eia, eia_files, noaa_runs, web
 from tests.pipeline.support import as_source, assert_same, build, days, during, few, snapshot, sql
 from tests.sources.stub_eia import WEB_PAGE, StubEia
-from tests.sources.stub_noaa import StubNoaa, forecast, hours_of, quicken
+from tests.sources.stub_noaa import StubNoaa, following, hours_of, quicken
 from tests.sources.stub_open_meteo import StubOpenMeteo
 
 SPAN, DAY = days("2023-01-14", "2023-02-05"), days("2023-01-30")
@@ -97,7 +97,8 @@ def test_a_bad_weather_setting_is_refused_before_any_write(
 def test_a_files_runs_count_up_to_the_issue_time_and_no_later(demand, source, tmp_path):
     def issued_with(name, *runs):
         """Each day has a run at 00:50, and these too, as minutes after the origin and degrees."""
-        hours = demand.select("series_id", "hour_ending", swing=pl.col("reported_mw") % 7)
+        swing = 15 * pl.col("reported_mw") / pl.mean("reported_mw").over("series_id")
+        hours = demand.select("series_id", "hour_ending", swing=swing)
         midnight = pl.col("hour_ending").dt.offset_by("-1h").dt.truncate("1d")
         pl.concat(
             hours.with_columns(
@@ -199,8 +200,10 @@ def test_only_eia_itself_brings_noaa_by_default(
 
 
 def test_noaas_runs_after_the_issue_time_change_nothing_live_or_in_a_backfill(
-    source, noaa, go_live, tmp_path
+    demand, source, noaa, go_live, tmp_path
 ):
+    noaa.forecast = forecast = following(demand)
+
     def warmer_from(first):
         return lambda station, run, valid: {
             name: values + 9 * (run >= hours_of(first))

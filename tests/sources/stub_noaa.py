@@ -29,6 +29,24 @@ def forecast(station, run, valid):
     return {"tmp": 7 * base % 125 - 15, "dpt": base - 12, "sky": base * 9 % 101, "wsp": base % 19}
 
 
+def following(demand):
+    """A `forecast` whose temperature is made from demand, so that a model finds it worth using."""
+    load = pl.col("reported_mw")
+    degrees = (60 * load / load.median().over("series_id")).clip(0, 110)
+    rows = demand.select("series_id", hour=pl.col("hour_ending").dt.epoch("s") // 3600, tmp=degrees)
+    by_code = rows.drop_nulls().sort("hour").partition_by("series_id", as_dict=True)
+    centres = load_centres().sort("load_mw").select("station", "series_id").rows()
+    by_station = {station: by_code[code,] for station, code in centres if (code,) in by_code}
+
+    def informative(station, run, valid):
+        values = forecast(station, run, valid)
+        if (own := by_station.get(station)) is not None:
+            values["tmp"] = np.interp(valid, own["hour"], own["tmp"]).round().astype(int)
+        return values
+
+    return informative
+
+
 def hours_of(moment):
     return int(moment.timestamp()) // 3600
 
