@@ -126,7 +126,7 @@ def main(
     show_operators(rows)
     hours = tomorrows_hours(dataset, days)
     tails = hours.group_by("season", "level").agg(
-        100 * pl.mean("above_q97", "below_q03"), steps=pl.len()
+        pl.mean("above_q97", "below_q03") * 100, steps=pl.len()
     )
     if hours.height:
         show("Percent of tomorrow's hours in each tail", tails.lazy(), ["season"])

@@ -1,6 +1,8 @@
 """Tomorrow's scores, against SQL on the forecasts themselves."""
 
+import re
 import sys
+from pathlib import Path
 
 import polars as pl
 from polars.testing import assert_frame_equal
@@ -99,6 +101,9 @@ def test_the_printed_headline_and_the_uis(built, capsys, monkeypatch):
     ratio = ratios.product() ** (1 / len(ratios))
     assert rows["ratio to operators"]["authority"] == approx(ratio)
     assert f"{ratio:.2f} times" in said and f"{(ratios < 1).sum()} of 6 beaten" in said
+    manual = (Path(__file__).parents[2] / "docs" / "tables.md").read_text("utf-8")
+    query = re.search(r"select geomean[^`]+", manual)[0]
+    assert sql(built, query).row(0) == (approx(ratio), (ratios < 1).sum(), 6)
 
     monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
     emit_scores(dataset, SCORED)
@@ -125,7 +130,7 @@ def test_operators_with_few_hours_or_no_error_are_not_compared():
     assert Comparison.of(scores.tail(1)) is None
 
 
-def test_the_benchmark_reads_the_same_hours(built):
+def test_the_benchmark_reads_the_same_hours(built, capsys):
     keys = ["series_id", "hour_ending"]
     expected = tomorrows(built).select(
         *keys,
@@ -136,3 +141,7 @@ def test_the_benchmark_reads_the_same_hours(built):
     found = accuracy.tomorrows_hours(dataset_at(built), SCORED)
     assert_frame_equal(found.select(expected.columns).sort(keys), expected.sort(keys))
     assert set(found["season"]) == {"Mar-May"}
+    with pl.Config():
+        accuracy.main(built, 2023, None, None, against=built)
+    above = 100 * found.filter(level="authority")["above_q97"].mean()
+    assert re.search(rf"above_q97 .*Mar-May.* {above:.3f} ", capsys.readouterr().out)

@@ -26,7 +26,7 @@ def led_by_tomorrow(accuracy: Section, run: Run, scores: pl.DataFrame, wording: 
         level = replace(level, by_lead=replace(level.by_lead, note=note))
         if not (row := errors.get(level.name)):
             return level
-        behind = f"Seasonal naive: {_share(row['naive_mape'])} · {counted(row['steps'], 'hour')}"
+        behind = f"Naive: {_share(row['naive_mape'])} · {counted(row['steps'], 'hour')}"
         tiles = [
             Tile("Tomorrow's MAPE", _share(row["mape"]), "", behind),
             Tile("Tomorrow's peak error", _share(row["peak_error"]), "", "Mean absolute, by day"),
@@ -47,7 +47,7 @@ def led_by_tomorrow(accuracy: Section, run: Run, scores: pl.DataFrame, wording: 
         accuracy,
         summary=accuracy.summary.replace(" Lead day 1 is", f" {meaning} Lead day 1 is"),
         levels=list(map(led, accuracy.levels)),
-        rivals=versus and _rivals(versus, _caveat(run, is_foresight)),
+        rivals=_rivals(versus, _caveat(run, is_foresight)) if versus else None,
     )
 
 
