@@ -111,7 +111,7 @@ def test_a_run_of_other_days_finishes_a_reissue_stopped_at_any_commit(
         folder = shutil.copytree(home, tmp_path / str(commit))
         if not stopped(commit, folder, revised, LIVE, **reissue):
             break
-        build(folder, revised, EARLIER)
+        build(folder, revised, days("2023-01-28"))  # Its forecast ends before LIVE begins.
         assert_same(snapshot(folder, LIVE), expected)
         kept = snapshot(folder, LIVE, without=())
         assert all(kept[f"superseded_{name}"].equals(original[name]) for name in FORECASTS)
@@ -138,7 +138,7 @@ def test_only_the_months_reached_are_completed_and_no_fit_is_made_twice(
 ):
     fitted, fit = [], Ets.fit_days
     monkeypatch.setattr(Ets, "fit_days", lambda *a: fitted.append(a[1].days.last) or fit(*a))
-    assert stopped(4, tmp_path, source, SPAN)
+    assert stopped(5, tmp_path, source, SPAN)
     assert fitted and max(fitted) < SPAN.last
     run = build(tmp_path, source, EARLIER)
     assert "Run it again for the rest" in caplog.text

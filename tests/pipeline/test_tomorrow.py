@@ -10,6 +10,7 @@ from pytest import approx
 
 from benchmarks import accuracy
 from hts_pipeline.cli.pipeline_output import emit_scores
+from hts_pipeline.days import start_of
 from hts_pipeline.summaries.scores import read_scores
 from hts_pipeline.summaries.tomorrow import Comparison, daily_metadata
 from tests.pipeline.conftest import SCORED
@@ -142,6 +143,6 @@ def test_the_benchmark_reads_the_same_hours(built, capsys):
     assert_frame_equal(found.select(expected.columns).sort(keys), expected.sort(keys))
     assert set(found["season"]) == {"Mar-May"}
     with pl.Config():
-        accuracy.main(built, 2023, None, None, against=built)
+        accuracy.main(built, 2023, start_of(SCORED.first), start_of(SCORED.last), against=built)
     above = 100 * found.filter(level="authority")["above_q97"].mean()
     assert re.search(rf"above_q97 .*Mar-May.* {above:.3f} ", capsys.readouterr().out)

@@ -41,7 +41,8 @@ def test_it_opens_whole_and_runs_on_with_its_record_and_history(released, tmp_pa
     source = as_source(demand.filter(during(days("2023-01-14", "2023-02-01"))), tmp_path / "source")
     home = ("--home", tmp_path / "home")
     released("run", "--source", source, "--models", "ets", *home)
-    for asked in (("show", "CISO"), ("sql", "from published_daily order by all")):
+    daily = "select columns(lambda c: c != 'provisional') from published_daily order by all"
+    for asked in (("show", "CISO"), ("sql", daily)):
         assert hts(*asked, *home).stdout == released(*asked, *home)
 
     def stored():
