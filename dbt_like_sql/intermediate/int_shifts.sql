@@ -57,7 +57,7 @@ where
     hours.day_id >= leaps.known_day_id
     -- The way back from a fault is a leap too, but not from the usual level to an unusual one.
     and leaps.direction * (leaps.halfway - hours.usual_level) > 0
-    and leaps.direction * (leaps.level_before - hours.usual_level) < 0.69
+    and abs(leaps.level_before - hours.usual_level) < 0.69
     and (
         leaps.direction * (hours.hour_level - hours.usual_level) > 0.3 * least(leaps.size, 1)
         or hours.hour_id < leaps.hour_id
