@@ -2,9 +2,9 @@
 
     python -m benchmarks.kills [--data ../shared] [--rounds 30] [--seed 0] [--bucket]
 
-Each round starts from an empty home. The rounds take turns over start-up, each stage, the report
-and shutdown. SIGKILL falls at a random share of the time that the phase took in an undisturbed run.
-Only the command's own process is killed, so its workers have to notice.
+Each round starts from an empty home. The rounds take turns, in a shuffled order, over start-up, each
+stage, the report and shutdown. SIGKILL falls at a random share of the time that the phase took in
+an undisturbed run. Only the command's own process is killed, so its workers have to notice.
 
 With --bucket the tables are in a SeaweedFS server that this starts on loopback.
 """
@@ -162,8 +162,9 @@ def main(
         expected = tables(job.home)
         rows, fits = sum(map(len, expected.values())), len(list(job.home.fits.iterdir()))
         print(f"Undisturbed: {sum(seconds):.1f} s, {rows:,} rows, {fits} fits", flush=True)
+        turns = random.sample(range(len(names)), len(names))
         for number in range(rounds):
-            phase, outcome = number % len(names), None
+            phase, outcome = turns[number % len(names)], None
             while outcome is None:
                 job = job.afresh()
                 delay = random.uniform(0, seconds[phase])
@@ -176,6 +177,7 @@ def main(
             print(f"{number + 1:2}. {name}: {'; '.join(faults) or 'equal'}", flush=True)
     print("Kills:", ", ".join(f"{name} {hit[name]}" for name in names))
     print(f"{sound} of {rounds} reruns left the undisturbed run's tables and nothing else amiss.")
+    print(f"It took {sum(os.times()[:4]) / 60:.1f} CPU minutes.")
     raise typer.Exit(sound < rounds)
 
 
