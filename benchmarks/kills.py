@@ -2,7 +2,7 @@
 
     python -m benchmarks.kills [--data ../shared] [--rounds 30] [--seed 0] [--bucket]
 
-Each round starts from an empty home. The rounds take turns, in a shuffled order, over start-up, each
+Each round starts from an empty home. The rounds take turns, shuffled, over start-up, each
 stage, the report and shutdown. SIGKILL falls at a random share of the time that the phase took in
 an undisturbed run. Only the command's own process is killed, so its workers have to notice.
 

@@ -18,7 +18,8 @@ from hts_pipeline.warehouse.place import LEASE, Disk, Place, Stat
 
 _KEYS = ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY")
 _SECRETS = (*_KEYS, "AWS_SESSION_TOKEN")
-_ANSWER_SECONDS, _RETRY_SECONDS, _TRANSFER_SECONDS = 4, 20, 300
+_ANSWER_SECONDS, _RETRY_SECONDS = 5, 20
+_STALL_SECONDS, _TRANSFER_SECONDS = 20, 300
 _REFUSED = (exceptions.PermissionDeniedError, exceptions.UnauthenticatedError)
 
 
@@ -61,7 +62,7 @@ class _Client:
             client_options={
                 "allow_http": "aws_allow_http" in self.options,
                 "timeout": timedelta(seconds=seconds),
-                "read_timeout": timedelta(seconds=_RETRY_SECONDS),
+                "read_timeout": timedelta(seconds=_STALL_SECONDS),
             },
             retry_config={
                 "max_retries": retries,

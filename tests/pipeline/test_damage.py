@@ -10,6 +10,7 @@ import pytest
 from hts_pipeline.datasets.eia.tables import TABLES
 from hts_pipeline.errors import DamageError, HtsError
 from hts_pipeline.home import Home
+from hts_pipeline.orchestration.history.damage import naming_damage
 from hts_pipeline.orchestration.history.instance import open_instance
 from hts_pipeline.settings import load_settings, remember
 from hts_pipeline.warehouse import upkeep
@@ -55,6 +56,12 @@ def shops(tmp_path_factory):
     folder = own.init(tmp_path_factory.mktemp("shops") / "home", own.monthly(36), 1, levels=LEVELS)
     remember(Home.at(folder), **SMALL | {"models": ["seasonal_naive"]})
     build_days(folder, MONTH, live=True)
+    return folder
+
+
+@pytest.fixture(scope="module")
+def unused_history(tmp_path_factory):
+    open_instance(Home.at(folder := tmp_path_factory.mktemp("history"))).dispose()
     return folder
 
 
@@ -193,10 +200,9 @@ def test_a_home_of_ones_own_is_repaired(shops, tmp_path, kind):
     assert_same(snapshot(home, without=()), snapshot(shops, without=()))
 
 
-def test_a_damaged_run_history_is_named_and_started_afresh(tmp_path):
+def test_a_damaged_run_history_is_named_and_started_afresh(unused_history, tmp_path):
     home = Home.at(tmp_path / "home")
-    open_instance(Home.at(tmp_path / "first")).dispose()
-    shutil.copytree(tmp_path / "first", home.folder)
+    shutil.copytree(unused_history, home.folder)
     HARMS["truncated"](home.dagster / "history" / "runs.db")
     for log in home.dagster.glob("history/runs.db-*"):
         log.unlink()
@@ -204,6 +210,25 @@ def test_a_damaged_run_history_is_named_and_started_afresh(tmp_path):
         open_instance(home)
     assert "runs.db cannot be rebuilt" in repair(home.folder)
     open_instance(home).dispose()
+
+
+@pytest.mark.parametrize("harm", HARMS)
+@pytest.mark.parametrize(
+    "kind", ["history/runs/index.db", "schedules/schedules.db", "dagster.yaml", "merged/*.yaml"]
+)
+def test_dagsters_other_files_are_harmless_or_repaired(unused_history, tmp_path, kind, harm):
+    home = Home.at(shutil.copytree(unused_history, tmp_path / "home"))
+    HARMS[harm](newest(home.dagster, kind))
+
+    def recorded():
+        with naming_damage(home), open_instance(home) as instance:
+            return [*instance.all_asset_keys(), *instance.all_instigator_state()]
+
+    try:
+        recorded()
+    except DamageError:
+        repair(home.folder)
+    assert not recorded()
 
 
 def test_what_a_run_publishes_is_flushed(home, monkeypatch):

@@ -5,20 +5,22 @@ import shutil
 import socket
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from uuid import uuid4
 
 import polars as pl
 import pytest
 
 from hts_pipeline.datasets.eia.tables import TABLES
-from hts_pipeline.days import DayRange
+from hts_pipeline.days import DAY, DayRange
 from hts_pipeline.errors import BucketError, DamageError, HtsError, InputError
 from hts_pipeline.home import Home
 from hts_pipeline.pipeline.record import live_days
 from hts_pipeline.settings import load_settings, remember
-from hts_pipeline.warehouse import bucket, lease
+from hts_pipeline.warehouse import bucket, lease, upkeep
 from hts_pipeline.warehouse import store as storage
 from hts_pipeline.warehouse.bucket import Bucket, options_from
+from hts_pipeline.warehouse.salvage import examine
 from hts_pipeline.warehouse.store import Store
 from tests.deployment.support import free_port
 from tests.pipeline import own
@@ -166,7 +168,6 @@ def test_every_command_works_on_ones_own_data_and_the_keys_show_nowhere(url, tmp
     stored += [bytes(objects(url).get(name).bytes()) for name in listed(url)]
     assert not [one for one in (*stored, said.encode()) if b"hunter2" in one.lower()]
 
-    (other / "settings.toml").write_text("")
     (home / "settings.toml").write_text("")
     with pytest.raises(DamageError, match=r"settings\.toml has lost"):
         build_days(home, MONTH)
@@ -254,6 +255,17 @@ def write(store, value):
     store.replace_days(TABLES.clean, rows(ONE_DAY, value), [FIRST])
 
 
+def test_tidying_merges_and_deletes_only_what_was_replaced(url, tmp_path, monkeypatch):
+    monkeypatch.setattr(upkeep, "GRACE_HOURS", 0)
+    with (store := store_at(url, tmp_path)).leased("home"):
+        for day in DayRange(FIRST, FIRST + 10 * DAY):
+            store.replace_days(TABLES.clean, rows(DayRange(day, day)), [day])
+        store.tidy(TABLES.clean)
+    held = {f"{url}/{name}" for name in listed(url) if "/partition_month" in name}
+    assert held == set(store.files(TABLES.clean)) and len(held) == 3
+    assert total(store_at(url, tmp_path)) == 11
+
+
 def test_writers_take_turns_for_longer_than_a_silent_lease_lasts(url, tmp_path, monkeypatch):
     monkeypatch.setattr(lease, "SILENT_SECONDS", 3)
 
@@ -316,7 +328,8 @@ def assert_one_clean_line(error):
 
 @pytest.mark.parametrize("fault", ["secret", "key", "closed", "silent"])
 def test_a_bucket_out_of_reach_is_one_line_at_once(built, monkeypatch, fault):
-    monkeypatch.setattr(bucket, "_ANSWER_SECONDS", 1)
+    if fault == "silent":
+        monkeypatch.setattr(bucket, "_ANSWER_SECONDS", 1)
     with socket.create_server(("127.0.0.1", 0)) as silent:
         variables, why = {
             "secret": ({"AWS_SECRET_ACCESS_KEY": "hunter2-wrong"}, "SignatureDoesNotMatch"),
@@ -329,6 +342,27 @@ def test_a_bucket_out_of_reach_is_one_line_at_once(built, monkeypatch, fault):
         with pytest.raises(BucketError, match=why) as caught:
             own.command("status", "--home", built)
     assert_one_clean_line(caught.value)
+
+
+def test_an_outage_is_not_taken_for_damage(tmp_path, monkeypatch):
+    monkeypatch.setattr(bucket, "_RETRY_SECONDS", 1)
+    with ExitStack() as server:
+        for name, value in server.enter_context(s3.s3_server()).items():
+            monkeypatch.setenv(name, value)
+        reader, writer = (store_at(f"s3://{s3.BUCKET}/hts", tmp_path) for _ in range(2))
+        with writer.leased("home"):
+            write(writer, 1.0)
+            scanned = reader.scan(TABLES.clean)
+            server.close()
+            for action in (
+                lambda: write(writer, 2.0),
+                lambda: reader.check([TABLES.clean]),
+                lambda: examine(reader.place / TABLES.clean.name),
+                scanned.collect,
+            ):
+                with pytest.raises(BucketError, match="does not answer") as caught:
+                    action()
+                assert_one_clean_line(caught.value)
 
 
 def test_a_missing_bucket_is_named():
