@@ -44,6 +44,7 @@ def client(variables, prefix=None):
         access_key_id=KEY,
         secret_access_key=SECRET,
         region=variables["AWS_REGION"],
+        config={"aws_endpoint_url_s3": variables["AWS_ENDPOINT_URL_S3"]},
         endpoint=variables["AWS_ENDPOINT_URL"],
         client_options={"allow_http": True},
         retry_config={"max_retries": 0},
