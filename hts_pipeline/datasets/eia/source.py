@@ -5,7 +5,7 @@ from bisect import bisect
 from collections.abc import Collection
 from dataclasses import dataclass, field
 from datetime import date, datetime
-from typing import TYPE_CHECKING, cast
+from typing import cast
 
 import polars as pl
 
@@ -15,9 +15,6 @@ from hts_pipeline.errors import DamageError
 from hts_pipeline.sources.publication import day_of_row, days_lacking
 from hts_pipeline.sources.registry import Source
 from hts_pipeline.warehouse.store import Store
-
-if TYPE_CHECKING:
-    from hts_pipeline.sources.eia import EiaSource
 
 logger = logging.getLogger(__name__)
 
@@ -50,7 +47,10 @@ class HomeSource:
         return rows.filter(~day_of_row(self.origin_hour).is_in(list(lacking)))
 
     def operator_forecasts(self, after: datetime, until: datetime) -> pl.DataFrame:
-        return cast("EiaSource", self.source).operator_forecasts(after, until)
+        """A source need not offer them."""
+        if read := getattr(self.source, "operator_forecasts", None):
+            return cast(pl.DataFrame, read(after, until))
+        return TABLES.raw.schema.to_frame().select(*TABLES.raw.key, "operator_forecast_mw")
 
     def newest_day(self) -> date:
         newest = self.source.newest_day()
