@@ -21,11 +21,12 @@ from hts_pipeline.forecasting.ensemble.columns import (
     trailing_mean,
 )
 from hts_pipeline.forecasting.ensemble.features import Features
+from hts_pipeline.forecasting.ensemble.linear import rule_of_thumb
 from hts_pipeline.forecasting.ensemble.origins import MONTH, WEEK, Origins
 from hts_pipeline.forecasting.ensemble.ridge import Ridges, fit_ridges
 from hts_pipeline.forecasting.panel import GUIDANCE_DAYS
 
-_PENALTIES = (1.0, 100.0)
+_PENALTIES = (0.3, 100.0)
 # In typical day-on-day changes. A value further than this from what was expected is a fault.
 _FAULT = 8.0
 # Guidance whose recent errors are this large, in the same unit, counts half.
@@ -62,7 +63,8 @@ def read_guidance(origins: Origins) -> Guidance:
     given = (absent if panel.guidance is None else panel.guidance)[:, days].astype(np.float32)
     stated = np.log(np.where((given > 0) & (given < np.inf), given, np.nan), dtype="f4")
     stated /= origins.scale
-    errors: Singles = stated[..., :24] - np.log(panel.values[:, days], dtype="f4") / origins.scale
+    actual = np.log(panel.values[:, days]) / origins.scale
+    errors = (stated[..., :24] - actual).astype(np.float32)
     sound = ~np.isnan(errors) & (panel.trust[:, days] > 0.5)
     # Wild errors are judged against the day before's, since a steady one is only a bias.
     jumps = np.abs(np.diff(errors, axis=1, prepend=np.float32(np.nan)))
@@ -147,6 +149,7 @@ class Gaps:
             products(digest, side_by_side(features.season[:, :2], features.regime, credit - 0.5)),
             self._news[features.parents],
             self._news[features.neighbours[:, :5]].mean(axis=1),
+            self._superseded(day),
         )
 
     def elsewhere(self) -> Iterator[Singles]:
@@ -169,6 +172,24 @@ class Gaps:
             self._news[features.neighbours[:, :5]].mean(axis=1),
             *self._news[features.regions][..., [1, 3]] / 2,
         )
+
+    def _superseded(self, day: int) -> Singles:
+        """Our forecast so far and its grounds, so that guesses give way to what guidance knows."""
+        features, credit = self._features, self.credit
+        origins, nearest = features.origins, features.neighbours[:, :5]
+        first, move = self._moves[0], self._moves[day]
+        columns = side_by_side(
+            blocks(move, 3),
+            blocks(rule_of_thumb(origins, day + 1), 6),
+            blocks(self._moves[min(1, len(self._moves) - 1)] - first, 6),
+            blocks(first, 3),
+            first[..., -2:],
+            blocks(move, 12) * (2 * credit - 1),
+            blocks(move, 12)[features.parents],
+            *(blocks(moves, 12)[nearest].mean(axis=1) for moves in (first, move)),
+            features.own(day + 1) * 0.3,
+        )
+        return columns * np.tanh(4 * np.maximum(credit, credit[features.neighbours].mean(axis=1)))
 
     @cached_property
     def _news(self) -> Singles:

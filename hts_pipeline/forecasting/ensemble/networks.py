@@ -5,7 +5,7 @@ errors differ from the ridges', and so the blend is better than either.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -30,6 +30,7 @@ class _Recipe:
 _REFINER = _Recipe(networks=1, most_steps=2400, most_passes=4, decay=1.0, share=0.85)
 _RIVALS = _Recipe(networks=2, most_steps=6500, most_passes=6, decay=0.4, share=0.3)
 # With evidence there is less left to find.
+_INFORMED_REFINER = replace(_REFINER, share=0.7)
 _INFORMED_RIVALS = _Recipe(networks=1, most_steps=4000, most_passes=6, decay=0.4, share=0.2)
 _BATCH = 256
 _FIRST_DAY_REPEATS = 3
@@ -63,10 +64,10 @@ class Networks:
     def improve(
         self, features: Features, linear: Singles, evidence: Evidence | None = None
     ) -> Singles:
-        refined = linear + _REFINER.share * _Task(features, linear, evidence).predict(self.refiner)
+        refiner, rivals = _recipes(evidence)
+        refined = linear + refiner.share * _Task(features, linear, evidence).predict(self.refiner)
         task = _rivals_task(features, len(linear), evidence)
-        share = (_INFORMED_RIVALS if evidence else _RIVALS).share
-        return refined + share * (task.start + task.predict(self.rivals) - refined)
+        return refined + rivals.share * (task.start + task.predict(self.rivals) - refined)
 
 
 def fit_networks(
@@ -74,11 +75,15 @@ def fit_networks(
 ) -> Networks:
     """Given evidence, the networks learn only from the origins that have some."""
     rng = np.random.default_rng(seed)
-    rivals = _INFORMED_RIVALS if evidence else _RIVALS
+    refiner, rivals = _recipes(evidence)
     return Networks(
-        _Task(features, held_out, evidence).fit(_REFINER, rng),
+        _Task(features, held_out, evidence).fit(refiner, rng),
         _rivals_task(features, len(held_out), evidence).fit(rivals, rng),
     )
+
+
+def _recipes(evidence: Evidence | None) -> tuple[_Recipe, _Recipe]:
+    return (_INFORMED_REFINER, _INFORMED_RIVALS) if evidence else (_REFINER, _RIVALS)
 
 
 class _Task:
