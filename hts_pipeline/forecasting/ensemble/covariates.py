@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from hts_pipeline.arrays import Bools
-from hts_pipeline.forecasting.ensemble.columns import Singles, blocks, side_by_side
+from hts_pipeline.forecasting.ensemble.columns import Singles, blocks, products, side_by_side
 from hts_pipeline.forecasting.ensemble.features import Features
 from hts_pipeline.forecasting.ensemble.origins import WEEK, Origins
 from hts_pipeline.forecasting.ensemble.response import Effects, Response, fit_response
@@ -197,8 +197,21 @@ def _columns(
     features: Features, effects: Effects, day: int, move: Singles
 ) -> tuple[Singles, Iterator[Singles]]:
     """The covariate's past matters too: what it did to the last days will not simply go on."""
+    origins = features.origins
+    nearby = side_by_side(
+        blocks(effects.moves[day] * effects.known[day], 6) * 2,
+        blocks(effects.change, 6) * 2,
+        blocks(move, 12),
+        blocks(origins.change, 6),
+    )[features.neighbours[:, :5]].mean(axis=1)
+    # Demand is more sensitive in some seasons than in others.
+    seasons = side_by_side(features.season[:, :4], origins.spread * 2 - 2)
     own = side_by_side(
         features.own(day + 1) * 0.75,
+        nearby,
+        products(blocks(effects.moves[day], 8), seasons) * 1.5,
+        blocks(effects.moves[0], 4) * 2,
+        blocks(effects.moves[max(day - 1, 0)], 6) * 2,
         move,
         effects.moves[day],
         blocks(effects.usual_moves[day], 4),
@@ -210,7 +223,7 @@ def _columns(
         effects.change[..., -6:],
         np.diff(effects.change[..., -5:]) * 2,
     )
-    rest = features.origins.change - effects.change
+    rest = origins.change - effects.change
     news = side_by_side(blocks(effects.moves[day], 12), blocks(rest, 12), rest[..., -1:])
-    news *= effects.known[day].any(axis=-1, keepdims=True) * np.float32(0.5)
+    news *= effects.known[day].any(axis=-1, keepdims=True) * np.float32(0.8)
     return own, (side_by_side(*news[rows]) for rows in features.neighbours)
