@@ -15,8 +15,9 @@ from hts_pipeline.forecasting.ensemble.origins import WEEK, Origins
 from hts_pipeline.forecasting.ensemble.response import Effects, Response, fit_response
 from hts_pipeline.forecasting.ensemble.ridge import Ridges, fit_ridges, solve_ridge
 
-_PENALTIES = (1.0, 200.0)
-_TERMS_PENALTY = 50.0
+_PENALTIES = (10.0, 200.0)
+# Hours are far from independent, so a few weeks of them must not move a series' weights much.
+_SHARED_PENALTY, _OWN_PENALTY = 500.0, 3000.0
 # The share of the unexplained day-on-day change that a covariate's curves must explain on held-out
 # days, for it to be used at all, and to be worth the time of its own ridges.
 _LEAST_SHARE, _SHARE_FOR_RIDGES = 0.003, 0.05
@@ -150,10 +151,10 @@ def _fit_correction(
     errors, trust = outcome - move, trust * effects.known[day]
     terms = _hourly_terms(features, effects, day, move)
     # Each series' weights are drawn towards those that fit all series.
-    shared = solve_ridge(terms, errors[..., None], trust[..., None], _TERMS_PENALTY).ravel()
+    shared = solve_ridge(terms, errors[..., None], trust[..., None], _SHARED_PENALTY).ravel()
     weights = shared + np.stack(
         [
-            solve_ridge(x, (y - x @ shared)[..., None], w[..., None], _TERMS_PENALTY).ravel()
+            solve_ridge(x, (y - x @ shared)[..., None], w[..., None], _OWN_PENALTY).ravel()
             for x, y, w in zip(terms, errors, trust, strict=True)
         ]
     )
