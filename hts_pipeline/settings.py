@@ -3,13 +3,14 @@
 import re
 import shutil
 import textwrap
-from collections.abc import Collection, Iterator, Mapping
+import tomllib
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import fields
 from datetime import date, datetime, time
 from importlib.util import find_spec
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeVar
 
 import tomlkit
 from pydantic import (
@@ -51,6 +52,7 @@ _ONLY_FOR_EIA = ("simulated", "origin_hour", "weather", "api_url", "weather_url"
 _CLOCK = ("origin_hour", "issue_time")
 _SECRETS = ("webhook_url", "postgres_url")
 _LINE_LENGTHS = "# The lengths of the original's lines: "
+_Parsed = TypeVar("_Parsed")
 _PLAINER_WORDS = {"extra_forbidden": "no such setting", "tuple_type": 'must be a list: ["a", "b"]'}
 
 
@@ -347,12 +349,12 @@ def _own_defaults(grid: Grid, without: Collection[str] = ()) -> dict[str, Any]:
 
 
 def is_simulated(home: Home) -> bool:
-    return _document(home).unwrap().get("simulated") is True
+    return _values(home).get("simulated") is True
 
 
 def webhook_url(home: Home) -> str:
     """Read on its own, so that a mistake in another setting can still raise an alert."""
-    return str(_document(home).unwrap().get("webhook_url", "")).strip()
+    return str(_values(home).get("webhook_url", "")).strip()
 
 
 def tables_url(home: Home) -> str:
@@ -383,7 +385,7 @@ def remember(home: Home, **values: Any) -> None:
 
 def remember_source(home: Home, source: str, simulated: bool) -> None:
     """Only a home without a source takes a run's, which would otherwise redirect the schedule."""
-    has_source = home.settings_file.exists() and "source" in _document(home)
+    has_source = "source" in _values(home)
     remember(home, simulated=simulated, **({} if has_source else {"source": source}))
     lengths = " ".join(str(len(line)) for line in _lines(home.settings_file))
     text = f"{tomlkit.dumps(shareable_settings(home))}{_LINE_LENGTHS}{lengths}\n".encode()
@@ -419,7 +421,7 @@ def _stored(home: Home) -> dict[str, Any]:
     """The file's values. Under the defaults, a home that has lost them would turn to EIA."""
     if _is_cut_short(home):
         raise DamageError(f"{home.settings_file} has lost its end.")
-    stored = _document(home).unwrap() if home.settings_file.exists() else {}
+    stored = _values(home)
     # A copy of EIA's tables alone never had any, and can be read.
     had_some = home.settings_file.exists() or home.spare_settings.exists()
     if (home.holds("demand_raw") and had_some and not stored) or (
@@ -471,10 +473,21 @@ def _save(home: Home, document: tomlkit.TOMLDocument) -> None:
 
 
 def _document(home: Home) -> tomlkit.TOMLDocument:
+    """With its comments, for rewriting. That is too slow for every read."""
+    return (
+        _parsed(home, tomlkit.parse) if home.settings_file.exists() else tomlkit.parse(_template())
+    )
+
+
+def _values(home: Home) -> dict[str, Any]:
+    return _parsed(home, tomllib.loads) if home.settings_file.exists() else {}
+
+
+def _parsed(home: Home, parse: Callable[[str], _Parsed]) -> _Parsed:
     file = home.settings_file
     try:
-        return tomlkit.parse(file.read_text("utf-8-sig") if file.exists() else _template())
-    except (TOMLKitError, UnicodeDecodeError) as error:
+        return parse(file.read_text("utf-8-sig"))
+    except (TOMLKitError, tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
         raise InputError(f"{file} is not valid TOML: {error}") from None
 
 

@@ -58,7 +58,7 @@ def emit_scores(dataset: Dataset, days: DayRange) -> None:
 
 
 def _led_by_tomorrow(dataset: Dataset, days: DayRange, board: pl.DataFrame) -> pl.DataFrame:
-    """A terminal gets a table of its own for tomorrow. In a pipe, its rows open the one CSV."""
+    """A terminal gets a table of its own for tomorrow. In a pipe, its rows end the one CSV."""
     published = read_scores(dataset, days).filter("is_published").collect()
     if (rows := headline(published, dataset.levels)).is_empty():
         say("\nNo forecast for these days covered all of its tomorrow, so that has no scores.")
@@ -74,7 +74,7 @@ def _led_by_tomorrow(dataset: Dataset, days: DayRange, board: pl.DataFrame) -> p
     else:
         rows = rows.with_columns(model=pl.lit("published"), method="tomorrow: " + pl.col("score"))
         rows = rows.with_columns(weather=pl.lit(label)) if is_foresight else rows
-        board = pl.concat([board.clear(), rows.drop("score"), board], how="diagonal_relaxed")
+        board = pl.concat([board, rows.drop("score")], how="diagonal_relaxed")
     versus = Comparison.of(published)
     say(f"Authorities: {versus}." if versus else "No operator's forecast can be compared.")
     return board

@@ -51,6 +51,7 @@ def test_the_filters_match_scipys(periods, seed):
     np.testing.assert_allclose(banded.unfiltered(polynomial, expected), values, atol=1e-12)
 
 
+@pytest.mark.slow
 def test_the_chain_agrees_with_metropolis_on_the_plain_density():
     """No weights, no integrating out and no bands: each parameter of a small model in turn."""
     random, periods, step = np.random.default_rng(0), 46, 15

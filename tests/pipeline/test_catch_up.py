@@ -46,6 +46,7 @@ def test_days_are_owed_from_a_first_tick_that_failed(tmp_path):
     assert due(tmp_path, until("2023-02-04")) == [days("2023-02-01", "2023-02-04")]
 
 
+@pytest.mark.slow
 def test_an_outage_longer_than_the_revision_window_misses_nothing(tmp_path):
     assert tick(tmp_path, until("2023-02-01")) == [days("2023-02-01")]
     assert due(tmp_path, until("2023-02-01")) == [days("2023-02-01")]
@@ -65,6 +66,7 @@ def test_an_outage_longer_than_the_revision_window_misses_nothing(tmp_path):
     assert due(tmp_path, revised) == [missed]
 
 
+@pytest.mark.slow
 def test_a_hole_is_stepped_over_until_the_source_fills_it(tmp_path):
     hole = days("2023-02-04", "2023-02-23")
     holed = DEMAND.filter(~during(hole))

@@ -22,6 +22,7 @@ from tests.pipeline.support import HTS, assert_same, dataset_at, days, hts, prin
 QUICK = ("--models", "ets,seasonal_naive")
 
 
+@pytest.mark.slow
 def test_two_backfills_at_once_in_another_time_zone_equal_one_serial_run(built, source, tmp_path):
     runs = [
         subprocess.Popen(
@@ -156,6 +157,7 @@ def test_the_demo_is_labelled_and_never_mixes_with_real_data(home, source):
 
 
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])
+@pytest.mark.slow
 def test_a_stopped_run_is_completed_by_the_next(built, source, tmp_path, stop):
     arguments = ["backfill", "--start", SCORED.first, "--end", SCORED.last, *QUICK]
     arguments += ["--source", source, "--home", tmp_path]

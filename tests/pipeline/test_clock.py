@@ -68,6 +68,7 @@ def test_a_wrong_issue_time_is_named_and_the_assets_still_load(tmp_path, value):
     assert issued == datetime(2023, 3, 2, 16, 15, tzinfo=UTC)
 
 
+@pytest.mark.slow
 def test_a_home_of_72_hour_forecasts_keeps_them_and_runs_on(source, tmp_path):
     naive = {"models": ["seasonal_naive"], "live": True}
     build(tmp_path, source, days("2023-02-01", "2023-02-02"), horizon=72, **naive)
@@ -151,6 +152,7 @@ def test_scores_follow_the_origin_hour(at_noon):
     np.testing.assert_allclose(*peaks.to_numpy().T)
 
 
+@pytest.mark.slow
 def test_demand_after_noon_changes_nothing(demand, source, tmp_path):
     """Nor does weather issued after 13:15. One home runs a range, and the other the day alone."""
     day, origin = days("2023-02-10"), datetime(2023, 2, 11, 12, tzinfo=UTC)

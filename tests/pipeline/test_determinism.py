@@ -105,6 +105,7 @@ def test_days_run_one_by_one_equal_the_range(built, source, tmp_path):
 @pytest.mark.parametrize(
     "settings", [{"horizon": 30}, {"methods": ["ols"]}, {"models": ["seasonal_naive"]}]
 )
+@pytest.mark.slow
 def test_other_settings_give_what_an_empty_home_would(home, source, tmp_path, settings):
     runs = [build(folder, source, SCORED, **settings) for folder in (home, tmp_path / "empty")]
     issued = ("base_forecasts", "reconciled_forecasts", "published_forecasts", "published_daily")
@@ -112,6 +113,7 @@ def test_other_settings_give_what_an_empty_home_would(home, source, tmp_path, se
     assert_frame_equal(*(leaderboard(run.dataset, SCORED) for run in runs), check_row_order=False)
 
 
+@pytest.mark.slow
 def test_a_longer_horizon_fills_in_the_leads_that_warm_up_lacks(built, source, tmp_path):
     day = days("2023-03-15")
     build(tmp_path, source, days("2023-03-14"), live=True, horizon=24)

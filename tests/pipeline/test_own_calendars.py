@@ -33,6 +33,7 @@ def assert_near(home, rows, origin, count):
     np.testing.assert_allclose(both["forecast"], both["mean"], rtol=0.03)
 
 
+@pytest.mark.slow
 def test_a_category_moves_forecasts_and_its_later_levels_change_nothing(tmp_path, caplog):
     rows = of_shops(pl.date_range(date(2023, 1, 2), date(2023, 3, 20), eager=True))
     promo = np.random.default_rng(1).choice(["", *LIFTS], rows.height, p=[0.6, 0.2, 0.2])

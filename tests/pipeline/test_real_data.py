@@ -7,6 +7,8 @@ from hts_pipeline.pipeline.checks import checks_of
 from hts_pipeline.summaries.scores import leaderboard
 from tests.pipeline.support import build, days, sql
 
+pytestmark = pytest.mark.slow
+
 AUTUMN = days("2021-08-29", "2021-10-21")
 
 

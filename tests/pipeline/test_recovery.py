@@ -94,6 +94,7 @@ def _is_publishing(folder):
     return store.keys(TABLES.daily) != store.keys(TABLES.published)
 
 
+@pytest.mark.slow
 def test_a_run_of_other_days_finishes_a_reissue_stopped_at_any_commit(
     home, source, demand, tmp_path
 ):

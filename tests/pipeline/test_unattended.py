@@ -134,6 +134,7 @@ def test_late_data_is_retried_each_hour_and_no_day_is_invented(site):
     assert site.daemon.tick() == []
 
 
+@pytest.mark.slow
 def test_the_daemon_was_down_for_three_days(site):
     """Meanwhile EIA revised a day on record, and left one authority out of the newest."""
     site.daemon.tick()
@@ -153,6 +154,7 @@ def test_the_daemon_was_down_for_three_days(site):
     assert "BANC" in newest["published_forecasts"]["series_id"]
 
 
+@pytest.mark.slow
 def test_a_hole_at_the_source_is_not_marked_materialised(site):
     site.eia.publish_files(until(12).filter(~during(days("2023-02-11"))))
     site.clock.move_to(february(13))
@@ -269,6 +271,7 @@ def test_a_failed_forecast_is_alerted_and_retried_at_the_next_tick(site, monkeyp
     assert site.hook.lines[1:] == ["RESOLVED: forecast run"]
 
 
+@pytest.mark.slow
 def test_a_failed_check_is_alerted_from_the_schedule_but_not_from_a_backfill(site, caplog):
     site.eia.publish_files(altered(until(10), during(days("2023-02-10"), "ERCO"), None))
     site.clock.move_to(datetime(2023, 6, 1, tzinfo=UTC))

@@ -221,6 +221,7 @@ def test_noaas_runs_after_the_issue_time_change_nothing_live_or_in_a_backfill(
         assert issued(str(hour)).equals(issued("home")) == is_same
 
 
+@pytest.mark.slow
 def test_noaas_history_fills_in_behind_the_record_and_then_costs_no_refit(
     noaa, go_live, tmp_path, monkeypatch, caplog
 ):

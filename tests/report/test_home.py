@@ -227,6 +227,7 @@ def test_one_simulated_day_with_a_horizon_of_a_day(page, source, tmp_path):
         assert "simulated" in page.title() and "Energy Information" not in page.inner_text("footer")
 
 
+@pytest.mark.slow
 def test_weather_is_labelled_and_its_response_recovered(page, tmp_path):
     """Demand is made to rise by 2% for each degree."""
     demand = few(days("2023-01-02", "2023-03-02"), ("BANC", "CISO"))

@@ -344,6 +344,7 @@ def test_a_bucket_out_of_reach_is_one_line_at_once(built, monkeypatch, fault):
     assert_one_clean_line(caught.value)
 
 
+@pytest.mark.slow
 def test_an_outage_is_not_taken_for_damage(tmp_path, monkeypatch):
     monkeypatch.setattr(bucket, "_RETRY_SECONDS", 1)
     with ExitStack() as server:

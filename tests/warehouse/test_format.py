@@ -108,7 +108,7 @@ def test_a_home_written_in_format_1_opens_and_runs_on(tmp_path):
 
 
 def test_stored_forecasts_still_match_the_settings_of_their_release():
-    dataset = open_dataset(Home.at(), horizon=72)
+    dataset = open_dataset(Home.at(), horizon=72, weather="none")
     keys = {model: dataset.settings_key(model) for model in DEFAULT_SETTINGS_KEYS}
     assert keys == DEFAULT_SETTINGS_KEYS
 

@@ -129,6 +129,7 @@ def test_an_old_file_that_was_just_replaced_outlives_its_reader(store, tmp_path)
     assert reader.collect()["demand_mw"].sum() == 4 * 24
 
 
+@pytest.mark.slow
 def test_a_year_of_commits_leaves_few_files_and_a_short_log(tmp_path, monkeypatch):
     monkeypatch.setattr(upkeep, "GRACE_HOURS", 0)
     store, table = Store(tmp_path), tmp_path / "demand_clean"

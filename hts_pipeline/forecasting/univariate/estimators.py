@@ -53,12 +53,15 @@ class Autoregression:
         lags = np.unique([1, 2, 3, *(season + k for season in seasons for k in (-1, 0, 1))])
         lags = lags[(lags > 0) & (lags <= len(y) // 4)]
         mean, longest = y.mean(), lags[-1]
-        # Zeros after the end, as in Yule-Walker, keep a late burst from passing for growth.
         rows = sliding_window_view(np.pad(y - mean, longest), longest + 1)[:, ::-1]
         inputs = rows[:, lags]
-        gram = inputs[longest:].T @ inputs[longest:]
-        ridge = 1e-4 * gram[0, 0] * np.eye(len(lags))
-        weights = np.linalg.solve(gram + ridge, inputs[longest:].T @ rows[longest:, 0])
+        # A late burst can pass for growth. Zeros after the end, as in Yule-Walker, prevent that.
+        for used in (slice(longest, len(y)), slice(longest, None)):
+            gram = inputs[used].T @ inputs[used]
+            ridge = 1e-4 * gram[0, 0] * np.eye(len(lags))
+            weights = np.linalg.solve(gram + ridge, inputs[used].T @ rows[used, 0])
+            if _is_stationary(lags, weights):
+                break
         return cls(mean, lags, weights, y[-longest:] - mean), mean + inputs[: len(y)] @ weights
 
     @classmethod
@@ -76,6 +79,14 @@ class Autoregression:
         for step in range(longest, len(paths)):
             paths[step] = sum(weights * paths[step - lags])
         return means[..., None] + paths[longest:].T
+
+
+def _is_stationary(lags: Ints, weights: Floats) -> bool:
+    """The lag polynomial's phase turns once for each of its roots inside the unit circle."""
+    polynomial = np.zeros(32 * lags[-1])
+    polynomial[0], polynomial[lags] = 1, -weights
+    phase = np.unwrap(np.angle(np.fft.rfft(polynomial)))
+    return bool(abs(phase[[0, -1]]).max() < 1)
 
 
 @dataclass(frozen=True)
