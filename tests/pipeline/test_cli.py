@@ -148,7 +148,7 @@ def test_the_demo_is_labelled_and_never_mixes_with_real_data(home, source):
     result = hts("demo", "--home", home)
     scores = printed(result)
     assert "SIMULATED" in result.stderr and set(scores["data"]) == {"simulated"}
-    assert scores.row(0, named=True)["authority"] < 0.9
+    assert scores.filter(method="lead day 1")["authority"].item() < 0.9
     assert sql(home / "demo", "select count(distinct series_id) from forecast_metrics").item() == 67
     assert_same(before, snapshot(home, without=()))
 

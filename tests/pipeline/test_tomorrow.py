@@ -95,7 +95,7 @@ def test_the_printed_headline_and_the_uis(built, capsys, monkeypatch):
     printed = pl.read_csv(out.encode())
     assert printed.columns == ["model", "method", "national", "region", "authority", "hours"]
     rows = {row["method"].removeprefix("tomorrow: "): row for row in printed.rows(named=True)}
-    assert next(iter(rows)) == "lead day 1" and rows["MAPE %"]["hours"] == hours.height
+    assert next(iter(rows)) == "tomorrow" and rows["MAPE %"]["hours"] == hours.height
     for level, mape in series.group_by("level").agg(pl.mean("ours")).rows():
         assert rows["MAPE %"][level] == approx(100 * mape)
     assert rows["peak error %"]["national"] == approx(100 * peaks.item())
