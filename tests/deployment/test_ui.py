@@ -19,6 +19,9 @@ from tests.deployment.support import eventually, free_port
 from tests.deployment.ui import LOCATION, running_ui, tags_of
 from tests.pipeline.support import HTS, as_source, few, hts, sql
 
+# These share one UI, and each builds on the runs of those before it.
+pytestmark = pytest.mark.slow
+
 # Dagster plots only the newest 120 partitions, so these days are recent.
 LAST = datetime.now(UTC).date() - 3 * DAY
 YEAR = DayRange(LAST - 364 * DAY, LAST)
@@ -72,7 +75,6 @@ def process_of(ui, run_id):
     return process
 
 
-@pytest.mark.slow
 def test_an_operator_backfills_a_year_on_an_empty_home_and_turns_the_schedule_on(ui, page):
     page.goto(f"{ui.url}/locations/{LOCATION}/jobs/forecast_demand")
     for asset in ("demand_raw", "demand_clean", "hierarchy_demand"):
@@ -152,7 +154,6 @@ def test_a_year_of_selected_assets_is_one_run_of_those_days(ui):
     assert len(ui.runs()) == len(before) + 1
 
 
-@pytest.mark.slow
 def test_killed_and_cancelled_runs_do_not_block_the_queue(ui):
     before = len(ui.runs())
     # While the home is locked, each run stays in progress until something ends it.
