@@ -168,7 +168,6 @@ from tests.forecasting.support_panels import from_days
 from tests.deployment.models import Watched
 from tests.forecasting.support_panels import tree_panel
 
-pytestmark = pytest.mark.slow
 panel = tree_panel(120)
 model = Watched(folder={str(tmp_path)!r})
 list(from_days(model, panel, list(panel.days)[60:], 24, None, 2))
