@@ -17,9 +17,7 @@ def command(
         ),
     ],
     hierarchy: options.Edges = None,
-    levels: Annotated[
-        str | None, Option(help="In place of edges: key columns, as in `hts forecast`.")
-    ] = None,
+    levels: options.KeyLevels = None,
     history: Annotated[Path | None, Option(help="Actual values, whose shares are used.")] = None,
     forecasts: Annotated[Path | None, Option(help="Or forecasts, whose shares are used.")] = None,
     by: Annotated[

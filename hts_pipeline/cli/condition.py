@@ -25,7 +25,8 @@ def command(
             "Samples: value and any sample."
         ),
     ],
-    hierarchy: Annotated[Path, Option(help="Edges, in the columns parent and child.")],
+    hierarchy: options.Edges = None,
+    levels: options.KeyLevels = None,
     method: Annotated[
         str | None,
         Option(
@@ -76,24 +77,25 @@ def command(
     """Make whole forecast distributions add up: Gaussian, count or mixed, for many times at once.
 
     The result has each node's mean, sd and quantiles, and the effective sample size if a method
-    sampled.
+    sampled. With --levels, key columns name the series, and an empty key means "all".
 
     `hts condition forecasts.csv --hierarchy edges.csv`
+
+    `hts condition forecasts.csv --levels region/store --time-col date`
 
     `hts condition totals.csv item_pmfs.csv --hierarchy edges.csv --residuals errors.csv`
 
     `hts condition samples.parquet --hierarchy edges.csv --draws-out draws.parquet`
     """
-    from hts_pipeline.cli.inputs import (
-        read_covariance,
-        read_hierarchy,
-        read_series,
-        with_integer_keys,
-    )
+    from hts_pipeline.cli.inputs import read_covariance, read_hierarchy, read_series
+    from hts_pipeline.cli.keyed import hierarchy_with_totals, named_as, with_ids
     from hts_pipeline.cli.output import check_out, emit, say
     from hts_pipeline.conditioning.api import LEVELS, condition
     from hts_pipeline.hierarchy.grids import Columns
+    from hts_pipeline.hierarchy.keys import parse_levels
 
+    if bool(hierarchy) == bool(levels):
+        raise InputError("Give either the edges with --hierarchy, or the key columns with --levels")
     targets = [path for path in (out, pmfs_out, draws_out) if path]
     for path in targets:
         check_out(path, *distributions, hierarchy, covariance, residuals)
@@ -102,23 +104,29 @@ def command(
     if draws is not None and not draws_out:
         raise InputError("--draws needs --draws-out; --particles sets the Monte Carlo size")
     try:
-        levels = [float(level) for level in quantiles.split(",")] if quantiles else LEVELS
+        shares = [float(level) for level in quantiles.split(",")] if quantiles else LEVELS
     except ValueError:
         raise InputError(f"--quantiles takes numbers with commas, not {quantiles!r}") from None
     columns = Columns(id_col, time_col, cutoff_col, actual_col)
     reading: dict[str, Any] = {"time_format": time_format, "decimal": decimal, "encoding": encoding}
-    tables = [_read(path, columns, sheet=sheet, **reading) for path in distributions]
+    keys = parse_levels(levels)[-1] if levels else ()
+    tables = [_read(path, columns, keys, sheet=sheet, **reading) for path in distributions]
+    if hierarchy:
+        structure = read_hierarchy(hierarchy, parent_col, child_col, **reading)
+    else:
+        structure = hierarchy_with_totals(tables, levels or "")
     result = condition(
-        tables,
-        read_hierarchy(hierarchy, parent_col, child_col, **reading),
+        [with_ids(table, structure, id_col) for table in tables],
+        structure,
         method and method.strip().lower(),
         covariance=covariance and read_covariance(covariance, id_col, **reading),
-        residuals=residuals and read_series(residuals, columns, **reading),
+        residuals=residuals
+        and with_ids(read_series(residuals, columns, keys=keys, **reading), structure, id_col),
         keep_sd=keep_sd,
         dof=dof,
         draws=0 if not draws_out else _DEFAULT_DRAWS if draws is None else draws,
         particles=particles,
-        quantiles=levels,
+        quantiles=shares,
         continuous=continuous,
         nonnegative=nonnegative,
         seed=seed,
@@ -126,29 +134,34 @@ def command(
         notify=say,
     )
     if pmfs_out:
-        emit(with_integer_keys(result.pmfs(), tables[0], id_col), pmfs_out)
+        emit(named_as(tables[0], result.pmfs(), structure, id_col), pmfs_out)
     if draws_out:
-        emit(with_integer_keys(result.samples(), tables[0], id_col), draws_out)
-    emit(with_integer_keys(result.summary(), tables[0], id_col), out)
+        emit(named_as(tables[0], result.samples(), structure, id_col), draws_out)
+    emit(named_as(tables[0], result.summary(), structure, id_col), out)
 
 
-def _read(path: Path, columns: "Columns", **reading: Any) -> "pl.DataFrame":
+def _read(path: Path, columns: "Columns", keys: tuple[str, ...], **reading: Any) -> "pl.DataFrame":
+    import polars as pl
+
     from hts_pipeline.conditioning.tables import NUMBERS, SHORT_NAMES
     from hts_pipeline.files import NUMBER, TEXT, TIME, read_table
 
-    kinds = {columns.id: TEXT, columns.time: TIME, columns.cutoff: TIME, "distribution": TEXT}
-    kinds |= dict.fromkeys([*NUMBERS, *SHORT_NAMES], NUMBER)
+    names = keys or (columns.id,)
+    kinds = {columns.time: TIME, columns.cutoff: TIME, "distribution": TEXT}
+    kinds |= dict.fromkeys([*NUMBERS, *SHORT_NAMES], NUMBER) | dict.fromkeys(names, TEXT)
     ignored: list[str] = []
     table = read_table(
         path,
         kinds,
-        optional=list(kinds)[1:],
+        optional=[name for name in kinds if keys or name != columns.id],
+        may_be_empty=keys,
         others=NUMBER,
-        keep_integers=[columns.id],
+        keep_integers=names,
         notify=ignored.append,
         **reading,
     )
     # Without their dates, the samples of several days would pass for those of one.
     if ignored and "value" in table and not {columns.time, "probability", "p"} & set(table.columns):
         raise InputError(f"{ignored[0]} Remove it, or name the dates with --time-col.")
-    return table
+    # A file of totals may leave out the keys that they sum over.
+    return table.with_columns(pl.lit(None, pl.String).alias(k) for k in keys if k not in table)

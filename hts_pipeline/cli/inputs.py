@@ -32,14 +32,16 @@ def read_series(
     *,
     optional: tuple[str, ...] = (),
     keep_text: bool = False,
+    keys: tuple[str, ...] = (),
     **reading: Any,
 ) -> pl.DataFrame:
     """Ids, times, any cutoffs and grains, and every column of numbers.
 
-    If the time is `optional`, a table with nothing but ids and one value column may lack it.
+    If the time is `optional`, a table with nothing but ids and one value column may lack it. Any
+    `keys` take the place of the ids, and are empty where they mean "all".
     """
-    kinds = {
-        columns.id: TEXT,
+    names = keys or (columns.id,)
+    kinds = dict.fromkeys(names, TEXT) | {
         columns.time: TIME,
         columns.cutoff: TIME,
         columns.grain: TEXT,
@@ -50,23 +52,27 @@ def read_series(
         kinds,
         optional=[columns.cutoff, columns.grain, columns.actual, *optional],
         others=NUMBER,
-        wide=Wide(columns.time, columns.actual, [columns.id]),
-        keep_integers=[columns.id],
+        may_be_empty=keys,
+        wide=Wide(columns.time, columns.actual, names),
+        keep_integers=names,
         keep_text=keep_text,
         notify=say,
         **reading,
     )
     # Any other column may be the time under another name, and would pass for values.
-    if columns.time not in table and table.drop(columns.id, strict=False).width > 1:
+    if columns.time not in table and table.drop(names, strict=False).width > 1:
         raise InputError(
             f"{path} has no column {columns.time!r}. Its columns are {first_few(table.columns)}."
         )
     return table
 
 
-def read_bounds(path: Path, columns: Columns, **reading: Any) -> pl.DataFrame:
-    kinds = {columns.id: TEXT, columns.time: TIME, "lower": NUMBER, "upper": NUMBER}
-    return read_table(path, kinds, optional=list(kinds)[1:], **reading)
+def read_bounds(
+    path: Path, columns: Columns, keys: tuple[str, ...] = (), **reading: Any
+) -> pl.DataFrame:
+    kinds = {columns.time: TIME, "lower": NUMBER, "upper": NUMBER}
+    names = dict.fromkeys(keys or [columns.id], TEXT)
+    return read_table(path, names | kinds, optional=list(kinds), may_be_empty=keys, **reading)
 
 
 def read_covariance(path: Path, id_col: str, **reading: Any) -> pl.DataFrame:

@@ -1,17 +1,21 @@
 """Tables whose series are named by key columns, as `hts forecast` reads and writes them."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import polars as pl
 
 from hts_pipeline.autoforecast.request import QUANTILES
+from hts_pipeline.cli.inputs import with_integer_keys
 from hts_pipeline.cli.output import say
+from hts_pipeline.errors import InputError
 from hts_pipeline.files import NUMBER, TEXT, TIME, Wide, read_table
 from hts_pipeline.hierarchy import Hierarchy, from_keys
 from hts_pipeline.hierarchy.grids import Columns
-from hts_pipeline.hierarchy.keys import parse_levels
+from hts_pipeline.hierarchy.keys import node_rows, parse_levels
 from hts_pipeline.hierarchy.labels import refuse_empty_keys, refuse_respellings, without_subtotals
+from hts_pipeline.hierarchy.tables import as_text
 
 
 def read_keyed(
@@ -76,3 +80,60 @@ def with_keys(result: pl.DataFrame, hierarchy: Hierarchy, id_col: str) -> pl.Dat
     assert hierarchy.keys is not None
     rows = result[id_col].replace_strict(hierarchy.ids, range(hierarchy.n_nodes))
     return hierarchy.keys[rows].hstack(result.drop(id_col, *hierarchy.keys.columns, strict=False))
+
+
+def hierarchy_with_totals(tables: Sequence[pl.DataFrame], levels: str) -> Hierarchy:
+    """The structure of forecasts that must cover the totals too.
+
+    Args:
+        tables: With the key columns, empty where they mean "all".
+        levels: As `--levels` gives them.
+
+    Returns:
+        The hierarchy over the rows that are no sums of others.
+    """
+    keys = parse_levels(levels)[-1]
+    labels = pl.concat(pl.DataFrame([as_text(table[key]) for key in keys]) for table in tables)
+    refuse_empty_keys(labels, keys)
+    if not any(labels.null_count().row(0)):
+        raise InputError(
+            f"No row is a total. With --levels, a total's rows leave {keys[-1]!r} or another key "
+            "empty."
+        )
+    return hierarchy_of(labels, levels)
+
+
+def with_ids(table: pl.DataFrame, hierarchy: Hierarchy, id_col: str) -> pl.DataFrame:
+    """Name a table's series by id.
+
+    Args:
+        table: With the hierarchy's key columns, unless it was not built from any.
+        hierarchy: What the keys name.
+        id_col: The column to make.
+
+    Returns:
+        The table with that column in place of the keys.
+    """
+    if hierarchy.keys is None:
+        return table
+    ids = pl.Series(id_col, hierarchy.ids).gather(node_rows(hierarchy, table))
+    return table.drop(*hierarchy.keys.columns, id_col, strict=False).insert_column(0, ids)
+
+
+def named_as(
+    given: pl.DataFrame, result: pl.DataFrame, hierarchy: Hierarchy | None, id_col: str
+) -> pl.DataFrame:
+    """Name a result's series as the user did.
+
+    Args:
+        given: A table of the user's.
+        result: With ids.
+        hierarchy: What the ids name.
+        id_col: Their column.
+
+    Returns:
+        The result with key columns if the hierarchy has any, and with integers as they were given.
+    """
+    if hierarchy is None or hierarchy.keys is None:
+        return with_integer_keys(result, given, id_col)
+    return with_integer_keys(with_keys(result, hierarchy, id_col), given, *hierarchy.keys.columns)

@@ -9,6 +9,9 @@ from typer import Option
 _NAMES = "Column names"
 
 Edges = Annotated[Path | None, Option(help="Edges, in the columns parent and child.")]
+KeyLevels = Annotated[
+    str | None, Option(help="In place of edges: key columns, as in `hts forecast`.")
+]
 Whole = Annotated[bool, Option("--round", help="Round to whole units that keep every total.")]
 Window = Annotated[int | None, Option(help="Use only this many of the latest past times.")]
 WeekStart = Annotated[str | None, Option(help="The day on which weeks begin, if not Monday.")]

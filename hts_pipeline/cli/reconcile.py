@@ -19,6 +19,7 @@ def command(
         ),
     ],
     hierarchy: options.Edges = None,
+    levels: options.KeyLevels = None,
     method: Annotated[
         str,
         Option(
@@ -77,7 +78,10 @@ def command(
     """Make your own forecasts add up, for every model, horizon and backtest fold at once.
 
     The result has the rows and columns of FORECASTS. If a column `grain` holds several of hour,
-    day, week, month, quarter and year, the forecasts are made to add up over time too.
+    day, week, month, quarter and year, the forecasts are made to add up over time too. With
+    --levels, key columns name the series, and an empty key means "all".
+
+    `hts reconcile base.csv --levels region/store --time-col date --pin total`
 
     `hts reconcile base.csv --hierarchy edges.csv --method ols`
 
@@ -85,6 +89,8 @@ def command(
 
     `hts reconcile plan.csv --hierarchy edges.csv --pin Total --bounds capacity.csv --round`
     """
+    import numpy as np
+
     from hts_pipeline.cli.inputs import (
         column_names,
         plain_warnings,
@@ -94,10 +100,12 @@ def command(
         read_series,
         split_names,
     )
+    from hts_pipeline.cli.keyed import hierarchy_with_totals, named_as, with_ids
     from hts_pipeline.cli.output import check_out, emit, say
     from hts_pipeline.files import NUMBER, read_table
     from hts_pipeline.hierarchy import from_constraints
     from hts_pipeline.hierarchy.grids import Columns
+    from hts_pipeline.hierarchy.keys import parse_levels
     from hts_pipeline.reconciliation.frames import reconcile
     from hts_pipeline.reconciliation.grain_frames import reconcile_grains
 
@@ -107,23 +115,30 @@ def command(
     )
     text: dict[str, Any] = {"decimal": decimal, "encoding": encoding}
     clock: dict[str, Any] = {"time_format": time_format, "time_zone": time_zone}
-    if hierarchy and constraints:
-        raise InputError("Give either --hierarchy or --constraints")
+    if sum(map(bool, (hierarchy, constraints, levels))) > 1:
+        raise InputError("Give either --hierarchy or --constraints or --levels")
+    keys = parse_levels(levels)[-1] if levels else ()
     structure = read_hierarchy(hierarchy, parent_col, child_col, **text) if hierarchy else None
     if constraints:
         weights = read_table(constraints, {}, others=NUMBER, notify=say, **text).fill_null(0)
         structure = from_constraints(weights.to_numpy(), weights.columns)
-    read: Callable[..., Any] = partial(read_series, columns=columns, **clock, **text)
+    read: Callable[..., Any] = partial(read_series, columns=columns, keys=keys, **clock, **text)
     base = read(forecasts, optional=(time_col,), keep_text=True, sheet=sheet)
     if has_grains := grain_col in base and base[grain_col].n_unique() > 1:
         read = partial(read, offsets="local")
         if getattr(base.schema.get(time_col), "time_zone", None):
             base = read(forecasts, keep_text=True, sheet=sheet)
+    if levels:
+        structure = hierarchy_with_totals([base], levels)
+
+    def by_id(table: Any) -> Any:
+        return with_ids(table, structure, id_col) if structure else table
+
     names = split_names(method)
     one = names[0] if names else None
     common: dict[str, Any] = {
-        "residuals": residuals and read(residuals),
-        "history": history and read(history),
+        "residuals": residuals and by_id(read(residuals)),
+        "history": history and by_id(read(history)),
         "nonnegative": nonnegative,
         "whole": whole,
         "middle_level": middle_level,
@@ -139,7 +154,7 @@ def command(
             if not all(name for name, _ in pairs):
                 raise InputError("Across grains, write a pin as ID@GRAIN, such as Total@year")
             result = reconcile_grains(
-                base,
+                by_id(base),
                 structure,
                 one,
                 pin=pairs,
@@ -148,15 +163,21 @@ def command(
                 **common,
             )
         elif structure is None:
-            raise InputError("Give the edges with --hierarchy")
+            raise InputError("Give the edges with --hierarchy, or the key columns with --levels")
         else:
             result = reconcile(
-                base,
+                by_id(base),
                 structure,
                 names if len(names) > 1 else one,
                 covariance=covariance and read_covariance(covariance, id_col, **text),
-                bounds=bounds and read_bounds(bounds, columns, **clock, **text),
+                bounds=bounds and by_id(read_bounds(bounds, columns, keys, **clock, **text)),
                 pin=pin or [],
                 **common,
             )
+    if levels:
+        result = named_as(base, result, structure, id_col).with_columns(
+            # An id column beside the keys only passes through.
+            *(c.gather(np.arange(result.height) % len(c)) for c in base if c.name == id_col)
+        )
+        result = result.select(dict.fromkeys([*base.columns, *result.columns]).keys())
     emit(result, out)
