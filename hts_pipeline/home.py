@@ -86,6 +86,10 @@ class Home:
         return self.folder / "cache" / "fits"
 
     @property
+    def kept_fits(self) -> Path:
+        return self.folder / "cache" / "newest_fits"
+
+    @property
     def dagster(self) -> Path:
         return self.folder / "dagster"
 

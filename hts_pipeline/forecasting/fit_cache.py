@@ -32,11 +32,12 @@ def entry(folder: Path, model: Model, history: Panel, horizon: int) -> Path:
     return folder / f"{hasher.hexdigest()}.gz"
 
 
-def load(file: Path) -> bytes | None:
-    """The pickled fit, unless it is absent or damaged."""
+def load(file: Path, touch: bool = True) -> bytes | None:
+    """The pickled fit, unless it is absent or damaged. `touch` marks it as lately used."""
     try:
         fit = gzip.decompress(file.read_bytes())
-        file.touch()
+        if touch:
+            file.touch()
     except (OSError, EOFError, zlib.error):
         return None
     return fit or None

@@ -4,7 +4,7 @@ import logging
 import pickle
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
@@ -30,7 +30,7 @@ _LEAST_VINTAGE_DAYS, _AMPLE_VINTAGE_DAYS = 10, 60
 
 @dataclass(frozen=True)
 class Fold:
-    """The origins that share the fit made at `fitted_at`."""
+    """The origins that share the fit made at `fitted_at`, which comes back if it `is_wanted`."""
 
     model: Model
     fitted_at: int
@@ -38,6 +38,7 @@ class Fold:
     horizon: int
     fit: bytes | None = None
     cache_file: Path | None = None
+    is_wanted: bool = False
 
 
 @dataclass(frozen=True)
@@ -48,7 +49,7 @@ class Outcome:
     forecasts: Forecasts
     fallbacks: Ints
     failures: list[str]
-    new_fit: bytes | None
+    fit: bytes | None
 
 
 @dataclass(frozen=True)
@@ -104,12 +105,17 @@ class Task:
             strict=True,
         )
         residuals = self._residuals(history, made) if self.residuals else None
+        fit = None
+        if forecaster and (fold.cache_file or fold.is_wanted):
+            # A user's model may not pickle, which must not cost its forecast.
+            with suppress(pickle.PicklingError, TypeError, AttributeError):
+                fit = fold.fit or pickle.dumps(forecaster)
         return Outcome(
             replace(fold, fit=None),
             Forecasts(np.stack(values, axis=1), residuals, made.spread if made else None),
             np.stack(fallbacks, axis=1),
             failures,
-            pickle.dumps(forecaster) if fold.cache_file and forecaster else None,
+            fit,
         )
 
     def _residuals(self, history: Panel, made: Forecasts | None) -> Floats:
@@ -135,6 +141,7 @@ class OriginForecast:
     rows: Ints
     values: Floats
     fallbacks: Ints
+    fit: bytes | None = None
 
 
 def rolling_forecasts(
@@ -145,11 +152,13 @@ def rolling_forecasts(
     cache: Path | None = None,
     workers: int | str = 1,
     guard: bool = True,
+    fits_from: float = np.inf,
 ) -> Iterator[OriginForecast]:
     """One forecast for each origin, in no fixed order, refitting when the model's calendar says.
 
     `workers` is a number of processes, or the address of a Dask scheduler. Without `guard`, the
-    naive forecast only replaces one that has no finite value to show.
+    naive forecast only replaces one that has no finite value to show. Origins from `fits_from` on
+    come with their pickled fit.
     """
     sharing: defaultdict[tuple[int, bytes], list[int]] = defaultdict(list)
     for origin in sorted(origins):
@@ -167,13 +176,15 @@ def rolling_forecasts(
             kept, places = distinct_series(members)
             served_rows.append((rows, places))
             read = panel.window(served[-1], length, horizon).select(rows[kept])
-            task = Task(read, tag, [Fold(model, fitted_at, np.array(served), horizon)], guard)
+            is_wanted = served[-1] >= fits_from
+            fold = Fold(model, fitted_at, np.array(served), horizon, is_wanted=is_wanted)
+            task = Task(read, tag, [fold], guard)
             yield _using_cache(task, cache) if cache else task
 
     for tag, (outcome,) in completed(tasks(), workers) if sharing else ():
         fold = outcome.fold
-        if fold.cache_file and outcome.new_fit:
-            fit_cache.save(fold.cache_file, outcome.new_fit)
+        if fold.cache_file and outcome.fit:
+            fit_cache.save(fold.cache_file, outcome.fit)
         for failure in outcome.failures:
             logger.warning(failure)
         rows, same = served_rows[tag]
@@ -182,7 +193,8 @@ def rolling_forecasts(
                 outcome.forecasts.values[same, place],
                 outcome.fallbacks[same, place],
             )
-            yield OriginForecast(origin, rows, values, fallbacks)
+            fit = outcome.fit if origin >= fits_from else None
+            yield OriginForecast(origin, rows, values, fallbacks, fit)
 
 
 def refit_origin(model: Model, panel: Panel, origin: int) -> int:

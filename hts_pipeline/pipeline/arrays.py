@@ -1,7 +1,7 @@
 """Stored rows as arrays, with a row for each of the run's series and NaN where it has no value."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
@@ -9,6 +9,7 @@ import polars as pl
 from hts_pipeline.arrays import Floats, Ints
 from hts_pipeline.days import DayRange
 from hts_pipeline.forecasting.panel import Panel
+from hts_pipeline.forecasting.registry import MODELS
 from hts_pipeline.pipeline.record import Variant, lead_of, variant_columns
 from hts_pipeline.pipeline.run import Run
 from hts_pipeline.warehouse.table import Table
@@ -75,13 +76,38 @@ def read_panel(run: Run, days: DayRange) -> Panel:
     )
 
 
-def read_forecasts(run: Run, table: Table, days: DayRange, horizon: int) -> dict[Variant, Stored]:
-    """Each variant that the table holds for origins in those days."""
+def read_model_panel(run: Run, days: DayRange) -> tuple[Panel, Ints]:
+    """All that the run's models read of those days, and its (series, partitions) codes."""
+    dataset = run.dataset
+    panel = replace(
+        read_panel(run, days),
+        time_zones=tuple(run.nodes.get_column("time_zone", default=())),
+        holidays=dataset.holidays,
+    )
+    if any(MODELS[name].uses_guidance for name in run.models):
+        panel = dataset.with_guidance(run, panel)
+    if any(map(dataset.takes_covariates, run.models)):
+        return dataset.with_covariates(run, panel)
+    return panel, np.zeros_like(panel.values[:, :: run.partitions.steps], np.int64)
+
+
+def seen_by(run: Run, model: str, panel: Panel) -> Panel:
+    """That panel without the inputs that this model does not read."""
+    if not run.dataset.takes_covariates(model):
+        panel = replace(panel, covariates={}, vintages={})
+    return panel if MODELS[model].uses_guidance else replace(panel, guidance=None)
+
+
+def read_forecasts(
+    run: Run, table: Table, days: DayRange, horizon: int, **only: str
+) -> dict[Variant, Stored]:
+    """Each variant that the table holds for origins in those days, or `only` a `model`'s."""
     names, keys = run.tables.names, variant_columns(table)
     label = pl.col(names.label).cast(pl.Enum(names.labels)).to_physical().add(1).fill_null(0)
     found: dict[Variant, Stored] = {}
     for batch in run.partitions.batches(run.partitions.days(days), months=1):
         stored = _forecast_rows(run, table, DayRange.spanning(batch), days, horizon)
+        stored = stored.filter(**only) if only else stored
         rows = stored.select(*POSITION, label, *keys, names.forecast).collect()
         for variant, part in rows.partition_by(keys, as_dict=True, include_key=False).items():
             if variant not in found:

@@ -5,7 +5,6 @@ import warnings
 from collections import Counter, deque
 from collections.abc import Generator, Iterator, Set
 from contextlib import closing
-from dataclasses import replace
 from datetime import date
 
 import numpy as np
@@ -17,8 +16,8 @@ from hts_pipeline.forecasting.guard import REASONS
 from hts_pipeline.forecasting.panel import GUIDANCE_DAYS
 from hts_pipeline.forecasting.registry import MODELS
 from hts_pipeline.forecasting.rolling import OriginForecast, blend, rolling_forecasts
-from hts_pipeline.pipeline import record
-from hts_pipeline.pipeline.arrays import read_panel
+from hts_pipeline.pipeline import kept_fits, record
+from hts_pipeline.pipeline.arrays import read_model_panel, seen_by
 from hts_pipeline.pipeline.keys import DayKeys, digest
 from hts_pipeline.pipeline.record import Variant
 from hts_pipeline.pipeline.rows import Block, rows_of
@@ -78,6 +77,7 @@ def forecast(run: Run, requested: Set[date]) -> None:
                 rows = rows_of(run, tables.base, blocks)
                 record.commit(run, tables.base, rows, {day: changes.kept[day] for day in part})
     fit_cache.trim(dataset.home.fits)
+    kept_fits.trim(run)
 
 
 def _rough_seconds(model: str) -> float:
@@ -100,16 +100,7 @@ def _as_made(
     """Each part's days and forecasts, oldest first, as soon as every model has made them."""
     dataset, partitions = run.dataset, run.partitions
     first = min(run.first_day_read(model, min(due)) for model in run.models.values())
-    plain = replace(
-        read_panel(run, DayRange(first, max(due))),
-        time_zones=tuple(run.nodes.get_column("time_zone", default=())),
-        holidays=dataset.holidays,
-    )
-    if any(MODELS[name].uses_guidance for name in run.models):
-        plain = dataset.with_guidance(run, plain)
-    informed, labels = plain, np.zeros_like(plain.values[:, :: partitions.steps], np.int64)
-    if any(map(dataset.takes_covariates, run.models)):
-        informed, labels = dataset.with_covariates(run, plain)
+    panel, labels = read_model_panel(run, DayRange(first, max(due)))
     days_of = {name: _days_of(run, name, due) for name in run.models}
     awaited = Counter(day for days in days_of.values() for day in days)
     made: dict[date, dict[str, OriginForecast]] = {day: {} for day in due}
@@ -128,17 +119,19 @@ def _as_made(
     # The dearest model goes last, so that its work is committed as it comes in.
     for name in sorted(run.models, key=_rough_seconds):
         days = {partitions.origin(day): day for day in days_of[name]}
-        panel = informed if dataset.takes_covariates(name) else plain
         for issued in rolling_forecasts(
             run.models[name],
-            panel if MODELS[name].uses_guidance else replace(panel, guidance=None),
+            seen := seen_by(run, name, panel),
             days,
             run.settings.horizon,
             # The other models take less time to fit again than to store.
             dataset.home.fits if MODELS[name].is_hourly or MODELS[name].is_slow else None,
             run.settings.dask_scheduler or run.workers,
             run.settings.guard,
+            partitions.origin(partitions.shift(run.days.last, 1 - kept_fits.DAYS)),
         ):
+            if issued.fit:
+                kept_fits.save(run, days[issued.origin], name, issued.rows, issued.fit, seen)
             made[days[issued.origin]][name] = issued
             awaited[days[issued.origin]] -= 1
             run.progress.advance(1, name)

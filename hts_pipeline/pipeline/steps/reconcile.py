@@ -64,13 +64,14 @@ def _reconcile_days(
     for day in days:
         for model in run.dataset.models:
             if due := {v: key for v, key in changes.due[day].items() if v[0] == model}:
-                blocks += _reconcile_origin(run, day, due, panel, base[model,])
+                blocks += reconcile_origin(run, day, due, panel, base[model,])
     return blocks
 
 
-def _reconcile_origin(
+def reconcile_origin(
     run: Run, day: date, due: Mapping[Variant, int], panel: Panel, base: Stored
 ) -> Iterator[Block]:
+    """The block of each variant that is `due`, from one model's `base` forecasts up to `day`."""
     steps = run.partitions.steps
     stop = (run.partitions.origin(day) - panel.start) // steps
     nodes = np.flatnonzero(~np.isnan(base.values[:, stop - 1, 0]))
