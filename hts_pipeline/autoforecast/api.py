@@ -1,52 +1,35 @@
 """`forecast`: a table of history in, coherent forecasts with quantiles out."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
-from functools import partial
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from hts_pipeline.arrays import Floats
 from hts_pipeline.autoforecast.backtest import Progress
 from hts_pipeline.autoforecast.budget import Budget, Total
 from hts_pipeline.autoforecast.grains import (
+    Calendar,
     coarser_grain_advice,
     plan_grains,
     reconcile_grains,
-    sum_periods,
 )
 from hts_pipeline.autoforecast.history import History, build_history, leaf_covariates
+from hts_pipeline.autoforecast.outlook import Outlook
+from hts_pipeline.autoforecast.readout import Readout, by_grain
 from hts_pipeline.autoforecast.request import Names, Request, check_size, split_names
+from hts_pipeline.autoforecast.result import Forecast
 from hts_pipeline.autoforecast.single_grain import Choice, Session, choose
+from hts_pipeline.autoforecast.track_record import TrackRecord
 from hts_pipeline.errors import InputError
-from hts_pipeline.evaluation.result_checks import checked_quantiles
-from hts_pipeline.forecasting.panel import Panel
 from hts_pipeline.hierarchy.tables import Frame, like
 from hts_pipeline.hierarchy.user_history import ReadOptions
 
 
-@dataclass(frozen=True)
-class Forecast:
-    """What `forecast` returns. Its frames are of the kind that it was given."""
-
-    forecasts: Frame
-    """The keys, null where summed over; `grain` if asked for; the time; `forecast`; quantiles."""
-    comparison: Frame = field(repr=False)
-    """Each model and method, best first, with its RMSSE overall and by level, and `chosen`."""
-    model: str
-    method: str
-    notes: tuple[str, ...]
-    """What was assumed, filled in or given up on."""
-    replaced: Frame = field(repr=False)
-    """The keys, the time, `reported`, `value` and `reason`, wherever the history was changed."""
-
-
 def forecast(
     data: Frame | Path | str,
-    horizon: int,
+    horizon: int | None = None,
     *,
     time: str = "ds",
     value: str = "y",
@@ -57,6 +40,10 @@ def forecast(
     methods: Names = (),
     grains: Names = (),
     total: Total | None = None,
+    quantiles: str | Iterable[float] | None = None,
+    lead_time: int | None = None,
+    service_level: float | str | None = None,
+    weight_by: str | None = None,
     season: int | None = None,
     missing: str = "auto",
     screen: bool = True,
@@ -78,7 +65,7 @@ def forecast(
     Args:
         data: A Polars or pandas frame, or a CSV or Parquet file, with one row per bottom series
             and period. Trailing rows with an empty value supply future covariates.
-        horizon: The number of the data's periods to forecast.
+        horizon: The number of the data's periods to forecast; by default the lead time.
         levels: The key columns; `/` nests and `*` crosses. None for a single series.
         covariates: Columns known in advance. Totals average them, or sum those given as NAME:sum.
             A column of text, or one given as NAME:category, is a category.
@@ -88,6 +75,10 @@ def forecast(
         grains: Coarser grains, such as "week,month", to forecast too and reconcile with.
         total: Fixes the grand total: a number for the whole horizon, or a frame or file with the
             time column and a number for each period.
+        quantiles: Those to give in place of the usual seven, such as (0.05, 0.95).
+        lead_time: Give each series one row, for the sum over so many periods.
+        service_level: The chance of meeting that demand. Adds `order_up_to` and `safety_stock`.
+        weight_by: A column with the worth of one unit, by which `accuracy` is weighted.
         season: The length of a cycle in periods, in place of the calendar's.
         missing: What a period without a row means: "zero", "fill" (unknown) or "auto".
         screen: Whether to replace outliers, outages, padding and an unfinished last period.
@@ -97,6 +88,9 @@ def forecast(
         jobs: The most processes to use; all cores by default.
         report: Where to write an HTML page of charts and scores that opens offline.
         notify: Told each of the result's notes as it arises.
+
+    Returns:
+        The forecasts, with their paths, backtest and notes.
     """
     if isinstance(models, Mapping):
         models = [f"{level}={model}" for level, model in models.items()]
@@ -108,6 +102,8 @@ def forecast(
         from hts_pipeline.report.html import check_destination, write_page
 
         check_destination(Path(report))
+    if (horizon := lead_time if horizon is None else horizon) is None:
+        raise InputError("Give --horizon, the number of periods to forecast, or --lead-time.")
     request = Request(
         horizon=horizon,
         time=time,
@@ -120,7 +116,9 @@ def forecast(
         holidays=holidays,
         season=season,
         missing=missing,
+        weight_by=weight_by,
     )
+    readout = Readout.of(request, quantiles, lead_time, service_level)
     notes: list[str] = []
 
     def note(message: str) -> None:
@@ -142,19 +140,31 @@ def forecast(
     session = Session(request, np.random.default_rng(seed), jobs, note, progress or _quiet)
     history = build_history(table, request, note, screen=screen)
     budget = None if total is None else Budget.read(total, history, request, **reading)
-    choice, forecasts, comparison = _run(history, budget, session)
+    choice, outlook, calendar, comparison = _run(history, budget, session)
+    forecasts = readout.table(outlook, calendar, note)
     if report is not None:
-        finest = forecasts.filter(grain=forecasts["grain"][0]) if request.grains else forecasts
-        write_page(build_report(choice, finest, request, notes), Path(report))
+        usual = outlook.table(lambda message: None)
+        write_page(build_report(choice, usual, request, notes), Path(report))
     kinds = pl.Schema({key: given.schema[key] for key in request.keys})
     forecasts, replaced = (like(data, rows.cast(kinds)) for rows in (forecasts, history.replaced))
     model, method = comparison.filter("chosen").select("model", "method").row(0)
-    return Forecast(forecasts, like(data, comparison), model, method, tuple(notes), replaced)
+    record = TrackRecord(choice.backtest, time, readout.levels, history.unit_values, seed)
+    return Forecast(
+        forecasts,
+        like(data, comparison),
+        model,
+        method,
+        tuple(notes),
+        replaced,
+        outlook,
+        record,
+        kinds,
+    )
 
 
 def _run(
     history: History, budget: Budget | None, session: Session
-) -> tuple[Choice, pl.DataFrame, pl.DataFrame]:
+) -> tuple[Choice, Outlook, Calendar | None, pl.DataFrame]:
     request, hierarchy, horizon = session.request, history.hierarchy, session.request.horizon
     if request.grains and history.frequency.calendar:
         raise InputError(
@@ -173,57 +183,16 @@ def _run(
         session.notify("Scores and intervals take the covariates' values as known in advance.")
     choice = choose(history, covariates, horizon, session)
     times = history.frequency.times(history.periods + horizon)[-horizon:].alias(request.time)
-    point = choice.point
+    point, comparison = choice.point, choice.comparison
     if calendar is not None:
         point, comparisons = reconcile_grains(choice, covariates, calendar, session)
+        comparison = by_grain(comparisons, 0)
     paths = choice.paths(point)
     if budget is not None:
         point, paths = budget.impose(point, paths, session.notify)
     # A fixed total need not be whole, and nor then are its parts.
-    table = partial(_table, choice.backtest.panel, session.notify, round_counts=budget is None)
-    if calendar is None:
-        return choice, table(times, point, paths), choice.comparison
-
-    points = calendar.future.aggregate(point)
-    sums = sum_periods(calendar.future, paths)
-    starts = {**calendar.future.starts, calendar.future.grains[-1]: times}
-    forecasts = {
-        grain: table(starts[grain].alias(request.time), points[grain], sums[grain])
-        for grain in comparisons
-    }
-    return choice, _by_grain(forecasts, len(request.keys)), _by_grain(comparisons, 0)
-
-
-def _table(
-    panel: Panel,
-    notify: Callable[[str], None],
-    times: pl.Series,
-    point: Floats,
-    paths: Floats,
-    round_counts: bool,
-) -> pl.DataFrame:
-    hierarchy = panel.hierarchy
-    quantiles, moved = checked_quantiles(panel, point, paths, round_counts=round_counts)
-    if moved.size:
-        notify(
-            f"The quantiles of {hierarchy.name(moved)} missed the forecast, and are centred on it."
-        )
-    nodes, steps = np.indices(point.shape).reshape(2, -1)
-    return pl.DataFrame(
-        [
-            *(hierarchy.keys[nodes] if hierarchy.keys is not None else ()),
-            times.gather(steps),
-            pl.Series("forecast", point.ravel()),
-            *(pl.Series(name, q.ravel()) for name, q in quantiles.items()),
-        ]
-    )
-
-
-def _by_grain(tables: Mapping[str, pl.DataFrame], position: int) -> pl.DataFrame:
-    return pl.concat(
-        table.insert_column(position, pl.lit(grain).alias("grain"))
-        for grain, table in tables.items()
-    )
+    outlook = Outlook(choice.backtest.panel, times, point, paths, round_counts=budget is None)
+    return choice, outlook, calendar, comparison
 
 
 def _quiet(stage: str, done: int, total: int) -> None:

@@ -35,6 +35,8 @@ class History:
     """Each is (leaves, periods and any future ones), NaN where not given; see `as_numbers`."""
     replaced: pl.DataFrame = field(default_factory=pl.DataFrame)
     """The keys, the time, `reported`, `value` and `reason`, wherever the two differ."""
+    unit_values: Floats | None = None
+    """(leaves,): the latest worth of one unit, if scores are to be weighted by it."""
 
     @property
     def periods(self) -> int:
@@ -114,7 +116,22 @@ def build_history(
         clean.ended,
         covariates,
         clean.replaced,
+        _unit_values(table[name], spread, periods, hierarchy)
+        if (name := request.weight_by)
+        else None,
     )
+
+
+def _unit_values(
+    column: pl.Series, spread: Callable[[pl.Series], Floats], periods: int, hierarchy: Hierarchy
+) -> Floats:
+    latest = carry_forward(spread(column))[:, periods - 1]
+    if (wrong := ~(latest >= 0)).any():
+        raise InputError(
+            f"Column {column.name!r} weights the scores, and is empty or negative for "
+            f"{name_leaves(hierarchy, wrong)}."
+        )
+    return latest
 
 
 def leaf_covariates(history: History, horizon: int, notify: Callable[[str], None]) -> Floats:

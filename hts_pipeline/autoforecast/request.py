@@ -57,6 +57,7 @@ class Request:
     holidays: str | None
     season: int | None
     missing: str
+    weight_by: str | None = None
 
     def __post_init__(self) -> None:
         if not isinstance(self.horizon, Integral) or not 1 <= self.horizon <= MAX_HORIZON:
@@ -71,6 +72,8 @@ class Request:
         for method in self.methods:
             get_method(method)
         names = [name_key(name) for name in (self.time, self.value, *self.keys, *self.covariates)]
+        if self.weight_by and self.weight_by not in self.covariates:
+            names.append(name_key(self.weight_by))
         if repeated := [name for name in names if names.count(name) > 1]:
             raise InputError(f"Column {repeated[0]!r} is given more than one role.")
         taken = {"forecast", *QUANTILES, *(["grain"] if self.grains else [])}
@@ -130,13 +133,14 @@ class Request:
         notify: Callable[[str], None],
     ) -> pl.DataFrame:
         """The request's columns, with one row for each series and time."""
+        unit_values = {self.weight_by: NUMBER} if self.weight_by else {}
         return read_history(
             data,
             options,
             time=self.time,
             value=self.value,
             levels=self.levels,
-            covariates=self.covariate_kinds,
+            covariates=self.covariate_kinds | unit_values,
             summed=[name for name, is_summed in self.covariates.items() if is_summed],
             offsets=offsets,
             notify=notify,

@@ -12,10 +12,15 @@ from hts_pipeline.errors import InputError
 if TYPE_CHECKING:
     import polars as pl
 
+_PLANNING = "Planning"
+
 
 def command(
     data: Annotated[Path, Argument(help="CSV, Parquet or a workbook: the history, long or wide.")],
-    horizon: described.Horizon,
+    horizon: Annotated[
+        int | None,
+        Option(help="How many of the data's periods to forecast.", show_default="the lead time"),
+    ] = None,
     time: described.Time = "ds",
     value: described.Value = "y",
     levels: described.Levels = None,
@@ -32,6 +37,54 @@ def command(
             metavar="NUMBER|FILE",
             help="Fix the grand total: one number for the whole horizon, or a file with the time "
             "column and a number for each period.",
+        ),
+    ] = None,
+    quantiles: Annotated[
+        str | None,
+        Option(help="In place of the usual seven, such as 0.05,0.95.", rich_help_panel=_PLANNING),
+    ] = None,
+    lead_time: Annotated[
+        int | None,
+        Option(
+            metavar="N",
+            help="Give each series one row: its sum over the next N periods.",
+            rich_help_panel=_PLANNING,
+        ),
+    ] = None,
+    service_level: Annotated[
+        str | None,
+        Option(
+            metavar="CHANCE",
+            help="Such as 0.95: adds the stock that meets the lead time's demand so often.",
+            rich_help_panel=_PLANNING,
+        ),
+    ] = None,
+    paths: Annotated[
+        Path | None,
+        Option(metavar="FILE", help="Also write the sample paths.", rich_help_panel=_PLANNING),
+    ] = None,
+    backtest: Annotated[
+        Path | None,
+        Option(
+            metavar="FILE",
+            help="Also write past origins' forecasts beside the actual values.",
+            rich_help_panel=_PLANNING,
+        ),
+    ] = None,
+    accuracy: Annotated[
+        Path | None,
+        Option(
+            metavar="FILE",
+            help="Also write their WAPE, bias and coverage by level.",
+            rich_help_panel=_PLANNING,
+        ),
+    ] = None,
+    weight_by: Annotated[
+        str | None,
+        Option(
+            metavar="COLUMN",
+            help="The worth of one unit, which weights those scores.",
+            rich_help_panel=_PLANNING,
         ),
     ] = None,
     season: described.Season = None,
@@ -68,15 +121,30 @@ def command(
     `hts forecast orders.csv --horizon 90 --grains day,week,month --models total=arima`
 
     `hts forecast sales.csv --horizon 12 --levels store --out plan.csv --report plan.html`
+
+    `hts forecast sales.csv --levels item --lead-time 14 --service-level 0.95`
     """
     from rich.progress import Progress
 
     from hts_pipeline.autoforecast import forecast
-    from hts_pipeline.cli.output import check_out, emit, messages, refuse_overwriting, say
+    from hts_pipeline.cli.output import (
+        check_out,
+        emit,
+        emit_parts,
+        messages,
+        refuse_overwriting,
+        say,
+    )
 
-    check_out(out, data, total)
-    check_out(replaced, data, total, out)
-    refuse_overwriting(report, data, total)
+    inputs = data, total
+    tables = {"replaced": replaced, "backtest": backtest, "accuracy": accuracy}
+    results = tables | {"out": out, "paths": paths}
+    for name, file in results.items():
+        check_out(file, *inputs, option=f"--{name}")
+    written = [file.resolve() for file in results.values() if file]
+    if len(set(written)) < len(written):
+        raise InputError("Two results would be written to one file. Give each its own name.")
+    refuse_overwriting(report, *inputs)
     with Progress(console=messages, transient=True, disable=not messages.is_terminal) as bar:
         task, said = bar.add_task("Reading", total=None), set[tuple[str, int]]()
 
@@ -99,6 +167,10 @@ def command(
             methods=methods,
             grains=grains,
             total=None if total is None else _number_or_file(total),
+            quantiles=quantiles,
+            lead_time=lead_time,
+            service_level=service_level,
+            weight_by=weight_by,
             season=season,
             missing=missing,
             screen=screen,
@@ -118,9 +190,14 @@ def command(
     say(_comparison_text(result.comparison))
     if report is not None:
         say(f"Wrote the report to {report}")
-    if replaced is not None:
-        emit(result.replaced, replaced)
     emit(result.forecasts, out)
+    if backtest or accuracy or weight_by:
+        say(_accuracy_text(result.accuracy, weight_by))
+    for name, file in tables.items():
+        if file is not None:
+            emit(getattr(result, name), file)
+    if paths is not None:
+        emit_parts(result.paths_in_parts(), paths)
 
 
 def _number_or_file(total: str) -> float | Path:
@@ -132,6 +209,16 @@ def _number_or_file(total: str) -> float | Path:
         return float(total)
     except ValueError:
         raise InputError(f"--total is no file, nor a plain number like 96000: {total}") from None
+
+
+def _accuracy_text(accuracy: "pl.DataFrame", weight_by: str | None) -> str:
+    weighted = f", weighted by {weight_by}" if weight_by else ""
+    rows: list[tuple[str, ...]] = [("level", "WAPE", "bias", "in 50%", "in 80%", "in 94%")]
+    for level, _, *scores in accuracy.rows():
+        rows.append((level, *("-" if score is None else f"{score:.1%}" for score in scores)))
+    width = max(len(row[0]) for row in rows)
+    lines = (f"{level:{width}}" + "".join(f"{x:>9}" for x in cells) for level, *cells in rows)
+    return "\n".join([f"The backtest{weighted}; a positive bias is too high a forecast:", *lines])
 
 
 def _comparison_text(comparison: "pl.DataFrame") -> str:

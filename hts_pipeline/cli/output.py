@@ -2,7 +2,9 @@
 
 import io
 import sys
+from collections.abc import Iterator
 from datetime import datetime
+from itertools import chain, islice
 from pathlib import Path
 
 import polars as pl
@@ -14,7 +16,7 @@ from hts_pipeline.console import messages, say
 from hts_pipeline.errors import InputError
 from hts_pipeline.files.workbook import split_sheet
 
-__all__ = ["check_out", "emit", "messages", "refuse_overwriting", "say"]
+__all__ = ["check_out", "emit", "emit_parts", "messages", "refuse_overwriting", "say"]
 
 _TERMINAL_ROWS = 200
 _SHEET_ROWS = 1_048_575
@@ -34,16 +36,38 @@ def emit(frame: pl.DataFrame, out: Path | None = None) -> None:
         sys.stdout.buffer.write(_csv_ready(frame).write_csv().encode())
 
 
-def check_out(out: Path | None, *inputs: Path | str | None) -> None:
-    """Refuse a bad `--out` before the work is done."""
+def emit_parts(parts: Iterator[pl.DataFrame], out: Path) -> None:
+    """Write the `parts` of a result that may not fit in memory to `out`, one after another."""
+    from pyarrow.parquet import ParquetWriter
+
+    first, rows = next(parts), 0
+    if out.suffix.lower() == ".xlsx":
+        # A part is about a full sheet, so two more show that it is too long.
+        emit(pl.concat([first, *islice(parts, 2)]), out)
+        return
+    with out.open("wb") as file:
+        if out.suffix.lower() == ".csv":
+            for part in chain([first], parts):
+                _csv_ready(part).write_csv(file, include_header=not rows)
+                rows += part.height
+        else:
+            with ParquetWriter(file, first.to_arrow().schema, compression="zstd") as writer:
+                for part in chain([first], parts):
+                    writer.write_table(part.to_arrow())
+                    rows += part.height
+    say(f"Wrote {rows:,} rows to {out}")
+
+
+def check_out(out: Path | None, *inputs: Path | str | None, option: str = "--out") -> None:
+    """Refuse a bad `--out`, or another `option` for a result, before the work is done."""
     if out is None:
         return
     if out.suffix.lower() not in (".csv", ".parquet", ".xlsx"):
-        raise InputError(f"--out must end in .csv, .parquet or .xlsx: {out}")
+        raise InputError(f"{option} must end in .csv, .parquet or .xlsx: {out}")
     if not out.parent.is_dir():
-        raise InputError(f"The folder of --out does not exist: {out.parent}")
+        raise InputError(f"The folder of {option} does not exist: {out.parent}")
     if any((folder / "_delta_log").is_dir() for folder in out.resolve().parents):
-        raise InputError(f"--out is inside a table's folder: {out}. Name another place.")
+        raise InputError(f"{option} is inside a table's folder: {out}. Name another place.")
     refuse_overwriting(out, *inputs)
 
 

@@ -1,12 +1,14 @@
 """The last checks of a forecast and its quantiles, and what stands in where they fail."""
 
+from collections.abc import Mapping
+
 import numpy as np
 
 from hts_pipeline.arrays import Bools, Floats, Ints
 from hts_pipeline.evaluation import metrics
 from hts_pipeline.evaluation.backtest import Backtest
 from hts_pipeline.forecasting.panel import Panel
-from hts_pipeline.quantiles import quantiles_of
+from hts_pipeline.quantiles import QUANTILES, quantiles_of
 
 # A forecast may pass the history's range, carried on by its trend, by this factor.
 _PLAUSIBLE_FACTOR = 5
@@ -46,17 +48,25 @@ def plausible_forecast(backtest: Backtest, forecast: Floats) -> tuple[Backtest, 
 
 
 def checked_quantiles(
-    panel: Panel, forecast: Floats, paths: Floats, *, round_counts: bool = True
+    panel: Panel,
+    forecast: Floats,
+    paths: Floats,
+    levels: Mapping[str, float] = QUANTILES,
+    *,
+    round_counts: bool = True,
 ) -> tuple[dict[str, Floats], Ints]:
     """Finite, rising quantiles around the forecast, and the series whose own had to be moved."""
-    named = quantiles_of(paths)
+    # The checks read the usual quantiles, whichever were asked for.
+    every = dict(sorted({**QUANTILES, **levels}.items(), key=lambda item: item[1]))
+    low, middle, high = map(list(every).index, ("q03", "q50", "q97"))
+    named = quantiles_of(paths, every)
     quantiles = np.stack(list(named.values()))
     is_finite = np.isfinite(quantiles).all(axis=0)
     quantiles = np.where(is_finite, quantiles, forecast)
-    miss = np.maximum(quantiles[0] - forecast, forecast - quantiles[-1])
+    miss = np.maximum(quantiles[low] - forecast, forecast - quantiles[high])
     # The mean of rare sales rightly lies above nearly all of their outcomes.
     astray = (miss > _TOLERATED_MISS * abs(forecast)) & ~panel.is_intermittent[:, None]
-    quantiles += np.where(astray, forecast - quantiles[len(quantiles) // 2], 0)
+    quantiles += np.where(astray, forecast - quantiles[middle], 0)
     # A coarser grain's forecast is a sum of steps, and so can be far above the history.
     most = _plausible_range(panel.values, forecast.shape[1])[1]
     most = np.maximum(most, _PLAUSIBLE_FACTOR * abs(forecast))
@@ -64,10 +74,10 @@ def checked_quantiles(
     if round_counts:
         quantiles = np.where(_is_count(panel)[:, None], quantiles.round(), quantiles)
     quantiles = np.maximum(quantiles, panel.floors[:, None])
-    quantiles[0] = np.minimum(quantiles[0], forecast)
-    quantiles[-1] = np.maximum(quantiles[-1], forecast)
+    quantiles[: low + 1] = np.minimum(quantiles[: low + 1], forecast)
+    quantiles[high:] = np.maximum(quantiles[high:], forecast)
     moved = np.flatnonzero((astray | ~is_finite).any(axis=1))
-    return dict(zip(named, quantiles, strict=True)), moved
+    return {name: x for name, x in zip(every, quantiles, strict=True) if name in levels}, moved
 
 
 def below_ceilings(recent: Panel, values: Floats) -> Floats:
