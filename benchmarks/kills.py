@@ -132,6 +132,7 @@ def tables(home: Home) -> dict[str, pl.DataFrame]:
     return {
         table.name: store.scan(table).sort(table.key).drop("issued_at", strict=False).collect()
         for table in TABLES.all
+        if not table.name.startswith("revised_")
     }
 
 

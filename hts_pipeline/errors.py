@@ -31,3 +31,7 @@ class InterruptError(HtsError):
 
 class NotPublishedError(HtsError):
     """The source does not hold the days asked for, or not yet."""
+
+
+class PathsError(HtsError):
+    """A published forecast's sample paths cannot be drawn again as they were."""

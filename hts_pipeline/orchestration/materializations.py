@@ -44,7 +44,7 @@ def elsewhere(
     newest = run.store.newest_day(run.tables.clean) or run.days.last
     shown = DayRange(dataset.first_forecastable_day, max(newest, run.days.last))
     for table in run.tables.all:
-        if table.name.startswith("superseded_") or not written[table.name]:
+        if table.name.startswith(("superseded_", "revised_")) or not written[table.name]:
             continue
         days = [
             day

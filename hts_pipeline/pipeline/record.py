@@ -16,6 +16,7 @@ import polars as pl
 from hts_pipeline.days import DayRange
 from hts_pipeline.pipeline.dataset import Dataset
 from hts_pipeline.pipeline.keys import DayKeys
+from hts_pipeline.pipeline.revisions import keep_replaced
 from hts_pipeline.pipeline.run import Run
 from hts_pipeline.warehouse.table import INPUT_KEY, IS_LIVE, PARTITION_DAY, SETTINGS_KEY, Table
 from hts_pipeline.warehouse.tables import PROVISIONAL
@@ -163,6 +164,7 @@ def commit(run: Run, table: Table, rows: pl.DataFrame, kept: dict[date, list[Var
     if not keeping.is_empty():
         old = _rows_of(run, table, days).join(keeping, on=names, how="semi")
         rows = old.vstack(rows.select(old.columns).join(old, on=table.key, how="anti"))
+    keep_replaced(run, table, rows, days)
     run.store.replace_days(table, rows, days)
 
 

@@ -35,7 +35,8 @@ def repair_tables(dataset: Dataset, aside: Path, accept_loss: bool) -> Iterator[
     if not lost:
         return
 
-    record = {*tables.superseded, *(twin.name for twin in tables.superseded.values())}
+    twins = [*tables.superseded.values(), *tables.revised.values()]
+    record = {*tables.superseded, *(twin.name for twin in twins)}
     for_good = {name: days for name, days in lost.items() if name in record}
     if tables.raw.name in lost:
         rows = dataset.source.read(lost[tables.raw.name])

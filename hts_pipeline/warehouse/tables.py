@@ -31,6 +31,14 @@ PROVISIONAL = Column(
     nullable=True,
 )
 ISSUED = Column("issued_at", STAMP, "When the row was computed.")
+RECIPE = Column(
+    "path_recipe",
+    TEXT,
+    "On the top series' rows: what the sample paths were drawn from, as JSON.",
+    nullable=True,
+    hidden=True,
+)
+REVISION = "input_revision"
 
 
 @dataclass(frozen=True)
@@ -97,10 +105,30 @@ class Tables:
         inputs = (replace(table, columns=(*table.columns, seen)) for table in by_origin)
         return {table.name: table.superseded for table in (*self.forecasts, *inputs)}
 
+    @cached_property
+    def revised(self) -> dict[str, Table]:
+        """Where the cells that sample paths were drawn from are kept once they change, by name."""
+        return {table.name: _revised(table) for table in (self.history, self.reconciled)}
+
     @property
     def all(self) -> list[Table]:
         inputs = [self.raw, *self.side_inputs, self.clean, self.nodes, self.history]
-        return [*inputs, *self.forecasts, self.metrics, *self.superseded.values()]
+        twins = [*self.superseded.values(), *self.revised.values()]
+        return [*inputs, *self.forecasts, self.metrics, *twins]
+
+
+def _revised(table: Table) -> Table:
+    return Table(
+        f"revised_{table.name}",
+        f"Former values of `{table.name}` that published forecasts read. Null if there was none.",
+        (*table.key, REVISION),
+        (
+            *map(table.column, table.key),
+            *(replace(column, nullable=True) for column in table.columns if column.dtype == NUMBER),
+            Column(REVISION, COUNT, "It rises with each change that follows a forecast."),
+            *BOOKKEEPING,
+        ),
+    )
 
 
 def quantile_columns(template: str, of: str, minimum: float | None = 0) -> list[Column]:
@@ -258,6 +286,7 @@ def declare(
                 *tail[:3],
                 PROVISIONAL,
                 Column(IS_LIVE, FLAG, "Issued by the schedule or `hts run`.", hidden=True),
+                RECIPE,
                 *BOOKKEEPING,
             ),
             (looks_ahead, quantiles_rise(quantile)),

@@ -89,6 +89,7 @@ def snapshot(folder, span=None, without=("issued_at",)):
         .sort(name for name in table.key if name not in without)
         .collect()
         for table in dataset.tables.all
+        if not table.name.startswith("revised_")  # These tell how a home came to be.
     }
 
 

@@ -15,6 +15,7 @@ from hts_pipeline.errors import InputError, NotPublishedError
 from hts_pipeline.forecasting.panel import Panel
 from hts_pipeline.pipeline.arrays import read_columns
 from hts_pipeline.pipeline.keys import DayKeys, changed, content_keys, digest, keyed
+from hts_pipeline.pipeline.revisions import keep_replaced
 from hts_pipeline.pipeline.rows import series_of, stamps_of
 from hts_pipeline.pipeline.run import Run
 from hts_pipeline.settings import remember_source
@@ -100,6 +101,7 @@ def add_up(run: Run, requested: Set[date]) -> None:
             imputed_share=1 - panel.trust[nodes, steps],
         )
         rows = keyed(partitions.assign(rows, names.time), keys, batch)
+        keep_replaced(run, tables.history, rows, batch)
         run.store.replace_days(tables.history, rows, batch)
 
 

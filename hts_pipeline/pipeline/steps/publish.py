@@ -2,10 +2,11 @@
 
 import logging
 from collections.abc import Sequence, Set
-from dataclasses import replace
+from dataclasses import dataclass
 from datetime import date
 from functools import cache
 from math import ceil
+from typing import Any, Protocol
 
 import numpy as np
 import polars as pl
@@ -15,33 +16,44 @@ from threadpoolctl import threadpool_limits
 from hts_pipeline.arrays import Floats, Ints
 from hts_pipeline.days import DayRange
 from hts_pipeline.evaluation import metrics, selection
-from hts_pipeline.evaluation.backtest import Backtest, backtest_origins, in_blocks
-from hts_pipeline.evaluation.paths import admit_shifts, path_errors, sample_paths
+from hts_pipeline.evaluation.backtest import Backtest, in_blocks
 from hts_pipeline.evaluation.provisional import provisional_reason
-from hts_pipeline.evaluation.result_checks import (
-    below_ceilings,
-    checked_quantiles,
-    plausible_forecast,
-)
-from hts_pipeline.evaluation.weights import apply_above
-from hts_pipeline.forecasting.hourly import Days
-from hts_pipeline.forecasting.panel import Panel
-from hts_pipeline.pipeline import record
+from hts_pipeline.pipeline import record, revisions
 from hts_pipeline.pipeline.arrays import read_columns, read_forecasts, read_panel
 from hts_pipeline.pipeline.consistency import half_published
 from hts_pipeline.pipeline.dataset import PER_LEVEL
 from hts_pipeline.pipeline.keys import DayKeys, digest
+from hts_pipeline.pipeline.recipes import Recipe, settings_read
 from hts_pipeline.pipeline.record import Variant
 from hts_pipeline.pipeline.rows import Block, rows_of
 from hts_pipeline.pipeline.run import Run
-from hts_pipeline.quantiles import quantiles_of
-from hts_pipeline.reconciliation import fit
-from hts_pipeline.warehouse.table import IS_LIVE
-from hts_pipeline.warehouse.tables import PROVISIONAL
+from hts_pipeline.pipeline.sampling import Paths, draw
+from hts_pipeline.warehouse.table import IS_LIVE, Table
+from hts_pipeline.warehouse.tables import PROVISIONAL, RECIPE
 
 logger = logging.getLogger(__name__)
 
-_LEAST_OWN_ORIGINS = 10
+
+class Follower(Protocol):
+    """Makes something of each origin's paths while they are in memory."""
+
+    def take(self, block: Block, paths: Paths) -> Any:
+        """Called on several threads at once. It must not change the paths."""
+
+    def commit(self, days: Sequence[date], taken: Sequence[Any]) -> None:
+        """Called with what was taken from each of the days, just before they are published."""
+
+
+@dataclass(frozen=True)
+class _Daily:
+    run: Run
+    table: Table
+
+    def take(self, block: Block, paths: Paths) -> pl.DataFrame:
+        return self.run.dataset.daily_rows(self.run, block, paths.values)
+
+    def commit(self, days: Sequence[date], taken: Sequence[pl.DataFrame]) -> None:
+        record.commit(self.run, self.table, pl.concat(taken), {day: [] for day in days})
 
 
 def publish(run: Run, requested: Set[date]) -> None:
@@ -51,6 +63,7 @@ def publish(run: Run, requested: Set[date]) -> None:
     live = record.live_days(dataset, run.published_days)
     due = _due(run, requested, candidates, live)
     live |= requested if run.live else set()
+    held = run.store.keys(tables.published, run.published_days).keys()
     run.progress.expect(len(due))
     for parts in run.batches(due, len(candidates)):
         publisher = _Publisher(run, DayRange(parts[0][0], parts[-1][-1]), candidates)
@@ -59,15 +72,20 @@ def publish(run: Run, requested: Set[date]) -> None:
                 issued = Parallel(run.workers, prefer="threads")(
                     delayed(publisher.issue)(day, due[day], day in live) for day in part
                 )
-            blocks, daily = zip(*issued, strict=True)
-            nothing_kept: dict[date, list[Variant]] = {day: [] for day in part}
-            if tables.daily:
-                record.commit(run, tables.daily, pl.concat(daily), nothing_kept)
+            blocks, taken = zip(*issued, strict=True)
+            for follower, own in zip(publisher.followers, zip(*taken, strict=True), strict=True):
+                follower.commit(part, own)
             # This table goes last: a day counts as published once it is there.
-            record.commit(
-                run, tables.published, rows_of(run, tables.published, blocks), nothing_kept
-            )
+            rows = rows_of(run, tables.published, blocks)
+            record.commit(run, tables.published, rows, {day: [] for day in part})
             run.progress.advance(len(part))
+    if due.keys() & held:
+        revisions.drop_unread(run)
+
+
+def _followers(run: Run, days: DayRange) -> list[Follower]:
+    """Those for a batch of origins."""
+    return [_Daily(run, run.tables.daily)] if run.tables.daily else []
 
 
 def _due(
@@ -105,6 +123,7 @@ class _Publisher:
 
     def __init__(self, run: Run, days: DayRange, candidates: Sequence[Variant]) -> None:
         self._run, self._candidates, partitions = run, candidates, run.partitions
+        self.followers, self._revision = _followers(run, days), revisions.next_revision(run.dataset)
         read = partitions.back(days, run.publishing_lookback)
         self._origins = partitions.origins(read)
         # The season before gives the first errors their scale.
@@ -132,8 +151,8 @@ class _Publisher:
         self._every, self._seasoned = np.swapaxes(every, 0, 1), np.swapaxes(seasoned, 0, 1)
         self._contest = cache(self._hold_contest)
 
-    def issue(self, day: date, key: int, is_live: bool) -> tuple[Block, pl.DataFrame | None]:
-        """The origin's forecast, and its rows of the daily table if the dataset has one."""
+    def issue(self, day: date, key: int, is_live: bool) -> tuple[Block, list[Any]]:
+        """The origin's forecast, and what each follower takes from its paths."""
         run, dataset, stop = self._run, self._run.dataset, self._stop(day)
         names = ["/".join(candidate) for candidate in self._candidates]
         days, margin = dataset.contest(day)
@@ -146,33 +165,41 @@ class _Publisher:
         first_step = run.partitions.number(run.first_day_seen(day)) * run.partitions.steps
         recent = self._panel.window(origin, origin - first_step)
         recent = recent.select(nodes, run.members(nodes))
-        forecast = _floored(recent, chosen.values[nodes, stop - 1])
-        known = slice(stop - length, stop)
-        backtest, basis = self._backtest(recent, self._origins[known], chosen.values[nodes, known])
-        random = np.random.default_rng([dataset.seed, day.toordinal()])
-        if dataset.is_demand:
-            forecast = below_ceilings(recent, forecast)
-            errors = path_errors(backtest, forecast, random, adaptive=True)
-            paths = below_ceilings(recent, sample_paths(backtest, forecast, errors, adaptive=True))
-            quantiles, remarks = quantiles_of(paths), ""
-        else:
-            reported = self._reported[nodes, origin - 1 - self._first_reported]
-            forecast, paths, quantiles, remarks = _checked(backtest, forecast, reported, random)
+        forecasts, ids = chosen.values[nodes, stop - length : stop], recent.hierarchy.ids
+        reported = {}
+        if not dataset.is_demand:
+            last = self._reported[nodes, origin - 1 - self._first_reported]
+            doubted = np.flatnonzero(np.isfinite(last) & (last != recent.values[:, -1]))
+            reported = {ids[row]: last[row] for row in doubted}
+        recipe = Recipe(
+            revision=self._revision,
+            steps=recent.values.shape[1],
+            origins=length,
+            absent_steps=_gaps(recent.values[0]),
+            absent_origins=_gaps(forecasts[0, :, 0]),
+            reported=reported,
+            settings=settings_read(run.settings),
+        )
+        paths = draw(dataset, day, recent, forecasts, reported)
         block = Block(
             day,
             variant,
             key,
             nodes,
-            {"forecast": forecast, **quantiles},
+            {"forecast": paths.forecast, **paths.quantiles},
             chosen.labels_drawn_on(stop - length, stop)[nodes],
             {
-                "selection_reason": choice.reason + remarks,
-                "interval_basis": basis,
+                "selection_reason": choice.reason + paths.remarks,
+                "interval_basis": paths.basis,
                 PROVISIONAL.name: provisional_reason(recent),
                 IS_LIVE: is_live,
+                RECIPE.name: [
+                    recipe.model_dump_json(exclude_defaults=True) if code == dataset.top else None
+                    for code in ids
+                ],
             },
         )
-        return block, dataset.daily_rows(run, block, paths) if run.tables.daily else None
+        return block, [follower.take(block, paths) for follower in self.followers]
 
     def _stop(self, day: date) -> int:
         return int(self._origins.searchsorted(self._run.partitions.origin(day))) + 1
@@ -197,29 +224,6 @@ class _Publisher:
             score(squares.swapaxes(1, 2), counts.swapaxes(1, 2)),
         )
 
-    def _backtest(self, recent: Panel, origins: Ints, earlier: Floats) -> tuple[Backtest, str]:
-        """The errors that paths are made of, and whose they are."""
-        horizon, is_adaptive = earlier.shape[2], self._run.dataset.is_demand
-        if not is_adaptive:
-            spread, horizon = backtest_origins(
-                recent.frequency, recent.stop, horizon, len(earlier), whole_days=True
-            )
-            origins, earlier = spread, earlier[:, origins.searchsorted(spread), :horizon]
-        outcomes = recent.following(recent.values[:1], origins, horizon)
-        if np.isfinite(outcomes - earlier[:1]).all(axis=2).sum() >= min(
-            _LEAST_OWN_ORIGINS, len(origins)
-        ):
-            return Backtest.of(recent, origins, earlier), "own"
-        if is_adaptive:
-            days = Days.of(recent, 0).filled()
-            values, trust = (x.reshape(len(x), -1) for x in (days.values, days.trust))
-            recent = replace(
-                recent, values=values, trust=trust, start=recent.stop - values.shape[1]
-            )
-            origins = origins[origins > recent.start]
-        naive = recent.naive(origins, horizon, recent.frequency.per_day)
-        return Backtest.of(recent, origins, naive), "naive"
-
 
 def _by_target(by_lead: Floats | Ints) -> Floats:
     """(series, partitions) from (series, origins, leads): the sum of all that aimed at each."""
@@ -229,28 +233,7 @@ def _by_target(by_lead: Floats | Ints) -> Floats:
     return sums
 
 
-def _checked(
-    backtest: Backtest, forecast: Floats, reported: Floats, random: np.random.Generator
-) -> tuple[Floats, Floats, dict[str, Floats], str]:
-    """The forecast, paths and quantiles to issue, and remarks on whatever failed a check."""
-    panel, hierarchy = backtest.panel, backtest.panel.hierarchy
-    leaves = slice(hierarchy.n_uppers, None)
-    backtest, forecast, failed = plausible_forecast(backtest, forecast)
-    paths = sample_paths(backtest, forecast, path_errors(backtest, forecast, random))
-    paths = admit_shifts(hierarchy, paths, reported[leaves], panel.values[leaves, -1])
-    quantiles, moved = checked_quantiles(panel, forecast, paths)
-    remarks = (
-        (failed, "seasonal_naive stands in for the implausible forecast of"),
-        (moved, "quantiles were centred on the forecast of"),
-    )
-    said = "".join(f"; {remark} {hierarchy.name(rows)}" for rows, remark in remarks if rows.size)
-    return forecast, paths, quantiles, said
-
-
-def _floored(recent: Panel, forecast: Floats) -> Floats:
-    """The nearest coherent forecast with no series below its floor, each moving by its size."""
-    if (forecast >= recent.floors[:, None]).all():
-        return forecast
-    sizes = np.nan_to_num(metrics.mean(abs(recent.values))) + abs(forecast).mean(axis=1)
-    reconciler = fit(recent.hierarchy, "mint_custom", covariance=np.square(sizes))
-    return apply_above(reconciler, forecast, recent.floors[recent.hierarchy.n_uppers :])
+def _gaps(values: Floats) -> list[tuple[int, int]]:
+    """The (start, stop) of each run of NaN."""
+    edges = np.flatnonzero(np.diff(np.isnan(values), prepend=False, append=False)).tolist()
+    return list(zip(edges[::2], edges[1::2], strict=True))
