@@ -1,3 +1,4 @@
+import gc
 import shutil
 from pathlib import Path
 
@@ -8,6 +9,15 @@ settings.register_profile("quick", deadline=None, derandomize=True, max_examples
 settings.load_profile("quick")
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
+
+
+def pytest_configure():
+    # Searching all that the libraries hold for cycles took a quarter of the pipeline tests' time.
+    gc.set_threshold(50_000)
+
+
+def pytest_collection_finish():
+    gc.freeze()
 
 
 @pytest.fixture(scope="session")

@@ -81,3 +81,6 @@ def main() -> None:
     except (HtsError, OSError) as error:
         print(f"Error: {error}", file=sys.stderr)
         sys.exit(1)
+    finally:
+        # Or Python would search every library's objects for cycles on its way out.
+        gc.freeze()
