@@ -39,6 +39,7 @@ if TYPE_CHECKING:
     from hts_pipeline.reconciliation.frames import reconcile
     from hts_pipeline.reconciliation.grain_frames import reconcile_grains
     from hts_pipeline.reconciliation.time_allocation import allocate_in_time
+    from hts_pipeline.summaries.explanations import explain, what_if
 
 _EXPORTS = {
     "autoforecast": "Forecast forecast",
@@ -59,6 +60,7 @@ _EXPORTS = {
     "reconciliation.frames": "reconcile",
     "reconciliation.grain_frames": "reconcile_grains",
     "reconciliation.time_allocation": "allocate_in_time",
+    "summaries.explanations": "explain what_if",
 }
 _MODULE_OF = {name: module for module, names in _EXPORTS.items() for name in names.split()}
 

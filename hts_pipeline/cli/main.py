@@ -19,6 +19,7 @@ _SECTIONS = {
     "A home: US electricity demand, or your own data after init": (
         *("demo", "init", "run", "backfill", "ui"),
         *("status", "show", "report", "sql", "repair", "study"),
+        *("explain", "what-if"),
     ),
     "Your own files, in one step": ("reconcile", "forecast", "allocate", "condition"),
 }
@@ -66,7 +67,8 @@ def _root() -> None:
 
 for names in _SECTIONS.values():
     for name in names:
-        app.command(name, cls=_Command)(import_module(f"{__package__}.{name}").command)
+        module = import_module(f"{__package__}.{name.replace('-', '_')}")
+        app.command(name, cls=_Command)(module.command)
 
 
 def main() -> None:

@@ -1,0 +1,223 @@
+"""A published forecast less a reference, in parts that sum to the difference.
+
+Inputs are swapped in one after another, and each driver gets the change that it makes to the
+reconciled forecast. No part looks inside a model.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from datetime import date
+from functools import cache
+
+import numpy as np
+import polars as pl
+from threadpoolctl import threadpool_limits
+
+from hts_pipeline.arrays import Floats, Ints
+from hts_pipeline.datasets.eia.local_days import tomorrow_of, whole_local_days
+from hts_pipeline.errors import InputError
+from hts_pipeline.explaining.ahead import Ahead, ahead_of, by_driver, with_ahead
+from hts_pipeline.explaining.replay import FitGoneError, Issue, Replay
+from hts_pipeline.explaining.typical import by_calendar, typical_ahead, typical_values
+from hts_pipeline.pipeline.dataset import Dataset
+from hts_pipeline.pipeline.run import Run
+
+TYPICAL, PREVIOUS = "typical", "previous"
+CALENDAR, RECENT, OPERATOR = "calendar", "recent level", "operator's view"
+CHOICE, REVISED, OTHER = "change of model", "revised data", "other"
+SCHEMA = pl.Schema(
+    {"series_id": pl.String, "period": pl.Date, "against": pl.String, "driver": pl.String}
+    | {
+        name + suffix: pl.Float64
+        for suffix in ("", "_at_peak")
+        for name in ("amount", "reference", "forecast")
+    }
+)
+# Below this share of the forecast, one of the occasional parts is only rounding.
+_ROUNDING = 1e-10
+
+Parts = list[tuple[str, Floats]]
+
+
+@dataclass(frozen=True)
+class _Comparison:
+    """Arrays are (the run's series, horizon). What the parts leave over is `OTHER`."""
+
+    against: str
+    reference: Floats
+    parts: Parts
+    occasional: Parts
+
+
+def explained(
+    dataset: Dataset,
+    day: date,
+    series_ids: Sequence[str],
+    against: Sequence[str] = (TYPICAL, PREVIOUS),
+    may_fit: bool = True,
+) -> pl.DataFrame:
+    """The drivers of tomorrow's forecast or, for a user's data, the coming partition's.
+
+    Args:
+        dataset: A home's dataset.
+        day: The partition from whose end the forecast was made.
+        series_ids: Those of them that the forecast covers are explained.
+        against: `TYPICAL`, `PREVIOUS` or both. An earlier forecast that falls short is left out.
+        may_fit: Whether a fit that is not kept is made again. Otherwise that raises.
+
+    Returns:
+        `SCHEMA`: a row for each series, reference and driver. Amounts are the mean of demand's
+        hours, or the total of other data's steps. The last three are at the forecast's peak.
+    """
+    issue = Issue(dataset, day, may_fit, may_keep=may_fit)
+    run = issue.run
+    members = set(run.members(issue.members(day)).ids)
+    rows = run.hierarchy.rows([one for one in series_ids if one in members])
+    periods = {row: found for row in rows.tolist() if (found := _coming(run, day, row))}
+    if not periods:
+        return SCHEMA.to_frame()
+    # One thread, as in the pipeline: their number changes how sums are rounded.
+    with threadpool_limits(1):
+        now, comparisons = _Forecast.of(issue, day), []
+        if TYPICAL in against:
+            comparisons.append(_against_typical(now, rows))
+        if PREVIOUS in against and (earlier := _against_previous(now)):
+            comparisons.append(earlier)
+    found = [
+        cells
+        for row, (period, leads) in periods.items()
+        for comparison in comparisons
+        for cells in _rows(issue, comparison, row, period, leads)
+    ]
+    return pl.DataFrame(found, SCHEMA, orient="row")
+
+
+def drivers(dataset: Dataset, day: date, series_ids: Sequence[str]) -> pl.DataFrame:
+    """`explained` against a typical day, for a caller that cannot wait: empty if a fit is gone."""
+    try:
+        return explained(dataset, day, series_ids, [TYPICAL], may_fit=False)
+    except (FitGoneError, InputError):
+        return SCHEMA.to_frame()
+
+
+@dataclass(frozen=True)
+class _Forecast:
+    """A replay from its own inputs: `whole`, and `unguided` by any operator's forecast."""
+
+    replay: Replay
+    whole: Floats
+    unguided: Floats
+    is_guided: bool
+
+    @classmethod
+    def of(cls, issue: Issue, day: date) -> "_Forecast":
+        replay = Replay.of(issue, day)
+        inputs, whole = replay.inputs, replay(replay.inputs)
+        if inputs.guidance is None or np.isnan(inputs.guidance[:, -1]).all():
+            return cls(replay, whole, whole, is_guided=False)
+        return cls(replay, whole, replay(replace(inputs, guidance=None)), is_guided=True)
+
+    def from_covariates(self, other: Ahead) -> tuple[Floats, Parts]:
+        """The unguided forecast with the `other` covariates, and each driver's way back from it."""
+        inputs = replace(self.replay.inputs, guidance=None)
+        own, groups = ahead_of(inputs), by_driver(inputs)
+        differing = [
+            driver
+            for driver, names in groups.items()
+            if not all(np.array_equal(own[name], other[name], equal_nan=True) for name in names)
+        ]
+
+        @cache
+        def swapped(some: frozenset[str]) -> Floats:
+            ahead = {name: other[name] for driver in some for name in groups[driver]}
+            return self.replay(with_ahead(inputs, ahead)) if some else self.unguided
+
+        shares, none = shares_of(differing, swapped), np.zeros_like(self.whole)
+        return swapped(frozenset(differing)), [(name, shares.get(name, none)) for name in groups]
+
+
+def shares_of(
+    names: Sequence[str], without: Callable[[frozenset[str]], Floats]
+) -> dict[str, Floats]:
+    """Each one's effect, in the mean of one order and its reverse.
+
+    That is its Shapley value unless three of them interact, at a cost that grows with their number
+    and not with that of their subsets.
+    """
+    return {
+        name: np.mean(
+            [
+                without(frozenset(others)) - without(frozenset([*others, name]))
+                for others in (names[:place], names[place + 1 :])
+            ],
+            axis=0,
+        )
+        for place, name in enumerate(names)
+    }
+
+
+def _against_typical(now: _Forecast, rows: Ints) -> _Comparison:
+    issue = now.replay.issue
+    typical, calendar = typical_values(issue.panel, issue.horizon), np.zeros_like(now.whole)
+    calendar[rows] = by_calendar(now.replay, rows)
+    level, covariates = now.from_covariates(typical_ahead(now.replay.inputs))
+    parts = [(CALENDAR, calendar - typical), (RECENT, level - calendar), *covariates]
+    parts += [(OPERATOR, now.whole - now.unguided)] * now.is_guided
+    return _Comparison(TYPICAL, typical, parts, [])
+
+
+def _against_previous(now: _Forecast) -> _Comparison | None:
+    """The earlier forecast is replayed by the newer one's model and method."""
+    issue, day = now.replay.issue, now.replay.issue.days.first
+    steps = issue.run.partitions.steps
+    if day not in issue.choices or issue.horizon <= steps or not issue.members(day).size:
+        return None
+    then = _Forecast.of(issue, day)
+
+    def aligned(values: Floats) -> Floats:
+        return np.pad(values[:, steps:], ((0, 0), (0, steps)), constant_values=np.nan)
+
+    _, ours, theirs = np.intersect1d(*map(issue.members, (issue.day, day)), return_indices=True)
+    known = {name: values.copy() for name, values in ahead_of(now.replay.inputs).items()}
+    for name, values in ahead_of(then.replay.inputs).items():
+        known[name][ours, :-steps] = values[theirs, steps:]
+    level, covariates = now.from_covariates(known)
+    published, stored = aligned(issue.published[:, 0]), aligned(issue.reconciled[:, 0])
+    parts = [(RECENT, level - aligned(then.unguided)), *covariates]
+    if now.is_guided or then.is_guided:
+        parts.append((OPERATOR, now.whole - now.unguided - aligned(then.whole - then.unguided)))
+    occasional = [(REVISED, aligned(then.whole) - stored)]
+    if issue.choices[day][:2] != issue.variant:
+        occasional.append((CHOICE, stored - published))
+    return _Comparison(PREVIOUS, published, parts, occasional)
+
+
+def _coming(run: Run, day: date, row: int) -> tuple[date, slice] | None:
+    """The period to explain and its leads. None if the forecast ends before tomorrow does."""
+    horizon, partitions = run.settings.horizon, run.partitions
+    if not run.dataset.is_demand:
+        return partitions.shift(day, 1), slice(0, min(partitions.steps, horizon))
+    zone = run.nodes["time_zone"][row]
+    tomorrow = tomorrow_of(run.dataset, day, zone)
+    leads = whole_local_days(partitions.end(day), zone, horizon).get(tomorrow)
+    return (tomorrow, leads) if leads else None
+
+
+def _rows(
+    issue: Issue, comparison: _Comparison, row: int, period: date, leads: slice
+) -> Iterator[tuple[object, ...]]:
+    forecast, reference = issue.published[row, 1, leads], comparison.reference[row, leads]
+    parts, occasional = (
+        [(name, values[row, leads]) for name, values in some]
+        for some in (comparison.parts, comparison.occasional)
+    )
+    rest = forecast - reference - sum(values for _, values in (*parts, *occasional))
+    if np.isnan(rest).any():
+        return
+    least = _ROUNDING * np.abs([forecast, reference]).max()
+    parts += [part for part in (*occasional, (OTHER, rest)) if abs(part[1]).max() > least]
+    whole, peak = np.mean if issue.run.dataset.is_demand else np.sum, forecast.argmax()
+    head = (issue.run.hierarchy.ids[row], period, comparison.against)
+    for name, values in parts:
+        figures = np.array([values, reference, forecast])
+        yield (*head, name, *map(whole, figures), *figures[:, peak])
