@@ -1,6 +1,7 @@
 """`forecast`: a table of history in, coherent forecasts with quantiles out."""
 
 from collections.abc import Callable, Iterable, Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +18,7 @@ from hts_pipeline.autoforecast.grains import (
 )
 from hts_pipeline.autoforecast.history import History, build_history, leaf_covariates
 from hts_pipeline.autoforecast.outlook import Outlook
+from hts_pipeline.autoforecast.overrides import Overrides
 from hts_pipeline.autoforecast.readout import Readout, by_grain
 from hts_pipeline.autoforecast.request import Names, Request, check_size, split_names
 from hts_pipeline.autoforecast.result import Forecast
@@ -40,6 +42,7 @@ def forecast(
     methods: Names = (),
     grains: Names = (),
     total: Total | None = None,
+    overrides: Frame | Path | str | None = None,
     quantiles: str | Iterable[float] | None = None,
     lead_time: int | None = None,
     service_level: float | str | None = None,
@@ -75,6 +78,8 @@ def forecast(
         grains: Coarser grains, such as "week,month", to forecast too and reconcile with.
         total: Fixes the grand total: a number for the whole horizon, or a frame or file with the
             time column and a number for each period.
+        overrides: A frame or file of changes at any series and periods: the keys, the time or
+            `start` and `end`, and an amount under `add`, `scale` or `set`.
         quantiles: Those to give in place of the usual seven, such as (0.05, 0.95).
         lead_time: Give each series one row, for the sum over so many periods.
         service_level: The chance of meeting that demand. Adds `order_up_to` and `safety_stock`.
@@ -140,7 +145,8 @@ def forecast(
     session = Session(request, np.random.default_rng(seed), jobs, note, progress or _quiet)
     history = build_history(table, request, note, screen=screen)
     budget = None if total is None else Budget.read(total, history, request, **reading)
-    choice, outlook, calendar, comparison = _run(history, budget, session)
+    read_overrides = partial(Overrides.read, overrides, history, request, **reading)
+    choice, outlook, calendar, comparison = _run(history, budget, read_overrides, session)
     forecasts = readout.table(outlook, calendar, note)
     if report is not None:
         usual = outlook.table(lambda message: None)
@@ -163,7 +169,10 @@ def forecast(
 
 
 def _run(
-    history: History, budget: Budget | None, session: Session
+    history: History,
+    budget: Budget | None,
+    read_overrides: Callable[[int], Overrides],
+    session: Session,
 ) -> tuple[Choice, Outlook, Calendar | None, pl.DataFrame]:
     request, hierarchy, horizon = session.request, history.hierarchy, session.request.horizon
     if request.grains and history.frequency.calendar:
@@ -178,6 +187,7 @@ def _run(
         horizon = calendar.horizon
         check_size(hierarchy.n_nodes, history.periods, len(history.covariates), horizon)
         session.notify(f"Forecasting {horizon:,} steps, so that every grain has a whole period.")
+    overrides = read_overrides(horizon)
     covariates = leaf_covariates(history, horizon, session.notify)
     if request.covariates:
         session.notify("Scores and intervals take the covariates' values as known in advance.")
@@ -190,6 +200,7 @@ def _run(
     paths = choice.paths(point)
     if budget is not None:
         point, paths = budget.impose(point, paths, session.notify)
+    point, paths = overrides.impose(point, paths, budget, session.notify)
     # A fixed total need not be whole, and nor then are its parts.
     outlook = Outlook(choice.backtest.panel, times, point, paths, round_counts=budget is None)
     return choice, outlook, calendar, comparison

@@ -39,6 +39,14 @@ def command(
             "column and a number for each period.",
         ),
     ] = None,
+    overrides: Annotated[
+        Path | None,
+        Option(
+            metavar="FILE",
+            help="Your changes: keys, the time or start and end, and add, scale or set.",
+            rich_help_panel=_PLANNING,
+        ),
+    ] = None,
     quantiles: Annotated[
         str | None,
         Option(help="In place of the usual seven, such as 0.05,0.95.", rich_help_panel=_PLANNING),
@@ -136,7 +144,7 @@ def command(
         say,
     )
 
-    inputs = data, total
+    inputs = data, total, overrides
     tables = {"replaced": replaced, "backtest": backtest, "accuracy": accuracy}
     results = tables | {"out": out, "paths": paths}
     for name, file in results.items():
@@ -167,6 +175,7 @@ def command(
             methods=methods,
             grains=grains,
             total=None if total is None else _number_or_file(total),
+            overrides=overrides,
             quantiles=quantiles,
             lead_time=lead_time,
             service_level=service_level,
