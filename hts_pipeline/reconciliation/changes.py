@@ -166,7 +166,9 @@ class _Work:
         waiting[[node for node, _ in sums]] = True
         pins = np.full_like(self._targets, np.nan)
         while waiting.any():
-            nodes = [n for n in np.flatnonzero(waiting) if not waiting[self._below(n)].any()]
+            nodes = [
+                n for n in np.flatnonzero(waiting).tolist() if not waiting[self._below(n)].any()
+            ]
             waiting[nodes] = False
             has_change = self._is_moved | ~np.isnan(pins)
             for node, change in sums:
@@ -192,7 +194,7 @@ class _Work:
         sizes = self._summing @ (abs(wanted) + abs(self.leaves))
         missed = abs(self._summing @ wanted - pins) > _TOLERANCE * sizes
         hierarchy, top = self._hierarchy, self._hierarchy.n_uppers
-        for step in np.flatnonzero(missed.any(axis=0)):
+        for step in np.flatnonzero(missed.any(axis=0)).tolist():
             start, pinned = self.leaves[:, [step]], np.flatnonzero(~np.isnan(pins[:, step]))
             lower, upper = (np.full((hierarchy.n_nodes, 1), x) for x in (-np.inf, np.inf))
             ended = self._ended[:, [step]]
