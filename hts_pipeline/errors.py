@@ -9,6 +9,10 @@ class InputError(HtsError, ValueError):
     """A file, frame, option or setting is wrong."""
 
 
+class TooLittleEvidenceError(InputError):
+    """There are too few residuals, or too little history, for a reconciliation method."""
+
+
 class SourceError(HtsError):
     """An upstream service failed, or sent something unusable."""
 

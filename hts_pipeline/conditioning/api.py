@@ -9,20 +9,20 @@ from typing import Any
 import numpy as np
 
 from hts_pipeline.arrays import Floats, Ints
+from hts_pipeline.conditioning.accumulator import Request
 from hts_pipeline.conditioning.dependence import (
     Dependence,
     inverse_wishart,
     shrunk,
     with_dependence,
 )
+from hts_pipeline.conditioning.diagnostics import diagnose
 from hts_pipeline.conditioning.distributions import Distribution, from_mapping
-from hts_pipeline.conditioning.doubts import doubts
 from hts_pipeline.conditioning.forecasts import Forecasts
 from hts_pipeline.conditioning.methods import METHODS
 from hts_pipeline.conditioning.result import Conditioned
 from hts_pipeline.conditioning.routes import run
 from hts_pipeline.conditioning.tables import covariance_of, from_frames, residuals_of
-from hts_pipeline.conditioning.tally import Request
 from hts_pipeline.errors import InputError
 from hts_pipeline.hierarchy.grids import NIXTLA, Columns
 from hts_pipeline.hierarchy.inputs import as_hierarchy
@@ -67,9 +67,20 @@ def condition(
         dof: For `t`, the degrees of freedom. By default they are learnt from the residuals.
         draws: How many joint draws to return.
         particles: The Monte Carlo size of the methods that sample.
+        quantiles: The levels of the quantiles, between 0 and 1.
         continuous: Read samples as continuous even if they are whole numbers.
         nonnegative: For `project` and `bootstrap`, allow no draw below zero.
+        seed: The same seed gives the same draws.
+        columns: The names of the tables' columns.
         notify: Is told the method, and each of the result's `notes`.
+
+    Returns:
+        Every node's moments, quantiles and pmf, and the joint draws.
+
+    Examples:
+        >>> base = {"T": hts.Normal(10, 1), "A": hts.Normal(4, 1), "B": hts.Normal(3, 1)}
+        >>> hts.condition(base, {"T": ["A", "B"]}).summary()["mean"].round(6).to_list()
+        [9.0, 5.0, 4.0]
     """
     structure = as_hierarchy(hierarchy, columns.id)
     if not structure.n_uppers:
@@ -106,23 +117,23 @@ def condition(
             )
     forecasts.layout.refuse(np.flatnonzero(np.isnan(forecasts.moments[1])), "An sd is missing")
 
-    method, tally = run(forecasts, method, request)
-    notes += tally.notes + doubts(forecasts, tally)
-    size = tally.ess.min()
+    method, results = run(forecasts, method, request)
+    notes += results.notes + diagnose(forecasts, results)
+    size = results.ess.min()
     effort = f"; effective sample size {size:,.0f}" if np.isfinite(size) else ""
     for message in (f"Method: {method} ({METHODS[method].description}{effort})", *notes):
         notify(message)
     return Conditioned(
         method,
         forecasts.layout,
-        tally.mean,
-        tally.variance,
+        results.mean,
+        results.variance,
         request.levels,
-        tally.quantiles,
-        tally.draws,
-        tally.ess,
+        results.quantiles,
+        results.draws,
+        results.ess,
         tuple(notes),
-        tally.pmfs,
+        results.pmfs,
         columns.id,
         partial(like, frames[0].head(0)) if frames else lambda table: table,
     )

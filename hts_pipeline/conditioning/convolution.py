@@ -5,11 +5,11 @@ from collections.abc import Iterator
 import numpy as np
 
 from hts_pipeline.arrays import Ints
+from hts_pipeline.conditioning.accumulator import Accumulator, Request
 from hts_pipeline.conditioning.errors import ConflictError
 from hts_pipeline.conditioning.forecasts import Forecasts
 from hts_pipeline.conditioning.splitting import draw, split
 from hts_pipeline.conditioning.sums import DEEP, SHALLOW, Adder, Sum, pass_down
-from hts_pipeline.conditioning.tally import Request, Tally
 from hts_pipeline.conditioning.tilting import centred
 
 TOLERANCE = 1e-10
@@ -18,8 +18,8 @@ _BATCH_VALUES = 1 << 20
 _SMALL_COUNT = 512
 
 
-def convolution(forecasts: Forecasts, request: Request) -> Tally:
-    tally = Tally(forecasts.layout, request, counts=True)
+def convolution(forecasts: Forecasts, request: Request) -> Accumulator:
+    results = Accumulator(forecasts.layout, request, counts=True)
     forecasts = centred(forecasts)
     for slots in _batches(forecasts):
         try:
@@ -27,19 +27,19 @@ def convolution(forecasts: Forecasts, request: Request) -> Tally:
         except ConflictError:
             tops = _pass_up(Adder(forecasts, slots, DEEP))
         pmfs = [pair for top in tops for pair in pass_down(top, top.mass)]
-        tally.add_windows(slots, [(s.row, s.low, pmf) for s, pmf in pmfs if s.row is not None])
+        results.add_windows(slots, [(s.row, s.low, pmf) for s, pmf in pmfs if s.row is not None])
         for top in tops if request.draws else []:
-            _draw(top, slots, tally)
-    return tally
+            _draw(top, slots, results)
+    return results
 
 
-def _draw(top: Sum, slots: Ints, tally: Tally) -> None:
-    size, random = tally.request.draws, tally.request.random
-    tally.make_room(top.low + top.width)
+def _draw(top: Sum, slots: Ints, results: Accumulator) -> None:
+    size, random = results.request.draws, results.request.random
+    results.make_room(top.low + top.width)
     step = max(_BATCH_DRAWS // size, 1)
     for own in (slice(start, start + step) for start in range(0, len(slots), step)):
         for node, places in split(top, draw(top.mass[own], size, random), random, own):
-            tally.add_places(node.row, (slots[own],), node.low, places)
+            results.add_places(node.row, (slots[own],), node.low, places)
 
 
 def _batches(forecasts: Forecasts) -> Iterator[Ints]:

@@ -26,6 +26,8 @@ class Normal:
 
 @dataclass(frozen=True)
 class Poisson:
+    """Counts whose variance equals their mean."""
+
     mean: ArrayLike
 
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
-from hts_pipeline.conditioning.tally import fitting
+from hts_pipeline.conditioning.accumulator import fitting
 
 # What the stored array answers just as the wide one would.
 _SAME = frozenset({"shape", "ndim", "size", "mean", "any", "all", "argmin", "argmax"})

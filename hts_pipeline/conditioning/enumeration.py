@@ -4,10 +4,10 @@ import numpy as np
 from scipy import special
 
 from hts_pipeline.arrays import Floats
+from hts_pipeline.conditioning.accumulator import Accumulator, Request
 from hts_pipeline.conditioning.errors import ConflictError, check_limit
 from hts_pipeline.conditioning.forecasts import Forecasts
 from hts_pipeline.conditioning.sums import DEEP, SHALLOW
-from hts_pipeline.conditioning.tally import Request, Tally
 from hts_pipeline.conditioning.target import Margin, Target
 from hts_pipeline.conditioning.tilting import centred
 
@@ -23,8 +23,8 @@ def listed(forecasts: Forecasts, depth: float = SHALLOW) -> Floats:
     return forecasts.hierarchy.n_nodes * np.exp(np.minimum(logs, 50))
 
 
-def enumeration(forecasts: Forecasts, request: Request) -> Tally:
-    tally = Tally(forecasts.layout, request, counts=True)
+def enumeration(forecasts: Forecasts, request: Request) -> Accumulator:
+    results = Accumulator(forecasts.layout, request, counts=True)
     forecasts = centred(forecasts)
     for slot in range(forecasts.layout.slots):
         try:
@@ -35,10 +35,10 @@ def enumeration(forecasts: Forecasts, request: Request) -> Tally:
             (row, int(own.min()), np.bincount((own - own.min()).astype(np.int64), mass)[None])
             for row, own in enumerate(values)
         ]
-        tally.add_windows(np.array([slot]), pmfs)
-        tally.make_room(values.max())
-        tally.draws[:, slot] = values[:, request.random.choice(len(mass), request.draws, p=mass)]
-    return tally
+        results.add_windows(np.array([slot]), pmfs)
+        results.make_room(values.max())
+        results.draws[:, slot] = values[:, request.random.choice(len(mass), request.draws, p=mass)]
+    return results
 
 
 def _weigh(forecasts: Forecasts, slot: int, depth: float) -> tuple[Floats, Floats]:

@@ -6,9 +6,9 @@ import numpy as np
 from scipy import special
 
 from hts_pipeline.arrays import Floats, Ints
+from hts_pipeline.conditioning.accumulator import Accumulator, Request
 from hts_pipeline.conditioning.errors import ConflictError, check_limit
 from hts_pipeline.conditioning.forecasts import Forecasts
-from hts_pipeline.conditioning.tally import Request, Tally
 from hts_pipeline.hierarchy.structure import Matrix
 from hts_pipeline.reconciliation import Covariance
 from hts_pipeline.reconciliation.projection import Projection
@@ -19,7 +19,7 @@ _BLOCK_CELLS = 4_000_000
 _CANCELLED = 1e-5
 
 
-def gaussian(forecasts: Forecasts, request: Request) -> Tally:
+def gaussian(forecasts: Forecasts, request: Request) -> Accumulator:
     """Forecasts that are not Gaussian count as the Gaussians of their means and variances.
 
     With `dof`, they are jointly Student-t of the same covariance. Conditioning then adds a degree
@@ -28,7 +28,7 @@ def gaussian(forecasts: Forecasts, request: Request) -> Tally:
     hierarchy, dof = forecasts.hierarchy, request.dof
     top = hierarchy.n_uppers
     check_limit(top * hierarchy.n_nodes, MAX_PAIRS, "totals × nodes", "use project")
-    tally = Tally(forecasts.layout, request, counts=False)
+    results = Accumulator(forecasts.layout, request, counts=False)
     for slots, projection, mean in conditioned_means(forecasts):
         mean = hierarchy.aggregate(mean[top:])
         widening, standard = np.ones(len(slots)), special.ndtri(request.levels)
@@ -38,17 +38,19 @@ def gaussian(forecasts: Forecasts, request: Request) -> Tally:
             standard = special.stdtrit(dof + top, request.levels) * np.sqrt(1 - 2 / (dof + top))
         unknown = forecasts.moments[1, :, slots[0]] > 0
         variance = np.outer(_variances(projection) * unknown, widening)
-        tally.mean[:, slots], tally.variance[:, slots] = mean, variance
-        tally.quantiles[:, slots] = mean[..., None] + np.sqrt(variance)[..., None] * standard
+        results.mean[:, slots], results.variance[:, slots] = mean, variance
+        results.quantiles[:, slots] = mean[..., None] + np.sqrt(variance)[..., None] * standard
         width = max(_BLOCK_CELLS // hierarchy.n_nodes, 1)
         for number, slot in enumerate(slots if request.draws else []):
-            for block in np.split(tally.draws[:, slot], range(width, request.draws, width), axis=1):
+            for block in np.split(
+                results.draws[:, slot], range(width, request.draws, width), axis=1
+            ):
                 errors = noise(projection.covariance, block.shape[1], request.random)
                 if dof is not None:
                     mixing = request.random.chisquare(dof + top, block.shape[1])
                     errors *= np.sqrt(widening[number] * (dof + top - 2) / mixing)
                 block[:] = hierarchy.aggregate(mean[top:, [number]] + projection(errors)[top:])
-    return tally
+    return results
 
 
 def conditioned_means(forecasts: Forecasts) -> Iterator[tuple[Ints, Projection, Floats]]:

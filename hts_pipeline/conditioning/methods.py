@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from hts_pipeline.conditioning.accumulator import Accumulator, Request
 from hts_pipeline.conditioning.convolution import convolution
 from hts_pipeline.conditioning.enumeration import MAX_LISTED, enumeration, listed
 from hts_pipeline.conditioning.forecasts import Forecasts
@@ -12,7 +13,6 @@ from hts_pipeline.conditioning.gaussian import gaussian
 from hts_pipeline.conditioning.mixed import mixcond
 from hts_pipeline.conditioning.projected import bootstrap, project
 from hts_pipeline.conditioning.sampling import buis
-from hts_pipeline.conditioning.tally import Request, Tally
 from hts_pipeline.conditioning.top_down import tdcond
 
 Obstacle = Callable[[Forecasts], str | None]
@@ -21,7 +21,7 @@ Obstacle = Callable[[Forecasts], str | None]
 
 @dataclass(frozen=True)
 class Method:
-    run: Callable[[Forecasts, Request], Tally]
+    run: Callable[[Forecasts, Request], Accumulator]
     description: str
     obstacles: tuple[Obstacle, ...] = ()
 

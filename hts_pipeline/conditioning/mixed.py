@@ -11,12 +11,12 @@ import numpy as np
 from scipy import sparse
 
 from hts_pipeline.arrays import Floats, Ints
+from hts_pipeline.conditioning.accumulator import Accumulator, Request
 from hts_pipeline.conditioning.errors import ConflictError
 from hts_pipeline.conditioning.forecasts import Forecasts
 from hts_pipeline.conditioning.sampling import check_particles, sample
 from hts_pipeline.conditioning.splitting import split
 from hts_pipeline.conditioning.sums import SHALLOW, Adder, Sum, pass_down
-from hts_pipeline.conditioning.tally import Request, Tally
 from hts_pipeline.conditioning.target import Margin, Target
 from hts_pipeline.conditioning.tilting import centred
 from hts_pipeline.hierarchy import Hierarchy
@@ -45,13 +45,13 @@ class Bundles:
         return cls(members, totals, sparse.csr_array(links[:, firsts]))
 
 
-def mixcond(forecasts: Forecasts, request: Request) -> Tally:
+def mixcond(forecasts: Forecasts, request: Request) -> Accumulator:
     bundles, top = Bundles.of(forecasts.hierarchy), forecasts.hierarchy.n_uppers
     nodes = sum(bundles.aggregation.shape)
     check_particles(nodes, request.particles)
     # Sums are cheap beside leaves, so extra ones make up for what the weights cost.
     size = max(request.particles, min(_OVERSAMPLING * request.wanted, _OVERSAMPLED_VALUES // nodes))
-    tally = Tally(forecasts.layout, request, counts=True)
+    results = Accumulator(forecasts.layout, request, counts=True)
     forecasts = centred(forecasts)
     for slot in range(forecasts.layout.slots):
         adder = Adder(forecasts, np.array([slot]), SHALLOW)
@@ -62,22 +62,22 @@ def mixcond(forecasts: Forecasts, request: Request) -> Tally:
                 name = forecasts.layout.name(above, slot)
                 raise ConflictError(f"The leaves cannot add up to any likely value of {name}")
         target = Target.of(forecasts, slot, bundles.aggregation, list(map(Margin.of_sum, sums)))
-        drawn, tally.ess[slot] = sample(target, size, tally)
-        tally.add_particles(slot, bundles.aggregation @ drawn, np.ones(top, bool))
+        drawn, results.ess[slot] = sample(target, size, results)
+        results.add_particles(slot, bundles.aggregation @ drawn, np.ones(top, bool))
         for total, values in zip(sums, drawn, strict=True):
-            share_out(tally, slot, [total], values)
-    return tally
+            share_out(results, slot, [total], values)
+    return results
 
 
-def share_out(tally: Tally, slot: int, bands: list[Sum], values: Floats) -> None:
+def share_out(results: Accumulator, slot: int, bands: list[Sum], values: Floats) -> None:
     """Record the leaves of a bundle, given equally likely values of its sum.
 
     Each value goes down the first of the bands that gives it any probability.
     """
-    request = tally.request
+    request = results.request
     left = np.ones(len(values), bool)
     pieces: dict[int, list[tuple[int, Floats]]] = {}
-    tally.make_room(values.max())
+    results.make_room(values.max())
     for band in bands:
         places = (values - band.low).astype(np.int64)
         own = left & band.allows(values)
@@ -93,8 +93,8 @@ def share_out(tally: Tally, slot: int, bands: list[Sum], values: Floats) -> None
             where = slice(None) if asked.all() else asked
             first = places[: request.draws][where][None]
             for part, drawn in split(band, first, request.random):
-                tally.add_places(part.row, (slot, where), part.low, drawn[0])
-    tally.add_windows(np.array([slot]), [(row, *_overlay(own)) for row, own in pieces.items()])
+                results.add_places(part.row, (slot, where), part.low, drawn[0])
+    results.add_windows(np.array([slot]), [(row, *_overlay(own)) for row, own in pieces.items()])
 
 
 def _overlay(pieces: list[tuple[int, Floats]]) -> tuple[int, Floats]:

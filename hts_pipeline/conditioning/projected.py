@@ -3,16 +3,16 @@
 import numpy as np
 
 from hts_pipeline.arrays import Floats
+from hts_pipeline.conditioning.accumulator import Accumulator, Request
 from hts_pipeline.conditioning.forecasts import Forecasts
 from hts_pipeline.conditioning.gaussian import conditioned_means, noise
 from hts_pipeline.conditioning.sampling import check_particles
-from hts_pipeline.conditioning.tally import Request, Tally
 from hts_pipeline.errors import InputError
 from hts_pipeline.reconciliation import fit
 from hts_pipeline.reconciliation.bootstrap import consecutive_blocks, sample_paths
 
 
-def project(forecasts: Forecasts, request: Request) -> Tally:
+def project(forecasts: Forecasts, request: Request) -> Accumulator:
     """Each joint sample is reconciled by MinT. The nodes' nth samples make the nth joint one."""
     layout, hierarchy, random = forecasts.layout, forecasts.hierarchy, request.random
     lengths = {len(values): cell for cell, values in forecasts.samples.items()}
@@ -23,27 +23,27 @@ def project(forecasts: Forecasts, request: Request) -> Tally:
     check_particles(hierarchy.n_nodes, size)
     # One choice for all slots, so that sample paths stay whole.
     picked = np.resize(random.permutation(size), request.draws)
-    tally = Tally(layout, request, counts=False)
-    tally.ess[:] = size
+    results = Accumulator(layout, request, counts=False)
+    results.ess[:] = size
     for slots, projection, _ in conditioned_means(forecasts):
         reconciler = fit(hierarchy, "mint_custom", covariance=projection.covariance)
         for slot in slots:
             base = _joint_samples(forecasts, slot, size, random)
             values = reconciler.apply(base, nonnegative=request.nonnegative)
-            tally.add_particles(slot, values, np.zeros(len(values), bool))
-            tally.draws[:, slot] = values[:, picked]
-    return tally
+            results.add_particles(slot, values, np.zeros(len(values), bool))
+            results.draws[:, slot] = values[:, picked]
+    return results
 
 
-def bootstrap(forecasts: Forecasts, request: Request) -> Tally:
+def bootstrap(forecasts: Forecasts, request: Request) -> Accumulator:
     """The means plus every run of residuals as long as the slots, reconciled by shrunk MinT."""
     layout, residuals = forecasts.layout, request.residuals
     assert residuals is not None
     errors = consecutive_blocks(residuals, layout.slots)
     blocks = int(np.isfinite(errors.sum(axis=(0, 1))).sum()) or 1
     check_particles(errors[..., 0].size, blocks)
-    tally = Tally(layout, request, counts=False)
-    tally.ess[:] = blocks
+    results = Accumulator(layout, request, counts=False)
+    results.ess[:] = blocks
     paths = sample_paths(
         fit(forecasts.hierarchy, "mint_shrink", residuals=residuals),
         forecasts.moments[0],
@@ -53,9 +53,9 @@ def bootstrap(forecasts: Forecasts, request: Request) -> Tally:
         nonnegative=request.nonnegative,
     )
     for slot in range(layout.slots):
-        tally.add_particles(slot, paths[:, slot], np.zeros(len(paths), bool))
-    paths.take(np.arange(request.draws), axis=-1, mode="wrap", out=tally.draws)
-    return tally
+        results.add_particles(slot, paths[:, slot], np.zeros(len(paths), bool))
+    paths.take(np.arange(request.draws), axis=-1, mode="wrap", out=results.draws)
+    return results
 
 
 def _joint_samples(

@@ -8,10 +8,10 @@ import numpy as np
 import polars as pl
 
 from hts_pipeline.arrays import Floats, Ints
+from hts_pipeline.conditioning.accumulator import MAX_PMF_VALUES
 from hts_pipeline.conditioning.draws import CountDraws
 from hts_pipeline.conditioning.errors import check_limit
 from hts_pipeline.conditioning.forecasts import Layout
-from hts_pipeline.conditioning.tally import MAX_PMF_VALUES
 from hts_pipeline.errors import InputError
 from hts_pipeline.hierarchy.tables import Frame
 

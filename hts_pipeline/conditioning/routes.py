@@ -4,10 +4,10 @@ from contextlib import suppress
 
 import numpy as np
 
+from hts_pipeline.conditioning.accumulator import Accumulator, Request
 from hts_pipeline.conditioning.errors import ConflictError, TooLargeError
 from hts_pipeline.conditioning.forecasts import Forecasts
 from hts_pipeline.conditioning.methods import METHODS
-from hts_pipeline.conditioning.tally import Request, Tally
 from hts_pipeline.conditioning.tilting import check_overlap
 from hts_pipeline.errors import InputError
 
@@ -17,7 +17,7 @@ _MOMENTS_USED = dict.fromkeys(("gaussian", "t"), "means and variances") | {"boot
 _DOUBTFUL, _UNRELIABLE = 3, 8
 
 
-def run(forecasts: Forecasts, method: str | None, request: Request) -> tuple[str, Tally]:
+def run(forecasts: Forecasts, method: str | None, request: Request) -> tuple[str, Accumulator]:
     """The method that gave the result, and the result."""
     fitting = ["gaussian"] if forecasts.is_normal.all() else _fitting(forecasts, _EXACT + _SAMPLED)
     *better, last = [method] if method else fitting or ["buis"]
@@ -32,37 +32,37 @@ def run(forecasts: Forecasts, method: str | None, request: Request) -> tuple[str
     for name in (*better, last):
         try:
             if name in (*_SAMPLED, "tdcond"):
-                name, tally = _sampled(forecasts, name, request)
+                name, results = _sampled(forecasts, name, request)
             else:
-                tally = METHODS[name].run(forecasts, request)
+                results = METHODS[name].run(forecasts, request)
             break
         except TooLargeError as error:
             if name == last:
                 raise
             notes.append(f"Too large for {name}: {str(error).split(';')[0]}")
-    tally.notes[:0] = notes
-    return name, tally
+    results.notes[:0] = notes
+    return name, results
 
 
 def _fitting(forecasts: Forecasts, names: tuple[str, ...]) -> list[str]:
     return [name for name in names if METHODS[name].obstacle(forecasts) is None]
 
 
-def _sampled(forecasts: Forecasts, method: str, request: Request) -> tuple[str, Tally]:
+def _sampled(forecasts: Forecasts, method: str, request: Request) -> tuple[str, Accumulator]:
     """If sampling fails or may have missed a mode, an exact method that fits takes over."""
     try:
-        tally = METHODS[method].run(forecasts, request)
+        results = METHODS[method].run(forecasts, request)
     except ConflictError as error:
         failure: ConflictError | None = error
         doubt = str(error)
     else:
-        if not forecasts.has_tables or tally.surprise < _DOUBTFUL:
-            return method, tally
+        if not forecasts.has_tables or results.surprise < _DOUBTFUL:
+            return method, results
         doubt = (
-            f"{tally.surprising} agrees with the other forecasts only between or beyond their "
+            f"{results.surprising} agrees with the other forecasts only between or beyond their "
             f"modes, where {method} can miss values"
         )
-        failure = ConflictError(doubt) if tally.surprise > _UNRELIABLE else None
+        failure = ConflictError(doubt) if results.surprise > _UNRELIABLE else None
     # TDcond aims at another distribution, so nothing can stand in for it.
     for name in _fitting(forecasts, _EXACT if method in _SAMPLED else ()):
         with suppress(TooLargeError):
@@ -71,5 +71,5 @@ def _sampled(forecasts: Forecasts, method: str, request: Request) -> tuple[str, 
             return name, exact
     if failure:
         raise failure
-    tally.notes.append(doubt)
-    return method, tally
+    results.notes.append(doubt)
+    return method, results

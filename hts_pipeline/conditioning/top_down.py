@@ -10,6 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from hts_pipeline.arrays import Bools, Floats, Ints
+from hts_pipeline.conditioning.accumulator import Accumulator, Request
 from hts_pipeline.conditioning.errors import ConflictError, TooLargeError
 from hts_pipeline.conditioning.families import Gaussians
 from hts_pipeline.conditioning.forecasts import Forecasts, Layout
@@ -17,7 +18,6 @@ from hts_pipeline.conditioning.gaussian import noise, project, projection_under
 from hts_pipeline.conditioning.mixed import Bundles, share_out
 from hts_pipeline.conditioning.sampling import check_particles, sample
 from hts_pipeline.conditioning.sums import DEEP, SHALLOW, Adder, Sum
-from hts_pipeline.conditioning.tally import Request, Tally
 from hts_pipeline.conditioning.target import Block, Margin, Target
 from hts_pipeline.conditioning.tilting import centred
 from hts_pipeline.hierarchy import Hierarchy
@@ -80,7 +80,7 @@ class _Bands:
         self.sums.append(band)
 
 
-def tdcond(forecasts: Forecasts, request: Request) -> Tally:
+def tdcond(forecasts: Forecasts, request: Request) -> Accumulator:
     hierarchy = forecasts.hierarchy
     bundles, top = Bundles.of(hierarchy), hierarchy.n_uppers
     size, links = request.particles, bundles.aggregation
@@ -88,7 +88,7 @@ def tdcond(forecasts: Forecasts, request: Request) -> Tally:
     lowest = np.full(links.shape[1], -1)
     alone = np.flatnonzero(np.diff(links.indptr) == 1)
     lowest[links.indices[links.indptr[alone]]] = alone
-    tally = Tally(forecasts.layout, request, counts=True)
+    results = Accumulator(forecasts.layout, request, counts=True)
     support = forecasts.support()
     for slot in range(forecasts.layout.slots):
         bands = [
@@ -98,7 +98,7 @@ def tdcond(forecasts: Forecasts, request: Request) -> Tally:
         kept: list[Floats] = []
         refused, shares = np.zeros(len(bands)), []
         while sum(own.shape[1] for own in kept) < request.particles:
-            drawn, ess = _totals(forecasts, slot, bundles, lowest, size, tally)
+            drawn, ess = _totals(forecasts, slot, bundles, lowest, size, results)
             allowed = np.array([band.allows(own) for band, own in zip(bands, drawn, strict=True)])
             kept.append(drawn[:, allowed.all(axis=0)])
             refused += (~allowed).sum(axis=1)
@@ -106,20 +106,20 @@ def tdcond(forecasts: Forecasts, request: Request) -> Tally:
             name = forecasts.layout.name([max(lowest[refused.argmax()], 0)], slot)
             if np.mean(shares) < _LEAST_SHARE:
                 raise ConflictError(f"{name} conflicts with its leaves: they cannot add up to it")
-        if np.mean(shares) < 1 - _WORTH_TELLING and not tally.notes:
-            tally.notes.append(
+        if np.mean(shares) < 1 - _WORTH_TELLING and not results.notes:
+            results.notes.append(
                 f"{1 - np.mean(shares):.0%} of the totals drawn were left out, as the leaves "
                 f"cannot add up to them; most often for {name}"
             )
-        drawn, tally.ess[slot] = np.concatenate(kept, axis=1), ess * sum(shares)
-        tally.add_particles(slot, links @ drawn, np.ones(top, bool))
+        drawn, results.ess[slot] = np.concatenate(kept, axis=1), ess * sum(shares)
+        results.add_particles(slot, links @ drawn, np.ones(top, bool))
         for band, values in zip(bands, drawn, strict=True):
-            share_out(tally, slot, band.sums, values)
-    return tally
+            share_out(results, slot, band.sums, values)
+    return results
 
 
 def _totals(
-    forecasts: Forecasts, slot: int, bundles: Bundles, lowest: Ints, size: int, tally: Tally
+    forecasts: Forecasts, slot: int, bundles: Bundles, lowest: Ints, size: int, results: Accumulator
 ) -> tuple[Floats, float]:
     """Whole values of the bundles' sums, and their effective number.
 
@@ -156,7 +156,7 @@ def _totals(
         target = Target(
             under, list(map(Margin.of_sum, sums)), {}, [block], lambda r: name(higher[r])
         )
-        free, ess = sample(target, size, tally)
+        free, ess = sample(target, size, results)
         for total, values in zip(sums, free, strict=True):
             if total.mass[0, (values - total.low).astype(np.int64)].min() < np.exp(20 - DEEP):
                 raise ConflictError(f"{name(higher)} conflicts with the leaves directly under it")
@@ -164,6 +164,6 @@ def _totals(
         drawn[~has_total], beside = free, under @ free
     # This refuses totals that are known and do not add up.
     project(projection, mean, covariance.variances, name, beside[:, :1])
-    errors = noise(covariance, drawn.shape[1], tally.request.random)
+    errors = noise(covariance, drawn.shape[1], results.request.random)
     drawn[has_total] = projection(mean + errors, beside)[lowest[has_total]].round()
     return drawn, ess

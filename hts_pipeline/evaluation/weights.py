@@ -5,7 +5,13 @@ import numpy as np
 from hts_pipeline.arrays import Floats
 from hts_pipeline.evaluation.metrics import count
 from hts_pipeline.hierarchy import Hierarchy
-from hts_pipeline.reconciliation import METHODS, Need, Reconciler, TooLittleEvidenceError, fit
+from hts_pipeline.reconciliation import (
+    METHODS,
+    Reconciler,
+    Requirement,
+    TooLittleEvidenceError,
+    fit,
+)
 
 
 def fit_on_errors(
@@ -16,14 +22,14 @@ def fit_on_errors(
     A series with too few errors, new or long unreported, is held at its base forecast.
     """
     needs, evidence = METHODS[method].needs, {}
-    if needs & {Need.RESIDUALS, Need.FITTED}:
+    if needs & {Requirement.RESIDUALS, Requirement.FITTED}:
         too_few = count(errors) < least_errors
         if too_few.all():
             return None
         evidence["residuals"] = errors = np.where(too_few[:, None], 0.0, errors)
-    if Need.HISTORY in needs:
+    if Requirement.HISTORY in needs:
         evidence["history"] = np.nan_to_num(history)
-    if Need.FITTED in needs:
+    if Requirement.FITTED in needs:
         evidence["fitted"] = np.nan_to_num(history) - np.nan_to_num(errors)
     try:
         return fit(hierarchy, method, **evidence)

@@ -20,12 +20,21 @@ MAX_CONSTRAINT_CELLS = 25_000_000
 def from_edges(edges: Any, level_names: Sequence[str] = ()) -> Hierarchy:
     """A tree, a ragged tree or crossed groups, from (parent, child) pairs.
 
-    {parent: children} serves too, and so does a frame of `parent` and `child`, in which a top may
-    be listed with no parent.
+    A node is the sum of the distinct leaves under it. Its level is its longest distance from a top.
 
-    A node is the sum of the distinct leaves under it. Its level is its longest distance from a
-    top, named by `level_names` or else "0", "1" and so on. The uppers are ordered by level, and
-    otherwise nodes keep the order in which they first appear.
+    Args:
+        edges: Pairs, {parent: children}, or a frame of `parent` and `child`, in which a top may be
+            listed with no parent.
+        level_names: From the top down. By default "0", "1" and so on.
+
+    Returns:
+        The structure. Its uppers are ordered by level, and otherwise nodes keep the order in which
+        they first appear.
+
+    Examples:
+        >>> tree = hts.from_edges([("T", "A"), ("T", "B"), ("B", "B1"), ("B", "B2")])
+        >>> tree.uppers, tree.leaves
+        (('T', 'B'), ('A', 'B1', 'B2'))
     """
     codes: dict[str, int] = {}
     ends = []
@@ -69,10 +78,22 @@ def from_summing_matrix(
     leaves: Sequence[Any] | None = None,
     levels: Mapping[str, Iterable[Any]] | None = None,
 ) -> Hierarchy:
-    """A structure from a dense or sparse matrix with a row for each id and a column for each leaf.
+    """A structure from the matrix that sums its leaves.
 
-    `leaves` names the columns; by default they are the last ids. The leaves' own rows may stand
-    anywhere, or be left out. `levels` lists the ids of each level.
+    Args:
+        matrix: Dense or sparse, with a row for each id and a column for each leaf. The leaves' own
+            rows may stand anywhere, or be left out.
+        ids: The rows' names.
+        leaves: The columns' names. By default they are the last ids.
+        levels: The ids of each level, by its name.
+
+    Returns:
+        The structure, with the uppers first.
+
+    Examples:
+        >>> tree = hts.from_summing_matrix([[1, 1], [1, 0], [0, 1]], ["T", "A", "B"])
+        >>> tree.aggregate([4, 3]).tolist()
+        [7.0, 4.0, 3.0]
     """
     summing, names = _checked(matrix, ids, axis=0)
     n_leaves = summing.shape[1]
@@ -101,9 +122,19 @@ def from_summing_matrix(
 
 
 def from_constraints(matrix: Any, ids: Sequence[Any]) -> Hierarchy:
-    """A structure from any linear constraints, `matrix @ values = 0`, with a column for each id.
+    """A structure from any linear constraints, `matrix @ values = 0`.
 
-    Redundant constraints are dropped. Some series become the leaves, and fix the others.
+    Args:
+        matrix: A row for each constraint. Redundant ones are dropped.
+        ids: The columns' names.
+
+    Returns:
+        A structure in which some series have become the leaves, and fix the others.
+
+    Examples:
+        >>> accounts = hts.from_constraints([[1, -1, 1]], ["profit", "income", "costs"])
+        >>> accounts.n_uppers, accounts.n_leaves
+        (1, 2)
     """
     given, names = _checked(matrix, ids, axis=1)
     if (cells := given.shape[0] * given.shape[1]) > MAX_CONSTRAINT_CELLS:

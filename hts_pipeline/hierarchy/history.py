@@ -21,6 +21,19 @@ def aggregate(history: Frame, hierarchy: Any, *, columns: Columns = NIXTLA) -> F
 
     Rows are matched by id, or by the key columns of a hierarchy built from them. A leaf with no
     row at a time adds nothing and gets no row. Totals that are given must equal their sums.
+
+    Args:
+        history: The leaves' ids or keys, the time, and values.
+        hierarchy: A `Hierarchy`, or a frame or list of (parent, child) edges.
+        columns: The names of the tables' columns.
+
+    Returns:
+        A row for each node and time, in the same kind of frame.
+
+    Examples:
+        >>> sales = pl.DataFrame({"unique_id": ["A", "B"], "ds": 1, "y": [4, 3]})
+        >>> hts.aggregate(sales, {"T": ["A", "B"]})["unique_id", "y"].rows()
+        [('T', 7.0), ('A', 4.0), ('B', 3.0)]
     """
     structure = as_hierarchy(hierarchy, columns.id)
     grid = Grid.of(history, structure, "history", columns)
@@ -39,9 +52,21 @@ def aggregate(history: Frame, hierarchy: Any, *, columns: Columns = NIXTLA) -> F
 def incoherent(
     history: Frame, hierarchy: Any, *, tolerance: float = TOLERANCE, columns: Columns = NIXTLA
 ) -> Frame:
-    """The totals that differ from the sums of their leaves by over `tolerance` of their size.
+    """The totals that differ from the sums of their leaves.
 
-    One row for each such node and value column: how many `times`, and the `largest_gap`.
+    Args:
+        history: The id, the time and values, for totals and leaves.
+        hierarchy: A `Hierarchy`, or a frame or list of (parent, child) edges.
+        tolerance: The share of its size by which a total may differ.
+        columns: The names of the tables' columns.
+
+    Returns:
+        One row for each such node and value column: how many `times`, and the `largest_gap`.
+
+    Examples:
+        >>> sales = pl.DataFrame({"unique_id": ["T", "A", "B"], "ds": 1, "y": [9, 4, 3]})
+        >>> hts.incoherent(sales, {"T": ["A", "B"]}).rows()
+        [('T', 'y', 1, 2.0)]
     """
     structure = as_hierarchy(hierarchy, columns.id)
     grid = Grid.of(history, structure, "history", columns)

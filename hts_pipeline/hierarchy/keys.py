@@ -21,12 +21,22 @@ Level = tuple[str, ...]
 
 
 def from_keys(data: Frame, levels: str | Sequence[Sequence[str]]) -> Hierarchy:
-    """The structure of the distinct keys in `data`.
+    """The structure of the distinct keys in a table.
 
-    In `levels`, `/` nests, `*` crosses and brackets group; or it lists each level's columns. A
-    level is named by its columns, as `state/purpose`, and a node by its keys, as
-    `state=NY/purpose=Work`, so labels never collide. The top is `total`. An empty key ends a
-    branch early. Nodes are sorted by level and key, whatever the order of the rows.
+    A level is named by its columns, as `state/purpose`, and a node by its keys, as
+    `state=NY/purpose=Work`, so labels never collide. The top is `total`.
+
+    Args:
+        data: A frame with the key columns. An empty key ends a branch early.
+        levels: Text in which `/` nests, `*` crosses and brackets group; or each level's columns.
+
+    Returns:
+        The structure. Nodes are sorted by level and key, whatever the order of the rows.
+
+    Examples:
+        >>> shops = pl.DataFrame({"state": ["NY", "NY", "VT"], "shop": ["a", "b", "c"]})
+        >>> list(hts.from_keys(shops, "state/shop").levels)
+        ['total', 'state', 'state/shop']
     """
     groupings = parse_levels(levels)
     columns = groupings[-1]

@@ -37,10 +37,19 @@ class Periods:
 
 
 def from_factors(steps: int, factors: Mapping[str, int] | Sequence[int]) -> Periods:
-    """Periods of fixed lengths from the first step on, such as {"hour": 1, "day": 24}.
+    """Periods of fixed lengths, from the first step on.
 
-    The factors need not divide one another. A period that would end after the last step is left
-    out. Grains given as bare numbers are named by them.
+    Args:
+        steps: How many steps of the finest grain there are.
+        factors: Each grain's number of steps. They need not divide one another. Grains given as
+            bare numbers are named by them.
+
+    Returns:
+        The periods, without any that would end after the last step.
+
+    Examples:
+        >>> hts.from_factors(48, {"hour": 1, "day": 24}).hierarchy.sizes[:3].tolist()
+        [24, 24, 1]
     """
     lengths = dict(factors) if isinstance(factors, Mapping) else {str(k): k for k in factors}
     if 1 not in lengths.values():
@@ -63,13 +72,26 @@ def from_calendar(
     keep_started: bool | Collection[str] = False,
     until: Any = None,
 ) -> Periods:
-    """Calendar periods over `times`, which are consecutive steps of the finest grain.
+    """Periods of the calendar.
 
-    Grains are hour, day, week, month, quarter and year, or lengths such as 15m, 6h and 6mo. Weeks
-    and months may cross, and a day with a clock change has 23 or 25 hours. A period that ends after
-    the last step is left out. So is one that began before the first, unless `keep_started` is true
-    or names its grain: it then stands for its remaining steps, and the caller takes the elapsed
-    part off its forecast. Given `until`, the step after the last, steps may skip, as workdays do.
+    Weeks and months may cross, and a day with a clock change has 23 or 25 hours.
+
+    Args:
+        times: Consecutive steps of the finest grain.
+        grains: Of hour, day, week, month, quarter and year, or lengths such as 15m, 6h and 6mo.
+        week_start: The day on which weeks begin, if not Monday.
+        keep_started: Whether to keep a period that began before the first step, or the grains for
+            which to. It then stands for its remaining steps, and the caller takes the elapsed part
+            off its forecast.
+        until: The step after the last. With it, steps may skip, as workdays do.
+
+    Returns:
+        The periods, without any that would end after the last step.
+
+    Examples:
+        >>> days = pl.date_range(date(2025, 1, 1), date(2025, 2, 28), eager=True)
+        >>> hts.from_calendar(days, ["day", "month"]).hierarchy.sizes[:3].tolist()
+        [31, 28, 1]
     """
     *coarser, finest = ordered = parse_grains(grains, week_start)
     stamps = pl.Series(times)

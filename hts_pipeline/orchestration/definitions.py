@@ -21,6 +21,16 @@ def build_definitions(
     Args:
         home: The folder of `hts init` or `hts run`. By default $HTS_HOME, or ~/.hts.
         prefix: Keeps keys, jobs, schedules, sensors and resources apart from another dataset's.
+
+    Returns:
+        Definitions to pass to `Definitions.merge`, or to load as they are.
+
+    Examples:
+        >>> import dagster as dg
+        >>> mine = dg.Definitions(assets=[dg.AssetSpec("prices")])
+        >>> defs = dg.Definitions.merge(mine, hts.build_definitions(prefix="us"))
+        >>> [schedule.name for schedule in defs.schedules]
+        ['us_daily_forecast']
     """
     folder = home.folder if isinstance(home, Home) else home
     return definitions_at(Location(folder and Home.at(folder).existing().folder, prefix))

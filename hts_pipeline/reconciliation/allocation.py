@@ -8,13 +8,12 @@ import numpy as np
 import polars as pl
 
 from hts_pipeline.arrays import Floats, Ints
-from hts_pipeline.errors import InputError
+from hts_pipeline.errors import InputError, TooLittleEvidenceError
 from hts_pipeline.hierarchy import Hierarchy
 from hts_pipeline.hierarchy.calendar import seasons
 from hts_pipeline.hierarchy.grids import NIXTLA, Columns, Grid, long_table, on_one_clock
 from hts_pipeline.hierarchy.inputs import as_hierarchy
 from hts_pipeline.hierarchy.tables import Frame, like, to_polars
-from hts_pipeline.reconciliation.method import TooLittleEvidenceError
 from hts_pipeline.reconciliation.past import (
     Record,
     actual_column,
@@ -48,6 +47,7 @@ def allocate(
 
     Args:
         totals: Values for the top, which may then lack ids, or for any nodes that do not overlap.
+        hierarchy: A `Hierarchy`, or a frame or list of (parent, child) edges.
         history: The leaves' actual values, whose shares are used.
         forecasts: Or the leaves' forecasts at the totals' times. In a tree, forecasts of the
             nodes between are followed too, level by level.
@@ -56,7 +56,17 @@ def allocate(
         proportions: `prop_avg` takes shares of the sums; `avg_prop` averages each time's shares.
         window: Use only this many of the latest times of history.
         whole: Round to whole units that keep each total.
+        columns: The names of the tables' columns.
         notify: Is told which columns were copied to the parts instead of being split.
+
+    Returns:
+        A row for each of those nodes and each time, in the same kind of frame.
+
+    Examples:
+        >>> budget = pl.DataFrame({"ds": [2], "plan": [100]})
+        >>> sales = pl.DataFrame({"unique_id": ["A", "B"], "ds": 1, "y": [6, 2]})
+        >>> hts.allocate(budget, {"T": ["A", "B"]}, history=sales)["plan"].to_list()
+        [100.0, 75.0, 25.0]
     """
     shares = ShareRule.checked(history, forecasts, by, proportions, window)
     structure = as_hierarchy(hierarchy, columns.id)

@@ -10,8 +10,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from hts_pipeline.arrays import Floats
-from hts_pipeline.errors import InputError
-from hts_pipeline.reconciliation.method import TooLittleEvidenceError
+from hts_pipeline.errors import InputError, TooLittleEvidenceError
 from hts_pipeline.reconciliation.reconciler import Reconciler
 
 Seed = int | Sequence[int] | np.random.Generator

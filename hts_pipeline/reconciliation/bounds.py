@@ -15,9 +15,9 @@ from hts_pipeline.arrays import Floats, Ints
 from hts_pipeline.errors import InputError
 from hts_pipeline.hierarchy import Hierarchy
 from hts_pipeline.reconciliation.covariance import Covariance
-from hts_pipeline.reconciliation.holding import Hold, Holder
 from hts_pipeline.reconciliation.many_bounds import settle_together
 from hts_pipeline.reconciliation.projection import Projection
+from hts_pipeline.reconciliation.soft_constraints import Hold, SoftConstraints
 
 # Relative to each node's variance. The later ones serve when the first makes no headway.
 _SOFTNESS = (1e-8, 1e-10, 1e-12)
@@ -57,10 +57,10 @@ def project_within(
         values, settled = settle_together(projection, values, bounds.lower, bounds.upper)
         outside[:, settled] = False
     if outside.any():
-        holder = Holder(projection, sparse.eye_array(hierarchy.n_nodes, format="csr"))
-        holder.expect(np.flatnonzero(outside.any(axis=1)))
+        constraints = SoftConstraints(projection, sparse.eye_array(hierarchy.n_nodes, format="csr"))
+        constraints.expect(np.flatnonzero(outside.any(axis=1)))
         for column in np.flatnonzero(outside.any(axis=0)).tolist():
-            values[:, column] = _search(hierarchy, holder, values[:, column], bounds, column)
+            values[:, column] = _search(hierarchy, constraints, values[:, column], bounds, column)
     return values
 
 
@@ -75,8 +75,8 @@ def move_within(hierarchy: Hierarchy, leaves: Floats, bounds: Bounds) -> Floats:
     for column in np.flatnonzero(outside.any(axis=0)).tolist():
         sizes = abs(leaves[:, column])
         weights = Covariance.independent(np.maximum(sizes, 1e-8 * (sizes.max() or 1.0)))
-        holder = Holder(Projection(unconstrained, weights), hierarchy.summing)
-        values[:, column] = _search(hierarchy, holder, values[:, column], bounds, column)
+        constraints = SoftConstraints(Projection(unconstrained, weights), hierarchy.summing)
+        values[:, column] = _search(hierarchy, constraints, values[:, column], bounds, column)
     return values[top:]
 
 
@@ -86,7 +86,7 @@ def _binds_uppers(hierarchy: Hierarchy, lower: Floats, upper: Floats) -> bool:
 
 
 def _search(
-    hierarchy: Hierarchy, holder: Holder, start: Floats, bounds: Bounds, column: int
+    hierarchy: Hierarchy, constraints: SoftConstraints, start: Floats, bounds: Bounds, column: int
 ) -> Floats:
     lower, upper = bounds.lower[:, column], bounds.upper[:, column]
     pinned = lower == upper
@@ -97,11 +97,11 @@ def _search(
     softness, *stiffer = _SOFTNESS if _binds_uppers(hierarchy, lower, upper) else (0.0,)
     while True:
         # Shifting each bound by its spring's last stretch takes the stretch out of the result.
-        springs = softness * holder.variances
+        springs = softness * constraints.variances
         shift = springs * forces
         low = lower + np.where(pinned, shift, np.maximum(shift, 0)) - start
         high = upper + np.where(pinned, shift, np.minimum(shift, 0)) - start
-        move, forces, hold, wrong = _pivot(holder, hold, springs, low, high, side, abs(start))
+        move, forces, hold, wrong = _pivot(constraints, hold, springs, low, high, side, abs(start))
         if wrong.size and softness in (0, _SOFTNESS[0]):
             raise InputError(f"The bounds of {hierarchy.name(wrong)} could not be settled")
         move = hierarchy.summing @ move[hierarchy.n_uppers :]
@@ -116,7 +116,7 @@ def _search(
 
     # Large forces that nearly cancel leave a rounding error, which small steps remove.
     rows = np.flatnonzero(side)
-    hold = hold or holder(rows, springs[rows])
+    hold = hold or constraints(rows, springs[rows])
     for _ in range(_POLISHES):
         step, _ = hold((values - start - move)[rows])
         move += hierarchy.summing @ step[hierarchy.n_uppers :]
@@ -139,7 +139,7 @@ def _settled(
 
 
 def _pivot(
-    holder: Holder,
+    constraints: SoftConstraints,
     hold: Hold | None,
     springs: Floats,
     low: Floats,
@@ -155,10 +155,10 @@ def _pivot(
     fewest, patience = len(side) + 1, _PATIENCE
     for _ in range(_MAX_PIVOTS):
         rows = np.flatnonzero(side)
-        hold = hold or holder(rows, springs[rows])
+        hold = hold or constraints(rows, springs[rows])
         forces = np.zeros(len(side))
         move, forces[rows] = hold(np.where(side > 0, low, high)[rows])
-        slack = _SLACK * (sizes + abs(forces * holder.variances).max())
+        slack = _SLACK * (sizes + abs(forces * constraints.variances).max())
         wanted = (move < low - slack).astype(np.int64) - (move > high + slack)
         wanted[rows] = side[rows] * (pinned[rows] | (forces[rows] * side[rows] >= 0))
         wrong = np.flatnonzero(wanted != side)

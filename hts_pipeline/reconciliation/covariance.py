@@ -6,10 +6,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from hts_pipeline.arrays import Floats, Ints
-from hts_pipeline.errors import InputError
+from hts_pipeline.errors import InputError, TooLittleEvidenceError
 from hts_pipeline.hierarchy import Hierarchy
 from hts_pipeline.hierarchy.structure import Matrix
-from hts_pipeline.reconciliation.method import TooLittleEvidenceError
 
 MIN_RESIDUALS = 2
 MAX_DENSE_SERIES = 10_000

@@ -8,11 +8,10 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 
 from hts_pipeline.arrays import Floats
-from hts_pipeline.errors import InputError
+from hts_pipeline.errors import InputError, TooLittleEvidenceError
 from hts_pipeline.hierarchy import CrossTemporal
 from hts_pipeline.reconciliation.covariance import Covariance
 from hts_pipeline.reconciliation.least_squares import EstimatedWeights, GivenWeights
-from hts_pipeline.reconciliation.method import TooLittleEvidenceError
 from hts_pipeline.reconciliation.reconciler import Reconciler, check_structure, checked_past, fit
 from hts_pipeline.reconciliation.registry import get_method
 from hts_pipeline.reconciliation.threads import on_one_thread
@@ -63,6 +62,24 @@ def fit_grains(
     Residuals of (series, times) are pooled: each grain's covariance across series serves all its
     periods, and periods are independent. Evidence of (series, periods, origins), from earlier
     forecasts of the same periods ahead, gives each period its own weight and ties it to the others.
+
+    Args:
+        structure: The series and the periods.
+        method: A name in `METHODS`.
+        residuals: Actual values minus earlier base forecasts, as an array for each grain.
+        history: Actual values, likewise.
+        fitted: Earlier base forecasts of the times in `history`.
+        middle_level: The level that middle-out keeps.
+
+    Returns:
+        The fitted method, whose `apply` reconciles any base forecasts.
+
+    Examples:
+        >>> periods = hts.from_factors(2, {"day": 1, "both": 2})
+        >>> structure = hts.CrossTemporal(hts.Hierarchy.flat(["shop"]), periods)
+        >>> coherent = hts.fit_grains(structure, "ols").apply({"both": [[10]], "day": [[4, 3]]})
+        >>> coherent["day"].round(6).tolist()
+        [[5.0, 4.0]]
     """
     chosen = get_method(method, middle_level=middle_level)
     check_structure(structure.hierarchy, chosen, method)

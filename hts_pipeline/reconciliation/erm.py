@@ -9,12 +9,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from hts_pipeline.arrays import Floats
+from hts_pipeline.errors import TooLittleEvidenceError
 from hts_pipeline.hierarchy import Hierarchy
 from hts_pipeline.reconciliation.bounds import Bounds, move_within
-from hts_pipeline.reconciliation.method import Evidence, Need, TooLittleEvidenceError
+from hts_pipeline.reconciliation.method import Evidence, Requirement
 
 MIN_TIMES = 3
-_NEEDS = frozenset({Need.HISTORY, Need.FITTED})
+_NEEDS = frozenset({Requirement.HISTORY, Requirement.FITTED})
 _PENALTIES = np.logspace(2, -8, 21)
 
 
@@ -22,7 +23,7 @@ _PENALTIES = np.logspace(2, -8, 21)
 class Erm:
     """Plain least squares; the smallest solution where there are many."""
 
-    needs: frozenset[Need] = _NEEDS
+    needs: frozenset[Requirement] = _NEEDS
 
     def fit(self, hierarchy: Hierarchy, evidence: Evidence) -> "_Regression":
         fitted, actual = _complete_times(hierarchy, evidence)
@@ -40,7 +41,7 @@ class RidgeErm:
     """
 
     penalty: float | None = None
-    needs: frozenset[Need] = _NEEDS
+    needs: frozenset[Requirement] = _NEEDS
 
     def fit(self, hierarchy: Hierarchy, evidence: Evidence) -> "_Regression":
         fitted, actual = _complete_times(hierarchy, evidence)

@@ -7,13 +7,13 @@ import numpy as np
 import polars as pl
 
 from hts_pipeline.arrays import Bools, Floats
-from hts_pipeline.errors import InputError
+from hts_pipeline.errors import InputError, TooLittleEvidenceError
 from hts_pipeline.hierarchy import Hierarchy
 from hts_pipeline.hierarchy.grids import NIXTLA, Columns, Grid
 from hts_pipeline.hierarchy.inputs import as_hierarchy
 from hts_pipeline.hierarchy.tables import Frame, with_values
 from hts_pipeline.reconciliation.covariance import Covariance
-from hts_pipeline.reconciliation.method import Evidence, Method, Need, TooLittleEvidenceError
+from hts_pipeline.reconciliation.method import Evidence, Method, Requirement
 from hts_pipeline.reconciliation.options import BoundsById, read_bounds, read_covariance
 from hts_pipeline.reconciliation.past import Past, Record, check_window, folds, reaches_into
 from hts_pipeline.reconciliation.reconciler import Reconciler, check_structure
@@ -63,8 +63,17 @@ def reconcile(
         whole: Round to whole units that still add up. It needs a strict tree.
         middle_level: For middle-out: a level's name, its depth, or one of its nodes.
         window: Use only this many of the latest times of residuals and history.
+        columns: The names of the tables' columns.
         notify: Is told which method was chosen, which columns were not reconciled, and if the
             past overlaps the forecasts.
+
+    Returns:
+        The forecasts' rows, in their order and in double precision.
+
+    Examples:
+        >>> base = pl.DataFrame({"unique_id": ["T", "A", "B"], "ds": 1, "ets": [10, 4, 3]})
+        >>> hts.reconcile(base, {"T": ["A", "B"]}, "ols")["ets"].round(6).to_list()
+        [9.0, 5.0, 4.0]
     """
     structure = as_hierarchy(hierarchy, columns.id)
     grid = Grid.of(forecasts, structure, "forecasts", columns)
@@ -89,7 +98,7 @@ def reconcile(
         raise InputError("The list of methods is empty")
     for name, chosen in methods.items():
         check_structure(structure, chosen, name)
-    if weights is not None and not any(Need.COVARIANCE in m.needs for m in methods.values()):
+    if weights is not None and not any(Requirement.COVARIANCE in m.needs for m in methods.values()):
         raise InputError(f"Only mint_custom takes a covariance, not {', '.join(methods)}")
     pinned = [pin] if isinstance(pin, str) else [str(name) for name in pin]
     lower, upper = (None, None) if bounds is None else read_bounds(bounds, grid)
@@ -174,11 +183,11 @@ def _by_fold(
 def _check_evidence(
     name: str, method: Method, records: dict[str, Record], covariance: Covariance | None
 ) -> None:
-    lacking = method.needs - {*records, Need.SUMS, Need.TREE}
-    if Need.FITTED in lacking:
+    lacking = method.needs - {*records, Requirement.SUMS, Requirement.TREE}
+    if Requirement.FITTED in lacking:
         raise InputError(f"{name} needs history and residuals")
     if covariance is not None:
-        lacking -= {Need.COVARIANCE}
+        lacking -= {Requirement.COVARIANCE}
     if lacking:
         raise InputError(f"{name} needs {' and '.join(sorted(lacking))}")
 

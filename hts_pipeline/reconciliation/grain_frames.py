@@ -21,7 +21,7 @@ from hts_pipeline.reconciliation.grain_times import (
     periods_of,
     stamped_at_last_step,
 )
-from hts_pipeline.reconciliation.method import Need
+from hts_pipeline.reconciliation.method import Requirement
 from hts_pipeline.reconciliation.past import Past, Record, check_window
 from hts_pipeline.reconciliation.registry import get_method, methods_without
 from hts_pipeline.reconciliation.roles import column_roles
@@ -29,7 +29,7 @@ from hts_pipeline.reconciliation.rounding import round_tree
 from hts_pipeline.reconciliation.signs import naming_the_floor
 from hts_pipeline.reconciliation.threads import on_one_thread
 
-_UNAVAILABLE = (Need.HISTORY, Need.COVARIANCE)
+_UNAVAILABLE = (Requirement.HISTORY, Requirement.COVARIANCE)
 
 
 @on_one_thread
@@ -57,6 +57,7 @@ def reconcile_grains(
         forecasts: As for `reconcile`, with a column `grain`. The finest grain's times are
             consecutive, but for weekdays or hours that they always skip. Every whole period within
             them has a forecast.
+        hierarchy: As for `reconcile`. Without one, each series is reconciled over time alone.
         method: By default `wls_var` given residuals, and otherwise `wls_struct`.
         residuals: With a column `grain` too. Those of a grain serve all its periods.
         history: Actual values at the finest grain, for periods already under way.
@@ -66,6 +67,22 @@ def reconcile_grains(
         closed: Dates without steps, such as holidays among business days.
         nonnegative: By default, for a model none of whose forecasts is negative.
         pin: (id, grain) pairs that keep their base forecasts.
+        whole: Round to whole units that still add up.
+        middle_level: The level that middle-out keeps.
+        window: Use only this many of the latest times of residuals.
+        columns: The names of the tables' columns.
+        notify: Is told which method was chosen, and which steps were taken as closed.
+
+    Returns:
+        The forecasts' rows, in their order and in the same kind of frame.
+
+    Examples:
+        >>> months = [date(2025, month, 1) for month in (1, 1, 2, 3)]
+        >>> grains = ["quarter", "month", "month", "month"]
+        >>> plan = pl.DataFrame({"grain": grains, "ds": months, "units": [36, 9, 10, 11]})
+        >>> coherent = hts.reconcile_grains(plan.with_columns(unique_id=pl.lit("shop")))
+        >>> coherent["units"].round().to_list()
+        [33.0, 10.0, 11.0, 12.0]
     """
     table = to_polars(forecasts, "forecasts", [columns.grain, columns.time])
     if hierarchy is None:
@@ -80,7 +97,7 @@ def reconcile_grains(
         raise InputError(f"Across grains, use one of {', '.join(methods_without(*_UNAVAILABLE))}")
     check_window(window)
     errors = {}
-    if Need.RESIDUALS in chosen.needs:
+    if Requirement.RESIDUALS in chosen.needs:
         if residuals is None:
             raise InputError(f"{method} needs residuals")
         given = to_polars(residuals, "residuals", [columns.grain])
@@ -117,8 +134,8 @@ def reconcile_grains(
                     own = errors[grain]
                     if cutoff is not None:
                         own = stamped_at_last_step(own, grain, periods, factors, week_start)
-                    past = Past(own, None, models).records(model, [Need.RESIDUALS])
-                    records[model, grain] = past[Need.RESIDUALS]
+                    past = Past(own, None, models).records(model, [Requirement.RESIDUALS])
+                    records[model, grain] = past[Requirement.RESIDUALS]
                 known[grain] = next(records[model, grain].known_at(cutoff, window))
             base = {grain: grid.complete(model) for grain, grid in grids.items()}
             elapsed = dict.fromkeys(grids, np.zeros(1))

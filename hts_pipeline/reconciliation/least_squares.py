@@ -13,7 +13,7 @@ from hts_pipeline.arrays import Floats
 from hts_pipeline.hierarchy import Hierarchy
 from hts_pipeline.reconciliation.bounds import Bounds, ContradictionError, project_within
 from hts_pipeline.reconciliation.covariance import Covariance
-from hts_pipeline.reconciliation.method import Evidence, Need
+from hts_pipeline.reconciliation.method import Evidence, Requirement
 from hts_pipeline.reconciliation.projection import Projection, check_factor_size
 
 _FLOOR = 1e-10
@@ -27,8 +27,8 @@ class FixedWeights:
     structural: bool
 
     @property
-    def needs(self) -> frozenset[Need]:
-        return frozenset({Need.SUMS} if self.structural else ())
+    def needs(self) -> frozenset[Requirement]:
+        return frozenset({Requirement.SUMS} if self.structural else ())
 
     def fit(self, hierarchy: Hierarchy, evidence: Evidence) -> "Projected":
         variances = hierarchy.sizes if self.structural else np.ones(hierarchy.n_nodes)
@@ -40,7 +40,7 @@ class EstimatedWeights:
     """A covariance estimated from residuals."""
 
     estimate: Callable[[Hierarchy, Floats], Covariance]
-    needs: frozenset[Need] = frozenset({Need.RESIDUALS})
+    needs: frozenset[Requirement] = frozenset({Requirement.RESIDUALS})
 
     def fit(self, hierarchy: Hierarchy, evidence: Evidence) -> "Projected":
         assert evidence.residuals is not None
@@ -51,7 +51,7 @@ class EstimatedWeights:
 class GivenWeights:
     """The user's own covariance."""
 
-    needs: frozenset[Need] = frozenset({Need.COVARIANCE})
+    needs: frozenset[Requirement] = frozenset({Requirement.COVARIANCE})
 
     def fit(self, hierarchy: Hierarchy, evidence: Evidence) -> "Projected":
         assert evidence.covariance is not None

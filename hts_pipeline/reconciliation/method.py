@@ -2,22 +2,15 @@
 
 from dataclasses import dataclass
 from enum import StrEnum
-from typing import TYPE_CHECKING, Protocol
+from typing import Protocol
 
 from hts_pipeline.arrays import Floats
-from hts_pipeline.errors import InputError
 from hts_pipeline.hierarchy import Hierarchy
-
-if TYPE_CHECKING:
-    from hts_pipeline.reconciliation.bounds import Bounds
-    from hts_pipeline.reconciliation.covariance import Covariance
+from hts_pipeline.reconciliation.bounds import Bounds
+from hts_pipeline.reconciliation.covariance import Covariance
 
 
-class TooLittleEvidenceError(InputError):
-    """There are too few residuals, or too little history, for the method."""
-
-
-class Need(StrEnum):
+class Requirement(StrEnum):
     """What a method cannot do without. The first four are the fields of `Evidence`."""
 
     RESIDUALS = "residuals"
@@ -38,14 +31,14 @@ class Evidence:
     """Actual values. Only the leaves' rows are read."""
     fitted: Floats | None = None
     """Earlier base forecasts of the times in `history`."""
-    covariance: "Covariance | None" = None
+    covariance: Covariance | None = None
     """The covariance of the base forecasts' errors."""
 
 
 class Rule(Protocol):
     """A fitted method. Applying it changes neither it nor its arguments."""
 
-    def leaves(self, base: Floats, bounds: "Bounds | None") -> Floats:
+    def leaves(self, base: Floats, bounds: Bounds | None) -> Floats:
         """Reconciled (leaves, columns) from base forecasts of (nodes, columns)."""
         ...
 
@@ -54,7 +47,7 @@ class Method(Protocol):
     """A method's settings, as a frozen dataclass. Learned state lives in its `Rule`."""
 
     @property
-    def needs(self) -> frozenset[Need]: ...
+    def needs(self) -> frozenset[Requirement]: ...
 
     def fit(self, hierarchy: Hierarchy, evidence: Evidence) -> Rule:
         """Learn the rule. Everything in `needs` is there, and has been checked."""

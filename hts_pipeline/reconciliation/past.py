@@ -14,7 +14,7 @@ from hts_pipeline.errors import InputError
 from hts_pipeline.hierarchy.grids import Grid, on_one_clock
 from hts_pipeline.hierarchy.history import actual_values, incoherent_rows
 from hts_pipeline.hierarchy.naming import first_few
-from hts_pipeline.reconciliation.method import Need
+from hts_pipeline.reconciliation.method import Requirement
 
 
 class HistoryWarning(UserWarning):
@@ -51,12 +51,12 @@ class Past:
     def has_residuals(self, model: str) -> bool:
         return self.residuals is not None or _holds_fitted(self.history, model)
 
-    def records(self, model: str, needs: Collection[Need]) -> dict[str, Record]:
+    def records(self, model: str, needs: Collection[Requirement]) -> dict[str, Record]:
         """Those of the needs that the tables can meet."""
         found = {
-            Need.RESIDUALS: self._residuals,
-            Need.HISTORY: self._history,
-            Need.FITTED: self._fitted,
+            Requirement.RESIDUALS: self._residuals,
+            Requirement.HISTORY: self._history,
+            Requirement.FITTED: self._fitted,
         }
         records = {need.value: find(model) for need, find in found.items() if need in needs}
         return {name: record for name, record in records.items() if record is not None}

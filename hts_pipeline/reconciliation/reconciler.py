@@ -11,7 +11,7 @@ from hts_pipeline.errors import InputError
 from hts_pipeline.hierarchy import Hierarchy
 from hts_pipeline.reconciliation.bounds import Bounds, ContradictionError
 from hts_pipeline.reconciliation.covariance import Covariance
-from hts_pipeline.reconciliation.method import Evidence, Method, Need, Rule
+from hts_pipeline.reconciliation.method import Evidence, Method, Requirement, Rule
 from hts_pipeline.reconciliation.registry import get_method, methods_without
 from hts_pipeline.reconciliation.threads import on_one_thread
 
@@ -93,9 +93,29 @@ def fit(
     fitted: ArrayLike | None = None,
     covariance: Covariance | ArrayLike | None = None,
 ) -> Reconciler:
-    """Fit a method on whichever of these it needs; `Evidence` describes them.
+    """Fit a method on whichever evidence it needs.
 
-    Raises `TooLittleEvidenceError` when what it needs is given but too short.
+    Arrays are (nodes, times) in the order of `hierarchy.ids`, oldest first, and NaN where unknown.
+
+    Args:
+        hierarchy: The structure.
+        method: A name in `METHODS`, or a `Method` of your own.
+        residuals: Actual values minus earlier base forecasts. They are never centred.
+        history: Actual values. Only the leaves' rows are read.
+        fitted: Earlier base forecasts of the times in `history`.
+        covariance: Of the base forecasts' errors, for `mint_custom`.
+
+    Returns:
+        The fitted method, whose `apply` reconciles any base forecasts.
+
+    Raises:
+        TooLittleEvidenceError: What the method needs is given, but is too short.
+
+    Examples:
+        >>> errors = [[2, -2], [1, -1], [1, 1]]
+        >>> reconciler = hts.fit(hts.from_edges({"T": ["A", "B"]}), "wls_var", residuals=errors)
+        >>> reconciler.apply([10, 4, 3]).round(6).tolist()
+        [8.0, 4.5, 3.5]
     """
     label = method if isinstance(method, str) else type(method).__name__
     chosen = get_method(method) if isinstance(method, str) else method
@@ -114,17 +134,21 @@ def fit(
         and arrays["fitted"].shape != arrays["history"].shape
     ):
         raise InputError("The fitted values and the history must cover the same times")
-    weights = checked_covariance(hierarchy, covariance) if Need.COVARIANCE in chosen.needs else None
+    weights = (
+        checked_covariance(hierarchy, covariance)
+        if Requirement.COVARIANCE in chosen.needs
+        else None
+    )
     return Reconciler(hierarchy, chosen.fit(hierarchy, Evidence(**arrays, covariance=weights)))
 
 
 def check_structure(hierarchy: Hierarchy, method: Method, label: str) -> None:
     """Refuse a method that cannot work on this structure, and name those that can."""
-    if not hierarchy.is_summed and method.needs & {Need.SUMS, Need.TREE}:
-        others = ", ".join(methods_without(Need.SUMS, Need.TREE))
+    if not hierarchy.is_summed and method.needs & {Requirement.SUMS, Requirement.TREE}:
+        others = ", ".join(methods_without(Requirement.SUMS, Requirement.TREE))
         raise InputError(f"{label} needs totals that are plain sums of leaves; use {others}")
-    if Need.TREE in method.needs and hierarchy.parents is None:
-        others = ", ".join(methods_without(Need.TREE))
+    if Requirement.TREE in method.needs and hierarchy.parents is None:
+        others = ", ".join(methods_without(Requirement.TREE))
         raise InputError(f"{label} needs a strict tree, and these groups cross; use {others}")
 
 

@@ -10,7 +10,7 @@ from hts_pipeline.reconciliation.covariance import (
 )
 from hts_pipeline.reconciliation.erm import Erm, RidgeErm
 from hts_pipeline.reconciliation.least_squares import EstimatedWeights, FixedWeights, GivenWeights
-from hts_pipeline.reconciliation.method import Method, Need
+from hts_pipeline.reconciliation.method import Method, Requirement
 from hts_pipeline.reconciliation.single_level import BottomUp, TopDown
 
 METHODS: dict[str, Method] = {
@@ -42,5 +42,5 @@ def get_method(name: str, *, middle_level: str | int | None = None) -> Method:
     return method
 
 
-def methods_without(*needs: Need) -> list[str]:
+def methods_without(*needs: Requirement) -> list[str]:
     return [name for name, method in METHODS.items() if method.needs.isdisjoint(needs)]

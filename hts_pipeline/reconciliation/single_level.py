@@ -6,11 +6,11 @@ from typing import Literal
 import numpy as np
 
 from hts_pipeline.arrays import Floats, Ints
-from hts_pipeline.errors import InputError
+from hts_pipeline.errors import InputError, TooLittleEvidenceError
 from hts_pipeline.hierarchy import Hierarchy
 from hts_pipeline.hierarchy.naming import first_few
 from hts_pipeline.reconciliation.bounds import Bounds, ContradictionError, move_within
-from hts_pipeline.reconciliation.method import Evidence, Need, TooLittleEvidenceError
+from hts_pipeline.reconciliation.method import Evidence, Requirement
 from hts_pipeline.reconciliation.shares import Groups, historical_shares
 
 Proportions = Literal["forecast", "avg_prop", "prop_avg"]
@@ -20,7 +20,7 @@ Proportions = Literal["forecast", "avg_prop", "prop_avg"]
 class BottomUp:
     """Sum the leaves' forecasts."""
 
-    needs: frozenset[Need] = frozenset({Need.SUMS})
+    needs: frozenset[Requirement] = frozenset({Requirement.SUMS})
 
     def fit(self, hierarchy: Hierarchy, evidence: Evidence) -> "_Summed":
         return _Summed(hierarchy)
@@ -39,9 +39,9 @@ class TopDown:
     level: str | int | None = None
 
     @property
-    def needs(self) -> frozenset[Need]:
-        history = () if self.proportions == "forecast" else (Need.HISTORY,)
-        return frozenset({Need.TREE, *history})
+    def needs(self) -> frozenset[Requirement]:
+        history = () if self.proportions == "forecast" else (Requirement.HISTORY,)
+        return frozenset({Requirement.TREE, *history})
 
     def fit(self, hierarchy: Hierarchy, evidence: Evidence) -> "_Split":
         kept = _middle(hierarchy, self.level) if self.middle else hierarchy.generations[0]

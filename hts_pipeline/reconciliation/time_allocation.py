@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from hts_pipeline.arrays import Bools, Floats
-from hts_pipeline.errors import InputError
+from hts_pipeline.errors import InputError, TooLittleEvidenceError
 from hts_pipeline.hierarchy.calendar import Grain, seasons
 from hts_pipeline.hierarchy.grids import MAX_CELLS, NIXTLA, Columns, Grid, long_table
 from hts_pipeline.hierarchy.inputs import series_of
@@ -18,7 +18,6 @@ from hts_pipeline.hierarchy.opening import Opening
 from hts_pipeline.hierarchy.tables import Frame, as_text, like, to_polars
 from hts_pipeline.reconciliation.allocation import ShareRule, amounts, as_given, in_order_of
 from hts_pipeline.reconciliation.denton import smooth_ratios
-from hts_pipeline.reconciliation.method import TooLittleEvidenceError
 from hts_pipeline.reconciliation.past import (
     Record,
     actual_column,
@@ -57,15 +56,38 @@ def allocate_in_time(
     columns: Columns = NIXTLA,
     notify: Callable[[str], None] = lambda message: None,
 ) -> Frame:
-    """Each series' totals at `grain`, split into the steps of the finer grain `to`.
+    """Each series' totals, split into the steps of a finer grain.
 
-    The history or forecasts are at the finer grain. From history, a step weighs what steps alike
-    in `by` did within the whole periods there: by default the same month or quarter of the year,
-    the same weekday, or the same hour of the week. Weekdays and hours that they always skip get no
-    step, and nor do the `closed` dates. `allocate` describes the other arguments.
+    From history, a step weighs what steps alike in `by` did within the whole periods there.
+    Weekdays and hours that the history or forecasts always skip get no step.
 
-    With `smooth`, the level moves gradually across adjacent totals, by Denton's method. That is
-    the default for months and quarters.
+    Args:
+        totals: The time and values, with an id unless there is one series.
+        grain: The totals' grain, such as `month`.
+        to: The finer grain, such as `day`.
+        history: Actual values at the finer grain, whose shares are used.
+        forecasts: Or forecasts at the finer grain, for the totals' periods.
+        by: As for `allocate`. By default the same month or quarter of the year, the same weekday,
+            or the same hour of the week.
+        proportions: As for `allocate`.
+        window: As for `allocate`.
+        whole: Round to whole units that keep each total.
+        smooth: Whether the level moves gradually across adjacent totals, by Denton's method. That
+            is the default for months and quarters.
+        week_start: The day on which weeks begin, if not Monday.
+        closed: Dates that get no step.
+        columns: The names of the tables' columns.
+        notify: Is told which columns were copied, and which steps were taken as closed.
+
+    Returns:
+        A row for each series and step, in the same kind of frame.
+
+    Examples:
+        >>> budget = pl.DataFrame({"ds": [2025], "plan": [100]})
+        >>> quarters = ["2024Q1", "2024Q2", "2024Q3", "2024Q4"]
+        >>> sales = pl.DataFrame({"ds": quarters, "y": [1, 2, 3, 4]})
+        >>> hts.allocate_in_time(budget, "year", "quarter", history=sales)["plan"].round().to_list()
+        [10.0, 20.0, 30.0, 40.0]
     """
     rule = ShareRule.checked(history, forecasts, by, proportions, window)
     coarse, fine = (Grain.named(name.lower(), week_start) for name in (grain, to))

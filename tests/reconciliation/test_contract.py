@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import hts_pipeline as hts
-from hts_pipeline.reconciliation import Need, get_method, projection
+from hts_pipeline.reconciliation import Requirement, get_method, projection
 from hts_pipeline.reconciliation.erm import RidgeErm
 from tests.reconciliation.support import (
     dense_covariance,
@@ -26,7 +26,7 @@ every_method = pytest.mark.parametrize("method", hts.METHODS)
 
 def problem(seed, method):
     rng = np.random.default_rng(seed)
-    is_tree = Need.TREE in hts.METHODS[method].needs or seed % 2
+    is_tree = Requirement.TREE in hts.METHODS[method].needs or seed % 2
     hierarchy = random_tree(rng) if is_tree else random_groups(rng)
     history, fitted = random_past(rng, hierarchy)
     return hierarchy, history, fitted, random_past(rng, hierarchy, 4)[1] + 3

@@ -143,6 +143,16 @@ def fit_structural(
         season: The length of a cycle, for numbered periods.
         sweeps: The length of the chain, of which the first quarter is discarded.
         draws: The least number of draws, shared among the sweeps that are kept.
+        seed: The same seed gives the same draws.
+
+    Returns:
+        The posterior, which forecasts and shows each covariate's response.
+
+    Examples:
+        >>> values = np.tile([10.0, 20.0], 20) + np.random.default_rng(0).normal(0, 0.1, 40)
+        >>> posterior = hts.fit_structural(values, np.arange(40), season=2)
+        >>> np.median(posterior.forecast([40, 41]).draws, axis=1).round().tolist()
+        [10.0, 20.0]
     """
     if sweeps < FEWEST_SWEEPS or draws < 1 or seed < 0:
         raise InputError(f"Give at least {FEWEST_SWEEPS} sweeps, 1 draw, and a seed from 0 up.")

@@ -33,7 +33,9 @@ class Request:
         return max(self.wanted, self.draws)
 
 
-class Tally:
+class Accumulator:
+    """The moments, quantiles, pmfs and draws of every node, filled in a few times at once."""
+
     def __init__(self, layout: Layout, request: Request, counts: bool) -> None:
         self.layout, self.request = layout, request
         self.mean, self.variance = np.empty(layout.shape), np.empty(layout.shape)

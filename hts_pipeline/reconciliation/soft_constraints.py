@@ -19,7 +19,7 @@ Hold = Callable[[Floats], tuple[Floats, Floats]]
 """From the changes wanted of the held nodes, the move of every node and the force on each held."""
 
 
-class Holder:
+class SoftConstraints:
     """Holds nodes by springs: each falls short of its change by its softness times its force.
 
     `readout` maps the projection's variables to the nodes.

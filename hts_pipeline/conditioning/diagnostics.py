@@ -2,15 +2,15 @@
 
 import numpy as np
 
+from hts_pipeline.conditioning.accumulator import Accumulator
 from hts_pipeline.conditioning.forecasts import Forecasts
-from hts_pipeline.conditioning.tally import Tally
 
 _FAR = 6
 _FEW_SAMPLES, _RARE = 10, 0.02
 
 
-def doubts(forecasts: Forecasts, tally: Tally) -> list[str]:
-    return [note for note in (_far_apart(forecasts), _in_the_tail(forecasts, tally)) if note]
+def diagnose(forecasts: Forecasts, results: Accumulator) -> list[str]:
+    return [note for note in (_far_apart(forecasts), _in_the_tail(forecasts, results)) if note]
 
 
 def _far_apart(forecasts: Forecasts) -> str | None:
@@ -27,10 +27,10 @@ def _far_apart(forecasts: Forecasts) -> str | None:
     )
 
 
-def _in_the_tail(forecasts: Forecasts, tally: Tally) -> str | None:
+def _in_the_tail(forecasts: Forecasts, results: Accumulator) -> str | None:
     """Samples say little about their own tails, and nothing of what lies beyond them."""
     for cell, samples in forecasts.samples.items():
-        mean, sd = tally.mean.flat[cell], np.sqrt(tally.variance.flat[cell])
+        mean, sd = results.mean.flat[cell], np.sqrt(results.variance.flat[cell])
         beyond = min((samples >= mean - sd / 2).sum(), (samples <= mean + sd / 2).sum())
         if sd and beyond < min(_FEW_SAMPLES, _RARE * len(samples)):
             return (
