@@ -17,11 +17,10 @@ from hts_pipeline.quantiles import QUANTILES
 from hts_pipeline.report.builder import Builder, Compared, Issued, usual_lookback
 from hts_pipeline.report.content import Accuracy, LevelScores, Report
 from hts_pipeline.report.curves import errors_by_level
+from hts_pipeline.report.glossary import explain_scores
 from hts_pipeline.report.quality import quality
 from hts_pipeline.report.tables import Cell, Column, Table, Tile, change, counted, score
 from hts_pipeline.report.wording import Wording, axis_times
-
-_RMSSE = "RMSSE is the error over that of repeating the last season"
 
 
 def build_report(
@@ -95,6 +94,8 @@ def _accuracy(choice: Choice, wording: Wording, labels: list[str]) -> Accuracy:
         board = _leaderboard(choice.comparison, level, count, alone)
         over_time = errors.over_time(origins, slice(None), 1, ", by each forecast's start.")
         levels.append(LevelScores(level, tiles, board, over_time, errors.by_lead()))
+    scores = ["RMSSE", "Lead", "Interval", *["Against base"] * (not alone)]
+    methods = () if alone else choice.comparison["method"]
     return Accuracy(
         title="Accuracy",
         summary=f"Cross-validation from {counted(len(origins), 'past origin')}, "
@@ -102,6 +103,7 @@ def _accuracy(choice: Choice, wording: Wording, labels: list[str]) -> Accuracy:
         "the winner's score is a little hopeful. The intervals draw on them too, so calibration "
         "is not shown.",
         labels=labels,
+        terms=explain_scores(scores, choice.comparison["model"], methods),
         levels=levels,
     )
 
@@ -131,9 +133,9 @@ def _leaderboard(comparison: pl.DataFrame, level: str, count: int, alone: bool) 
     others = Column("Against base"), Column("All levels", on_phones=False)
     columns = [name, Column("RMSSE"), *others, Column("Periods")]
     if alone:
-        return Table(columns, rows, f"{_RMSSE}.").without(*others)
+        return Table(columns, rows, "Lowest RMSSE first.").without(*others)
     note = (
-        f"{_RMSSE}; base is unreconciled. The lowest mean over all levels is chosen. The origins "
-        "overlap too much to test differences."
+        "Lowest RMSSE first. The lowest mean over all levels is chosen. The origins overlap too "
+        "much to test differences."
     )
     return Table(columns, rows, note)

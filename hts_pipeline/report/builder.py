@@ -10,12 +10,23 @@ from hts_pipeline.arrays import Bools, Floats, Ints
 from hts_pipeline.evaluation import metrics
 from hts_pipeline.forecasting.panel import Frequency, Panel
 from hts_pipeline.report import content
-from hts_pipeline.report.content import Section, Series
-from hts_pipeline.report.glance import glance, seasons_back
+from hts_pipeline.report.content import Headline, Section, Series
+from hts_pipeline.report.glance import outlook, seasons_back
+from hts_pipeline.report.glossary import explain_methods
 from hts_pipeline.report.html import LARGEST_SINGLE
 from hts_pipeline.report.responses import covariate_responses
 from hts_pipeline.report.series import describe_series, pick_series
-from hts_pipeline.report.wording import Wording, axis_times, step_text
+from hts_pipeline.report.tables import change
+from hts_pipeline.report.wording import (
+    PROVISIONAL,
+    Wording,
+    axis_times,
+    earlier_steps,
+    length_text,
+    named_by,
+    step_text,
+    time_text,
+)
 
 MOST_SERIES = 500
 # In single precision, this many values keep the page under 10 MB.
@@ -60,11 +71,15 @@ class Builder:
     lookback: int
 
     @cached_property
+    def lag(self) -> int:
+        """The steps back to the values that a forecast is compared with."""
+        return self.wording.lag or seasons_back(self.panel.frequency, self._horizon)
+
+    @cached_property
     def start(self) -> int:
         """The timeline's first step. It has a day to spare for a change of clocks."""
-        frequency = self.panel.frequency
-        lag = min(seasons_back(frequency, self._horizon) + frequency.per_day, _MOST_LOOKBACK)
-        first = min(self.issued.origins[0] - self.lookback, self.panel.stop - lag)
+        lag = min(self.lag + self.panel.frequency.per_day, _MOST_LOOKBACK)
+        first = self.issued.origins[0] - max(self.lookback, lag)
         return int(max(min(first, self.compared.origin), self.panel.start))
 
     @cached_property
@@ -96,16 +111,16 @@ class Builder:
             replace(one, parents=[self.positions[p] for p in one.parents if p in self.positions])
             for one in map(self.every_series.__getitem__, rows)
         ]
-        steps = range(self.start, panel.stop + self._horizon)
+        steps = np.arange(self.start, panel.stop + self._horizon)
         zones = dict.fromkeys(one.clock for one in series)
+        earlier = {zone: earlier_steps(panel.frequency, steps, self.lag, zone) for zone in zones}
         observed, values = (
             x[rows, self.start - panel.start :] for x in (panel.observed, panel.values)
         )
-        newest = {name: x[rows, -1] for name, x in issued.values.items()}
-        first = glance(panel, rows, series, newest, self.wording.step)
+        first, headlines = self._outlook(rows, series, earlier[series[0].clock])
         sections = {
             "glance": replace(first, labels=issued.labels, warnings=warnings),
-            "fans": self._fans(rows),
+            "fans": self._fans(rows, first.lag_name, headlines),
             "methods": self._methods(rows),
             "accuracy": accuracy,
             "quality": quality,
@@ -117,13 +132,15 @@ class Builder:
             subtitle=subtitle,
             unit=self.wording.unit,
             step=self.wording.step,
+            named_by=named_by(panel.frequency),
             series=series,
             timeline=content.Timeline(
                 {zone: axis_times(panel.frequency, steps, zone) for zone in zones},
+                {zone: before - self.start for zone, before in earlier.items()},
                 observed,
                 np.where(np.isnan(observed), values, np.nan),
             ),
-            caveats=dict([self.wording.foresight] if self.wording.foresight[0] in labels else []),
+            caveats=dict(pair for pair in (PROVISIONAL, self.wording.foresight) if pair[0] in labels),
             **sections,  # type: ignore[arg-type]
         )
 
@@ -138,7 +155,24 @@ class Builder:
     def _seen(self, origin: int) -> str:
         return f"the data to {step_text(self.panel.frequency, origin - 1)}"
 
-    def _fans(self, rows: list[int]) -> content.Fans:
+    def _outlook(
+        self, rows: list[int], series: list[Series], earlier: Floats
+    ) -> tuple[content.Glance, list[Headline]]:
+        """`earlier` has the step that each of the timeline's is compared with."""
+        panel, frequency, step = self.panel, self.panel.frequency, self.wording.step
+        horizon = int(np.isfinite(self.issued.values["forecast"][0, -1]).sum())
+        ahead = {name: x[rows, -1, :horizon] for name, x in self.issued.values.items()}
+        steps = earlier[panel.stop - self.start :][:horizon]
+        # An hour that the clocks skipped is left out on both sides.
+        paired = np.isfinite(steps)
+        before = panel.following(panel.values[rows], steps[paired].astype(int), 1).sum(axis=(1, 2))
+        changes = list(map(change, ahead["forecast"][:, paired].sum(axis=1), before))
+        stamps = frequency.stamps(panel.stop + np.arange(horizon))
+        times = [time_text(frequency, stamp) for stamp in stamps]
+        lag_name = f"{length_text(frequency, self.lag, step)} earlier"
+        return outlook(series, ahead, changes, times, step, lag_name)
+
+    def _fans(self, rows: list[int], lag_name: str, headlines: list[Headline]) -> content.Fans:
         issued, count = self.issued, self._is_forecast.sum()
         summary = (
             "Go down the hierarchy to any series." if count > 1 else "The past and what follows."
@@ -158,6 +192,8 @@ class Builder:
             ],
             values={name: issued.values[name][rows] for name in _FAN},
             lookback=self.lookback,
+            lag_name=lag_name,
+            headlines=headlines,
         )
 
     def _methods(self, rows: list[int]) -> Section:
@@ -171,6 +207,7 @@ class Builder:
             title=title,
             summary=f"From {self._seen(compared.origin)}.",
             labels=compared.labels,
+            terms=explain_methods(name for own in compared.forecasts.values() for name in own),
             origin=compared.origin - self.start,
             series=int(
                 np.where(np.array(rows) < self.panel.hierarchy.n_uppers, -1, sizes).argmax()

@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 from datetime import datetime
 
 from hts_pipeline.arrays import Floats, Ints
-from hts_pipeline.report.tables import Table, Tile
+from hts_pipeline.report.tables import Cell, Table, Tile, view_link
 
 Times = Sequence[str] | Sequence[int]
-"""ISO dates or wall-clock times, or the numbers of periods."""
+"""ISO dates, wall-clock times with any zone's abbreviation, or the numbers of periods."""
 
 
 @dataclass(frozen=True)
@@ -20,12 +20,22 @@ class Series:
     """Positions in the report's series. Crossed groups give several, and the top has none."""
     clock: str = ""
 
+    @property
+    def full_name(self) -> str:
+        return f"{self.name} · {self.title}" if self.title else self.name
+
+    def cell(self, place: str = "fans", control: str = "fan-series") -> Cell:
+        """Its name in a table, as a link to the id `place` with it chosen in the list `control`."""
+        return Cell(self.name, self.title, link=view_link(place, control, self.name))
+
 
 @dataclass(frozen=True)
 class Timeline:
     """The recent past and the horizon. An origin is the position of its forecast's first step."""
 
     clocks: Mapping[str, Times]
+    earlier: Mapping[str, Floats]
+    """By clock, the position of the time that each is compared with."""
     observed: Floats
     """(series, times)"""
     filled: Floats
@@ -40,6 +50,16 @@ class Section:
     summary: str
     labels: Sequence[str] = ()
     """Caveats, shown by the title and on each chart."""
+    terms: Mapping[str, str] = field(default_factory=dict)
+    """What its scores and names mean."""
+
+
+@dataclass(frozen=True)
+class Headline:
+    """The main figures of one series' newest forecast."""
+
+    caption: str
+    tiles: Sequence[Tile]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -49,9 +69,8 @@ class Glance(Section):
     tiles: Sequence[Tile]
     chart_title: str
     steps: tuple[int, int]
-    lag: int
     lag_name: str
-    """What the observations `lag` steps earlier are called."""
+    """What the observations at the timeline's `earlier` positions are called."""
     table_title: str
     table: Table
     warnings_title: str = "Data warnings"
@@ -66,6 +85,9 @@ class Fans(Section):
     """forecast, q03, q25, q75 and q97, each (series, origins, horizon)."""
     lookback: int
     """The steps shown before an origin."""
+    lag_name: str
+    headlines: Sequence[Headline]
+    """One for each series."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -128,8 +150,7 @@ class Accuracy(Section):
 class Episode:
     """A stretch of one series with flagged values. `reasons` is None where a value passed."""
 
-    name: str
-    clock: str
+    series: Series
     times: Times
     reported: Floats
     used: Floats
@@ -177,6 +198,8 @@ class Report:
     unit: str
     step: str
     """What one value is of, such as hour."""
+    named_by: str
+    """What names a date: its day, month, quarter or year."""
     series: Sequence[Series]
     timeline: Timeline
     glance: Glance

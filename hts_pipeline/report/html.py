@@ -14,7 +14,7 @@ from plotly.offline import get_plotlyjs
 from hts_pipeline.drafts import replacing
 from hts_pipeline.errors import InputError
 from hts_pipeline.report.content import Report
-from hts_pipeline.report.tables import Table, Tile
+from hts_pipeline.report.tables import Table
 
 # Up to here single precision keeps every whole number, at half the size.
 LARGEST_SINGLE = 2**24
@@ -59,7 +59,7 @@ def _plain(value: Any) -> Any:
         return {"shape": value.shape, "width": width, "packed": packed}
     if isinstance(value, datetime):
         return value.isoformat()
-    if isinstance(value, Table | Tile):
+    if isinstance(value, Table):
         return None
     if is_dataclass(value):
         return vars(value)

@@ -5,6 +5,7 @@ import polars as pl
 
 from hts_pipeline.report.builder import Builder
 from hts_pipeline.report.content import Curves, Episode, Quality, Section
+from hts_pipeline.report.glossary import explain_reasons
 from hts_pipeline.report.tables import Cell, Column, Table, counted, percent
 from hts_pipeline.report.wording import axis_days, axis_times, pooling
 
@@ -37,7 +38,7 @@ def quality(builder: Builder, imputed: pl.DataFrame, start: int, span: str = "")
     )
     cells = [
         [
-            Cell(every[row].name, series=builder.positions.get(row)),
+            every[row].cell("fault", "episode"),
             Cell(percent(share), bar=share / affected["share"][0]),
             Cell(f"{count:,}", f"of {total:,}"),
             Cell(mostly),
@@ -51,6 +52,7 @@ def quality(builder: Builder, imputed: pl.DataFrame, start: int, span: str = "")
         title=TITLE,
         summary=f"{opening}{imputed.height:,} of {values} ({percent(imputed.height / held.sum())}) "
         "were missing or failed screening. They were imputed, and are never scored.",
+        terms=explain_reasons(imputed["reason"].unique()),
         flagged=_flagged(builder, imputed, start, held.sum(axis=0)),
         table=Table([first, Column("Imputed"), Column(f"{step.capitalize()}s"), last], cells),
         episodes=[
@@ -83,6 +85,5 @@ def _episode(builder: Builder, row: int, around: range, imputed: pl.DataFrame) -
         imputed.filter(row=row), on="step", how="left", maintain_order="left"
     )
     reported = np.where(found["reason"].is_null(), used, found["reported"].to_numpy())
-    name = f"{one.name} · {one.title}" if one.title else one.name
     times = axis_times(panel.frequency, steps, one.clock)
-    return Episode(name, one.clock, times, reported, used, found["reason"].to_list())
+    return Episode(one, times, reported, used, found["reason"].to_list())

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from math import isfinite, log10
+from urllib.parse import urlencode
 
 ABSENT = "–"
 _LARGE = {2: "million", 3: "billion", 4: "trillion"}
@@ -32,8 +33,8 @@ class Cell:
     badge: str = ""
     bar: float | None = None
     whisker: tuple[float, float, float] | None = None
-    series: int | None = None
-    """The series whose chart a click opens."""
+    link: str = ""
+    """The view that a click opens, from `view_link`."""
 
 
 @dataclass(frozen=True)
@@ -46,6 +47,11 @@ class Table:
         kept = [place for place, column in enumerate(self.columns) if column not in columns]
         rows = [[row[place] for place in kept] for row in self.rows]
         return Table([self.columns[place] for place in kept], rows, self.note)
+
+
+def view_link(place: str, control: str, name: str) -> str:
+    """The address that scrolls to the id `place`, with `name` chosen in the list `control`."""
+    return f"#{place}&{urlencode({control: name})}"
 
 
 def amount(value: float | None) -> str:

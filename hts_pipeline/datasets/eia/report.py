@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
-from hts_pipeline.datasets.eia.report_peaks import peaks_at_a_glance
+from hts_pipeline.datasets.eia.report_peaks import with_peaks
 from hts_pipeline.datasets.eia.tables import LEAD
 from hts_pipeline.datasets.eia.weather import WEATHER, with_weather
 from hts_pipeline.days import HOUR
@@ -27,7 +27,7 @@ from hts_pipeline.report.wording import Wording, span_text
 _SIMULATED, _FORESIGHT = "Simulated data", "Perfect-foresight weather"
 _LEVEL_NAMES = dict(zip(LEVELS, ("Nation", "Regions", "Authorities"), strict=True))
 _FIRST_SHOWN, _TEMPERATURE = "BANC", "temperature_c"
-_MOST_WEATHER_DAYS, _SATURDAY = 365, 6
+_MOST_WEATHER_DAYS, _SATURDAY, _WEEK_HOURS = 365, 6, 168
 
 
 def wording(run: Run) -> Wording:
@@ -36,7 +36,8 @@ def wording(run: Run) -> Wording:
         "upper bound."
     )
     titles = run.nodes["name"].to_list()
-    return Wording(run.dataset.unit, "hour", "demand", "Authority", titles, (_FORESIGHT, meaning))
+    foresight = _FORESIGHT, meaning
+    return Wording(run.dataset.unit, "hour", "demand", "Authority", titles, foresight, _WEEK_HOURS)
 
 
 def on_local_clocks(run: Run, panel: Panel) -> Panel:
@@ -44,6 +45,7 @@ def on_local_clocks(run: Run, panel: Panel) -> Panel:
 
 
 def amend(report: Report, run: Run, builder: Builder) -> Report:
+    report = with_peaks(report, run, builder)
     methods, accuracy, codes = report.methods, report.accuracy, [s.name for s in report.series]
     if isinstance(methods, Methods):
         first = codes.index(_FIRST_SHOWN) if _FIRST_SHOWN in codes else methods.series
@@ -53,7 +55,7 @@ def amend(report: Report, run: Run, builder: Builder) -> Report:
         accuracy = replace(accuracy, levels=levels)
     fans = replace(report.fans, summary=f"{report.fans.summary} Times mark the end of each hour.")
     sections = {
-        "glance": peaks_at_a_glance(report, run, builder),
+        "glance": report.glance,
         "fans": fans,
         "methods": methods,
         "accuracy": accuracy,

@@ -1,18 +1,18 @@
-"""The first section of EIA's report: tomorrow's national and regional peaks."""
+"""Tomorrow's peak in EIA's report: of the nation and regions first, and then of any series."""
 
 from dataclasses import dataclass, replace
-from datetime import timedelta
+from datetime import datetime
 from zoneinfo import ZoneInfo
 
 import numpy as np
 
 from hts_pipeline.datasets.eia.local_days import tomorrow_of, whole_local_days
 from hts_pipeline.datasets.eia.tables import PUBLISHED_DAILY
-from hts_pipeline.days import HOUR, DayRange
+from hts_pipeline.days import DAY, HOUR, DayRange
 from hts_pipeline.pipeline.run import Run
 from hts_pipeline.report.builder import Builder
-from hts_pipeline.report.content import Glance, Report
-from hts_pipeline.report.tables import Cell, Column, Table, Tile, change
+from hts_pipeline.report.content import Headline, Report
+from hts_pipeline.report.tables import Cell, Column, Table, Tile, amount, change
 from hts_pipeline.report.wording import time_text
 
 _COLUMNS = (
@@ -20,89 +20,108 @@ _COLUMNS = (
     *map(Column, ("Peak, GW", "80% interval", "Hour ending")),
     Column("Change", on_phones=False),
 )
+# A smaller peak is given in MW.
+_LEAST_IN_GW = 10_000
+_WEEK = 7 * DAY
 
 
 @dataclass(frozen=True)
 class _Peak:
-    """In GW and GWh. `before` is the same local hours' demand, `lag` hours earlier."""
+    """In MW and MWh. `before` is the demand of the same local day or hours, a week earlier."""
 
-    row: int
     value: float
-    interval: str
-    hour: list[str]
+    low: float
+    high: float
+    hour: datetime
     energy: float
     leads: slice
-    lag: int
     before: np.ndarray
 
 
-def peaks_at_a_glance(report: Report, run: Run, builder: Builder) -> Glance:
-    """A horizon that ends before tomorrow does is shown whole instead."""
-    panel, last = builder.panel, run.days.last
+def with_peaks(report: Report, run: Run, builder: Builder) -> Report:
+    """The `report`, with tomorrow's peaks in its first section and in each series' headline.
+
+    `run` ends with the forecast's partition. A horizon that ends before tomorrow does is shown
+    whole instead.
+    """
+    panel, last, horizon = builder.panel, run.days.last, report.glance.steps[1]
     origin, tomorrow = run.partitions.end(last), tomorrow_of(run.dataset, last, panel.time_zones[0])
     ahead = {name: values[:, -1] for name, values in builder.issued.values.items()}
-    ids, horizon = panel.hierarchy.ids, report.glance.steps[1]
-    rows = np.flatnonzero(np.isfinite(ahead["forecast"][: panel.hierarchy.n_uppers, 0]))
+    ids, is_forecast = panel.hierarchy.ids, np.isfinite(ahead["forecast"][:, 0])
+    regions = [row for row in panel.hierarchy.levels["region"] if is_forecast[row]]
     stored = run.store.scan(PUBLISHED_DAILY, DayRange(last, last)).filter(local_day=tomorrow)
     daily = {day["series_id"]: day for day in stored.collect().rows(named=True)}
-    has_tomorrow = all(ids[row] in daily for row in rows)
+    has_tomorrow = all(ids[row] in daily for row in np.flatnonzero(is_forecast))
 
     def peak(row: int) -> _Peak:
         zone, leads = ZoneInfo(panel.time_zones[row]), slice(0, horizon)
         if has_tomorrow:
             day, leads = daily[ids[row]], whole_local_days(origin, zone.key, horizon)[tomorrow]
-            figures, hour = [day[f"peak{q}_mw"] for q in ("", "_q10", "_q90")], day["peak_hour"]
+            value, low, high = (day[f"peak{q}_mw"] for q in ("", "_q10", "_q90"))
+            hour = day["peak_hour"]
         else:
             lead = int(ahead["forecast"][row, leads].argmax())
-            figures = [ahead[name][row, lead] for name in ("forecast", "q10", "q90")]
+            value, low, high = (ahead[name][row, lead] for name in ("forecast", "q10", "q90"))
             hour = origin + (lead + 1) * HOUR
-        # Back to the same time on the local clock, which may have changed in between.
-        middle = origin + (leads.start + leads.stop) // 2 * HOUR
-        lag = (middle - (middle.astimezone(zone) - timedelta(weeks=1))) // HOUR
-        value, low, high = np.array(figures) / 1000
-        clock = f"{hour.astimezone(zone):%H:%M %Z}".split()
-        energy = ahead["forecast"][row, leads].sum() / 1000
-        before = panel.observed[row, -lag:][leads] / 1000
-        return _Peak(row, value, f"{low:,.1f}–{high:,.1f}", clock, energy, leads, lag, before)
+        # Back to the same times on the local clock, which may have changed in between.
+        ends = ((origin + lead * HOUR).astimezone(zone) for lead in (leads.start, leads.stop))
+        start, stop = ((end - _WEEK - origin) // HOUR for end in ends)
+        before = panel.following(panel.observed[[row]], np.array([panel.stop + start]), stop - start)
+        energy = ahead["forecast"][row, leads].sum()
+        return _Peak(value, low, high, hour.astimezone(zone), energy, leads, before.ravel())
 
-    nation, *regions = map(peak, rows.tolist())
-    regions.sort(key=lambda region: -region.value)
+    peaks = {row: peak(row) for row in np.flatnonzero(is_forecast).tolist()}
+    date = f"{tomorrow:%A} {time_text(panel.frequency, tomorrow)}"
+    when = f"on {date}" if has_tomorrow else f"over the next {horizon} hours"
+    headlines = [
+        Headline(f"{one.name} in the newest forecast, {when}.", _tiles(peaks[row], "Peak"))
+        if row in peaks
+        else plain
+        for row, one, plain in zip(builder.positions, report.series, report.fans.headlines, strict=True)
+    ]
+    regions.sort(key=lambda row: -peaks[row].value)
     cells = [
         [
-            Cell(builder.every_series[one.row].title, series=builder.positions.get(one.row)),
-            Cell(f"{one.value:,.1f}", bar=one.value / (regions[0].value or 1)),
-            Cell(one.interval),
-            Cell(one.hour[0], one.hour[1]),
+            Cell(builder.every_series[row].title, link=builder.every_series[row].cell().link),
+            Cell(_gigawatts(one.value), bar=one.value / (peaks[regions[0]].value or 1)),
+            Cell(f"{_gigawatts(one.low)}–{_gigawatts(one.high)}"),
+            Cell(f"{one.hour:%H:%M}", f"{one.hour:%Z}"),
             Cell(change(one.value, one.before.max())),
         ]
-        for one in regions
+        for row, one in zip(regions, map(peaks.__getitem__, regions), strict=True)
     ]
     earlier = f"{tomorrow:%A} before" if has_tomorrow else "week before"
     note = f"Change is from the {earlier}. Peaks differ in time, so do not add up."
-    return replace(
+    glance = replace(
         report.glance,
         title=f"{'Tomorrow' if has_tomorrow else f'The next {horizon} hours'} at a glance",
-        summary=f"{tomorrow:%A} {time_text(panel.frequency, tomorrow)}, on each region's own clock."
+        summary=f"{date}, on each region's own clock."
         if has_tomorrow
         else "This forecast ends before tomorrow does, so these are its highest hours.",
-        tiles=_tiles(nation),
+        tiles=_tiles(peaks[0], "National peak"),
         chart_title="National demand by the hour",
-        steps=(nation.leads.start, nation.leads.stop),
-        lag=nation.lag,
+        steps=(peaks[0].leads.start, peaks[0].leads.stop),
         lag_name=f"The {earlier}",
         table_title="Regional peaks",
         table=Table(_COLUMNS, cells, note),
     )
+    fans = replace(report.fans, headlines=headlines, lag_name="The week before")
+    return replace(report, glance=glance, fans=fans)
 
 
-def _tiles(nation: _Peak) -> list[Tile]:
-    before = nation.before.max()
+def _gigawatts(megawatts: float) -> str:
+    return f"{megawatts / 1000:,.1f}"
+
+
+def _tiles(peak: _Peak, label: str) -> list[Tile]:
+    unit, text, scale = ("GW", _gigawatts, 1000) if peak.value >= _LEAST_IN_GW else ("MW", amount, 1)
+    before = peak.before.max()
     known = bool(np.isfinite(before))
-    since = f"From a peak of {before:,.1f} GW" if known else "Last week was not fully reported"
-    energy_change = f"{change(nation.energy, nation.before.sum())} in a week" * known
+    since = f"From a peak of {text(before)} {unit}" if known else "Last week was not fully reported"
+    energy_change = f"{change(peak.energy, peak.before.sum())} in a week" * known
     return [
-        Tile("National peak", f"{nation.value:,.1f}", "GW", f"80% interval: {nation.interval}"),
-        Tile("Peak hour ending", nation.hour[0], nation.hour[1], "On the Eastern clock"),
-        Tile("Change in a week", change(nation.value, before), detail=since),
-        Tile("Energy", f"{nation.energy:,.0f}", "GWh", energy_change),
+        Tile(label, text(peak.value), unit, f"80% interval: {text(peak.low)}–{text(peak.high)}"),
+        Tile("Peak hour ending", f"{peak.hour:%H:%M}", f"{peak.hour:%Z}", f"{peak.hour - HOUR:%A}"),
+        Tile("Change in a week", change(peak.value, before), detail=since),
+        Tile("Energy", f"{peak.energy / scale:,.0f}", f"{unit}h", energy_change),
     ]

@@ -1,114 +1,38 @@
-// What all charts share. The colours are Okabe and Ito's, which colour-blind readers can tell apart.
+// Draws the charts, with their legends and tooltips, for a light or dark screen and for paper.
 
-const BLUE = "#0072b2";
-const ORANGE = "#e69f00";
-const VERMILION = "#d55e00";
-const SKY = "#56b4e9";
-const PALETTE = [BLUE, ORANGE, "#009e73", VERMILION, "#cc79a7", SKY, "#f0e442"];
-const INK = "#16232f";
-const GREY = "#7d8a96";
-const GRID = "#e9edf1";
-const isPhone = matchMedia("(max-width: 640px)").matches;
+const DARK = {
+  [BLUE]: "#3aa0e0",
+  [SKY]: "#a5d8f5",
+  [INK]: "#e6edf3",
+  [MUTED]: "#9fb0c0",
+  [GRID]: "#2a3745",
+  [CARD]: "#17212b",
+  [CAUTION]: "#f0c05a",
+};
+const PAPER = { width: 660, height: 230 };
+const TICK_PIXELS = 62;
+const darkScreen = matchMedia("screen and (prefers-color-scheme: dark)");
 
-/** Plotly reads tags and entities in any text that it is given. */
-const literal = (text) =>
-  text.replaceAll("&", "&amp;").replaceAll("<", "&lt;").replaceAll(">", "&gt;");
-const shade = (opacity) => `rgba(0,114,178,${opacity})`;
+/** By its plot's element, what each chart shows: its traces, layout, legend and any zoom. */
+const charts = new Map();
+const hiddenLabels = new Map();
+const listening = new Set();
+let isPrinting = false;
 
-function line(label, x, y, color, style = {}) {
-  // A value with no neighbour would be invisible as part of a line.
-  const alone = y.map((value, i) => hasValue(value) && (y[i - 1] ?? y[i + 1] ?? null) === null);
-  const marker = { color, size: alone.map((isAlone) => (isAlone ? 7 : 0)), opacity: 1 };
-  const mode = alone.includes(true) ? "lines+markers" : "lines";
-  return { meta: label, x, y, mode, marker, line: { color, width: 2, ...style } };
+const hiddenIn = (legend) =>
+  hiddenLabels.get(legend) ?? hiddenLabels.set(legend, new Set()).get(legend);
+
+/** A copy of traces or of a layout, with the colours for where it will be seen. */
+function themed(value) {
+  if (Array.isArray(value)) return value[0]?.constructor === Object ? value.map(themed) : value;
+  if (value?.constructor !== Object) return value;
+  const isDark = darkScreen.matches && !isPrinting;
+  const entry = ([key, x]) => [key, (isDark && key.endsWith("color") && DARK[x]) || themed(x)];
+  return Object.fromEntries(Object.entries(value).map(entry));
 }
 
-/** A thin line that only leads the eye. */
-const guide = (x, y, color) => ({
-  x,
-  y,
-  mode: "lines",
-  line: { color, width: 1 },
-  hoverinfo: "skip",
-});
-
-/** A filled band. Each unbroken stretch is a shape of its own, so that gaps stay empty. */
-function band(label, x, lower, upper, fillcolor) {
-  const outline = { x: [], y: [] };
-  let stretch = [];
-  for (const i of range(0, x.length + 1)) {
-    if (i < x.length && hasValue(lower[i])) stretch.push(i);
-    else if (stretch.length) {
-      const back = [...stretch].reverse();
-      outline.x.push(...at(x, stretch), ...at(x, back), null);
-      outline.y.push(...at(lower, stretch), ...at(upper, back), null);
-      stretch = [];
-    }
-  }
-  const edge = { color: fillcolor, width: x.length === 1 ? 24 : 0 };
-  return {
-    meta: label,
-    ...outline,
-    mode: "lines",
-    line: edge,
-    fill: "toself",
-    fillcolor,
-    hoverinfo: "skip",
-  };
-}
-
-/** The d3 format that suits values as large as these. */
-function formatOf(values) {
-  const largest = values.reduce((most, value) => Math.max(most, Math.abs(value)), 0);
-  return largest >= 1e15 ? ".4~e" : largest >= 1000 ? ",.0f" : ",.4~r";
-}
-
-function axis(title, settings = {}) {
-  const text = title && { text: literal(title), standoff: 8, font: { size: 12 } };
-  return {
-    title: text,
-    automargin: true,
-    zeroline: false,
-    gridcolor: GRID,
-    ticklabelstandoff: 4,
-    ...settings,
-  };
-}
-
-const unitNote = (clock) => (clock ? `${report.unit}, in local time (${clock})` : report.unit);
-
-function valueAxis(values) {
-  // Plotly's own ticks shorten large numbers, to 20M or 3B.
-  const tickformat = values.some((value) => Math.abs(value) >= 1e7) ? "" : ",~r";
-  return axis("", { hoverformat: formatOf(values), fixedrange: true, tickformat });
-}
-
-function timeAxis(times, settings = {}) {
-  const [first] = times;
-  const format =
-    typeof first === "number" ? "d" : first.length > 10 ? "%a %-d %b %Y, %H:%M" : "%-d %b %Y";
-  const type = typeof first === "number" ? "linear" : "date";
-  // Between a few months, plotly would mark weeks, and around one date its milliseconds.
-  const isFew = times.length < 7 && first.length === 10;
-  const ticks = {
-    ...(isFew && { tickvals: times, tickformat: "%-d %b<br>%Y" }),
-    ticks: "outside",
-    tickcolor: GRID,
-    tickangle: 0,
-    showline: true,
-    linecolor: GRID,
-  };
-  return axis("", {
-    type,
-    hoverformat: format,
-    showgrid: false,
-    nticks: isPhone ? 5 : 0,
-    ...ticks,
-    ...settings,
-  });
-}
-
-function swatch({ fillcolor, line, marker, mode }) {
+function swatch(trace) {
+  const { fillcolor, line, marker, mode } = themed(trace);
   const sample = element("i", { className: line && !fillcolor ? "line" : "" });
   if (sample.className)
     sample.style.borderTop = `3px ${line.dash ? "dotted" : "solid"} ${line.color}`;
@@ -117,30 +41,87 @@ function swatch({ fillcolor, line, marker, mode }) {
   return sample;
 }
 
-/** A legend whose entries hide and show the traces of that label in each of `plots`. */
-function fillLegend(legend, plots) {
-  const traces = plots
-    .flatMap((plot) => plot.data)
+/** A legend whose entries hide and show the traces of that label, in each chart that shares it. */
+function fillLegend(legend) {
+  const isShown = ({ plot }) => !plot.parentElement.hidden;
+  const sharing = [...charts.values()].filter((chart) => chart.legend === legend && isShown(chart));
+  const hidden = hiddenIn(legend);
+  const traces = sharing
+    .flatMap((chart) => chart.traces)
     .filter((trace) => trace.meta && trace.y.some(hasValue));
   const entries = [...new Map(traces.map((trace) => [trace.meta, trace]))].map(
     ([label, sample]) => {
       const toggle = () => {
-        const visible = entry.ariaPressed === "false";
-        entry.ariaPressed = visible;
-        for (const plot of plots) {
-          const same = range(0, plot.data.length).filter((i) => plot.data[i].meta === label);
-          if (same.length) Plotly.restyle(plot, { visible }, same);
-        }
+        entry.ariaPressed = hidden.has(label);
+        if (!hidden.delete(label)) hidden.add(label);
+        sharing.forEach(paint);
       };
-      const entry = Object.assign(button(toggle, swatch(sample), label), { ariaPressed: true });
-      return entry;
+      const entry = button(toggle, swatch(sample), label);
+      return Object.assign(entry, { ariaPressed: !hidden.has(label) });
     },
   );
   legend.replaceChildren(...entries);
 }
 
-/** Draws in a figure of the template, under its section's caveats. A trace's `meta` is its label. */
-function draw(id, traces, layout, { title, note = "", legend = true } = {}) {
+/** Lists what each trace has at one step. Plotly's own would add the nearest of other steps. */
+function showTooltip({ plot, traces, layout, legend, heading }, { points, event }) {
+  if (!layout.xaxis.categoryarray) return;
+  const step = layout.xaxis.categoryarray[points[0].pointIndex];
+  const rows = [...traces].reverse().flatMap((trace) => {
+    const text = hiddenIn(legend).has(trace.meta) ? null : trace.read?.(step);
+    const name = element("span", {}, trace.meta);
+    return text ? [element("div", {}, swatch(trace), name, element("strong", {}, text))] : [];
+  });
+  const tooltip = byId("tooltip");
+  tooltip.replaceChildren(element("p", {}, heading(step)), ...rows);
+  tooltip.hidden = false;
+  const [gap, width] = [14, tooltip.offsetWidth];
+  const fits = event.clientX + gap + width < document.documentElement.clientWidth;
+  tooltip.style.left = `${Math.max(fits ? event.clientX + gap : event.clientX - gap - width, 0)}px`;
+  tooltip.style.top = `${scrollY + plot.getBoundingClientRect().top + gap}px`;
+}
+
+const sizeOf = (plot) =>
+  isPrinting ? PAPER : { width: plot.clientWidth, height: plot.clientHeight };
+
+function paint(chart) {
+  const { plot, zoom, heading } = chart;
+  const hidden = hiddenIn(chart.legend);
+  chart.size = sizeOf(plot);
+  if (!chart.size.width) return;
+  const traces = chart.traces.map((trace) => ({ ...trace, visible: !hidden.has(trace.meta) }));
+  const xaxis = { ...chart.layout.xaxis, ...(zoom && { range: zoom }) };
+  const steps = xaxis.categoryarray;
+  if (steps) {
+    // An unseen trace with a point at every step tells which one the pointer is at.
+    const level = traces.flatMap((trace) => (trace.visible ? trace.y : [])).find(hasValue) ?? 0;
+    for (const trace of traces) trace.hoverinfo = "skip";
+    traces.push({ x: steps, y: steps.map(() => level), mode: "none", hoverinfo: "none" });
+    const seen = zoom ? steps.filter((_, i) => zoom[0] <= i && i <= zoom[1]) : steps;
+    const room = Math.max(Math.floor(chart.size.width / TICK_PIXELS) - 1, 3);
+    if (heading !== String) Object.assign(xaxis, ticksOf(seen, room));
+  }
+  const layout = { ...chart.layout, ...chart.size, xaxis };
+  const options = { displayModeBar: false, showTips: false, doubleClick: "autosize" };
+  Plotly.react(plot, themed(traces), themed(layout), options);
+  if (!listening.has(plot)) listen(plot);
+}
+
+function listen(plot) {
+  listening.add(plot);
+  plot.on("plotly_hover", (hover) => showTooltip(charts.get(plot), hover));
+  plot.on("plotly_unhover", () => (byId("tooltip").hidden = true));
+  plot.on("plotly_relayout", () => {
+    const { autorange, range, categoryarray } = plot.layout.xaxis;
+    if (categoryarray) paint(Object.assign(charts.get(plot), { zoom: !autorange && [...range] }));
+  });
+}
+
+/**
+ * Draws in a figure of the template, under its section's caveats. On a `stepAxis`, `heading` writes
+ * a step for the tooltip, and is `String` where the steps are names.
+ */
+function draw(id, traces, layout, { title, note = "", heading = timeText, legend } = {}) {
   const figure = byId(id);
   const plot = figure.querySelector(".plot");
   const { labels } = report[figure.closest("section").id];
@@ -156,26 +137,52 @@ function draw(id, traces, layout, { title, note = "", legend = true } = {}) {
     xanchor: "right",
     yanchor: "bottom",
     showarrow: false,
-    font: { size: 11, color: "#8a6100" },
+    font: { size: 11, color: CAUTION },
   };
   const shared = {
-    font: { family: getComputedStyle(plot).fontFamily, size: 12, color: "#566573" },
-    margin: { l: 4, r: 10, t: labels.length ? 20 : 8, b: 4 },
+    font: { family: getComputedStyle(plot).fontFamily, size: 12, color: MUTED },
+    paper_bgcolor: CARD,
+    plot_bgcolor: CARD,
+    margin: { l: 4, r: 18, t: labels.length ? 20 : 8, b: 4 },
     showlegend: false,
-    hovermode: "x unified",
-    hoverlabel: { bgcolor: "white", bordercolor: "#c3ccd5", font: { color: INK }, namelength: -1 },
+    ...(layout.xaxis.categoryarray && { hovermode: "x", hoverdistance: -1 }),
+    hoverlabel: { bgcolor: CARD, bordercolor: GREY, font: { color: INK }, namelength: -1 },
     // A finger on a chart should scroll the page.
     dragmode: matchMedia("(pointer: coarse)").matches ? false : "zoom",
     annotations: labels.length ? [caveat] : [],
   };
-  const named = traces.map((trace) => ({ name: literal(trace.meta ?? ""), ...trace }));
-  Plotly.react(plot, named, { ...shared, ...layout }, { displayModeBar: false, showTips: false });
-  if (legend) fillLegend(figure.querySelector(".legend"), [plot]);
+  const chart = {
+    plot,
+    traces: traces.map((trace) => ({ name: literal(trace.meta ?? ""), ...trace })),
+    layout: { ...shared, ...layout },
+    heading,
+    legend: legend ?? figure.querySelector(".legend"),
+  };
+  charts.set(plot, chart);
+  fillLegend(chart.legend);
+  paint(chart);
   resizes.observe(plot);
-  return plot;
 }
 
 // A legend that wraps resizes its plot too, which the window's own event would miss.
 const resizes = new ResizeObserver((changes) => {
-  for (const { target } of changes) if (target.offsetParent) Plotly.Plots.resize(target);
+  for (const { target } of changes) {
+    const [chart, { width, height }] = [charts.get(target), sizeOf(target)];
+    if (width !== chart.size.width || height !== chart.size.height) paint(chart);
+  }
 });
+
+function repaint(forPaper) {
+  isPrinting = forPaper;
+  for (const chart of charts.values()) {
+    fillLegend(chart.legend);
+    paint(chart);
+  }
+}
+
+// Scripts cannot measure the printed page, so paper has one size of chart, which its styles share.
+for (const [side, pixels] of Object.entries(PAPER))
+  document.documentElement.style.setProperty(`--paper-${side}`, `${pixels}px`);
+addEventListener("beforeprint", () => repaint(true));
+addEventListener("afterprint", () => repaint(false));
+darkScreen.addEventListener("change", () => repaint(isPrinting));

@@ -22,6 +22,12 @@ const at = (values, positions) => positions.map((position) => values[position] ?
 const hasValue = (value) => value !== null;
 const fullName = ({ name, title }) => (title ? `${name} · ${title}` : name);
 const timesOf = (series) => report.timeline.clocks[report.series[series].clock];
+/** What a series was at the same times in the season before, on its own clock. */
+const seasonBefore = (series, positions) =>
+  at(
+    report.timeline.observed[series],
+    at(report.timeline.earlier[report.series[series].clock], positions),
+  );
 const childrenOf = (series) =>
   range(0, report.series.length).filter((child) => report.series[child].parents.includes(series));
 

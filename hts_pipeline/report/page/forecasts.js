@@ -12,30 +12,21 @@ function fan(series, x, pick, label = "Forecast", strength = 1) {
   const [middle, q03, q25, q75, q97] = ["forecast", "q03", "q25", "q75", "q97"].map((name) =>
     pick(fans.values[name][series]),
   );
-  const bound = (i) => `%{customdata[${i}]:${formatOf(q97)}}`;
   return [
     band("94% interval", x, q03, q97, shade(0.16 * strength)),
     band("50% interval", x, q25, q75, shade(0.3 * strength)),
-    {
-      ...line(label, x, middle, strength < 1 ? SKY : BLUE, { width: strength < 1 ? 1.5 : 2.5 }),
-      customdata: x.map((_, i) => [q25[i], q75[i], q03[i], q97[i]]),
-      hovertemplate: `%{y}<br>50%: ${bound(0)} to ${bound(1)}<br>94%: ${bound(2)} to ${bound(3)}`,
-    },
+    line(label, x, middle, strength < 1 ? SKY : BLUE, { width: strength < 1 ? 1.5 : 2.5 }),
   ];
 }
 
-function drawGlance({ steps, lag, lag_name }) {
+function drawGlance({ steps, lag_name }) {
   const positions = range(...steps).map((step) => fans.origins[newest] + step);
   const x = at(timesOf(0), positions);
   const traces = fan(0, x, (origins) => origins[newest].slice(...steps));
-  const earlier = at(
-    timeline.observed[0],
-    positions.map((position) => position - lag),
-  );
   draw(
     "glance-chart",
-    [...traces, line(lag_name, x, earlier, GREY, { dash: "dot" })],
-    { xaxis: timeAxis(x), yaxis: valueAxis(traces[0].y) },
+    [line(lag_name, x, seasonBefore(0, positions), GREY, { dash: "dot" }), ...traces],
+    { xaxis: stepAxis(x), yaxis: valueAxis(traces[0].y) },
     { note: clockNote(0) },
   );
 }
@@ -56,6 +47,10 @@ function drawFan(series, chosen) {
   const observed = at(timeline.observed[series], whole);
   const traces = [
     ...(chosen ? fan(series, at(times, past), lastMade, "Earlier forecasts", 0.7) : []),
+    line(fans.lag_name, at(times, ahead), seasonBefore(series, ahead), GREY, {
+      width: 1.5,
+      dash: "dot",
+    }),
     ...fan(series, at(times, ahead), (origins) => origins[chosen]),
     guide(
       at(times, [origin - 1, origin]),
@@ -67,8 +62,8 @@ function drawFan(series, chosen) {
   ];
   const divider = {
     type: "line",
-    x0: times[origin - 1],
-    x1: times[origin - 1],
+    x0: past.length - 1,
+    x1: past.length - 1,
     yref: "paper",
     y0: 0,
     y1: 1,
@@ -77,7 +72,7 @@ function drawFan(series, chosen) {
   draw(
     "fan-chart",
     traces,
-    { xaxis: timeAxis(x), yaxis: valueAxis(traces.flatMap((trace) => trace.y)), shapes: [divider] },
+    { xaxis: stepAxis(x), yaxis: valueAxis(traces.flatMap((trace) => trace.y)), shapes: [divider] },
     {
       title: fullName(report.series[series]),
       note: `${clockNote(series)}. ${fans.captions[chosen]}`,
@@ -85,10 +80,23 @@ function drawFan(series, chosen) {
   );
 }
 
+function showHeadline({ caption, tiles }) {
+  const tile = ({ label, value, unit, detail }) =>
+    element(
+      "div",
+      {},
+      element("dt", {}, label),
+      element("dd", { className: "figure" }, `${value} `, element("small", {}, unit)),
+      element("dd", {}, detail),
+    );
+  byId("headline-caption").textContent = caption;
+  byId("headline").replaceChildren(...tiles.map(tile));
+}
+
 function showSeries(series) {
   const link = (other) =>
     Object.assign(
-      button(() => showSeries(other), report.series[other].name),
+      button(() => choose({ "fan-series": report.series[other].name }), report.series[other].name),
       {
         title: report.series[other].title,
         ariaPressed: other === series,
@@ -110,17 +118,16 @@ function showSeries(series) {
   };
   byId("trail").replaceChildren(...trail.map(link));
   byId("parts").replaceChildren(...byLevel(parts).map(row));
-  byId("fan-series").value = series;
-  drawFan(series, byId("fan-origin").valueAsNumber);
+  showHeadline(fans.headlines[series]);
 }
 
-function drawMethods({ origin, forecasts }, asErrors) {
-  const trail = lineage(Number(byId("method-series").value));
+function drawMethods({ origin, forecasts }, bottom, model, asErrors) {
+  const trail = lineage(bottom);
   const shown = trail.length > 3 ? [trail[0], ...trail.slice(-2)] : trail;
-  const methods = Object.entries(Object.values(forecasts)[byId("method-model").selectedIndex]);
+  const methods = Object.entries(forecasts[model]);
   const positions = range(origin, origin + methods[0][1][0].length);
   for (const place of range(0, 3)) byId(`method-chart-${place}`).hidden = place >= shown.length;
-  const plots = shown.map((series, place) => {
+  shown.forEach((series, place) => {
     const x = at(timesOf(series), positions);
     const observed = at(timeline.observed[series], positions);
     const error = (value, i) =>
@@ -133,42 +140,34 @@ function drawMethods({ origin, forecasts }, asErrors) {
       const style = { width: 1.5, dash: i > 6 ? "dash" : undefined };
       return line(method, x, drawn(values[series]), PALETTE[(i + 5) % 6], style);
     });
-    return draw(
+    draw(
       `method-chart-${place}`,
       [line("Observed", x, drawn(observed), INK), ...lines],
-      { xaxis: timeAxis(x, { nticks: 5 }), yaxis: valueAxis(drawn(methods[0][1][series])) },
+      { xaxis: stepAxis(x), yaxis: valueAxis(drawn(methods[0][1][series])) },
       {
         title: fullName(report.series[series]),
-        note: (asErrors ? "Forecast − observed, " : "") + clockNote(series),
-        legend: false,
+        note: `${asErrors ? "Forecast − observed, " : ""}${clockNote(series)}. By ${model}.`,
+        legend: byId("method-legend"),
       },
     );
   });
-  fillLegend(byId("method-legend"), plots);
 }
 
 drawGlance(report.glance);
 
 const everySeries = range(0, report.series.length);
-listSeries(byId("fan-series"), everySeries);
-byId("fan-origin").value = newest;
-byId("fan-series").onchange = byId("fan-origin").oninput = () =>
-  showSeries(Number(byId("fan-series").value));
-for (const link of document.querySelectorAll("a[data-series]")) {
-  link.onclick = () => showSeries(Number(link.dataset.series));
-}
-showSeries(0);
+addSeriesList("fan-series", everySeries, 0);
+addField("fan-origin", at(timesOf(0), fans.origins).map(String), newest);
+onChoice(["fan-series"], showSeries);
+onChoice(["fan-series", "fan-origin"], drawFan);
 
 if (report.methods.forecasts) {
   const totals = new Set(report.series.flatMap((series) => series.parents));
-  listSeries(
-    byId("method-series"),
-    everySeries.filter((series) => !totals.has(series)),
+  const bottoms = everySeries.filter((series) => !totals.has(series));
+  const models = Object.keys(report.methods.forecasts);
+  addSeriesList("method-series", bottoms, report.methods.series);
+  onChoice(
+    ["method-series", addField("method-model", models), addTabs("method-view")],
+    (series, model, view) => drawMethods(report.methods, series, models[model], view === 1),
   );
-  byId("method-series").value = report.methods.series;
-  onTab("method-view", (view) => {
-    const redraw = () => drawMethods(report.methods, view === 1);
-    byId("method-series").onchange = byId("method-model").onchange = redraw;
-    redraw();
-  });
 }

@@ -7,15 +7,14 @@ function drawFlagged({ x, lines, counts, note }) {
     x,
     y,
     marker: { color: PALETTE[i % PALETTE.length] },
-    customdata: counts,
-    hovertemplate: `%{y:,} of %{customdata:,} ${report.step}s`,
+    read: reader(x, y, (bar) => `${amount(y[bar])} of ${stepCount(counts[bar])}`),
   }));
   const isFew = bars.every(({ y }) => y.every((count) => count < 5));
   const yaxis = axis("", { fixedrange: true, tickformat: ",d", ...(isFew && { dtick: 1 }) });
-  draw("flag-chart", bars, { xaxis: timeAxis(x), yaxis, barmode: "stack", bargap: 0.15 }, { note });
+  draw("flag-chart", bars, { xaxis: stepAxis(x), yaxis, barmode: "stack", bargap: 0.15 }, { note });
 }
 
-function drawEpisode({ clock, times, reported, used, reasons }) {
+function drawEpisode({ series, times, reported, used, reasons }) {
   const known = used.filter(hasValue);
   const [least, most] = [Math.min(...known), Math.max(...known)];
   const room = most - least || Math.abs(most) || 1;
@@ -41,8 +40,7 @@ function drawEpisode({ clock, times, reported, used, reasons }) {
         ...line("Imputed", times, imputed, BLUE),
         mode: "lines+markers",
         marker: { color: BLUE, size: 5 },
-        text: reasons,
-        hovertemplate: "%{y} (%{text})",
+        read: reader(times, imputed, (i) => `${amount(imputed[i])} (${reasons[i]})`),
       },
       {
         meta: "Reported and rejected",
@@ -51,12 +49,13 @@ function drawEpisode({ clock, times, reported, used, reasons }) {
         y: at(reported, rejected).map(inView),
         customdata: at(reported, rejected),
         marker: { color: VERMILION, size: 8, symbol: at(reported, rejected).map(symbol) },
-        hovertemplate: "%{customdata:,.0f}",
+        read: reader(times, reported, (i) => reasons[i] && amount(reported[i])),
       },
     ],
-    { xaxis: timeAxis(times), yaxis: valueAxis(known) },
+    { xaxis: stepAxis(times), yaxis: valueAxis(known) },
     {
-      note: `${unitNote(clock)}.${offScale ? " Triangles mark values that are off the scale." : ""}`,
+      title: `Reported against imputed: ${fullName(series)}`,
+      note: `${unitNote(series.clock)}.${offScale ? " Triangles mark values that are off the scale." : ""}`,
     },
   );
 }
@@ -93,6 +92,9 @@ function drawResponse({ name, covariate, value, points, curve }) {
 
 if (report.quality.episodes) {
   drawFlagged(report.quality.flagged);
-  onSelect("episode", report.quality.episodes, drawEpisode);
+  const { episodes } = report.quality;
+  const names = episodes.map(({ series }) => series.name);
+  onChoice([addField("episode", names)], (shown) => drawEpisode(episodes[shown]));
 }
-if (report.responses.responses) onSelect("response", report.responses.responses, drawResponse);
+if (report.responses.responses)
+  onChoice([addField("response")], (shown) => drawResponse(report.responses.responses[shown]));

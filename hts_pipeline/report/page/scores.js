@@ -1,25 +1,25 @@
 // The accuracy section. Every score is shown with the number of values behind it.
 
 const BLUES = [BLUE, "#1f85bf", "#3c98cc", "#5aabd9", "#7dbde2", "#9dcdea", "#bcdef2"];
-const behind = (value) => `${value} on %{customdata:,} ${report.step}s`;
+const stepCount = (count) =>
+  `${count.toLocaleString("en-US")} ${report.step}${count === 1 ? "" : "s"}`;
 
-function drawErrors(id, { x, lines, counts, note }, xaxis) {
+function drawErrors(id, { x, lines, counts, note }, axisTitle, options) {
   const traces = Object.entries(lines).map(([label, y], i) => ({
     ...line(label, x, y, i ? GREY : BLUE, { width: i ? 1.5 : 2.5, dash: i ? "dot" : undefined }),
     customdata: counts,
-    hovertemplate: behind("%{y:.2f}%"),
+    read: reader(x, y, (point) => `${y[point].toFixed(2)}% on ${stepCount(counts[point])}`),
   }));
   const yaxis = axis("", { ticksuffix: "%", rangemode: "tozero", fixedrange: true });
-  draw(id, traces, { xaxis, yaxis }, { note });
+  draw(id, traces, { xaxis: stepAxis(x, axisTitle), yaxis }, { note, ...options });
 }
 
-function drawCoverage(coverage) {
+function drawCoverage(coverage, title) {
   const stated = Object.keys(coverage[0]?.shares ?? {});
   const x = stated.map((width) => `${width}% interval`);
   const bars = coverage.map(({ name, shares, count }, i) => ({
     type: "bar",
-    meta: `${name} (${count.toLocaleString("en-US")} ${report.step}${count === 1 ? "" : "s"})`,
-    name,
+    meta: `${name} (${stepCount(count)})`,
     x,
     y: stated.map((width) => 100 * shares[width]),
     marker: { color: BLUES[Math.round((6 * i) / Math.max(coverage.length - 1, 1))] },
@@ -27,9 +27,8 @@ function drawCoverage(coverage) {
     textposition: "inside",
     insidetextanchor: "start",
     textangle: 0,
-    textfont: { color: i < coverage.length / 3 ? "white" : INK },
-    customdata: x.map(() => count),
-    hovertemplate: behind("%{y:.1f}%"),
+    textfont: { color: i < coverage.length / 3 ? "white" : "black" },
+    read: reader(x, stated, (bar) => `${(100 * shares[stated[bar]]).toFixed(1)}%`),
   }));
   const targets = stated.map((width, i) => ({
     type: "line",
@@ -43,13 +42,17 @@ function drawCoverage(coverage) {
     "coverage-chart",
     bars,
     {
-      xaxis: axis("", { fixedrange: true, showgrid: false }),
+      xaxis: stepAxis(x, "", { fixedrange: true, showspikes: false, ticks: "" }),
       yaxis: axis("", { ticksuffix: "%", range: [0, 101], fixedrange: true }),
       shapes: targets,
       bargap: 0.22,
       bargroupgap: 0.06,
     },
-    { note: "How often each interval held the outcome. The black line is what it promised." },
+    {
+      title,
+      note: "How often each interval held the outcome. The line across is what it promised.",
+      heading: String,
+    },
   );
 }
 
@@ -72,8 +75,10 @@ function drawRivals({ verdict, series, ours, theirs, counts }) {
       y: at(ours, members),
       text: at(series, members).map(literal),
       customdata: at(counts, members),
-      marker: { color, symbol, size: 9, opacity: 0.85, line: { color: "white", width: 1 } },
-      hovertemplate: `<b>%{text}</b><br>${behind("Ours %{y:.2f}%, theirs %{x:.2f}%<br>")}<extra></extra>`,
+      marker: { color, symbol, size: 9, opacity: 0.85, line: { color: CARD, width: 1 } },
+      hovertemplate:
+        "<b>%{text}</b><br>Ours %{y:.2f}%, theirs %{x:.2f}%<br>" +
+        `on %{customdata:,} ${report.step}s<extra></extra>`,
     };
   };
   draw(
@@ -93,18 +98,14 @@ function drawRivals({ verdict, series, ours, theirs, counts }) {
 }
 
 if (report.accuracy.levels) {
-  onTab("level", (chosen) => {
-    const { over_time, by_lead, coverage } = report.accuracy.levels[chosen];
-    const wholeSteps = by_lead.x.length < 12 ? { dtick: 1 } : {};
-    const leads = axis(`Lead, in ${report.step}s`, {
-      showgrid: false,
-      showline: true,
-      linecolor: GRID,
-      ...wholeSteps,
+  onChoice([addTabs("level")], (shown) => {
+    const { name, over_time, by_lead, coverage } = report.accuracy.levels[shown];
+    drawErrors("time-chart", over_time, "", { title: `Error over time: ${name}` });
+    drawErrors("lead-chart", by_lead, `Lead, in ${report.step}s`, {
+      title: `Error by lead: ${name}`,
+      heading: (lead) => `Lead ${lead}`,
     });
-    drawErrors("time-chart", over_time, timeAxis(over_time.x));
-    drawErrors("lead-chart", by_lead, leads);
-    if (byId("coverage-chart")) drawCoverage(coverage);
+    if (byId("coverage-chart")) drawCoverage(coverage, `Calibration: ${name}`);
   });
   if (report.accuracy.rivals) drawRivals(report.accuracy.rivals);
 }

@@ -16,6 +16,7 @@ from hts_pipeline.pipeline.run import Run
 from hts_pipeline.quantiles import INTERVALS
 from hts_pipeline.report.content import Accuracy, Coverage, LevelScores, Section
 from hts_pipeline.report.curves import errors_by_level
+from hts_pipeline.report.glossary import explain_scores
 from hts_pipeline.report.tables import Cell, Column, Table, Tile, amount, counted, percent, score
 from hts_pipeline.report.wording import Wording, axis_days, length_text, pooling, span_text
 from hts_pipeline.summaries.scores import by_level, over_steps, relative
@@ -54,12 +55,16 @@ def accuracy(run: Run, panel: Panel, scores: pl.DataFrame, wording: Wording) -> 
     nearest = "24 hours" if partitions.steps > 1 else step
     season = length_text(frequency, run.dataset.naive_season, step).removeprefix("1 ")
     foresight = run.tables.names.labels[-1] in {*scores["label"].unique(), *board["label"]}
+    is_demand, has_totals = run.dataset.is_demand, bool(run.hierarchy.n_uppers)
+    named = ["MAE", "Relative MAE", "MASE", "Lead", "Interval"]
+    named += ["MAPE"] * is_demand + ["Against base"] * has_totals
     return Accuracy(
         title=_TITLE,
         summary=f"{span_text(frequency, days.first, days.last)}, on {step}s that were reported and "
         f"passed screening. {lead} 1 is the first {nearest} of a forecast. Relative MAE is 1 for "
         f"seasonal naive, which repeats the last known {season}.",
         labels=[wording.foresight[0]] * foresight,
+        terms=explain_scores(named, board["model"], board["method"] if has_totals else (), is_demand),
         levels=levels,
     )
 
@@ -140,7 +145,7 @@ def _leaderboard(
         f"{SIGNIFICANCE_LEVEL:.0%} level (Nemenyi), as its interval overlaps the best one's. "
         "* marks a significant change in MASE from the base (Diebold-Mariano, Holm-adjusted)."
     )
-    return Table(columns, rows, f"{note}; base is unreconciled. {tests}")
+    return Table(columns, rows, f"{note}. {tests}")
 
 
 def _row(row: dict[str, Any], keys: list[str], noun: str, count: int) -> list[Cell]:

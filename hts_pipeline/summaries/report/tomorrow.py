@@ -47,7 +47,7 @@ def led_by_tomorrow(accuracy: Section, run: Run, scores: pl.DataFrame, wording: 
         accuracy,
         summary=accuracy.summary.replace(" Lead day 1 is", f" {meaning} Lead day 1 is"),
         levels=list(map(led, accuracy.levels)),
-        rivals=_rivals(versus, _caveat(run, is_foresight)) if versus else None,
+        rivals=_rivals(run, versus, _caveat(run, is_foresight)) if versus else None,
     )
 
 
@@ -98,18 +98,19 @@ def _over_time(run: Run, scores: pl.DataFrame) -> Curves:
     )
 
 
-def _rivals(versus: Comparison, note: str) -> Rivals:
+def _rivals(run: Run, versus: Comparison, note: str) -> Rivals:
     rows = versus.authorities.sort("ratio", "series_id")
     figures = rows["series_id", "ours", "theirs", "ratio", "hours"].rows()
+    names = dict(run.nodes["series_id", "name"].rows())
     cells = [
-        list(map(Cell, (code, _share(ours), _share(theirs), f"{ratio:.2f}", f"{hours:,}")))
+        [Cell(code, names[code]), *map(Cell, (_share(ours), _share(theirs), f"{ratio:.2f}", f"{hours:,}"))]
         for code, ours, theirs, ratio, hours in figures
     ]
     columns = map(Column, ("Our MAPE", "Theirs", "Ratio", "Hours"))
     return Rivals(
         verdict=f"For tomorrow, ours has {versus}, on the same {rows['hours'].sum():,} hours.",
         note=note,
-        series=rows["series_id"].to_list(),
+        series=[f"{code} · {names[code]}" for code in rows["series_id"]],
         ours=100 * rows["ours"].to_numpy(),
         theirs=100 * rows["theirs"].to_numpy(),
         counts=rows["hours"].to_numpy(),

@@ -29,7 +29,7 @@ from hts_pipeline.report import content, quality
 from hts_pipeline.report.builder import Builder, Compared, Issued, usual_lookback
 from hts_pipeline.report.glance import seasons_back
 from hts_pipeline.report.html import check_destination, write_page
-from hts_pipeline.report.wording import Wording, span_text, step_text
+from hts_pipeline.report.wording import PROVISIONAL, Wording, span_text, step_text
 from hts_pipeline.summaries.latest import newest_origin_day
 from hts_pipeline.summaries.report.accuracy import accuracy
 from hts_pipeline.summaries.report.tomorrow import led_by_tomorrow, with_track_record
@@ -150,7 +150,7 @@ def _issued(run: Run, origins: pl.DataFrame, wording: Wording) -> Issued:
             maker.format(model, method) + " (provisional)" * bool(reason)
             for model, method, reason in origins["model", "method", "provisional"].rows()
         ],
-        ["Provisional"] * bool(origins["provisional"][-1])
+        [PROVISIONAL[0]] * bool(origins["provisional"][-1])
         + [wording.foresight[0]] * origins["foresight"].any(),
     )
 
