@@ -20,7 +20,7 @@ from hts_pipeline.report.curves import errors_by_level
 from hts_pipeline.report.glossary import explain_scores
 from hts_pipeline.report.quality import quality
 from hts_pipeline.report.tables import Cell, Column, Table, Tile, change, counted, score
-from hts_pipeline.report.wording import Wording, axis_times
+from hts_pipeline.report.wording import Wording, axis_times, length_text
 
 
 def build_report(
@@ -95,6 +95,7 @@ def _accuracy(choice: Choice, wording: Wording, labels: list[str]) -> Accuracy:
         over_time = errors.over_time(origins, slice(None), 1, ", by each forecast's start.")
         levels.append(LevelScores(level, tiles, board, over_time, errors.by_lead()))
     scores = ["RMSSE", "Lead", "Interval", *["Against base"] * (not alone)]
+    season = length_text(panel.frequency, panel.frequency.season, wording.step)
     methods = () if alone else choice.comparison["method"]
     return Accuracy(
         title="Accuracy",
@@ -103,7 +104,7 @@ def _accuracy(choice: Choice, wording: Wording, labels: list[str]) -> Accuracy:
         "the winner's score is a little hopeful. The intervals draw on them too, so calibration "
         "is not shown.",
         labels=labels,
-        terms=explain_scores(scores, choice.comparison["model"], methods),
+        terms=explain_scores(scores, season, choice.comparison["model"], methods),
         levels=levels,
     )
 

@@ -140,7 +140,9 @@ class Builder:
                 observed,
                 np.where(np.isnan(observed), values, np.nan),
             ),
-            caveats=dict(pair for pair in (PROVISIONAL, self.wording.foresight) if pair[0] in labels),
+            caveats=dict(
+                pair for pair in (PROVISIONAL, self.wording.foresight) if pair[0] in labels
+            ),
             **sections,  # type: ignore[arg-type]
         )
 

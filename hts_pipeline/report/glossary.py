@@ -73,15 +73,21 @@ _SCORES = {
 
 
 def explain_scores(
-    scores: Iterable[str], models: Iterable[str], methods: Iterable[str], is_demand: bool = False
+    scores: Iterable[str],
+    season: str,
+    models: Iterable[str],
+    methods: Iterable[str],
+    is_demand: bool = False,
 ) -> dict[str, str]:
     """The meaning of each of these `scores`, `models` and `methods`, by name.
 
-    `is_demand` settles which model a short name stands for.
+    `season` is the length that the scores take a season to have, in words. `is_demand` settles
+    which model a short name stands for.
     """
+    naive = {"Seasonal naive": f"A yardstick that repeats the last known season, here {season}."}
     meanings = {name: _MODELS.get(full_name(name, is_demand)) for name in sorted(set(models))}
     known = {name: meaning for name, meaning in meanings.items() if meaning}
-    return _among(_SCORES, scores) | known | explain_methods(methods)
+    return naive | _among(_SCORES, scores) | known | explain_methods(methods)
 
 
 def explain_methods(methods: Iterable[str]) -> dict[str, str]:

@@ -46,6 +46,7 @@ def quality(builder: Builder, imputed: pl.DataFrame, start: int, span: str = "")
         for row, count, mostly, _, total, share in affected.head(_MOST_LISTED).rows()
     ]
     first, last = (Column(name, is_number=False) for name in (builder.wording.bottom, "Mostly"))
+    counts = Column(f"{step.capitalize()}s", on_phones=False)
     around = int(np.clip(_DAYS_AROUND * panel.frequency.per_day, _LEAST_AROUND, _MOST_AROUND))
     shown = affected.head(_MOST_EPISODE_STEPS // (2 * around)).select("row", "worst").rows()
     return Quality(
@@ -54,7 +55,7 @@ def quality(builder: Builder, imputed: pl.DataFrame, start: int, span: str = "")
         "were missing or failed screening. They were imputed, and are never scored.",
         terms=explain_reasons(imputed["reason"].unique()),
         flagged=_flagged(builder, imputed, start, held.sum(axis=0)),
-        table=Table([first, Column("Imputed"), Column(f"{step.capitalize()}s"), last], cells),
+        table=Table([first, Column("Imputed"), counts, last], cells),
         episodes=[
             _episode(builder, row, range(max(at - around, start), at + around + 1), imputed)
             for row, at in shown

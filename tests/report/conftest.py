@@ -1,6 +1,8 @@
 import polars as pl
 import pytest
 
+from hts_pipeline.home import Home
+from hts_pipeline.summaries.report import write_report
 from tests.pipeline.support import altered, as_source, build, days, during, few
 from tests.report.support import ABSURD_HOUR, SCORED
 
@@ -19,3 +21,8 @@ def built(source, tmp_path_factory):
     folder = tmp_path_factory.mktemp("built")
     build(folder, source, SCORED)
     return folder
+
+
+@pytest.fixture(scope="session")
+def report(built, tmp_path_factory):
+    return write_report(Home.at(built), tmp_path_factory.mktemp("page") / "report.html")

@@ -1,5 +1,6 @@
 """A report as its reader meets it, in a browser."""
 
+import json
 from contextlib import contextmanager
 from datetime import UTC, datetime
 
@@ -17,7 +18,7 @@ def opened(page, file):
     page.on("console", lambda message: faults.append(message.text))
     page.on("pageerror", lambda error: faults.append(error.stack))
     page.on("dialog", lambda dialog: (faults.append(dialog.message), dialog.dismiss()))
-    page.on("request", lambda request: request.url == file.as_uri() or faults.append(request.url))
+    page.on("request", lambda asked: asked.url == file.as_uri() or faults.append(asked.url))
     page.context.set_offline(True)
     page.goto(file.as_uri())
     assert page.get_attribute("body", "data-drawn") == "true", faults
@@ -28,12 +29,37 @@ def opened(page, file):
 
 def traces(page, chart):
     """What a chart has been given to draw, by legend label. Of two with one label, the last."""
-    drawn = page.eval_on_selector(f"#{chart} .plot", "plot => plot.data")
+    drawn = json.loads(page.eval_on_selector(f"#{chart} .plot", "x => JSON.stringify(x.data)"))
     return {trace["meta"]: trace for trace in drawn if trace.get("meta")}
 
 
 def points(trace):
-    return {x: y for x, y in zip(trace["x"], trace["y"], strict=True) if y is not None}
+    """By time, without any zone."""
+    pairs = zip(trace["x"], trace["y"], strict=True)
+    return {x[:16] if isinstance(x, str) else x: y for x, y in pairs if y is not None}
+
+
+def ticks(page, chart):
+    """The labels on a chart's time axis, with their lines joined."""
+    return page.eval_on_selector_all(
+        f"#{chart} .xtick text",
+        "all => all.map(tick => [...tick.childNodes].map(line => line.textContent).join(' '))",
+    )
+
+
+def point_at(page, chart, time):
+    """Moves the mouse to a time on a chart. Returns the tooltip's heading, and its rows."""
+    plot = page.locator(f"#{chart} .plot")
+    plot.scroll_into_view_if_needed()
+    axis, area = plot.evaluate("x => x.layout.xaxis"), plot.locator(".nsewdrag").bounding_box()
+    left, right = axis["range"]
+    across = area["width"] * (axis["categoryarray"].index(time) - left) / (right - left)
+    page.mouse.move(0, 0)
+    page.wait_for_selector("#tooltip", state="hidden")
+    page.mouse.move(area["x"] + min(max(across, 1), area["width"] - 1), area["y"] + 30)
+    page.wait_for_selector("#tooltip")
+    heading, *cells = page.locator("#tooltip :is(p, span, strong)").all_inner_texts()
+    return heading, dict(zip(cells[::2], cells[1::2], strict=True))
 
 
 def drawn_charts(page):

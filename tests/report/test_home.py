@@ -32,11 +32,6 @@ CHARTS = [
 PACIFIC = "America/Los_Angeles"
 
 
-@pytest.fixture(scope="module")
-def report(built, tmp_path_factory):
-    return write_report(Home.at(built), tmp_path_factory.mktemp("page") / "report.html")
-
-
 def local(folder, column, table, where, zone=PACIFIC):
     hour = f"strftime(timezone('{zone}', hour_ending), '%Y-%m-%d %H:%M')"
     query = f"select {hour}, {column} from {table} where {where} order by hour_ending"
@@ -59,7 +54,7 @@ def test_the_forecasts_drawn_are_those_stored(page, report, built):
         assert {row[0]: number(row[1]) for row in rows(page, "#glance")} == approx(peaks, abs=0.05)
         curve = traces(page, "glance-chart")
         hours = curve["Forecast"]["x"]
-        assert (hours[0], hours[-1]) == ("2023-03-17 01:00", "2023-03-18 00:00")
+        assert (hours[0], hours[-1]) == ("2023-03-17 01:00 EDT", "2023-03-18 00:00 EDT")
         # The clocks changed in between, so the same local hours are 167 hours back.
         friday = "hour_ending > '2023-03-10 05:00' and hour_ending <= '2023-03-11 05:00'"
         before = local(built, "demand_mw", "hierarchy_demand", f"series_id = 'US48' and {friday}")
@@ -175,7 +170,7 @@ def test_the_scores_and_flags_drawn_are_those_stored(page, report, built):
             .agg(pl.mean("ours") / pl.mean("theirs"), pl.len())
         )
         cloud = {
-            code: (ours / theirs, count)
+            code.split()[0]: (ours / theirs, count)
             for cloud in traces(page, "rival-chart").values()
             for code, theirs, ours, count in zip(
                 cloud["text"], cloud["x"], cloud["y"], cloud["customdata"], strict=True
@@ -195,7 +190,7 @@ def test_the_scores_and_flags_drawn_are_those_stored(page, report, built):
         page.select_option("#episode", label=page.inner_text("#episode >> text=CISO"))
         episode = traces(page, "episode-chart")
         rejected = episode["Reported and rejected"]
-        assert (rejected["x"], rejected["customdata"]) == (["2023-03-02 12:00"], [2e9])
+        assert (rejected["x"], rejected["customdata"]) == (["2023-03-02 12:00 PST"], [2e9])
         assert rejected["y"][0] < 1e5
         filled = local(built, "demand_mw", "demand_clean", "series_id = 'CISO' and is_imputed")
         assert points(episode["Imputed"]) == approx(filled)

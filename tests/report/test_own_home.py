@@ -102,7 +102,7 @@ def test_quarter_hours_on_their_own_clock(page, tmp_path, zone):
     with opened(page, write_report(home)):
         assert len(drawn_charts(page)) == 9
         forecast = traces(page, "fan-chart")["Forecast"]
-        assert (forecast["x"][0], forecast["x"][-1]) == ("2023-03-16 00:00", "2023-03-16 23:45")
+        assert list(points(forecast))[::95] == ["2023-03-16 00:00", "2023-03-16 23:45"]
         newest = "select forecast from published_forecasts where series_id = 'total' order by"
         stored = sql(home.folder, f"{newest} origin desc, time limit 96")["forecast"]
         assert forecast["y"] == approx(stored.to_list())

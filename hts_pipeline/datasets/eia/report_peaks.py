@@ -33,6 +33,7 @@ class _Peak:
     low: float
     high: float
     hour: datetime
+    hour_note: str
     energy: float
     leads: slice
     before: np.ndarray
@@ -58,17 +59,21 @@ def with_peaks(report: Report, run: Run, builder: Builder) -> Report:
         if has_tomorrow:
             day, leads = daily[ids[row]], whole_local_days(origin, zone.key, horizon)[tomorrow]
             value, low, high = (day[f"peak{q}_mw"] for q in ("", "_q10", "_q90"))
-            hour = day["peak_hour"]
+            hour = day["peak_hour"].astimezone(zone)
+            note = f"The likeliest hour, at {day['peak_hour_probability']:.0%}"
         else:
             lead = int(ahead["forecast"][row, leads].argmax())
             value, low, high = (ahead[name][row, lead] for name in ("forecast", "q10", "q90"))
-            hour = origin + (lead + 1) * HOUR
+            hour = (origin + (lead + 1) * HOUR).astimezone(zone)
+            note = f"On {hour:%A}"
         # Back to the same times on the local clock, which may have changed in between.
         ends = ((origin + lead * HOUR).astimezone(zone) for lead in (leads.start, leads.stop))
         start, stop = ((end - _WEEK - origin) // HOUR for end in ends)
-        before = panel.following(panel.observed[[row]], np.array([panel.stop + start]), stop - start)
+        before = panel.following(
+            panel.observed[[row]], np.array([panel.stop + start]), stop - start
+        )
         energy = ahead["forecast"][row, leads].sum()
-        return _Peak(value, low, high, hour.astimezone(zone), energy, leads, before.ravel())
+        return _Peak(value, low, high, hour, note, energy, leads, before.ravel())
 
     peaks = {row: peak(row) for row in np.flatnonzero(is_forecast).tolist()}
     date = f"{tomorrow:%A} {time_text(panel.frequency, tomorrow)}"
@@ -77,7 +82,9 @@ def with_peaks(report: Report, run: Run, builder: Builder) -> Report:
         Headline(f"{one.name} in the newest forecast, {when}.", _tiles(peaks[row], "Peak"))
         if row in peaks
         else plain
-        for row, one, plain in zip(builder.positions, report.series, report.fans.headlines, strict=True)
+        for row, one, plain in zip(
+            builder.positions, report.series, report.fans.headlines, strict=True
+        )
     ]
     regions.sort(key=lambda row: -peaks[row].value)
     cells = [
@@ -114,14 +121,16 @@ def _gigawatts(megawatts: float) -> str:
 
 
 def _tiles(peak: _Peak, label: str) -> list[Tile]:
-    unit, text, scale = ("GW", _gigawatts, 1000) if peak.value >= _LEAST_IN_GW else ("MW", amount, 1)
+    unit, text, scale = (
+        ("GW", _gigawatts, 1000) if peak.value >= _LEAST_IN_GW else ("MW", amount, 1)
+    )
     before = peak.before.max()
     known = bool(np.isfinite(before))
     since = f"From a peak of {text(before)} {unit}" if known else "Last week was not fully reported"
     energy_change = f"{change(peak.energy, peak.before.sum())} in a week" * known
     return [
         Tile(label, text(peak.value), unit, f"80% interval: {text(peak.low)}–{text(peak.high)}"),
-        Tile("Peak hour ending", f"{peak.hour:%H:%M}", f"{peak.hour:%Z}", f"{peak.hour - HOUR:%A}"),
+        Tile("Peak hour ending", f"{peak.hour:%H:%M}", f"{peak.hour:%Z}", peak.hour_note),
         Tile("Change in a week", change(peak.value, before), detail=since),
         Tile("Energy", f"{peak.energy / scale:,.0f}", f"{unit}h", energy_change),
     ]

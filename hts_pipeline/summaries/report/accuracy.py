@@ -53,7 +53,7 @@ def accuracy(run: Run, panel: Panel, scores: pl.DataFrame, wording: Wording) -> 
                 )
             )
     nearest = "24 hours" if partitions.steps > 1 else step
-    season = length_text(frequency, run.dataset.naive_season, step).removeprefix("1 ")
+    season = length_text(frequency, run.dataset.naive_season, step)
     foresight = run.tables.names.labels[-1] in {*scores["label"].unique(), *board["label"]}
     is_demand, has_totals = run.dataset.is_demand, bool(run.hierarchy.n_uppers)
     named = ["MAE", "Relative MAE", "MASE", "Lead", "Interval"]
@@ -61,10 +61,11 @@ def accuracy(run: Run, panel: Panel, scores: pl.DataFrame, wording: Wording) -> 
     return Accuracy(
         title=_TITLE,
         summary=f"{span_text(frequency, days.first, days.last)}, on {step}s that were reported and "
-        f"passed screening. {lead} 1 is the first {nearest} of a forecast. Relative MAE is 1 for "
-        f"seasonal naive, which repeats the last known {season}.",
+        f"passed screening. {lead} 1 is the first {nearest} of a forecast.",
         labels=[wording.foresight[0]] * foresight,
-        terms=explain_scores(named, board["model"], board["method"] if has_totals else (), is_demand),
+        terms=explain_scores(
+            named, season, board["model"], board["method"] if has_totals else (), is_demand
+        ),
         levels=levels,
     )
 

@@ -103,7 +103,10 @@ def _rivals(run: Run, versus: Comparison, note: str) -> Rivals:
     figures = rows["series_id", "ours", "theirs", "ratio", "hours"].rows()
     names = dict(run.nodes["series_id", "name"].rows())
     cells = [
-        [Cell(code, names[code]), *map(Cell, (_share(ours), _share(theirs), f"{ratio:.2f}", f"{hours:,}"))]
+        [
+            Cell(code, names[code]),
+            *map(Cell, (_share(ours), _share(theirs), f"{ratio:.2f}", f"{hours:,}")),
+        ]
         for code, ours, theirs, ratio, hours in figures
     ]
     columns = map(Column, ("Our MAPE", "Theirs", "Ratio", "Hours"))
