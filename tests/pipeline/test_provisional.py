@@ -55,7 +55,9 @@ def test_a_day_of_fills_is_marked_everywhere_and_replaced(tmp_path, factor, undi
     status = own.CliRunner().invoke(own.app, ["status", "--home", str(home)]).stdout
     assert "provisional" in status
     own.command("report", "--home", home)
-    assert "2023-02-10 is provisional" in (home / "report.html").read_text()
+    page = (home / "report.html").read_text()
+    assert "2023-02-10 is provisional" in page and "<strong>Provisional.</strong>" in page
+    assert page.count('<span class="label">Provisional</span>') == 2
 
     issue(tmp_path, scaled(factor))
     assert_same(snapshot(home, DAY), doubted)
