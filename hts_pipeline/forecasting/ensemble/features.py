@@ -12,13 +12,32 @@ import numpy as np
 from hts_pipeline.arrays import Ints
 from hts_pipeline.forecasting.ensemble.calendar import COMMON_OCCASIONS
 from hts_pipeline.forecasting.ensemble.columns import Singles, blocks, products, side_by_side
-from hts_pipeline.forecasting.ensemble.origins import Origins
+from hts_pipeline.forecasting.ensemble.origins import WEEK, Origins
 from hts_pipeline.forecasting.hourly import Days
 
-_NEIGHBOURS = 10
+_NEIGHBOURS, _NEAR, _NEAREST = 10, 5, 4
 _MOST_REGIONS = 16
-# Of the news: the last hour's and last hours' change, anomaly and slope, and two levels.
-_HEADLINES = [0, 4, 7, 10, 14, 17]
+
+# The multipliers in the ridges.
+_WEEKDAY, _COMMON_OCCASION, _RARE_OCCASION, _CLOCK_CHANGE = 3, 3, 2, 5
+_REGIONS_STATE, _NEIGHBOURS_STATE = 0.25, 0.18
+_BY_SEASON, _BY_REGIME = 0.45, 0.4
+# The networks want columns of about one size, so flags, slopes and logs of demand are enlarged.
+_FLAG, _SLOPE, _LOG_DEMAND = 2, 2, 4
+_REGIONS_SUMMARY = 0.3
+_CENTRAL_UTC_OFFSET, _USUAL_LOG_SCALE = -6, -3
+
+# In typical day-on-day changes: one series' outage or glitch must not upset all the others.
+_MOST_SHARED_CHANGE, _MOST_SHARED_LEVEL = 4, 12
+# The columns of `_shared_state` that sum it up.
+_SUMMARY = {
+    "change in the last hour": 0,
+    "change in the last 6 hours": 4,
+    "anomaly in the last 8 hours": 7,
+    "slope of the change over 3 hours": 10,
+    "level in hours 9 to 12": 14,
+    "level in the last 4 hours": 17,
+}
 
 
 class Features:
@@ -39,122 +58,136 @@ class Features:
 
     def own(self, lead_day: int) -> Singles:
         """For the ridges: the series' own past, and its calendar."""
-        origins, occasions = self.origins, self.origins.calendar.occasions
+        origins = self.origins
+        common, rare = np.split(origins.calendar.occasions, [COMMON_OCCASIONS], axis=1)
         days = sorted({-1, 0, lead_day - 1, lead_day, lead_day + 1})
+        last_weeks_move = origins.lag(WEEK - lead_day) - origins.lag(WEEK)
         return side_by_side(
             self._own_past,
-            blocks(origins.usual_move(lead_day), 2),
-            blocks(origins.lag(7 - lead_day) - origins.lag(7), 4),
-            *(origins.on(occasions[:, :COMMON_OCCASIONS], day) * 3 for day in days),
-            *(origins.on(occasions[:, COMMON_OCCASIONS:], day) * 2 for day in days),
-            self._clock_changes(lead_day) * 5,
+            blocks(origins.usual_move(lead_day), hours=2),
+            blocks(last_weeks_move, hours=4),
+            *(origins.on(common, day) * _COMMON_OCCASION for day in days),
+            *(origins.on(rare, day) * _RARE_OCCASION for day in days),
+            self._clock_changes(lead_day) * _CLOCK_CHANGE,
         )
 
     def elsewhere(self) -> Iterator[Singles]:
-        """For each series' own ridge: the news from every region and from its neighbours."""
-        news = self._news.swapaxes(0, 1)
-        regions = news[:, self.regions].reshape(len(news), -1) * 0.25
+        """For each series' own ridge: the state of every region and of its neighbours."""
+        states = self._shared_state.swapaxes(0, 1)
+        regions = states[:, self.regions].reshape(len(states), -1) * _REGIONS_STATE
         for rows in self.neighbours:
-            yield side_by_side(regions, news[:, rows].reshape(len(news), -1) * 0.18)
+            neighbours = states[:, rows].reshape(len(states), -1) * _NEIGHBOURS_STATE
+            yield side_by_side(regions, neighbours)
 
     def at_origin(self) -> Singles:
         """For the networks: what all lead days share."""
-        origins = self.origins
+        origins, calendar = self.origins, self.origins.calendar
+        profile = side_by_side(self._daily_shape, blocks(origins.above_year, hours=4))
+        imputed = 1 - side_by_side(blocks(origins.trust, hours=12), origins.trust[..., -1:])
         return side_by_side(
-            side_by_side(self._history, origins.change) / origins.spread,
-            side_by_side(self._shape, blocks(origins.above_year, 4)) * origins.scale * 4,
-            blocks(origins.change, 6)[self.parents],
-            blocks(origins.anomaly, 12)[self.parents],
-            self._news[self.neighbours[:, :5]].mean(axis=1),
+            side_by_side(self._departures, origins.change) / origins.spread,
+            profile * origins.scale * _LOG_DEMAND,
+            blocks(origins.change, hours=6)[self.parents],
+            blocks(origins.anomaly, hours=12)[self.parents],
+            self._shared_state[self.neighbours[:, :_NEAR]].mean(axis=1),
             np.log(origins.spread) * 2,
-            np.log(origins.scale) + 3,
-            1 - blocks(origins.trust, 12),
-            1 - origins.trust[..., -1:],
-            (origins.on(origins.calendar.utc_offset, 0) + 6) / 2,
-            self._weekday * 2,
+            np.log(origins.scale) - _USUAL_LOG_SCALE,
+            imputed,
+            (origins.on(calendar.utc_offset, 0) - _CENTRAL_UTC_OFFSET) / 2,
+            self._weekday * _FLAG,
             self.season[:, :4],
-            *(origins.on(origins.calendar.occasions, day) * 2 for day in (-1, 0)),
+            *(origins.on(calendar.occasions, day) * _FLAG for day in (-1, 0)),
         )
 
     def surroundings(self) -> Iterator[Singles]:
-        """For the networks that do without the ridges: a digest of `elsewhere`."""
-        origins = self.origins
-        yield side_by_side(origins.change, origins.anomaly)[self.neighbours[:, :4]].mean(axis=1)
-        yield from self._news[self.regions][..., _HEADLINES] * 0.3
+        """For the networks that do without the ridges: a summary of `elsewhere`."""
+        origins, nearest = self.origins, self.neighbours[:, :_NEAREST]
+        yield side_by_side(origins.change, origins.anomaly)[nearest].mean(axis=1)
+        yield from self._shared_state[self.regions][..., list(_SUMMARY.values())] * _REGIONS_SUMMARY
 
     def at_lead(self, lead_day: int, move: Singles) -> Singles:
         """For the networks: one lead day's calendar, and the forecast of its move so far."""
-        origins = self.origins
+        origins, calendar = self.origins, self.origins.calendar
         return side_by_side(
             move / origins.spread,
-            blocks(move, 12)[self.parents],
-            blocks(origins.usual_move(lead_day), 2) / origins.spread,
+            blocks(move, hours=12)[self.parents],
+            blocks(origins.usual_move(lead_day), hours=2) / origins.spread,
             np.array([np.log(lead_day), lead_day == 1]),
-            origins.on(origins.calendar.weekday, lead_day) * 2,
-            *(origins.on(origins.calendar.occasions, lead_day + day) * 2 for day in (-1, 0, 1)),
-            self._clock_changes(lead_day) * 2,
+            origins.on(calendar.weekday, lead_day) * _FLAG,
+            *(origins.on(calendar.occasions, lead_day + day) * _FLAG for day in (-1, 0, 1)),
+            self._clock_changes(lead_day) * _FLAG,
         )
 
     @cached_property
     def regime(self) -> Singles:
         """The day's level and shape. They tell heating from cooling, which fade differently."""
         origins = self.origins
-        level = blocks(origins.above_year, 24)
-        shape = blocks(origins.above_year - level, 6)[..., 2:]
-        return np.tanh(side_by_side(level * 4, shape * 8) * origins.scale)
+        level = blocks(origins.above_year, hours=24)
+        late_shape = blocks(origins.above_year - level, hours=6)[..., 2:]
+        return np.tanh(side_by_side(level, late_shape * 2) * _LOG_DEMAND * origins.scale)
 
     @cached_property
     def _own_past(self) -> Singles:
-        origins = self.origins
-        lately = side_by_side(
+        origins, time_of_year = self.origins, self.season[:, :2]
+        varies_by_season = side_by_side(
             origins.change[..., -1:],
-            blocks(origins.change, 8),
-            blocks(origins.anomaly, 6),
-            self._weekday * 2,
+            blocks(origins.change, hours=8),
+            blocks(origins.anomaly, hours=6),
+            self._weekday * _FLAG,
         )
+        varies_by_regime = side_by_side(self._last_hours, self.regime * 2)
         return side_by_side(
-            self._history,
+            self._departures,
             origins.change[..., -6:],
-            blocks(origins.change, 3),
-            blocks(self._shape, 2) / 2,
-            self._weekday * 3,
+            blocks(origins.change, hours=3),
+            blocks(self._daily_shape, hours=2) / 2,
+            self._weekday * _WEEKDAY,
             self.season,
-            products(lately, self.season[:, :2] * 0.45),
-            products(side_by_side(self._latest, self.regime * 2), self.regime * 0.4),
+            products(varies_by_season, time_of_year * _BY_SEASON),
+            products(varies_by_regime, self.regime * _BY_REGIME),
         )
 
     @cached_property
-    def _history(self) -> Singles:
+    def _departures(self) -> Singles:
+        """How the day, the week and the last hours stand apart from what came before each."""
         origins = self.origins
+        yesterdays_change = origins.lag(1) - origins.lag(2)
+        week_above_year = origins.above_year - origins.anomaly
         return side_by_side(
             origins.anomaly,
-            blocks(origins.lag(1) - origins.lag(2), 6),
-            blocks(origins.above_month, 3),
-            np.diff(origins.today[..., -5:]) * 2,
-            np.diff(origins.change[..., -5:]) * 2,
-            blocks(origins.above_year - origins.anomaly, 24) / 2,
+            blocks(yesterdays_change, hours=6),
+            blocks(origins.above_month, hours=3),
+            np.diff(origins.today[..., -5:]) * _SLOPE,
+            np.diff(origins.change[..., -5:]) * _SLOPE,
+            blocks(week_above_year, hours=24) / 2,
         )
 
     @cached_property
-    def _shape(self) -> Singles:
-        return self.origins.week - blocks(self.origins.week, 24)
+    def _daily_shape(self) -> Singles:
+        return self.origins.week - blocks(self.origins.week, hours=24)
 
     @cached_property
-    def _latest(self) -> Singles:
+    def _last_hours(self) -> Singles:
+        """The day's change and anomaly, and where they were heading as it ended."""
         change, anomaly = self.origins.change, self.origins.anomaly
+        over_one_hour = ((day[..., -1:] - day[..., -2:-1]) * 3 for day in (change, anomaly))
+        over_three = ((day[..., -1:] - day[..., -4:-3]) * _SLOPE for day in (change, anomaly))
         return side_by_side(
             change[..., -1:],
-            blocks(change, 6),
-            blocks(anomaly, 8),
-            *((day[..., -1:] - day[..., -2:-1]) * 3 for day in (change, anomaly)),
-            *((day[..., -1:] - day[..., -4:-3]) * 2 for day in (change, anomaly)),
+            blocks(change, hours=6),
+            blocks(anomaly, hours=8),
+            *over_one_hour,
+            *over_three,
         )
 
     @cached_property
-    def _news(self) -> Singles:
-        # Limited, so that one series' outage or glitch does not upset all the others.
-        latest = np.clip(self._latest, -4, 4)
-        return side_by_side(latest, np.clip(blocks(self.origins.above_year, 4), -12, 12))
+    def _shared_state(self) -> Singles:
+        """What other series read of each one."""
+        level = blocks(self.origins.above_year, hours=4)
+        return side_by_side(
+            np.clip(self._last_hours, -_MOST_SHARED_CHANGE, _MOST_SHARED_CHANGE),
+            np.clip(level, -_MOST_SHARED_LEVEL, _MOST_SHARED_LEVEL),
+        )
 
     def _clock_changes(self, lead_day: int) -> Singles:
         """Hours that the clock moved on the origin's day, before the lead day, and on it."""
@@ -175,11 +208,12 @@ def find_neighbours(origins: Origins) -> Ints:
     # Imported here because it takes longer than a day's forecast, which does without it.
     from sklearn.metrics.pairwise import cosine_similarity
 
-    change = np.clip(blocks(origins.change * origins.trust, 6), -4, 4)
+    change = blocks(origins.change * origins.trust, hours=6)
+    change = np.clip(change, -_MOST_SHARED_CHANGE, _MOST_SHARED_CHANGE)
     whole = change.reshape(len(change), -1)
-    kinship = cosine_similarity(whole) + cosine_similarity(
+    similarity = cosine_similarity(whole) + cosine_similarity(
         change[:, 1:, 2:].sum(axis=2), change[:, :-1, -1]
     )
-    np.fill_diagonal(kinship, -np.inf)
+    np.fill_diagonal(similarity, -np.inf)
     # A series alone is its own neighbour, so that there always is one.
-    return np.argsort(-kinship, kind="stable")[:, : np.clip(len(change) - 1, 1, _NEIGHBOURS)]
+    return np.argsort(-similarity, kind="stable")[:, : np.clip(len(change) - 1, 1, _NEIGHBOURS)]
