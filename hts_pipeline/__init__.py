@@ -39,7 +39,9 @@ if TYPE_CHECKING:
     from hts_pipeline.reconciliation.frames import reconcile
     from hts_pipeline.reconciliation.grain_frames import reconcile_grains
     from hts_pipeline.reconciliation.time_allocation import allocate_in_time
+    from hts_pipeline.summaries.chances import chance
     from hts_pipeline.summaries.explanations import explain, what_if
+    from hts_pipeline.summaries.paths import paths
 
 _EXPORTS = {
     "autoforecast": "Forecast forecast",
@@ -60,6 +62,8 @@ _EXPORTS = {
     "reconciliation.frames": "reconcile",
     "reconciliation.grain_frames": "reconcile_grains",
     "reconciliation.time_allocation": "allocate_in_time",
+    "summaries.chances": "chance",
+    "summaries.paths": "paths",
     "summaries.explanations": "explain what_if",
 }
 _MODULE_OF = {name: module for module, names in _EXPORTS.items() for name in names.split()}

@@ -15,7 +15,7 @@ __all__ = ["Frequency", "Panel"]
 GUIDANCE_DAYS = 2
 """The furthest that guidance reaches past an origin."""
 
-_LEAST_TRUST_SCORED = 0.9
+LEAST_TRUST_SCORED = 0.9
 _LEAST_INTERMITTENT_ZEROS = 0.1
 # Negative values are refunds while they are this few, or else this rare and this small in sum.
 _FEW_REFUNDS, _FEW_REFUNDS_SHARE = 3, 0.2
@@ -72,7 +72,7 @@ class Panel:
     @cached_property
     def observed(self) -> Floats:
         """The values that count as actuals: measured, or for a total under 10% filled."""
-        return np.where(self.trust > _LEAST_TRUST_SCORED, self.values, np.nan)
+        return np.where(self.trust > LEAST_TRUST_SCORED, self.values, np.nan)
 
     @cached_property
     def floors(self) -> Floats:

@@ -10,6 +10,7 @@ import dagster as dg
 
 from hts_pipeline.days import DayRange
 from hts_pipeline.errors import HtsError
+from hts_pipeline.orchestration.chance_alerts import review_chances
 from hts_pipeline.orchestration.checks import check_results, check_specs
 from hts_pipeline.orchestration.location import Location, report_link
 from hts_pipeline.orchestration.materializations import elsewhere, results
@@ -156,6 +157,8 @@ class Graph:
             LeftBehind.of(home).plus(names, asset.name, days).write(home)
         recovery.end(is_whole=not later)
         if len(later) <= 1:
+            if run.live:
+                review_chances(run.dataset)
             _refresh_report(run)
 
 

@@ -44,12 +44,17 @@ def issued_paths(dataset: Dataset, day: date, original: bool = False) -> Paths:
     Raises:
         PathsError: They cannot be drawn again as they were.
     """
-    days, table = DayRange(day, day), dataset.tables.published
-    if original and issues_in(dataset, [twin := dataset.tables.superseded[table.name]], days):
-        table = twin
-    if not (issues := issues_in(dataset, [table], days)):
-        raise InputError(f"This home has no forecast from the end of {day}. See `hts status`.")
-    return _Inputs(dataset, table, issues[:1]).paths(issues[0])
+    table, issue = find_issue(dataset, day, original)
+    return _Inputs(dataset, table, [issue]).paths(issue)
+
+
+def find_issue(dataset: Dataset, day: date, original: bool) -> tuple[Table, Issue]:
+    """The forecast that `issued_paths` takes for these arguments, and the table that has it."""
+    published = dataset.tables.published
+    for table in [*[dataset.tables.superseded[published.name]] * original, published]:
+        if issues := issues_in(dataset, [table], DayRange(day, day)):
+            return table, issues[0]
+    raise InputError(f"This home has no forecast from the end of {day}. See `hts status`.")
 
 
 def paths_of(dataset: Dataset, days: Collection[date]) -> Iterator[Paths]:

@@ -55,7 +55,7 @@ def keep_replaced(run: Run, table: Table, rows: pl.DataFrame, days: Collection[d
     if changed.is_empty():
         return
     # Numbers never fall, even where the forecasts that had the highest are gone.
-    revision = pl.lit(next_revision(run.dataset) - 1).clip(readers[REVISION].max())
+    revision = pl.lit(max(next_revision(run.dataset) - 1, *readers[REVISION].unique()))
     copies = changed.with_columns(revision.alias(REVISION), pl.lit(0).alias(INPUT_KEY))
     touched = set(changed[PARTITION_DAY])
     earlier = store.scan(twin, span).filter(pl.col(PARTITION_DAY).is_in(list(touched))).collect()

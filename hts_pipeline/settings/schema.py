@@ -20,6 +20,7 @@ from pydantic import (
 
 from hts_pipeline.forecasting.registry import MODELS, NAMES, full_name, model_class
 from hts_pipeline.grid.regions import LEVELS, NATION, REGIONS
+from hts_pipeline.settings.chance_alerts import ChanceAlert
 from hts_pipeline.sources.registry import EIA
 
 if TYPE_CHECKING:
@@ -259,6 +260,11 @@ class Settings(BaseModel):
         repr=False,
         description="Where alerts go: the webhook of Slack, Teams or Discord, any that takes JSON, "
         "or one of Apprise's addresses, such as mailtos://... for e-mail.",
+    )
+    chance_alerts: tuple[ChanceAlert, ...] = Field(
+        (),
+        description="Alerts when a coming day is likely to be high, as `hts chance` asks it, such "
+        'as [{ series = "Texas", top = 1, since = "month", chance = 0.2 }].',
     )
     api_url: str = Field("", description="Stands in for EIA's API, which needs EIA_API_KEY set.")
     weather_url: str = Field("", description="Stands in for NOAA's services, or Open-Meteo's.")
