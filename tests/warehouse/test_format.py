@@ -117,6 +117,8 @@ ARGUMENTS = {
     "init": ["--data", "sales.csv", "--horizon", "1"],
     "backfill": ["--start", "2023-02-01", "--end", "2023-02-02"],
     "show": ["ERCO"],
+    "paths": ["ERCO"],
+    "chance": ["ERCO", "--above", "1"],
     "sql": ["select 1"],
     "study": ["--year", "2023"],
     "ui": ["--port", str(free_port()), "--report-port", str(free_port())],
