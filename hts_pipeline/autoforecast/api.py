@@ -1,9 +1,8 @@
 """`forecast`: a table of history in, coherent forecasts with quantiles out."""
 
 from collections.abc import Callable, Iterable, Mapping
-from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -17,6 +16,12 @@ from hts_pipeline.autoforecast.grains import (
     reconcile_grains,
 )
 from hts_pipeline.autoforecast.history import History, build_history, leaf_covariates
+from hts_pipeline.autoforecast.life_cycles.planning import (
+    lineup_of,
+    with_newcomers,
+    without_idle_gaps,
+)
+from hts_pipeline.autoforecast.life_cycles.reading import read_plan
 from hts_pipeline.autoforecast.outlook import Outlook
 from hts_pipeline.autoforecast.overrides import Overrides
 from hts_pipeline.autoforecast.readout import Readout, by_grain
@@ -43,6 +48,7 @@ def forecast(
     grains: Names = (),
     total: Total | None = None,
     overrides: Frame | Path | str | None = None,
+    life_cycles: Frame | Path | str | None = None,
     quantiles: str | Iterable[float] | None = None,
     lead_time: int | None = None,
     service_level: float | str | None = None,
@@ -80,6 +86,8 @@ def forecast(
             time column and a number for each period.
         overrides: A frame or file of changes at any series and periods: the keys, the time or
             `start` and `end`, and an amount under `add`, `scale` or `set`.
+        life_cycles: A frame or file with keys, and the dates `launch` and `end`. A new series
+            follows its siblings, or else the one that it is `like`, times `scale`.
         quantiles: Those to give in place of the usual seven, such as (0.05, 0.95).
         lead_time: Give each series one row, for the sum over so many periods.
         service_level: The chance of meeting that demand. Adds `order_up_to` and `safety_stock`.
@@ -144,14 +152,15 @@ def forecast(
     data = given if isinstance(data, Path | str) else data
     session = Session(request, np.random.default_rng(seed), jobs, note, progress or _quiet)
     history = build_history(table, request, note, screen=screen)
-    budget = None if total is None else Budget.read(total, history, request, **reading)
-    read_overrides = partial(Overrides.read, overrides, history, request, **reading)
-    choice, outlook, calendar, comparison = _run(history, budget, read_overrides, session)
+    plans = _Plans(total, overrides, life_cycles, reading)
+    choice, outlook, calendar, comparison = _run(history, plans, session)
     forecasts = readout.table(outlook, calendar, note)
     if report is not None:
-        usual = outlook.table(lambda message: None)
+        # The page shows the series that have a past. Their totals include any new ones.
+        rows, count = outlook.panel.hierarchy.rows(history.hierarchy.ids), len(outlook.times)
+        usual = outlook.table(lambda message: None)[(count * rows[:, None] + range(count)).ravel()]
         write_page(build_report(choice, usual, request, notes), Path(report))
-    kinds = pl.Schema({key: given.schema[key] for key in request.keys})
+    kinds = _key_types(given, outlook.panel.hierarchy.keys)
     forecasts, replaced = (like(data, rows.cast(kinds)) for rows in (forecasts, history.replaced))
     model, method = comparison.filter("chosen").select("model", "method").row(0)
     record = TrackRecord(choice.backtest, time, readout.levels, history.unit_values, seed)
@@ -168,11 +177,27 @@ def forecast(
     )
 
 
+class _Plans(NamedTuple):
+    """What a user knows of the future, as it was given, and the options to read it with."""
+
+    total: Total | None
+    overrides: Frame | Path | str | None
+    life_cycles: Frame | Path | str | None
+    reading: dict[str, Any]
+
+
+def _key_types(given: pl.DataFrame, keys: pl.DataFrame | None) -> pl.Schema:
+    """Those that were given, unless a new series has a label that does not fit."""
+    kinds = pl.Schema()
+    for labels in () if keys is None else keys:
+        kind = given.schema[labels.name]
+        fits = labels.cast(kind, strict=False).cast(pl.String).equals(labels)
+        kinds[labels.name] = kind if fits else pl.String
+    return kinds
+
+
 def _run(
-    history: History,
-    budget: Budget | None,
-    read_overrides: Callable[[int], Overrides],
-    session: Session,
+    history: History, plans: _Plans, session: Session
 ) -> tuple[Choice, Outlook, Calendar | None, pl.DataFrame]:
     request, hierarchy, horizon = session.request, history.hierarchy, session.request.horizon
     if request.grains and history.frequency.calendar:
@@ -187,7 +212,23 @@ def _run(
         horizon = calendar.horizon
         check_size(hierarchy.n_nodes, history.periods, len(history.covariates), horizon)
         session.notify(f"Forecasting {horizon:,} steps, so that every grain has a whole period.")
-    overrides = read_overrides(horizon)
+    entries, planned, lineup = list(history.announced), history, None
+    if plans.life_cycles is not None:
+        stop = history.periods + horizon
+        entries += read_plan(
+            plans.life_cycles, request.keys, history.frequency, stop, **plans.reading
+        )
+    if entries:
+        lineup = lineup_of(history, entries, horizon, session.notify)
+        history, planned = (
+            without_idle_gaps(history, lineup, horizon),
+            with_newcomers(history, lineup),
+        )
+        check_size(planned.hierarchy.n_nodes, history.periods, len(history.covariates), horizon)
+    budget = None
+    if plans.total is not None:
+        budget = Budget.read(plans.total, planned, request, **plans.reading)
+    overrides = Overrides.read(plans.overrides, planned, request, horizon, **plans.reading)
     covariates = leaf_covariates(history, horizon, session.notify)
     if request.covariates:
         session.notify("Scores and intervals take the covariates' values as known in advance.")
@@ -197,12 +238,14 @@ def _run(
     if calendar is not None:
         point, comparisons = reconcile_grains(choice, covariates, calendar, session)
         comparison = by_grain(comparisons, 0)
-    paths = choice.paths(point)
+    paths, panel = choice.paths(point), choice.backtest.panel
+    if lineup is not None:
+        (point, paths), panel = lineup.apply(point, paths, session.random), lineup.panel
     if budget is not None:
         point, paths = budget.impose(point, paths, session.notify)
     point, paths = overrides.impose(point, paths, budget, session.notify)
     # A fixed total need not be whole, and nor then are its parts.
-    outlook = Outlook(choice.backtest.panel, times, point, paths, round_counts=budget is None)
+    outlook = Outlook(panel, times, point, paths, round_counts=budget is None)
     return choice, outlook, calendar, comparison
 
 

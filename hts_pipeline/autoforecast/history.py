@@ -1,6 +1,6 @@
 """A user's long table as complete arrays of leaves by periods."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from hts_pipeline.arrays import Bools, Floats
 from hts_pipeline.autoforecast.filling import carry_forward, clean_leaves
+from hts_pipeline.autoforecast.life_cycles.reading import Entry, announced
 from hts_pipeline.autoforecast.request import Request, check_size
 from hts_pipeline.cleaning.history import Rules
 from hts_pipeline.errors import InputError
@@ -37,6 +38,8 @@ class History:
     """The keys, the time, `reported`, `value` and `reason`, wherever the two differ."""
     unit_values: Floats | None = None
     """(leaves,): the latest worth of one unit, if scores are to be weighted by it."""
+    announced: Sequence[Entry] = ()
+    """The series that have rows only for the future, and are not in the hierarchy."""
 
     @property
     def periods(self) -> int:
@@ -68,6 +71,11 @@ def build_history(
     frequency, period = infer_frequency(times)
     frequency = replace(frequency, cycle=request.season)
     hierarchy, leaf = request.hierarchy_of(table)
+    new = announced(hierarchy, leaf, period, values.is_not_null().to_numpy())
+    if new:
+        is_old = ~np.isin(leaf, list(new))
+        table, period, values = table.filter(is_old), period[is_old], values.filter(is_old)
+        hierarchy, leaf = request.hierarchy_of(table)
     periods = int(period[values.is_not_null().to_numpy()].max()) + 1
     known = [column for name in request.covariates for column in as_numbers(table[name])]
     check_size(hierarchy.n_nodes, int(period.max()) + 1, len(known), request.horizon)
@@ -119,6 +127,7 @@ def build_history(
         _unit_values(table[name], spread, periods, hierarchy)
         if (name := request.weight_by)
         else None,
+        list(new.values()),
     )
 
 

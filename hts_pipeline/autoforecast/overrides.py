@@ -10,13 +10,12 @@ import polars as pl
 
 from hts_pipeline.arrays import Floats, Ints
 from hts_pipeline.autoforecast.budget import Budget
+from hts_pipeline.autoforecast.date_ranges import REMARKS, covered_steps
 from hts_pipeline.autoforecast.history import History
 from hts_pipeline.autoforecast.request import Request
 from hts_pipeline.errors import InputError
 from hts_pipeline.files import NUMBER, TEXT, TIME, Kind, read_table
 from hts_pipeline.files.cells import name_key
-from hts_pipeline.files.ranges import last_days
-from hts_pipeline.forecasting.frequency import Frequency
 from hts_pipeline.hierarchy import Hierarchy
 from hts_pipeline.hierarchy.keys import node_rows
 from hts_pipeline.hierarchy.naming import first_few
@@ -24,7 +23,6 @@ from hts_pipeline.hierarchy.tables import Frame, to_polars
 from hts_pipeline.reconciliation.changes import KINDS, Change, apply_changes
 
 _ID, _START, _END = "series_id", "start", "end"
-_REMARKS = {"reason", "note", "notes", "comment", "author"}
 
 
 @dataclass(frozen=True)
@@ -62,7 +60,8 @@ class Overrides:
         rows = _rows(table, history.hierarchy, request)
         text, table = (part.drop(request.keys, strict=False) for part in (text, table))
         steps = history.periods + np.arange(horizon)
-        starts, stops = _steps(text, table, history.frequency, steps, request.time)
+        sides = [request.time, _START], [request.time, _END]
+        starts, stops = covered_steps(text, table, history.frequency, steps, *sides, "overrides")
         kinds = [kind for kind in KINDS if kind in table]
         changes = []
         for place, amounts in enumerate(table.select(kinds).iter_rows()):
@@ -133,7 +132,7 @@ def _read(
             f"The overrides need a column add, scale or set, and have {first_few(text.columns)}."
         )
     # A misspelt key or time would widen the change to every series or period.
-    unknown = (c for c in text if c.name not in kinds and name_key(c.name) not in _REMARKS)
+    unknown = (c for c in text if c.name not in kinds and name_key(c.name) not in REMARKS)
     if names := [column.name for column in unknown if column.count()]:
         raise InputError(
             f"The overrides have the column {first_few(names)}. They may have "
@@ -175,31 +174,3 @@ def _completed(row: tuple[str | None, ...], nodes: pl.DataFrame) -> tuple[str | 
 
 def _times(table: pl.DataFrame, time: str) -> list[str]:
     return [name for name in dict.fromkeys((time, _START, _END)) if name in table]
-
-
-def _steps(
-    text: pl.DataFrame, table: pl.DataFrame, frequency: Frequency, steps: Ints, time: str
-) -> tuple[Ints, Ints]:
-    """Each row's first step, and the one after its last. A date means the periods that hold it."""
-    stamps = frequency.stamps(steps)
-    starts, stops = np.zeros(table.height, np.int64), np.full(table.height, len(steps))
-    for name in _times(table, time):
-        if not (known := table[name].is_not_null().to_numpy()).any():
-            continue
-        first, last = (x.filter(known) for x in (table[name], last_days(text[name], table[name])))
-        if first.dtype.is_integer() != stamps.dtype.is_integer():
-            raise InputError(f"Write the overrides' {name} as the history's times: {stamps[0]}.")
-        opens, closes = stamps, stamps
-        if first.dtype == pl.Date or frequency.days >= 1:
-            first, last, (opens, closes) = first.dt.date(), last.dt.date(), frequency.spans(steps)
-        elif stamps.dtype != first.dtype:
-            if getattr(first.dtype, "time_zone", None) and frequency.time_zone:
-                first = last = first.dt.convert_time_zone(frequency.time_zone)
-            else:  # Both are read on the wall clock.
-                opens = closes = stamps.dt.replace_time_zone(None)
-                first = last = first.dt.replace_time_zone(None)
-        if name != _END or name == time:
-            starts[known] = np.maximum(starts[known], closes.search_sorted(first, "left"))
-        if name != _START or name == time:
-            stops[known] = np.minimum(stops[known], opens.search_sorted(last, "right"))
-    return starts, stops

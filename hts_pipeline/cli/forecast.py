@@ -47,6 +47,7 @@ def command(
             rich_help_panel=_PLANNING,
         ),
     ] = None,
+    life_cycles: described.LifeCycles = None,
     quantiles: Annotated[
         str | None,
         Option(help="In place of the usual seven, such as 0.05,0.95.", rich_help_panel=_PLANNING),
@@ -144,7 +145,7 @@ def command(
         say,
     )
 
-    inputs = data, total, overrides
+    inputs = data, total, overrides, life_cycles
     tables = {"replaced": replaced, "backtest": backtest, "accuracy": accuracy}
     results = tables | {"out": out, "paths": paths}
     for name, file in results.items():
@@ -176,6 +177,7 @@ def command(
             grains=grains,
             total=None if total is None else _number_or_file(total),
             overrides=overrides,
+            life_cycles=life_cycles,
             quantiles=quantiles,
             lead_time=lead_time,
             service_level=service_level,

@@ -1,5 +1,6 @@
 """Options that describe a user's history, for `hts forecast` and `hts init`."""
 
+from pathlib import Path
 from typing import Annotated
 
 from typer import Option
@@ -36,6 +37,14 @@ Missing = Annotated[
 Screen = Annotated[bool, Option(help="Replace outliers, outages and unfinished periods.")]
 SumBy = Annotated[
     str | None, Option(help="Total transactions by hour, day, week, month, quarter or year.")
+]
+LifeCycles = Annotated[
+    Path | None,
+    Option(
+        metavar="FILE",
+        help="Keys, and the dates launch and end. A new item follows its siblings, or `like`.",
+        rich_help_panel="Planning",
+    ),
 ]
 Seed = Annotated[int, Option(help="Seed of the sample paths.")]
 Jobs = Annotated[int | None, Option(help="Most processes to use; by default all cores.")]

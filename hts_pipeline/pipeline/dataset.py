@@ -1,7 +1,7 @@
 """What the pipeline needs to know of a dataset. Everything else is the same for all of them."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Mapping, Set
+from collections.abc import Collection, Mapping, Sequence, Set
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, time
@@ -15,6 +15,7 @@ from hts_pipeline.days import DAY, DayRange
 from hts_pipeline.errors import InputError
 from hts_pipeline.evaluation.selection import Margin
 from hts_pipeline.files.forgiving import forgiving
+from hts_pipeline.forecasting.life_cycle import LifeCycle
 from hts_pipeline.forecasting.registry import MODELS, full_name
 from hts_pipeline.home import Home
 from hts_pipeline.pipeline.custody import open_store
@@ -200,6 +201,14 @@ class Dataset(ABC):
     def extra_scores(self, run: "Run", published: "Backtest") -> Mapping[str, Floats]:
         """More columns of `forecast_metrics`, as (series, origins, lead partitions)."""
         return {}
+
+    def plan_at(self, day: date) -> Sequence[object]:
+        """A user's planned launches and ends, as far as the forecast from a `day` reads them."""
+        return ()
+
+    def life_cycles(self, past: "Panel") -> tuple[LifeCycle, ...]:
+        """What that plan means for the forecast from the end of `past`, which has every series."""
+        return ()
 
     def extra_checks(self) -> list["Check"]:
         return []

@@ -110,10 +110,12 @@ class _Inputs:
     def paths(self, issue: Issue) -> Paths:
         run, day, recipe = self._run, issue.day, self._recipes[issue.day]
         published = self._published(issue)
-        nodes = np.flatnonzero(~np.isnan(published["forecast"][:, 0]))
+        nodes = shown = np.flatnonzero(~np.isnan(published["forecast"][:, 0]))
+        stop = run.partitions.number(day) - self._first_origin + 1
+        if recipe.life_cycles:  # A new series has no reconciled forecast.
+            nodes = shown[~np.isnan(self._forecasts[shown, stop - 1, 0])]
         recent = self._panel.window(run.partitions.origin(day), recipe.steps)
         recent = recent.select(nodes, run.members(nodes))
-        stop = run.partitions.number(day) - self._first_origin + 1
         forecasts = self._forecasts[nodes, stop - recipe.origins : stop]
         for start, stop in recipe.absent_steps:
             recent.values[:, start:stop], recent.trust[:, start:stop] = np.nan, 0
@@ -122,10 +124,13 @@ class _Inputs:
         if np.isnan(forecasts[:, -1]).any() or np.isnan(recent.values[0]).all():
             raise _refusal(issue)
         with threadpool_limits(1):
-            paths = draw(run.dataset, day, recent, forecasts, recipe.reported)
+            paths = draw(run.dataset, day, recent, forecasts, recipe.reported, recipe.life_cycles)
         drawn = np.stack([paths.forecast, *paths.quantiles.values()])
-        wanted = np.stack(list(published.values()))[:, nodes]
-        if not (abs(drawn - wanted) <= _TOLERANCE * abs(wanted).max(axis=(0, 2))[:, None]).all():
+        wanted = np.stack(list(published.values()))[:, shown]
+        if (
+            drawn.shape != wanted.shape
+            or not (abs(drawn - wanted) <= _TOLERANCE * abs(wanted).max(axis=(0, 2))[:, None]).all()
+        ):
             raise _refusal(issue)
         quantiles = dict(zip(QUANTILES, wanted[1:], strict=True))
         return replace(paths, forecast=wanted[0], quantiles=quantiles)

@@ -8,6 +8,7 @@ import polars as pl
 from pydantic import BaseModel
 
 from hts_pipeline.days import DayRange
+from hts_pipeline.forecasting.life_cycle import LifeCycle
 from hts_pipeline.pipeline.dataset import Dataset
 from hts_pipeline.settings import Settings
 from hts_pipeline.warehouse.table import PARTITION_DAY, Table
@@ -25,6 +26,7 @@ class Recipe(BaseModel):
         origins: How many origins' reconciled forecasts were read, its own included.
         absent_steps, absent_origins: The (start, stop) of those that had no rows.
         reported: By series, a last value that screening had replaced.
+        life_cycles: The launches and ends that bore on it.
         settings: Those that shape the hierarchy, the seasons and the random draws.
     """
 
@@ -34,6 +36,7 @@ class Recipe(BaseModel):
     absent_steps: list[tuple[int, int]] = []
     absent_origins: list[tuple[int, int]] = []
     reported: dict[str, float] = {}
+    life_cycles: tuple[LifeCycle, ...] = ()
     settings: dict[str, Any] = {}
 
 

@@ -1,6 +1,6 @@
 """An origin's sample paths, drawn in one way for publishing and for whoever asks later."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import date
 
@@ -17,6 +17,7 @@ from hts_pipeline.evaluation.result_checks import (
 )
 from hts_pipeline.evaluation.weights import apply_above
 from hts_pipeline.forecasting.hourly import Days
+from hts_pipeline.forecasting.life_cycle import LifeCycle
 from hts_pipeline.forecasting.panel import Panel
 from hts_pipeline.hierarchy import Hierarchy
 from hts_pipeline.pipeline.dataset import Dataset
@@ -50,7 +51,12 @@ class Paths:
 
 
 def draw(
-    dataset: Dataset, day: date, recent: Panel, forecasts: Floats, reported: Mapping[str, float]
+    dataset: Dataset,
+    day: date,
+    recent: Panel,
+    forecasts: Floats,
+    reported: Mapping[str, float],
+    life_cycles: Sequence[LifeCycle] = (),
 ) -> Paths:
     """The forecast to issue at the end of a partition, with its paths and quantiles.
 
@@ -62,6 +68,7 @@ def draw(
         recent: The members' history up to the origin.
         forecasts: (series, origins, horizon), reconciled, from the partitions up to `day`.
         reported: By series, the last value as reported, where screening replaced it.
+        life_cycles: Launches and ends. They may add series to those of `recent`.
     """
     origins = dataset.partitions.origins(dataset.partitions.back(day, forecasts.shape[1] - 1))
     hierarchy, forecast = recent.hierarchy, _floored(recent, forecasts[:, -1].copy())
@@ -77,12 +84,24 @@ def draw(
     backtest, forecast, failed = plausible_forecast(backtest, forecast)
     paths = sample_paths(backtest, forecast, path_errors(backtest, forecast, random))
     paths = admit_shifts(hierarchy, paths, last, recent.values[hierarchy.n_uppers :, -1])
+    notes = []
+    if life_cycles:
+        from hts_pipeline.autoforecast.life_cycles.lineup import Lineup  # Most homes have none.
+
+        lineup = Lineup(recent, np.ones(hierarchy.n_leaves, bool), life_cycles)
+        (forecast, paths), notes = (
+            lineup.apply(forecast, paths, random),
+            lineup.notes(paths.shape[1]),
+        )
+        recent, hierarchy = lineup.panel, lineup.hierarchy
+        failed = hierarchy.rows(backtest.panel.hierarchy.ids[row] for row in failed)
     quantiles, moved = checked_quantiles(recent, forecast, paths)
     remarks = (
         (failed, "seasonal_naive stands in for the implausible forecast of"),
         (moved, "quantiles were centred on the forecast of"),
     )
     said = "".join(f"; {remark} {hierarchy.name(rows)}" for rows, remark in remarks if rows.size)
+    said += "".join(f"; {note}" for note in notes)
     return Paths(day, hierarchy, forecast, paths, quantiles, basis, said)
 
 

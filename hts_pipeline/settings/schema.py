@@ -182,6 +182,7 @@ class DatasetSettings(BaseModel):
     missing: Literal["auto", "zero", "fill"] = "auto"
     screen: bool = True
     seed: int = Field(0, ge=0)
+    life_cycles: str = ""
     reading: dict[str, Any] = {}
     keys: tuple[str, ...] = ()
     level_names: tuple[str, ...] = ()

@@ -4,7 +4,7 @@ What needs SciPy or DuckDB is imported where it is used, so that reading a home 
 """
 
 import logging
-from collections.abc import Collection, Set
+from collections.abc import Collection, Sequence, Set
 from dataclasses import replace
 from datetime import date
 from functools import cached_property
@@ -19,6 +19,7 @@ from hts_pipeline.cleaning.history import Rules, clean_history
 from hts_pipeline.days import DayRange
 from hts_pipeline.errors import InputError
 from hts_pipeline.forecasting.covariates import as_numbers, covariate_of, levels_of
+from hts_pipeline.forecasting.life_cycle import LifeCycle
 from hts_pipeline.home import Home
 from hts_pipeline.pipeline.dataset import Dataset, Lookbacks
 from hts_pipeline.pipeline.keys import changed, content_keys, keyed
@@ -32,6 +33,7 @@ from hts_pipeline.warehouse.upkeep import MONTH
 
 if TYPE_CHECKING:
     from hts_pipeline.autoforecast.request import Request
+    from hts_pipeline.datasets.own.life_cycles import Plan
     from hts_pipeline.datasets.own.source import OwnSource
     from hts_pipeline.forecasting.panel import Panel
     from hts_pipeline.hierarchy import Hierarchy
@@ -133,7 +135,8 @@ class OwnDataset(Dataset):
     @property
     def structure(self) -> object:
         return self.described.model_dump(
-            exclude={"query", "reading", "longest_horizon", "subtotals"}, exclude_defaults=True
+            exclude={"query", "reading", "longest_horizon", "subtotals", "life_cycles"},
+            exclude_defaults=True,
         )
 
     @property
@@ -176,6 +179,11 @@ class OwnDataset(Dataset):
             recipe_of(models, hierarchy, self.partitions.frequency)
         replace(self.request, methods=self.settings.methods).methods_for(hierarchy)
         self._refuse_renamed(rows)
+        if self._plan.entries:
+            sold = self._leaves(
+                rows.lazy().drop_nulls("reported"), self.store.scan(self.tables.raw)
+            )
+            self._plan.check(sold)
 
     def _refuse_renamed(self, rows: pl.DataFrame) -> None:
         """Stored rows outlive their absence from the source, so a new name would count twice."""
@@ -233,10 +241,38 @@ class OwnDataset(Dataset):
                     logger.warning("%s", note)
 
     def hierarchy(self) -> "Hierarchy":
+        """With the series that are, or once were, planned. Only a run reads the plan."""
+        leaves = self._leaves(self.store.scan(self.tables.raw), self._listed_leaves())
+        if "source" in vars(self) and self.described.keys and self._plan.entries:
+            leaves = leaves.vstack(self._plan.newcomers(leaves))
+        return self.request.hierarchy_of(leaves)[0]
+
+    def _leaves(self, *tables: pl.LazyFrame) -> pl.DataFrame:
+        """The distinct keys of these rows, under the user's names."""
         keys = [pl.col(self.columns[key]).alias(key) for key in self.described.keys]
-        return self.request.hierarchy_of(
-            self.store.scan(self.tables.raw).select(keys).unique().collect()
-        )[0]
+        return pl.concat(rows.select(keys).unique() for rows in tables).unique().collect()
+
+    def _listed_leaves(self) -> pl.LazyFrame:
+        return self.store.scan(self.tables.nodes).filter(level=self.levels[-1])
+
+    @cached_property
+    def _plan(self) -> "Plan":
+        from hts_pipeline.datasets.own.life_cycles import Plan
+
+        # A step that runs alone reads the source only if that may have announced a series.
+        reads_source = "source" in vars(self) or not (
+            self._listed_leaves()
+            .join(self.store.scan(self.tables.raw), on="series_id", how="anti")
+            .collect()
+            .is_empty()
+        )
+        return Plan.of(self, self._source.announced if reads_source else [])
+
+    def plan_at(self, day: date) -> Sequence[object]:
+        return self._plan.as_seen_from(self.partitions.origin(day))
+
+    def life_cycles(self, past: "Panel") -> tuple[LifeCycle, ...]:
+        return self._plan.life_cycles(past) if self._plan.entries else ()
 
     def nodes(self, run: Run) -> pl.DataFrame:
         from hts_pipeline.pipeline.rows import stamps_of

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import polars as pl
 
+from hts_pipeline.autoforecast.life_cycles.reading import announced
 from hts_pipeline.autoforecast.request import Request
 from hts_pipeline.datasets.own.dataset import OwnDataset
 from hts_pipeline.errors import InputError, NotPublishedError
@@ -148,6 +149,11 @@ class OwnSource:
         table = table.with_columns(self._on_grid(table[request.time])).drop_nulls(request.time)
         self.hierarchy: Hierarchy
         self.hierarchy, leaves = request.hierarchy_of(table)
+        steps = (
+            table.select(partitions.frequency.steps(pl.col(request.time))).to_series().to_numpy()
+        )
+        has_value = table[request.value].is_not_null().to_numpy()
+        self.announced = list(announced(self.hierarchy, leaves, steps, has_value).values())
         rows = table.select(pl.col(name).alias(own) for name, own in dataset.columns.items())
         rows = rows.with_columns(
             series_id=pl.Series(self.hierarchy.leaves).gather(leaves), time=table[request.time]

@@ -101,7 +101,8 @@ def _due(
     due = {}
     for day in sorted(run.store.keys(run.tables.reconciled, run.published_days)):
         read = run.partitions.back(day, run.publishing_lookback)
-        key = digest(history.within(read), *(reconciled[one].within(read) for one in candidates))
+        inputs = history.within(read), *(reconciled[one].within(read) for one in candidates)
+        key = digest(*inputs, *run.dataset.plan_at(day))
         is_unsettled = day in torn or (run.live and day not in live)
         if (
             day not in held
@@ -164,6 +165,7 @@ class _Publisher:
         length, origin = run.publishing_lookback + 1, run.partitions.origin(day)
         first_step = run.partitions.number(run.first_day_seen(day)) * run.partitions.steps
         recent = self._panel.window(origin, origin - first_step)
+        life_cycles = dataset.life_cycles(recent)
         recent = recent.select(nodes, run.members(nodes))
         forecasts, ids = chosen.values[nodes, stop - length : stop], recent.hierarchy.ids
         reported = {}
@@ -178,9 +180,12 @@ class _Publisher:
             absent_steps=_gaps(recent.values[0]),
             absent_origins=_gaps(forecasts[0, :, 0]),
             reported=reported,
+            life_cycles=life_cycles,
             settings=settings_read(run.settings),
         )
-        paths = draw(dataset, day, recent, forecasts, reported)
+        paths = draw(dataset, day, recent, forecasts, reported, life_cycles)
+        if life_cycles:
+            ids, nodes = paths.hierarchy.ids, run.hierarchy.rows(paths.hierarchy.ids)
         block = Block(
             day,
             variant,
