@@ -59,6 +59,19 @@ def find_issue(dataset: Dataset, day: date, original: bool) -> tuple[Table, Issu
 
 def paths_of(dataset: Dataset, days: Collection[date]) -> Iterator[Paths]:
     """As `issued_paths`, for each of the `days` that has a forecast. They share their reading."""
+    return (inputs.paths(issue) for inputs, issue in _with_inputs(dataset, days))
+
+
+def without_paths(dataset: Dataset, days: Collection[date]) -> Iterator[date]:
+    """Those of the `days` whose forecast in `dataset` has paths that cannot be drawn again."""
+    for inputs, issue in _with_inputs(dataset, days):
+        try:
+            inputs.paths(issue)
+        except PathsError:
+            yield issue.day
+
+
+def _with_inputs(dataset: Dataset, days: Collection[date]) -> Iterator[tuple["_Inputs", Issue]]:
     table, wanted = dataset.tables.published, set(days)
     issues = issues_in(dataset, [table], DayRange.spanning(wanted)) if wanted else []
 
@@ -70,7 +83,7 @@ def paths_of(dataset: Dataset, days: Collection[date]) -> Iterator[Paths]:
         by_day = {issue.day: issue for issue in alike}
         for batch in dataset.partitions.batches(by_day, months=4):
             inputs = _Inputs(dataset, table, [by_day[day] for day in batch])
-            yield from (inputs.paths(by_day[day]) for day in batch)
+            yield from ((inputs, by_day[day]) for day in batch)
 
 
 class _Inputs:

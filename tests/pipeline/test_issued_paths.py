@@ -15,6 +15,7 @@ from tests.pipeline.conftest import SCORED
 from tests.pipeline.support import altered, as_source, build, build_days, dataset_at, days, during
 
 LAST = SCORED.last
+NAIVE = {"models": ["seasonal_naive"], "methods": ["bottom_up"]}
 
 
 def published(dataset, day, table=None):
@@ -57,7 +58,7 @@ def test_they_outlast_revisions_reissues_and_other_settings(demand, source, home
     assert not np.array_equal(issued_paths(dataset, live.last).values, before[live.last])
 
 
-def test_paths_that_would_differ_are_refused(home):
+def test_paths_that_would_differ_are_refused_until_a_reissue(home, source):
     dataset, day = dataset_at(home), days("2023-03-10")
     store, tables, expected = dataset.store, dataset.tables, issued_paths(dataset, LAST).values
     # As the first release left it.
@@ -69,21 +70,25 @@ def test_paths_that_would_differ_are_refused(home):
     store.replace_days(tables.history, rows, list(day))
     with pytest.raises(PathsError, match=f"earlier version .* --start {LAST} .* --reissue"):
         issued_paths(dataset, LAST)
+    build(home, source, DayRange(LAST, LAST), reissue=True)
+    assert not np.array_equal(issued_paths(dataset_at(home), LAST).values, expected)
 
 
+@pytest.mark.slow
 def test_own_paths_outlast_a_revision_a_newcomer_and_another_seed(tmp_path):
     rows, span = own.monthly(), days("2023-03-01", "2023-04-01")
     doubted = (pl.col("date") == span.last) & (pl.col("shop") == "a")
     rows = altered(rows, doubted, pl.col("units") * 4, "units")
     home = own.init(tmp_path / "home", rows, levels="region/shop*product")
-    build_days(home, span, models=["seasonal_naive"])
+    build_days(home, span, **NAIVE)
     before = list(paths_of(dataset_at(home), [span.first, span.last]))
+    assert "reported" in published(dataset_at(home), span.last)["path_recipe"].max()
 
     newcomer = rows.filter(shop="c").with_columns(shop=pl.lit("aa"))
     rows = altered(rows, pl.col("date") > date(2022, 8, 1), pl.col("units") + 9, "units")
     rows.vstack(newcomer).write_parquet(home.with_suffix(".parquet"))
     described = dataset_at(home).settings.dataset.model_copy(update={"seed": 5})
-    build_days(home, days("2023-02-01"), models=["seasonal_naive"], dataset=described)
+    build_days(home, days("2023-02-01"), **NAIVE, dataset=described)
 
     dataset = dataset_at(home)
     assert all(copies(dataset))
@@ -91,6 +96,6 @@ def test_own_paths_outlast_a_revision_a_newcomer_and_another_seed(tmp_path):
         np.testing.assert_array_equal(issued_paths(dataset, one.day).values, one.values)
 
     # Once every forecast that read them is replaced, the copies go.
-    build_days(home, days("2022-08-01", "2023-04-01"), models=["seasonal_naive"])
+    build_days(home, days("2022-08-01", "2023-04-01"), **NAIVE)
     kept = dataset.store.scan(dataset.tables.revised["hierarchy_history"]).collect()
     assert not (kept["time"] >= date(2022, 8, 1)).any()

@@ -22,6 +22,7 @@ from hts_pipeline.pipeline import record, revisions
 from hts_pipeline.pipeline.arrays import read_columns, read_forecasts, read_panel
 from hts_pipeline.pipeline.consistency import half_published
 from hts_pipeline.pipeline.dataset import PER_LEVEL
+from hts_pipeline.pipeline.issued_paths import without_paths
 from hts_pipeline.pipeline.keys import DayKeys, digest
 from hts_pipeline.pipeline.recipes import Recipe, settings_read
 from hts_pipeline.pipeline.record import Variant
@@ -116,6 +117,10 @@ def _due(
                 "`hts backfill --reissue` replaces it.",
                 day,
             )
+    if run.reissue:
+        # Under its old key, the forecast would pass for this run's own, and not be set aside.
+        for day in without_paths(run.dataset, requested - due.keys()):
+            due[day] = digest(held[day].key)
     return due
 
 
