@@ -66,12 +66,12 @@ def test_a_new_store_gets_every_item_of_its_like(tmp_path):
     data.write_parquet(tmp_path / "in.parquet")
     (tmp_path / "plan.csv").write_text("Store;Launch;Like;Note\nairport;2019-02;2;small\n")
     hts(
-        f"hts forecast {tmp_path}/in.parquet --levels store*shop --horizon 2 --models ets "
+        f"hts forecast {tmp_path}/in.parquet --levels area/shop*store --horizon 2 --models ets "
         f"--life-cycles {tmp_path}/plan.csv --out {tmp_path}/out.parquet --report {tmp_path}/r.html"
     )
     rows = pl.read_parquet(tmp_path / "out.parquet")
     new, old = (rows.filter(store=store)["forecast"].to_numpy() for store in ("airport", "2"))
-    np.testing.assert_allclose(new, old * np.tile([0, 1], 4))
+    np.testing.assert_allclose(new, old * np.tile([0, 1], 6))
 
 
 def test_new_items_intervals_cover_what_their_siblings_suggest():

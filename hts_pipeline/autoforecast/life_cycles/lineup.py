@@ -50,7 +50,8 @@ class Lineup:
         if not (new := [cycle.keys for cycle in self.cycles if cycle.keys not in self._known_row]):
             return known
         levels = [level.split("/") for level in known.levels if level != TOTAL]
-        return from_keys(as_table(key_names(known), [*self._known_row, *new]), levels)
+        names = key_names(known)
+        return from_keys(as_table(names, [*self._known_row, *new]), [names, *levels])
 
     @cached_property
     def origins(self) -> Ints:
