@@ -20,7 +20,7 @@ _SECTIONS = {
         *("demo", "init", "run", "backfill", "ui"),
         *("status", "show", "report", "sql", "repair", "study"),
         *("paths", "chance"),
-        *("explain", "what-if"),
+        *("explain", "what-if", "deliver"),
     ),
     "Your own files, in one step": ("reconcile", "forecast", "allocate", "condition"),
 }

@@ -1,6 +1,5 @@
 """Results go to standard output; messages and progress go to standard error."""
 
-import io
 import sys
 from collections.abc import Iterator
 from datetime import datetime
@@ -15,15 +14,12 @@ from rich.text import Text
 from hts_pipeline.console import messages, say
 from hts_pipeline.errors import InputError
 from hts_pipeline.files.workbook import split_sheet
+from hts_pipeline.files.writer import SUFFIXES, csv_ready, write_table
 
 __all__ = ["check_out", "emit", "emit_parts", "messages", "refuse_overwriting", "say"]
 
 _TERMINAL_ROWS = 200
-_SHEET_ROWS = 1_048_575
 _UNLIMITED_WIDTH = 10_000
-# A spreadsheet runs a cell that starts with one of these, unless it is just a signed number.
-_FORMULA = r"^[=+\-@\t\r]"
-_SIGNED_NUMBER = r"^[+\-]?[\d.,]*$"
 
 
 def emit(frame: pl.DataFrame, out: Path | None = None) -> None:
@@ -33,7 +29,7 @@ def emit(frame: pl.DataFrame, out: Path | None = None) -> None:
     elif sys.stdout.isatty():
         _print_table(frame)
     else:
-        sys.stdout.buffer.write(_csv_ready(frame).write_csv().encode())
+        sys.stdout.buffer.write(csv_ready(frame).write_csv().encode())
 
 
 def emit_parts(parts: Iterator[pl.DataFrame], out: Path) -> None:
@@ -48,7 +44,7 @@ def emit_parts(parts: Iterator[pl.DataFrame], out: Path) -> None:
     with out.open("wb") as file:
         if out.suffix.lower() == ".csv":
             for part in chain([first], parts):
-                _csv_ready(part).write_csv(file, include_header=not rows)
+                csv_ready(part).write_csv(file, include_header=not rows)
                 rows += part.height
         else:
             with ParquetWriter(file, first.to_arrow().schema, compression="zstd") as writer:
@@ -62,7 +58,7 @@ def check_out(out: Path | None, *inputs: Path | str | None, option: str = "--out
     """Refuse a bad `--out`, or another `option` for a result, before the work is done."""
     if out is None:
         return
-    if out.suffix.lower() not in (".csv", ".parquet", ".xlsx"):
+    if out.suffix.lower() not in SUFFIXES:
         raise InputError(f"{option} must end in .csv, .parquet or .xlsx: {out}")
     if not out.parent.is_dir():
         raise InputError(f"The folder of {option} does not exist: {out.parent}")
@@ -79,55 +75,8 @@ def refuse_overwriting(out: Path | None, *inputs: Path | str | None) -> None:
 
 def _save(frame: pl.DataFrame, out: Path) -> None:
     check_out(out)
-    if out.suffix.lower() == ".parquet":
-        frame.write_parquet(out)
-    elif out.suffix.lower() == ".xlsx":
-        out.write_bytes(_as_workbook(frame))
-    else:
-        _csv_ready(frame).write_csv(out)
+    write_table(frame, out)
     say(f"Wrote {frame.height:,} rows to {out}")
-
-
-def _as_workbook(frame: pl.DataFrame) -> bytes:
-    from xlsxwriter import Workbook
-    from xlsxwriter.worksheet import Worksheet
-
-    if frame.height > _SHEET_ROWS:
-        raise InputError(f"{frame.height:,} rows do not fit on a sheet. Write .csv or .parquet.")
-    if len({name.lower() for name in frame.columns}) < frame.width:
-        raise InputError("A sheet's column names must differ in more than case. Write .csv.")
-    # A sheet has no time zones, and keeps 15 digits of an id.
-    zoned = pl.selectors.datetime(time_zone="*").dt.strftime("%Y-%m-%dT%H:%M:%S%.f%:z")
-    long_ids = [c.name for c in frame if c.dtype.is_integer() and (c.abs() >= 1e15).any()]
-    frame = frame.with_columns(zoned, pl.col(long_ids).cast(pl.String))
-    stream = io.BytesIO()
-    with Workbook(stream, {"nan_inf_to_errors": True}) as book:
-        sheet = book.add_worksheet()
-        sheet.add_write_handler(str, Worksheet.write_string)  # Never a formula or a link.
-        frame.write_excel(
-            book, sheet, column_formats={pl.selectors.numeric(): "General"}, autofit=True
-        )
-    return stream.getvalue()
-
-
-def _csv_ready(frame: pl.DataFrame) -> pl.DataFrame:
-    columns = []
-    for column in frame.iter_columns():
-        if column.dtype.is_nested() or column.dtype in (pl.Duration, pl.Binary):
-            column = pl.Series([None if cell is None else str(cell) for cell in column.to_list()])
-        if column.dtype in (pl.String, pl.Categorical, pl.Enum):
-            column = _as_text(column.cast(pl.String))
-        elif isinstance(column.dtype, pl.Datetime):
-            zone = "%:z" if column.dtype.time_zone else ""
-            column = column.dt.strftime(f"%Y-%m-%dT%H:%M:%S%.f{zone}")
-        columns.append(column)
-    names = _as_text(pl.Series(frame.columns, dtype=pl.String))
-    return pl.DataFrame(dict(zip(names, columns, strict=True)))
-
-
-def _as_text(cells: pl.Series) -> pl.Series:
-    runs = cells.str.contains(_FORMULA) & ~cells.str.contains(_SIGNED_NUMBER)
-    return ("'" + cells).zip_with(runs, cells) if runs.any() else cells
 
 
 def _print_table(frame: pl.DataFrame) -> None:

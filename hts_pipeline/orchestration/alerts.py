@@ -6,7 +6,7 @@ the webhook did not take stays due, and goes out with the next delivery.
 
 import logging
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from urllib.parse import quote
@@ -18,7 +18,7 @@ from hts_pipeline.errors import InputError
 from hts_pipeline.home import Home
 from hts_pipeline.orchestration import webhook
 from hts_pipeline.pipeline.notes import Alert, Alerts
-from hts_pipeline.settings import is_simulated, webhook_url
+from hts_pipeline.settings import destination_names, is_simulated, webhook_url
 from hts_pipeline.sources.redaction import without_passwords
 
 logger = logging.getLogger(__name__)
@@ -27,6 +27,7 @@ SOURCE = "source"
 FORECAST = "forecast run"
 BAD_CELL = "bad cell in the source"
 NO_WEATHER = "no new weather"
+DELIVERY = "delivery to "
 STALE = "stale forecast"
 FAILURES = {SOURCE: "Looking for new days failed", FORECAST: "The forecast run failed"}
 
@@ -47,6 +48,14 @@ def report(home: Home, topic: str, problem: str, is_event: bool = False) -> None
     with _alerts(home) as alerts:
         _update(home, alerts, topic, problem)
         alerts[topic].is_event = is_event
+        _deliver(home, alerts)
+
+
+def report_deliveries(home: Home, problems: Mapping[str, str | None]) -> None:
+    """Open or resolve each destination's topic, by its name, and deliver."""
+    with _alerts(home) as alerts:
+        for name, problem in problems.items():
+            _update(home, alerts, DELIVERY + name, problem)
         _deliver(home, alerts)
 
 
@@ -93,6 +102,10 @@ def _deliver(home: Home, alerts: dict[str, Alert]) -> None:
     now = datetime.now(UTC)
     due = {}
     for topic, alert in alerts.items():
+        if topic.startswith(DELIVERY):
+            # A destination that has left the settings is owed nothing.
+            with suppress(InputError):
+                alert.is_open &= topic.removeprefix(DELIVERY) in destination_names(home)
         alert.posted_at = [at for at in alert.posted_at if at > now - DAY]
         if alert.is_open and not alert.is_announced:
             due[topic] = f"ALERT: {alert.text}"

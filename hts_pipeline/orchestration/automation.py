@@ -26,7 +26,7 @@ CHECK_SOURCE = "check_source"
 # A run that hangs would hold up every later tick. One that is merely long goes on at the next.
 _TIME_LIMIT = {"dagster/max_runtime": str(6 * 60 * 60)}
 _STATUS = dg.DagsterRunStatus
-_UNDER_WAY = [_STATUS.QUEUED, _STATUS.STARTING, _STATUS.STARTED, _STATUS.CANCELING]
+UNDER_WAY = [_STATUS.QUEUED, _STATUS.STARTING, _STATUS.STARTED, _STATUS.CANCELING]
 _OWN_CLASS = re.compile(r"^hts_pipeline\.[\w.]+: ")
 _ON = dg.DefaultSensorStatus.RUNNING
 _RUNS_SEARCHED = 25
@@ -89,7 +89,7 @@ def automation(location: Location, forecast_job: Any) -> dg.Definitions:
             return dg.SkipReason(f"{plan.newest} is forecast. The next is due at {due}.")
         if is_homes_own(context.instance, dataset.home):
             end_dead_runs(context.instance)
-        if context.instance.get_run_records(dg.RunsFilter(tags=scheduled, statuses=_UNDER_WAY), 1):
+        if context.instance.get_run_records(dg.RunsFilter(tags=scheduled, statuses=UNDER_WAY), 1):
             return dg.SkipReason("An earlier tick's run has not ended.")
         return dg.RunRequest(tags=scheduled | _TIME_LIMIT, run_config=location.run_config())
 

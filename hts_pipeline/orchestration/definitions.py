@@ -7,8 +7,10 @@ import dagster as dg
 from hts_pipeline.home import Home
 from hts_pipeline.orchestration.assets import build_graph
 from hts_pipeline.orchestration.automation import automation
+from hts_pipeline.orchestration.deliveries import deliveries_asset, retries
 from hts_pipeline.orchestration.location import Location, report_link
 from hts_pipeline.orchestration.resources import home_resource
+from hts_pipeline.settings import destination_names
 
 
 def build_definitions(
@@ -37,7 +39,10 @@ def build_definitions(
 
 
 def definitions_at(location: Location) -> dg.Definitions:
-    assets = build_graph(location).definitions
+    assets, delivery = build_graph(location).definitions, dg.Definitions()
+    if destination_names(location.home):
+        assets.append(deliveries_asset(location))
+        delivery = retries(location, assets[-1])
     job = dg.define_asset_job(
         location.name(location.dataset.job),
         selection=assets,
@@ -49,4 +54,4 @@ def definitions_at(location: Location) -> dg.Definitions:
     own = dg.Definitions(
         assets, jobs=[job], resources={location.name("home"): home_resource(location)}
     )
-    return dg.Definitions.merge(own, automation(location, job))
+    return dg.Definitions.merge(own, automation(location, job), delivery)

@@ -162,13 +162,18 @@ class Graph:
             _refresh_report(run)
 
 
+def requested_days(context: dg.AssetExecutionContext) -> DayRange:
+    """The partitions of the step's run."""
+    if not (context.has_partition_key or context.has_partition_key_range):
+        raise HtsError("Choose the partitions to materialize.")
+    keys = context.partition_key_range
+    return DayRange(date.fromisoformat(keys.start), date.fromisoformat(keys.end))
+
+
 def _days(context: dg.AssetExecutionContext, session: Session, asset: _Asset) -> DayRange:
     """A run of checks alone has no partitions, and looks at the newest that the table holds."""
-    if context.has_partition_key or context.has_partition_key_range:
-        keys = context.partition_key_range
-        return DayRange(date.fromisoformat(keys.start), date.fromisoformat(keys.end))
-    if context.selected_asset_keys:
-        raise HtsError("Choose the partitions to materialize.")
+    if context.has_partition_key or context.has_partition_key_range or context.selected_asset_keys:
+        return requested_days(context)
     if not (newest := session.dataset.store.newest_day(asset.tables[0])):
         raise HtsError(f"{asset.name} is empty, so there is nothing to check yet.")
     return DayRange(newest, newest)

@@ -14,6 +14,7 @@ from hts_pipeline.errors import HtsError, InterruptError
 from hts_pipeline.home import Home
 from hts_pipeline.orchestration import alerts
 from hts_pipeline.orchestration.checks import review_freshness
+from hts_pipeline.orchestration.delivering import deliver_now
 from hts_pipeline.orchestration.history.damage import naming_damage
 from hts_pipeline.orchestration.history.instance import open_instance
 from hts_pipeline.orchestration.launch import launch
@@ -22,6 +23,7 @@ from hts_pipeline.pipeline.catch_up import next_range, ranges_due
 from hts_pipeline.pipeline.freshness import day_due
 from hts_pipeline.pipeline.notes import Alerts
 from hts_pipeline.pipeline.record import live_days, provisional_days
+from hts_pipeline.settings import destination_names
 
 
 def tick(home: Home, **overrides: Any) -> date:
@@ -38,6 +40,10 @@ def tick(home: Home, **overrides: Any) -> date:
                 or bool(provisional_days(dataset, ranges[0]))
             )
             _launch_all(home, ranges, overrides)
+    except HtsError as error:
+        if not isinstance(error, InterruptError):
+            _send_what_is_owed(home)
+        raise
     finally:
         _review_and_deliver(home)
     if not is_new:
@@ -91,6 +97,13 @@ def _review_the_run_before(home: Home) -> None:
             alerts.report(home, alerts.FORECAST, f"{failure} (the run before). It was killed.")
         elif not run.is_finished:
             _review_and_deliver(home)
+
+
+def _send_what_is_owed(home: Home) -> None:
+    """A tick that fails stops before its deliveries, though a forecast may be waiting."""
+    with suppress(HtsError, OSError):
+        if destination_names(home):
+            deliver_now(open_dataset(home))
 
 
 def _review_and_deliver(home: Home) -> None:

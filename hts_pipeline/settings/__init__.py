@@ -3,6 +3,7 @@
 from hts_pipeline.settings.file import (
     checked,
     describe_dataset,
+    destination_names,
     is_simulated,
     load_settings,
     remember,
@@ -36,6 +37,7 @@ __all__ = [
     "Settings",
     "checked",
     "describe_dataset",
+    "destination_names",
     "is_simulated",
     "load_settings",
     "remember",

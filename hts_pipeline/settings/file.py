@@ -28,7 +28,7 @@ from hts_pipeline.warehouse.version import check_format
 
 _ONLY_FOR_EIA = ("simulated", "origin_hour", "weather", "api_url", "weather_url", "placements")
 _CLOCK = ("origin_hour", "issue_time")
-_SECRETS = ("webhook_url", "postgres_url")
+_SECRETS = ("webhook_url", "postgres_url", "destinations")
 _LINE_LENGTHS = "# The lengths of the original's lines: "
 _Parsed = TypeVar("_Parsed")
 _PLAINER_WORDS = {"extra_forbidden": "no such setting", "tuple_type": 'must be a list: ["a", "b"]'}
@@ -92,6 +92,12 @@ def webhook_url(home: Home) -> str:
     return str(_values(home).get("webhook_url", "")).strip()
 
 
+def destination_names(home: Home) -> list[str]:
+    """Read on their own, so that the assets load even with a mistake in one of them."""
+    given = _values(home).get("destinations")
+    return list(given) if isinstance(given, dict) else []
+
+
 def tables_url(home: Home) -> str:
     """Read on its own, so that the tables can be read even with a mistake in another setting."""
     return checked(home, {"tables_url": _stored(home).get("tables_url", "")}).tables_url
@@ -148,7 +154,7 @@ def repair_settings(home: Home, aside: Path) -> Iterator[str]:
         _save(home, tomlkit.parse(tomlkit.dumps(spare)))
         yield (
             f"{home.settings_file} is as it was at the last run, but without passwords, "
-            f"{' and '.join(_SECRETS)}. Enter again those that it had."
+            f"{', '.join(_SECRETS[:-1])} and {_SECRETS[-1]}. Enter again those that it had."
         )
 
 

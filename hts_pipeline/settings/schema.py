@@ -21,6 +21,7 @@ from pydantic import (
 from hts_pipeline.forecasting.registry import MODELS, NAMES, full_name, model_class
 from hts_pipeline.grid.regions import LEVELS, NATION, REGIONS
 from hts_pipeline.settings.chance_alerts import ChanceAlert
+from hts_pipeline.settings.destinations import Destinations
 from hts_pipeline.sources.registry import EIA
 
 if TYPE_CHECKING:
@@ -266,6 +267,12 @@ class Settings(BaseModel):
         (),
         description="Alerts when a coming day is likely to be high, as `hts chance` asks it, such "
         'as [{ series = "Texas", top = 1, since = "month", chance = 0.2 }].',
+    )
+    destinations: Destinations = Field(
+        {},
+        repr=False,
+        description="Where each forecast is sent: files, databases and web addresses, such as "
+        '{ desk = "out/forecast.xlsx", store = "postgresql://hts@127.0.0.1/hts" }.',
     )
     api_url: str = Field("", description="Stands in for EIA's API, which needs EIA_API_KEY set.")
     weather_url: str = Field("", description="Stands in for NOAA's services, or Open-Meteo's.")

@@ -4,6 +4,7 @@ import os
 import shutil
 import subprocess
 from contextlib import closing, contextmanager
+from functools import partial
 from io import StringIO
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -22,6 +23,13 @@ ESCAPED = quote(PASSWORD, safe="")
 @contextmanager
 def postgres_server():
     """Its port."""
+    with restartable_postgres() as (port, _, _):
+        yield port
+
+
+@contextmanager
+def restartable_postgres():
+    """Its port, and the functions that start it and that stop it as a crash would."""
     places = [*map(str, Path("/usr/lib/postgresql").glob("*/bin")), os.environ["PATH"]]
     initdb = shutil.which("initdb", path=os.pathsep.join(places))
     if not initdb:
@@ -41,11 +49,14 @@ def postgres_server():
         Path(folder, "password").chmod(0o644)
         run("initdb", "-U", "hts", "--pwfile=password", "--auth=scram-sha-256", "--no-sync")
         options = f"-h 127.0.0.1 -p {port} -k '' -F"
-        run("pg_ctl", "-o", options, "-l", "log", "start")
+        start = partial(run, "pg_ctl", "-o", options, "-l", "log", "start")
+        stop = partial(run, "pg_ctl", "-m", "immediate", "stop")
+        start()
         try:
-            yield port
+            yield port, start, stop
         finally:
-            run("pg_ctl", "-m", "immediate", "stop")
+            if Path(folder, "data", "postmaster.pid").exists():
+                stop()
 
 
 def load(port, name, rows):

@@ -1,0 +1,1 @@
+"""Sends published forecasts to the destinations in the settings, each of them once."""

@@ -1,0 +1,31 @@
+"""Delivery to a file, which a reader finds whole or not at all."""
+
+from pathlib import Path
+
+from hts_pipeline.delivery.parcel import Parcel, RefusedError, UnreachableError
+from hts_pipeline.drafts import replacing
+from hts_pipeline.files.workbook import split_sheet
+from hts_pipeline.files.writer import SUFFIXES, write_table
+from hts_pipeline.pipeline.dataset import Dataset
+from hts_pipeline.settings.destinations import Destination
+
+DAY_MARK = "{day}"
+
+
+def send(dataset: Dataset, destination: Destination, parcel: Parcel) -> None:
+    """Replace the `destination`'s file with the `parcel`. A relative path starts in the home."""
+    home, settings = dataset.home, dataset.settings
+    named = Path(destination.to.replace(DAY_MARK, str(parcel.day))).expanduser()
+    if named.suffix.lower() not in SUFFIXES:
+        raise RefusedError("Its address is no URL, and no .csv, .parquet or .xlsx file.")
+    file = (home.folder / named).resolve()
+    inputs = (split_sheet(one)[0].resolve() for one in (settings.source, settings.weather))
+    if any(file.is_relative_to(place) for place in (home.tables, *inputs)):
+        raise RefusedError(f"{file} is among the home's tables or inputs. Name another place.")
+    try:
+        # Only the last folder is made: more would hide a share that is not mounted.
+        file.parent.mkdir(exist_ok=True)
+        with replacing(file) as draft:
+            write_table(parcel.labelled, draft)
+    except OSError as error:
+        raise UnreachableError(f"Could not write {file}: {error.strerror or error}.") from None

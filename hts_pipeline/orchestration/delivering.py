@@ -1,0 +1,17 @@
+"""A round of deliveries outside any Dagster run, with its alerts."""
+
+from collections.abc import Collection
+from datetime import date
+
+from hts_pipeline.delivery.rounds import Outcome, deliver
+from hts_pipeline.orchestration import alerts
+from hts_pipeline.pipeline.custody import writing
+from hts_pipeline.pipeline.dataset import Dataset
+
+
+def deliver_now(dataset: Dataset, again: Collection[date] = ()) -> list[Outcome]:
+    """Send what is owed, and the forecasts from the days in `again`. Gives each one's outcome."""
+    with dataset.home.locked(), writing(dataset):
+        outcomes = deliver(dataset, again, again=True)
+    alerts.report_deliveries(dataset.home, {one.name: one.problem(dataset) for one in outcomes})
+    return outcomes
