@@ -27,14 +27,15 @@ def send(dataset: Dataset, destination: Destination, parcel: Parcel) -> None:
         with sa.create_engine(url, poolclass=sa.NullPool).begin() as connection:
             _replace(connection, table, rows)
     except (SQLAlchemyError, ImportError) as error:
-        kind = isinstance(error, OperationalError | InterfaceError)
+        is_passing = isinstance(error, OperationalError | InterfaceError)
         cause = " ".join(str(error.orig if isinstance(error, DBAPIError) else error).split())
     else:
         return
     if len(url.password or "") >= _SHORTEST_SECRET:
         cause = cause.replace(str(url.password), "***")
     # Raised out here, so that the driver's own error, which may quote the address, is not chained.
-    raise (UnreachableError if kind else RefusedError)(f"{without_passwords(cause).rstrip('.')}.")
+    kind = UnreachableError if is_passing else RefusedError
+    raise kind(f"{without_passwords(cause).rstrip('.')}.")
 
 
 def _replace(connection: sa.Connection, table: sa.Table, rows: pl.DataFrame) -> None:
@@ -73,6 +74,8 @@ def _type(dtype: pl.DataType, is_key: bool) -> sa.types.TypeEngine:
         # These cannot index text of any length.
         short = sa.Unicode(400), "mysql", "mariadb", "mssql", "oracle"
         return sa.UnicodeText().with_variant(*short) if is_key else sa.UnicodeText()
-    return {pl.Date: sa.Date(), pl.Boolean: sa.Boolean(), pl.Int32: sa.Integer()}.get(
-        type(dtype), sa.Double()
-    )
+    if dtype == pl.Date:
+        return sa.Date()
+    if dtype == pl.Boolean:
+        return sa.Boolean()
+    return sa.Integer() if dtype.is_integer() else sa.Double()

@@ -83,13 +83,13 @@ def explained(
             comparisons.append(_against_typical(now, rows))
         if PREVIOUS in against and (earlier := _against_previous(now)):
             comparisons.append(earlier)
-    found = [
+    table = [
         cells
         for row, (period, leads) in periods.items()
         for comparison in comparisons
         for cells in _rows(issue, comparison, row, period, leads)
     ]
-    return pl.DataFrame(found, SCHEMA, orient="row")
+    return pl.DataFrame(table, SCHEMA, orient="row")
 
 
 def drivers(dataset: Dataset, day: date, series_ids: Sequence[str]) -> pl.DataFrame:
@@ -177,7 +177,9 @@ def _against_previous(now: _Forecast) -> _Comparison | None:
     def aligned(values: Floats) -> Floats:
         return np.pad(values[:, steps:], ((0, 0), (0, steps)), constant_values=np.nan)
 
-    _, ours, theirs = np.intersect1d(*map(issue.members, (issue.day, day)), return_indices=True)
+    _, ours, theirs = np.intersect1d(
+        issue.members(issue.day), issue.members(day), return_indices=True
+    )
     known = {name: values.copy() for name, values in ahead_of(now.replay.inputs).items()}
     for name, values in ahead_of(then.replay.inputs).items():
         known[name][ours, :-steps] = values[theirs, steps:]

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from hts_pipeline.arrays import Floats
+from hts_pipeline.arrays import Floats, Ints
 from hts_pipeline.days import DayRange
 from hts_pipeline.errors import HtsError, InputError
 from hts_pipeline.explaining.ahead import with_ahead
@@ -104,7 +104,7 @@ class Issue:
         )
         return next(blocks).columns["forecast"]
 
-    def members(self, day: date) -> np.ndarray:
+    def members(self, day: date) -> Ints:
         """The rows of the series that the forecast from one of the two days covers."""
         return np.flatnonzero(~np.isnan(self.reconciled[:, int(day == self.day), 0]))
 
@@ -135,7 +135,7 @@ class Replay:
         run, rows = issue.run, issue.members(day)
         origin, members = run.partitions.origin(day), run.members(rows)
         inputs = issue.panel.window(origin, origin, issue.horizon).select(rows, members)
-        forecasters, ahead = {}, {}
+        forecasters, ahead = {}, dict[str, Floats]()
         for name in issue.models:
             if (kept := kept_fits.load(run, day, name)) and kept.series == members.ids:
                 forecasters[name], ahead = pickle.loads(kept.fit), ahead | kept.ahead

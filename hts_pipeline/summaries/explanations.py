@@ -27,6 +27,13 @@ def explain(series: str, home: Path | str | None = None, day: date | None = None
         A row for each `driver` `against` a "typical" day and the "previous" forecast. Within each,
         `amount` sums to `forecast` less `reference`: in mean MW for demand, and otherwise as the
         period's total. A period of many steps has the same three at the forecast's peak too.
+
+    Examples:
+        >>> rows = hts.explain("ERCOT", "home").filter(against="typical")
+        >>> rows["driver"].to_list()
+        ['calendar', 'recent level']
+        >>> round(rows["reference"][0] + rows["amount"].sum()) == round(rows["forecast"][0])
+        True
     """
     dataset, day, node, published = _found(series, home, day)
     rows = explained(dataset, day, [node["series_id"]])
@@ -53,6 +60,13 @@ def what_if(
 
     Returns:
         A row for each step: its time, the published `forecast`, `what_if` and the `change`.
+
+    Examples:
+        This home's model reads no weather.
+
+        >>> hts.what_if("ERCOT", {"temperature_c": 3}, "home")  # doctest: +ELLIPSIS
+        Traceback (most recent call last):
+        hts_pipeline.errors.InputError: ... used no covariates, so there is nothing to shift.
     """
     dataset, day, node, published = _found(series, home, day)
     names = dataset.tables.names

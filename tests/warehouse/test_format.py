@@ -117,6 +117,8 @@ ARGUMENTS = {
     "init": ["--data", "sales.csv", "--horizon", "1"],
     "backfill": ["--start", "2023-02-01", "--end", "2023-02-02"],
     "show": ["ERCO"],
+    "explain": ["ERCO"],
+    "what-if": ["ERCO", "--shift", "temperature_c=1"],
     "paths": ["ERCO"],
     "chance": ["ERCO", "--above", "1"],
     "sql": ["select 1"],
