@@ -20,14 +20,14 @@ def published(folder, rows, *options):
 
 
 def test_one_bad_base_forecast_moves_no_other_and_gives_way_to_last_season(tmp_path, monkeypatch):
-    sound = reconcile._reconcile_origin
+    sound = reconcile.reconcile_origin
 
     def with_a_fault(run, day, due, panel, base):
         if day == date(2023, 3, 1):
             base.values[run.hierarchy.n_uppers, -1] = 9999
         return sound(run, day, due, panel, base)
 
-    monkeypatch.setattr(reconcile, "_reconcile_origin", with_a_fault)
+    monkeypatch.setattr(reconcile, "reconcile_origin", with_a_fault)
     rows = published(tmp_path / "home", ROWS, "--models", "theta", "--methods", "ols")
     last_year = ROWS.filter(pl.col("date").is_between(date(2022, 4, 1), date(2022, 6, 1)))
     np.testing.assert_allclose(rows.drop_nulls("shop")["forecast"], last_year["units"], rtol=0.12)
