@@ -98,6 +98,13 @@ class Builder:
         rows = pick_series(self.panel.hierarchy, sizes, min(MOST_SERIES, _MOST_VALUES // cells))
         return {row: place for place, row in enumerate(rows)}
 
+    def largest(self, most: int) -> dict[str, Series]:
+        """By id, up to `most` of the page's series in the newest forecast: each level's largest."""
+        sizes, rows = np.full(len(self.every_series), np.nan), list(self.positions)
+        sizes[rows] = abs(self.issued.values["forecast"][rows, -1, 0])
+        picked = pick_series(self.panel.hierarchy, sizes, most)
+        return {self.panel.hierarchy.ids[row]: self.every_series[row] for row in picked}
+
     def report(
         self,
         title: str,

@@ -182,6 +182,18 @@ class Responses(Section):
     responses: Sequence[Response]
 
 
+@dataclass(frozen=True, kw_only=True)
+class Listing(Section):
+    """A section of tables by their titles. `name` is its short title, and gives its id.
+
+    With a `chooser`, which labels a list of the titles, one table is shown at a time.
+    """
+
+    name: str
+    tables: Mapping[str, Table]
+    chooser: str = ""
+
+
 @dataclass(frozen=True)
 class Freshness:
     """The page compares these with the reader's clock, since it may be opened long after."""
@@ -208,6 +220,8 @@ class Report:
     accuracy: Section
     quality: Section
     responses: Section
+    listings: Sequence[Listing] = ()
+    """Sections that only some forecasts have. They follow the fans."""
     caveats: Mapping[str, str] = field(default_factory=dict)
     """What each of the sections' labels means."""
     freshness: Freshness | None = None

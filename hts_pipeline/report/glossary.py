@@ -57,6 +57,13 @@ _REASONS = {
     "outage": "Zero, in a series that is otherwise far from zero.",
     "ambiguous": "It has no row, and nothing shows whether that means zero.",
 }
+_DRIVERS = {
+    "calendar": "The weekday, the season and any holiday.",
+    "recent level": "How far the newest values have run above or below typical ones.",
+    "weather": "The weather expected, against that of a typical day.",
+    "operator's view": "What the operators' own forecasts add.",
+    "other": "What is left, such as the effect of a floor at zero.",
+}
 _SCORES = {
     "MAE": "Mean absolute error: how far off a forecast was on average, in the data's unit.",
     "MAPE": "Mean absolute percentage error: how far off it was, as a share of each actual value.",
@@ -98,6 +105,11 @@ def explain_methods(methods: Iterable[str]) -> dict[str, str]:
 def explain_reasons(reasons: Iterable[str]) -> dict[str, str]:
     """The meaning of each of these `reasons` for imputing a value, by name."""
     return _among(_REASONS, reasons)
+
+
+def explain_drivers(drivers: Iterable[str]) -> dict[str, str]:
+    """The meaning of each of these `drivers` of a forecast, by name. Covariates need none."""
+    return _among(_DRIVERS, drivers)
 
 
 def _among(meanings: Mapping[str, str], names: Iterable[str]) -> dict[str, str]:

@@ -62,5 +62,5 @@ def _plain(value: Any) -> Any:
     if isinstance(value, Table):
         return None
     if is_dataclass(value):
-        return vars(value)
+        return {name: part for name, part in vars(value).items() if name != "listings"}
     raise TypeError(f"A report cannot hold a {type(value).__name__}")

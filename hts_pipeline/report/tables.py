@@ -67,6 +67,11 @@ def amount(value: float | None) -> str:
     return text.replace("-", "−")
 
 
+def signed(value: float) -> str:
+    """An `amount` with its sign."""
+    return "+" * bool(value > 0) + amount(value)
+
+
 def score(value: float | None) -> str:
     return f"{value:.3f}" if value is not None and abs(value) < 100 else amount(value)
 

@@ -22,9 +22,13 @@ def opened(page, file):
     page.context.set_offline(True)
     page.goto(file.as_uri())
     assert page.get_attribute("body", "data-drawn") == "true", faults
-    assert page.eval_on_selector_all("section", "all => all.map(one => one.id)") == SECTIONS
+    assert [one for one in sections(page) if one in SECTIONS] == SECTIONS
     yield page
     assert faults == []
+
+
+def sections(page, selector="section"):
+    return page.eval_on_selector_all(selector, "all => all.map(one => one.id)")
 
 
 def traces(page, chart):

@@ -37,6 +37,16 @@ def test_bad_options_name_their_cause(built, tmp_path, out, options, cause):
         write_report(Home.at(built), tmp_path / out, **options)
 
 
+def test_a_section_that_fails_is_left_out_with_a_warning(built, tmp_path, monkeypatch, caplog):
+    def fail(*_):
+        raise ValueError("a damaged fit")
+
+    monkeypatch.setattr("hts_pipeline.summaries.report.drivers.drivers", fail)
+    page = write_report(Home.at(built), tmp_path / "report.html").read_text("utf-8")
+    assert 'id="peaks"' in page and 'id="drivers"' not in page
+    assert "The report lacks its drivers: a damaged fit" in caplog.text
+
+
 def test_a_write_that_fails_leaves_the_old_page(built, tmp_path, monkeypatch):
     def fill_the_disk(file, text, encoding):
         file.write_bytes(text[:100].encode(encoding))

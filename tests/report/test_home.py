@@ -1,5 +1,6 @@
 """A home's report in a browser, against its tables as SQL reads them."""
 
+import re
 import shutil
 from datetime import UTC, date, datetime
 
@@ -22,6 +23,7 @@ from tests.report.support import (
     opened,
     points,
     rows,
+    sections,
     traces,
 )
 
@@ -236,10 +238,8 @@ def test_weather_is_labelled_and_its_response_recovered(page, tmp_path):
     settings = {"models": ["ensemble"], "methods": ["bottom_up"], "horizon": 56}
     build(tmp_path, source, days("2023-02-28"), weather=str(weather), **settings)
     with opened(page, write_report(Home.at(tmp_path))):
-        labelled = page.eval_on_selector_all(
-            ".label", "all => all.map(x => x.closest('section').id)"
-        )
-        assert labelled == ["glance", "fans", "methods", "accuracy"]
+        labelled = sections(page, "section:has(.label)")
+        assert labelled == ["glance", "fans", "peaks", "drivers", "methods", "accuracy"]
         assert "which flatters us" in page.inner_text("#accuracy")
         page.select_option("#response", "CAL · California")
         chart = traces(page, "response-chart")
@@ -257,7 +257,9 @@ def test_weather_is_labelled_and_its_response_recovered(page, tmp_path):
 
 def test_an_earlier_report_knows_nothing_of_later_days(built, source, tmp_path):
     def data(file):
-        return file.read_text("utf-8").split('type="application/json">')[1].split("</script>")[0]
+        parts = 'type="application/json">.*?</script>|<section id="peaks".*?</section>'
+        peaks, charts = re.findall(parts, file.read_text("utf-8"), re.DOTALL)
+        return peaks, charts
 
     shorter = tmp_path / "shorter"
     build(shorter, source, days("2023-02-24", "2023-02-27"))

@@ -12,7 +12,16 @@ from hts_pipeline.datasets.own.setup import initialise
 from hts_pipeline.home import Home
 from hts_pipeline.summaries.report import write_report
 from tests.pipeline.support import build_days, days, sql
-from tests.report.support import drawn_charts, fits_the_screen, number, opened, points, rows, traces
+from tests.report.support import (
+    drawn_charts,
+    fits_the_screen,
+    number,
+    opened,
+    points,
+    rows,
+    sections,
+    traces,
+)
 
 DAYS = pl.date_range(date(2022, 9, 1), date(2023, 4, 28), eager=True)
 MONTHS = pl.date_range(date(2018, 1, 1), date(2022, 12, 1), "1mo", eager=True)
@@ -44,7 +53,8 @@ def test_monthly_crossed_groups_whose_keys_have_our_columns_names(page, tmp_path
     page.clock.set_fixed_time(datetime(2023, 2, 20, tzinfo=UTC))
     with opened(page, write_report(home)):
         assert len(drawn_charts(page)) == 10 and page.is_hidden("#stale")
-        assert page.inner_text("h1") == "Forecast of trips"
+        assert page.inner_text("h1") == "Forecast of trips" and "peaks" not in sections(page)
+        assert "for January 2023 against a typical month" in page.inner_text("#drivers")
         assert "From January 2023 to December 2023" in page.inner_text("#glance")
         assert "November 2021 to December 2022, on months" in page.inner_text("#accuracy")
         assert not {"MW", "hour", "hours", "demand"} & set(page.inner_text("main").split())
@@ -83,8 +93,8 @@ def test_daily_zeros_with_a_covariate_taken_as_known(page, tmp_path):
     home = home_of(tmp_path, data, span, 7, ["ets"], levels="item", covariates=["model"])
     page.set_viewport_size({"width": 390, "height": 800})
     with opened(page, write_report(home, days=7)):
-        labelled = page.eval_on_selector_all("section:has(.label)", "all => all.map(x => x.id)")
-        assert labelled == ["glance", "fans", "methods", "accuracy"]
+        labelled = sections(page, "section:has(.label)")
+        assert labelled == ["glance", "fans", "peaks", "drivers", "methods", "accuracy"]
         assert "take the covariates as known in advance" in page.inner_text("main")
         assert "25 May 2023 to 31 May 2023" in page.inner_text("#accuracy")
         assert page.text_content("#response-chart .xtitle") == "model"

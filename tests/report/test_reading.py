@@ -12,7 +12,8 @@ import polars as pl
 import pytest
 from pytest import approx
 
-from hts_pipeline import forecast
+from hts_pipeline import forecast, paths
+from hts_pipeline.days import HOUR
 from hts_pipeline.forecasting.frequency import Frequency
 from hts_pipeline.report.wording import step_text
 from tests.pipeline.support import sql
@@ -181,6 +182,36 @@ def test_an_authority_has_its_peak_as_the_nation_does(eia, built):
         "and hour_ending between '2023-03-10 07:00' and '2023-03-11 06:00'",
     ).item()
     assert number(eia.inner_text("#headline .figure >> nth=2")) == approx(change, abs=0.051)
+
+
+def test_the_chance_of_a_monthly_peak_is_that_of_the_paths(eia, built):
+    _, level, *chances = next(row for row in rows(eia, "#peaks") if "ERCO" in row[0])
+    highest = sql(
+        built,
+        "select max(demand_mw) from hierarchy_demand where series_id = 'ERCO' "
+        "and hour_ending between '2023-03-01 07:00' and '2023-03-15 05:00'",
+    ).item()
+    assert number(level) == highest
+    day = (pl.col("hour_ending").dt.convert_time_zone("America/Chicago") - HOUR).dt.day()
+    drawn = paths("ERCO", home=built).select("path", day=day, value=pl.selectors.float())
+    peaks = drawn.group_by("day", "path").max().sort("day", "path")["value"].to_numpy()
+    peaks = peaks.reshape(drawn["day"].n_unique(), -1)
+    is_highest = peaks[1:] > np.maximum.accumulate(peaks.clip(highest))[:-1]
+    shown = [number(cell.lstrip("<")) for cell in chances[1:]]
+    assert shown == approx(100 * is_highest.mean(axis=1)[: len(shown)], abs=1) and max(shown) > 1
+
+
+def test_the_drivers_lead_from_a_typical_day_to_the_forecast(eia, built):
+    eia.select_option("#drivers-table", label=eia.inner_text("#drivers-table >> text=PJM"))
+    shown = {name: number(mean) for name, mean, _ in rows(eia, "#drivers")}
+    assert {"Typical", "calendar", "recent level"} < shown.keys()
+    tomorrow = sql(
+        built,
+        "select energy_mwh / 24 from published_daily where series_id = 'PJM' "
+        "and origin = '2023-03-16' and local_day = '2023-03-17'",
+    ).item()
+    assert shown.pop("Forecast") == approx(tomorrow, abs=0.51)
+    assert sum(shown.values()) == approx(tomorrow, abs=2)
 
 
 def test_a_row_of_the_most_affected_opens_its_fault(eia):

@@ -68,6 +68,8 @@ def amend(report: Report, run: Run, builder: Builder) -> Report:
     for name, section in sections.items():
         if type(section) is not Section:
             sections[name] = replace(section, labels=[_SIMULATED, *section.labels])
+    listings = [replace(one, labels=[_SIMULATED, *one.labels]) for one in report.listings]
+    report = replace(report, listings=listings)
     caveats = {_SIMULATED: "These are not real demand figures.", **report.caveats}
     return replace(report, title=f"{report.title} (simulated)", caveats=caveats, **sections)  # type: ignore[arg-type]
 

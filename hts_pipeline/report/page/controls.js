@@ -99,6 +99,13 @@ function addSeriesList(id, positions, initial) {
   return addField(id, names, initial);
 }
 
+for (const card of document.querySelectorAll(".chooses")) {
+  const panels = card.querySelectorAll("[data-panel]");
+  onChoice([addField(card.querySelector("select").id)], (shown) =>
+    panels.forEach((panel, position) => (panel.hidden = position !== shown)),
+  );
+}
+
 for (const link of document.querySelectorAll('a[href^="#"]')) {
   link.onclick = (event) => {
     if (event.ctrlKey || event.metaKey || event.shiftKey) return;

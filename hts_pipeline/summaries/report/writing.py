@@ -1,5 +1,6 @@
 """Feeds the report's builder from a home's tables."""
 
+import logging
 from collections.abc import Iterator
 from dataclasses import replace
 from datetime import date
@@ -32,10 +33,14 @@ from hts_pipeline.report.html import check_destination, write_page
 from hts_pipeline.report.wording import PROVISIONAL, Wording, span_text, step_text
 from hts_pipeline.summaries.latest import newest_origin_day
 from hts_pipeline.summaries.report.accuracy import accuracy
+from hts_pipeline.summaries.report.chances import with_chances
+from hts_pipeline.summaries.report.drivers import with_drivers
 from hts_pipeline.summaries.report.tomorrow import led_by_tomorrow, with_track_record
 from hts_pipeline.summaries.scores import read_scores
 from hts_pipeline.summaries.status import troubles
 from hts_pipeline.warehouse.table import PARTITION_DAY
+
+logger = logging.getLogger(__name__)
 
 MOST_DAYS = 3660
 # Weeks and longer periods are too few in a year; the significance tests need this many.
@@ -97,6 +102,12 @@ def _report(run: Run) -> content.Report:
         _quality(run, builder),
         list(_warnings(run, origins)),
     )
+    for add in (with_chances, with_drivers):
+        try:
+            report = add(report, run, builder)
+        except Exception as error:
+            # The forecast's own page matters more than any of these.
+            logger.warning("The report lacks its %s: %s", add.__name__.removeprefix("with_"), error)
     if not is_eia:
         return report
     report = replace(report, accuracy=led_by_tomorrow(report.accuracy, run, scores, wording))
