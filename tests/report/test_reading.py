@@ -186,12 +186,13 @@ def test_an_authority_has_its_peak_as_the_nation_does(eia, built):
 
 def test_the_chance_of_a_monthly_peak_is_that_of_the_paths(eia, built):
     _, level, *chances = next(row for row in rows(eia, "#peaks") if "ERCO" in row[0])
-    highest = sql(
-        built,
-        "select max(demand_mw) from hierarchy_demand where series_id = 'ERCO' "
-        "and hour_ending between '2023-03-01 07:00' and '2023-03-15 05:00'",
-    ).item()
-    assert number(level) == highest
+    query = "select max(demand_mw) from hierarchy_demand where series_id = 'ERCO' and hour_ending"
+    # The first day is the origin's own, whose known hours count against the later ones.
+    before, highest = (
+        sql(built, f"{query} between '2023-03-01 07:00' and '2023-03-{end}'").item()
+        for end in ("15 05:00", "16 00:00")
+    )
+    assert number(level) == before
     day = (pl.col("hour_ending").dt.convert_time_zone("America/Chicago") - HOUR).dt.day()
     drawn = paths("ERCO", home=built).select("path", day=day, value=pl.selectors.float())
     peaks = drawn.group_by("day", "path").max().sort("day", "path")["value"].to_numpy()

@@ -3,6 +3,8 @@
 from dataclasses import replace
 from typing import Any
 
+import polars as pl
+
 from hts_pipeline.pipeline.run import Run
 from hts_pipeline.report.builder import Builder
 from hts_pipeline.report.content import Listing, Report
@@ -28,10 +30,12 @@ def with_chances(report: Report, run: Run, builder: Builder) -> Report:
         return report
     days = found["day"].unique().sort().head(_MOST_DAYS).to_list()
     chances = {(row["series_id"], row["day"]): row for row in found.rows(named=True)}
-    levels = dict(found.unique("series_id", keep="first")["series_id", "level"].rows())
+    # At the origin, a western clock may still show the day before.
+    first = found.select(pl.col("day").min().over("series_id").max()).item()
+    levels = dict(found.filter(day=first)["series_id", "level"].rows())
     columns = [
-        Column(builder.wording.bottom, is_number=False),
-        Column(f"Highest so far, {report.unit}", on_phones=False),
+        Column("Series", is_number=False),
+        Column(f"To beat on {first.day} {first:%b}, {report.unit}", on_phones=False),
         *(
             Column(f"{day:%a} {day.day} {day:%b}", on_phones=place < _DAYS_ON_PHONES)
             for place, day in enumerate(days)
@@ -42,7 +46,7 @@ def with_chances(report: Report, run: Run, builder: Builder) -> Report:
         for code, one in series.items()
         if code in levels
     ]
-    note = "The highest so far is of the first day's month, and leaves out imputed values."
+    note = "The value to beat is the highest of the month's earlier days, imputed ones aside."
     if run.partitions.steps > 1:
         note += " Times are when the day's peak is likeliest."
     listing = Listing(
