@@ -135,7 +135,7 @@ class _Inputs:
         for start, stop in recipe.absent_origins:
             forecasts[:, start:stop] = np.nan
         if np.isnan(forecasts[:, -1]).any() or np.isnan(recent.values[0]).all():
-            raise _refusal(issue)
+            raise self._refusal(issue)
         with threadpool_limits(1):
             paths = draw(run.dataset, day, recent, forecasts, recipe.reported, recipe.life_cycles)
         drawn = np.stack([paths.forecast, *paths.quantiles.values()])
@@ -144,7 +144,7 @@ class _Inputs:
             drawn.shape != wanted.shape
             or not (abs(drawn - wanted) <= _TOLERANCE * abs(wanted).max(axis=(0, 2))[:, None]).all()
         ):
-            raise _refusal(issue)
+            raise self._refusal(issue)
         quantiles = dict(zip(QUANTILES, wanted[1:], strict=True))
         return replace(paths, forecast=wanted[0], quantiles=quantiles)
 
@@ -179,14 +179,14 @@ class _Inputs:
             reported={code: value for code, value in reported if np.isfinite(value)},
         )
 
-
-def _refusal(issue: Issue) -> PathsError:
-    cause = (
-        "another version issued it, or rows that it read were lost"
-        if issue.recipe
-        else "an earlier version issued it, which did not keep what they were drawn from"
-    )
-    return PathsError(
-        f"The paths of the forecast from {issue.day} cannot be drawn again as they were: {cause}. "
-        f"`hts backfill --start {issue.day} --end {issue.day} --reissue` issues it anew."
-    )
+    def _refusal(self, issue: Issue) -> PathsError:
+        day, cause = issue.day, "another version issued it, or rows that it read were lost"
+        if not issue.recipe:
+            cause = "an earlier version issued it, which did not keep what they were drawn from"
+        remedy = f"`hts backfill --start {day} --end {day} --reissue` issues it anew."
+        if self._table is not self._run.tables.published:
+            remedy = "Ask for the forecast that replaced it instead."
+        return PathsError(
+            f"The paths of the forecast from {day} cannot be drawn again as they were: {cause}. "
+            + remedy
+        )

@@ -88,7 +88,7 @@ def _of_series(issued: Issued, node: Node, event: Event, known: np.ndarray) -> C
         if np.isfinite(known).any() and not (known % 1 > 0).any():
             paths = paths.round()  # A count cannot pass 3 by being 3.2.
     stop = int(days.searchsorted(days[-1]))
-    if stop <= origin:
+    if days[stop - 1] <= days[origin - 1]:
         stop = len(days) - 1
         cautions.append("The horizon ends within a day, whose later values are left out.")
     found = day_chances(event, known, paths[: stop - origin], days[:stop])
