@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 
 import numpy as np
 
-from hts_pipeline.arrays import Floats
+from hts_pipeline.arrays import Floats, row_blocks
 from hts_pipeline.errors import InputError
 
 QUANTILES = {f"q{percent:02}": percent / 100 for percent in (3, 10, 25, 50, 75, 90, 97)}
@@ -40,6 +40,9 @@ def quantiles_of(paths: Floats, levels: Mapping[str, float] = QUANTILES) -> dict
 
     This is `np.quantile` with Weibull's positions, which takes several times as long as a sort.
     """
+    if paths.ndim > 1 and len(blocks := row_blocks(paths)) > 1:
+        parts = [quantiles_of(paths[rows], levels) for rows in blocks]
+        return {name: np.concatenate([part[name] for part in parts]) for name in levels}
     ordered = np.sort(paths, axis=-1)
     count = ordered.shape[-1]
     columns = {}

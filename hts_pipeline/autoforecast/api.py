@@ -65,6 +65,7 @@ def forecast(
     subtotals: str = "refuse",
     seed: int = 0,
     jobs: int | None = None,
+    dask_scheduler: str | None = None,
     report: Path | str | None = None,
     notify: Callable[[str], None] | None = None,
     progress: Progress | None = None,
@@ -75,6 +76,8 @@ def forecast(
         data: A Polars or pandas frame, or a CSV or Parquet file, with one row per bottom series
             and period. Trailing rows with an empty value supply future covariates.
         horizon: The number of the data's periods to forecast; by default the lead time.
+        time: The column of dates, times or period numbers; or two, as "Year,Week".
+        value: The column to forecast.
         levels: The key columns; `/` nests and `*` crosses. None for a single series.
         covariates: Columns known in advance. Totals average them, or sum those given as NAME:sum.
             A column of text, or one given as NAME:category, is a category.
@@ -97,13 +100,26 @@ def forecast(
         screen: Whether to replace outliers, outages, padding and an unfinished last period.
         time_format: How ambiguous dates are written, such as "%d/%m/%Y".
         time_zone: The zone whose days count, for times that have a zone or offsets from UTC.
-        sheet, decimal, encoding, sum_by, subtotals: How to read the data; see `ReadOptions`.
+        sheet: The sheet of a workbook; by default, the one that has the columns.
+        decimal: The decimal mark, if numbers like 1,234 hide it.
+        encoding: Of a CSV file that is not UTF-8, such as "cp1252".
+        sum_by: Total transactions by "hour", "day", "week", "month", "quarter" or "year".
+        subtotals: What becomes of series that are sums of others: "refuse", "drop" or "keep".
+        seed: Of the sample paths.
         jobs: The most processes to use; all cores by default.
+        dask_scheduler: The address of a Dask cluster, on which the models are then fitted.
         report: Where to write an HTML page of charts and scores that opens offline.
         notify: Told each of the result's notes as it arises.
+        progress: Told a stage's name, the steps done and their total.
 
     Returns:
         The forecasts, with their paths, backtest and notes.
+
+    Examples:
+        >>> history = pl.DataFrame({"ds": range(12), "y": [10, 20, 30] * 4})
+        >>> result = hts.forecast(history, 2, season=3, models="seasonal_naive")
+        >>> result.forecasts["forecast"].to_list()
+        [10.0, 20.0]
     """
     if isinstance(models, Mapping):
         models = [f"{level}={model}" for level, model in models.items()]
@@ -147,11 +163,13 @@ def forecast(
         "encoding": encoding,
     }
     options = ReadOptions(time_format, time_zone, sheet, decimal, encoding, sum_by, subtotals)
-    given = request.read(data, options, reading["offsets"], note)
-    table = given.cast(dict.fromkeys(request.keys, pl.String))
-    data = given if isinstance(data, Path | str) else data
-    session = Session(request, np.random.default_rng(seed), jobs, note, progress or _quiet)
-    history = build_history(table, request, note, screen=screen)
+    table = request.read(data, options, reading["offsets"], note, compact=True)
+    session = Session(
+        request, np.random.default_rng(seed), dask_scheduler or jobs, note, progress or _quiet
+    )
+    history, given = build_history(table, request, note, screen=screen), table.schema
+    del table  # It may take more memory than all that follows.
+    data = pl.DataFrame() if isinstance(data, Path | str) else data
     plans = _Plans(total, overrides, life_cycles, reading)
     choice, outlook, calendar, comparison = _run(history, plans, session)
     forecasts = readout.table(outlook, calendar, note)
@@ -161,16 +179,15 @@ def forecast(
         usual = outlook.table(lambda message: None)[(count * rows[:, None] + range(count)).ravel()]
         write_page(build_report(choice, usual, request, notes), Path(report))
     kinds = _key_types(given, outlook.panel.hierarchy.keys)
-    forecasts, replaced = (like(data, rows.cast(kinds)) for rows in (forecasts, history.replaced))
     model, method = comparison.filter("chosen").select("model", "method").row(0)
     record = TrackRecord(choice.backtest, time, readout.levels, history.unit_values, seed)
     return Forecast(
-        forecasts,
+        like(data, forecasts.cast(kinds)),
         like(data, comparison),
         model,
         method,
         tuple(notes),
-        replaced,
+        history.replaced,
         outlook,
         record,
         kinds,
@@ -186,12 +203,12 @@ class _Plans(NamedTuple):
     reading: dict[str, Any]
 
 
-def _key_types(given: pl.DataFrame, keys: pl.DataFrame | None) -> pl.Schema:
-    """Those that were given, unless a new series has a label that does not fit."""
+def _key_types(given: pl.Schema, keys: pl.DataFrame | None) -> pl.Schema:
+    """Integers where they were given and any new series' labels are such, and otherwise text."""
     kinds = pl.Schema()
     for labels in () if keys is None else keys:
-        kind = given.schema[labels.name]
-        fits = labels.cast(kind, strict=False).cast(pl.String).equals(labels)
+        kind = given[labels.name]
+        fits = kind.is_integer() and labels.cast(kind, strict=False).cast(pl.String).equals(labels)
         kinds[labels.name] = kind if fits else pl.String
     return kinds
 

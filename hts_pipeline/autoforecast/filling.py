@@ -15,6 +15,7 @@ from hts_pipeline.hierarchy import Hierarchy
 MISSING = ("auto", "zero", "fill")
 _MOST_AMBIGUOUS_SHARE = 0.15
 _NAMED = 3
+_CELLS_AT_ONCE = 2_500_000
 _FAULTS = {
     "spike": "far above the values around them",
     "dip": "far below the values around them",
@@ -41,25 +42,31 @@ def clean_leaves(
     notify: Callable[[str], None],
 ) -> Cleaned:
     """Clean `reports`, whose series are the leaves and whose steps are places in `stamps`."""
-    reports = reports.filter(pl.col("step") < len(stamps))
-    rows = clean_history(reports, rules, range(len(stamps)))
-    _refuse_ambiguity(rows, hierarchy)
-    cells = rows["series"].to_numpy(), rows["step"].to_numpy()
     values = np.full((hierarchy.n_leaves, len(stamps)), np.nan)
-    estimated = np.zeros(values.shape, bool)
-    values[cells], estimated[cells] = rows["value"].to_numpy(), rows["is_estimate"].to_numpy()
-    member = np.isfinite(values)
-    ended = ~member[:, -1]
-    # A series of nothing but zeros never launched, and is zero throughout.
-    started = np.logical_or.accumulate(member, axis=1) | ~member.any(axis=1, keepdims=True)
-    values[started & ~member] = 0
-
-    padding = reports.filter(~started[reports["series"], reports["step"]]).drop_nulls("reported")
-    changes = pl.concat(
-        [rows.drop_nulls("reason"), padding.with_columns(reason=pl.lit("padding"))],
-        how="diagonal_relaxed",
-    ).sort("series", "step")
-    if (late := np.flatnonzero(~started[:, 0])).size:
+    estimated, parts, size = np.zeros(values.shape, bool), [], 0.0
+    ended = np.zeros(hierarchy.n_leaves, bool)
+    # Each batch has series from all over the hierarchy, to judge what most of them share.
+    count = min(-(-values.size // _CELLS_AT_ONCE), hierarchy.n_leaves)
+    batches = (reports["series"] % count).to_numpy().astype(np.uint16)
+    batches[(reports["step"] >= len(stamps)).to_numpy()] = count
+    for batch in range(count):
+        given, own = reports.filter(batches == batch), values[batch::count]
+        rows = clean_history(given, rules, range(len(stamps)))
+        cells = rows["series"].to_numpy(), rows["step"].to_numpy()
+        values[cells], estimated[cells] = rows["value"].to_numpy(), rows["is_estimate"].to_numpy()
+        member = np.isfinite(own)
+        ended[batch::count] = ~member[:, -1]
+        # A series of nothing but zeros never launched, and is zero throughout.
+        started = np.logical_or.accumulate(member, axis=1) | ~member.any(axis=1, keepdims=True)
+        own[started & ~member] = 0
+        early = given.filter(~started[given["series"] // count, given["step"]])
+        early = early.select("series", "step", "reported", reason=pl.lit("padding"))
+        parts += [rows.drop_nulls("reason"), early.drop_nulls("reported")]
+        size += float(rows["value"].abs().sum())
+    changes = pl.concat(parts, how="diagonal_relaxed").sort("series", "step")
+    _refuse_ambiguity(changes, size, hierarchy)
+    padding = changes.filter(reason="padding")
+    if (late := np.flatnonzero(np.isnan(values[:, 0]))).size:
         zeros = f" The {padding.height:,} zeros before that are left out." if padding.height else ""
         names = _name(hierarchy, late)
         notify(f"Starting late, and fitted from their first value: {names}.{zeros}")
@@ -70,7 +77,9 @@ def clean_leaves(
         )
     _describe_changes(changes, hierarchy, stamps, notify)
     nodes = changes["series"] + hierarchy.n_uppers
-    labels = [*(() if hierarchy.keys is None else hierarchy.keys[nodes]), stamps[changes["step"]]]
+    # Padding may be millions of rows, so their labels stay compact until they are asked for.
+    keys = () if hierarchy.keys is None else hierarchy.keys.cast(pl.Categorical)[nodes]
+    labels = [*keys, stamps[changes["step"]]]
     # The user's columns keep their names, and one of ours that has the same gives way.
     taken = {label.name for label in labels}
     ours = changes.select("reported", "value", "reason")
@@ -84,10 +93,9 @@ def _name(hierarchy: Hierarchy, leaves: ArrayLike) -> str:
     return hierarchy.name(hierarchy.n_uppers + np.unique(leaves))
 
 
-def _refuse_ambiguity(rows: pl.DataFrame, hierarchy: Hierarchy) -> None:
+def _refuse_ambiguity(rows: pl.DataFrame, total: float, hierarchy: Hierarchy) -> None:
     unsure = rows.filter(reason="ambiguous")
-    at_stake, total = (float(part["value"].abs().sum()) for part in (unsure, rows))
-    if at_stake > _MOST_AMBIGUOUS_SHARE * total:
+    if float(unsure["value"].abs().sum()) > _MOST_AMBIGUOUS_SHARE * total:
         raise InputError(
             f"{unsure.height:,} periods have no row in {_name(hierarchy, unsure['series'])}, and "
             "nothing shows whether they are zero or unknown. Use --missing zero if nothing "

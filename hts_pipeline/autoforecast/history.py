@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import ArrayLike
 
-from hts_pipeline.arrays import Bools, Floats
+from hts_pipeline.arrays import Bools, Floats, row_blocks
 from hts_pipeline.autoforecast.filling import carry_forward, clean_leaves
 from hts_pipeline.autoforecast.life_cycles.reading import Entry, announced
 from hts_pipeline.autoforecast.request import Request, check_size
@@ -164,7 +164,8 @@ def leaf_covariates(history: History, horizon: int, notify: Callable[[str], None
         running = np.isfinite(history.values)
         if gaps := np.count_nonzero(running & np.isnan(cells[:, :periods])):
             notes.append(f"Covariate {name!r} keeps its last value through {gaps:,} empty cells.")
-        cells[:] = carry_forward(cells)
+        for rows in row_blocks(cells):
+            cells[rows] = carry_forward(cells[rows])
         cells[:, :periods][~running] = np.nan
         ahead = np.where(history.ended[:, None], np.nan, cells[:, periods:])
         notes += notes_on_new_values(column, cells[:, :periods], ahead, hierarchy)

@@ -35,7 +35,7 @@ _LARGEST_VALUE = 1e100
 MAX_SERIES = 100_000
 MAX_HORIZON = 10_000
 MAX_FORECASTS = 2_000_000
-MAX_HISTORY_CELLS = 100_000_000
+MAX_HISTORY_CELLS = 200_000_000
 _COVARIATE_KINDS: dict[str, Kind] = {"mean": NUMBER, "sum": NUMBER, "category": TEXT}
 
 Names = str | Sequence[str]
@@ -131,6 +131,7 @@ class Request:
         options: ReadOptions,
         offsets: Offsets,
         notify: Callable[[str], None],
+        compact: bool = False,
     ) -> pl.DataFrame:
         """The request's columns, with one row for each series and time."""
         unit_values = {self.weight_by: NUMBER} if self.weight_by else {}
@@ -143,6 +144,7 @@ class Request:
             covariates=self.covariate_kinds | unit_values,
             summed=[name for name, is_summed in self.covariates.items() if is_summed],
             offsets=offsets,
+            compact=compact,
             notify=notify,
         )
 
@@ -165,8 +167,13 @@ class Request:
         if not self.keys:
             alone = replace(Hierarchy.flat([TOTAL]), levels={TOTAL: np.zeros(1, np.int64)})
             return alone, np.zeros(table.height, np.int64)
-        hierarchy = from_keys(table, self.levels)
-        return hierarchy, node_rows(hierarchy, table) - hierarchy.n_uppers
+        # Only each series' first row is read as text. Two series collide once in 2**64.
+        keys = table.select(self.keys)
+        hashes = keys.hash_rows()
+        firsts = hashes.arg_unique()
+        hierarchy = from_keys(series := keys[firsts], self.levels)
+        leaves = node_rows(hierarchy, series) - hierarchy.n_uppers
+        return hierarchy, hashes.replace_strict(hashes[firsts], pl.Series(leaves)).to_numpy()
 
     def models_for(self, hierarchy: Hierarchy) -> tuple[list[str], dict[str, str]]:
         """The models to compare, and those that are fixed for a level."""

@@ -23,11 +23,17 @@ class Forecast:
     method: str
     notes: tuple[str, ...]
     """What was assumed, filled in or given up on."""
-    replaced: Frame = field(repr=False)
-    """The keys, the time, `reported`, `value` and `reason`, wherever the history was changed."""
+    _replaced: pl.DataFrame = field(repr=False)
     _outlook: Outlook = field(repr=False)
     _record: TrackRecord = field(repr=False)
     _key_types: pl.Schema = field(repr=False)
+
+    @cached_property
+    def replaced(self) -> Frame:
+        """The keys, the time, `reported`, `value` and `reason`, wherever the history changed."""
+        return like(
+            self.forecasts, self._replaced.cast({pl.Categorical: pl.String}).cast(self._key_types)
+        )
 
     @cached_property
     def paths(self) -> Frame:

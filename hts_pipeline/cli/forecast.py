@@ -108,6 +108,9 @@ def command(
     encoding: options.Encoding = None,
     seed: described.Seed = 0,
     jobs: described.Jobs = None,
+    dask_scheduler: Annotated[
+        str | None, Option(metavar="ADDRESS", help="Fit the models on this Dask cluster.")
+    ] = None,
     out: options.Out = None,
     replaced: Annotated[
         Path | None, Option(metavar="FILE", help="Also write the values that were replaced.")
@@ -194,6 +197,7 @@ def command(
             subtotals=subtotals,
             seed=seed,
             jobs=jobs,
+            dask_scheduler=dask_scheduler,
             report=report,
             notify=say,
             progress=progress,

@@ -4,7 +4,7 @@ from math import ceil
 
 import numpy as np
 
-from hts_pipeline.arrays import Floats
+from hts_pipeline.arrays import Floats, row_blocks
 from hts_pipeline.evaluation import metrics
 from hts_pipeline.evaluation.adaptive_errors import adaptive_errors
 from hts_pipeline.evaluation.backtest import Backtest
@@ -41,7 +41,8 @@ def sample_paths(
 ) -> Floats:
     """Coherent (series, horizon, paths) around the forecast, none below its series' floor."""
     hierarchy = backtest.panel.hierarchy
-    leaves = errors + forecast[hierarchy.n_uppers :, :, None]
+    paths = np.empty((hierarchy.n_nodes, *errors.shape[1:]))
+    leaves = np.add(errors, forecast[hierarchy.n_uppers :, :, None], paths[hierarchy.n_uppers :])
     crossing = leaves.min(axis=2) < backtest.panel.floors[hierarchy.n_uppers :, None]
     for step in np.flatnonzero(crossing.any(axis=0)):
         draws = leaves[crossing[:, step], step]
@@ -51,26 +52,35 @@ def sample_paths(
         sums = np.maximum(draws.sum(axis=0), 0)
         kept = np.divide(sums, cut.sum(axis=0), out=np.zeros_like(sums), where=cut.any(axis=0))
         leaves[crossing[:, step], step] = cut * kept
-    return hierarchy.aggregate(leaves)
+    return _added_up(hierarchy, paths)
 
 
 def admit_shifts(hierarchy: Hierarchy, paths: Floats, reported: Floats, used: Floats) -> Floats:
     """The paths, with a few at the level of each leaf's last value where screening replaced it.
 
-    Until the next value comes, nothing tells a fault from the start of a lasting shift.
+    Until the next value comes, nothing tells a fault from the start of a lasting shift. `paths`
+    is changed in place, since it may take gigabytes.
     """
     ratios = metrics.ratio(reported, used)
     doubted = (ratios > 1 / _LARGEST_SHIFT) & (ratios < _LARGEST_SHIFT) & (ratios != 1)
     if not doubted.any():
         return paths
-    leaves, count = paths[hierarchy.n_uppers :].copy(), paths.shape[2]
+    leaves, count = paths[hierarchy.n_uppers :], paths.shape[2]
     shifted = np.linspace(0, count - 1, ceil(_SHIFTED_SHARE * (count + 1))).astype(int)
     for row in np.flatnonzero(doubted):
         # The new level is as uncertain as the old, so the band reaches its far side.
         far_side = 1 - _SHIFTED_SHARE if ratios[row] > 1 else _SHIFTED_SHARE
         edge = np.quantile(leaves[row], far_side, axis=1, keepdims=True)
         leaves[row][:, shifted] = ratios[row] * edge
-    return hierarchy.aggregate(leaves)
+    return _added_up(hierarchy, paths)
+
+
+def _added_up(hierarchy: Hierarchy, paths: Floats) -> Floats:
+    """`paths`, with the totals' rows filled in from the leaves', a few steps at a time."""
+    top = hierarchy.n_uppers
+    for steps in row_blocks(paths.swapaxes(0, 1)):
+        paths[:top, steps] = hierarchy.aggregate(paths[top:, steps])[:top]
+    return paths
 
 
 def _lowered(draws: Floats) -> Floats:

@@ -75,6 +75,7 @@ class Wanted:
     times: Collection[str] = ()
     wide_value: str | None = None
     """Without this column the table may be wide, so all columns are read."""
+    compact: Collection[str] = ()
 
     def header_score(self, fields: Sequence[str]) -> tuple[int, int]:
         """How much a row looks like the header: its wanted names, then its filled fields."""

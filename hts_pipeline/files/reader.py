@@ -44,6 +44,7 @@ def read_table(
     row_labels: str | None = None,
     wide: Wide | None = None,
     keep_integers: Collection[str] = (),
+    compact: Collection[str] = (),
     time_format: str | None = None,
     time_zone: str | None = None,
     offsets: Offsets = "utc",
@@ -69,6 +70,7 @@ def read_table(
             pandas and R save them.
         wide: What to stack a table into, if it has periods across or a column for each series.
         keep_integers: Text columns that stay integers if they are stored as such.
+        compact: Text columns that may come back as Categorical, in a quarter of the memory.
         time_format: The strftime format to try first. It settles whether the day comes first.
         time_zone: The zone to put times in, and whose clock those without an offset are on.
         offsets: What becomes of times with offsets if there is no `time_zone`; see `Clock`.
@@ -81,7 +83,13 @@ def read_table(
         raise InputError(f"--decimal must be a point or a comma, not {decimal!r}.")
     times = [name for name, kind in columns.items() if kind == TIME]
     wanted = Wanted(
-        columns, optional, others is not None, row_labels, times, wide.value if wide else None
+        columns,
+        optional,
+        others is not None,
+        row_labels,
+        times,
+        wide.value if wide else None,
+        compact,
     )
     cells = _split(path, wanted, sheet, encoding)
     source, header = cells.source, cells.frame.columns
@@ -112,7 +120,7 @@ def read_table(
         for name in columns
         if wide is None or name in wide.keys or name in optional or name in times
     ]
-    table = _convert(cells, kinds, may_be_empty, clock, decimal, series)
+    table = _convert(cells, kinds, may_be_empty, clock, decimal, series, compact)
     table = table.with_columns(
         column
         for column in cells.frame
@@ -136,7 +144,7 @@ def conform(
     offsets: Offsets = "utc",
 ) -> pl.DataFrame:
     """The `columns` of a frame in memory, found, converted and checked as those of a file are."""
-    cells = _frame_cells(frame.lazy(), Wanted(columns).find(frame.columns, source), source)
+    cells = _frame_cells(frame.lazy(), Wanted(columns), frame.columns, source)
     return _convert(cells, columns, may_be_empty, Clock(time_format, time_zone, offsets), None)
 
 
@@ -144,7 +152,7 @@ def _split(
     path: Path | str | pl.DataFrame, wanted: Wanted, sheet: str | None, encoding: str | None
 ) -> Cells:
     if isinstance(path, pl.DataFrame):
-        return _frame_cells(path.lazy(), wanted.find(path.columns, "The data"), "The data")
+        return _frame_cells(path.lazy(), wanted, path.columns, "The data")
     file, own_sheet = workbook.split_sheet(path)
     data, source = _load(file), str(file)
     if data.startswith(workbook.SIGNATURES):
@@ -184,13 +192,20 @@ def _parquet_cells(data: bytes, source: str, wanted: Wanted) -> Cells:
         index = pl.selectors.matches(_PANDAS_INDEX)
         scan = scan.select(index, ~index)
         header = [re.sub(_PANDAS_INDEX, "", name) for name in scan.collect_schema()]
-        return _frame_cells(scan, wanted.find(header, source), source)
+        return _frame_cells(scan, wanted, header, source)
     except (pl.exceptions.PolarsError, OSError):
         raise InputError(f"{source} is a damaged or cut-off Parquet file.") from None
 
 
-def _frame_cells(scan: pl.LazyFrame, chosen: Mapping[str, int], source: str) -> Cells:
-    frame = scan.select(pl.nth(position).alias(name) for name, position in chosen.items()).collect()
+def _frame_cells(scan: pl.LazyFrame, wanted: Wanted, header: list[str], source: str) -> Cells:
+    chosen = wanted.find(header, source)
+    scan = scan.select(pl.nth(position).alias(name) for name, position in chosen.items())
+    if wanted.compact and wanted.wide_value in chosen:
+        # Part by part, so that a long table's labels are never all held as text.
+        labels = pl.selectors.by_name(wanted.compact, require_all=False) & pl.selectors.string()
+        frame = scan.with_columns(labels.cast(pl.Categorical)).collect(engine="streaming")
+    else:
+        frame = scan.collect()
     for name, dtype in frame.schema.items():
         if dtype.is_nested() or isinstance(dtype, pl.BaseExtension | pl.Object | pl.Duration):
             raise InputError(
@@ -207,14 +222,18 @@ def _convert(
     clock: Clock,
     decimal: str | None,
     series: Collection[str] = (),
+    compact: Collection[str] = (),
 ) -> pl.DataFrame:
     labels = pl.selectors.categorical() | pl.selectors.enum()
+    labels -= pl.selectors.by_name(compact, require_all=False)
     cells = replace(cells, frame=cells.frame.with_columns(labels.cast(pl.String)))
     converted = {}
     for name, kind in kinds.items():
         if kind == NUMBER:
             continue
-        column = parse_times(cells, name, clock) if kind == TIME else _text(cells, name)
+        column = (
+            parse_times(cells, name, clock) if kind == TIME else _text(cells, name, name in compact)
+        )
         if name not in may_be_empty:
             cells.refuse(name, column.is_null(), "is empty. Fill it in, or remove the row.")
         converted[name] = column
@@ -230,13 +249,14 @@ def _convert(
     return pl.DataFrame({name: converted[name] for name in kinds})
 
 
-def _text(cells: Cells, name: str) -> pl.Series:
+def _text(cells: Cells, name: str, compact: bool) -> pl.Series:
     column = cells.frame[name]
-    given = column.cast(pl.String)
-    spellings = given.unique()
+    is_small = column.dtype.is_integer() or column.dtype == pl.Categorical
+    given = column if compact and is_small else column.cast(pl.String)
+    spellings = given.unique().cast(pl.String)
     text = spellings.str.strip_chars()
     if column.dtype.is_float():  # pandas turns whole-number ids into floats beside a missing one.
         text = text.str.strip_suffix(".0")
     # The mark keeps a spreadsheet from running a cell.
     text = text.str.replace(r"^'([=+\-@])", "$1").str.normalize("NFC").replace("", None)
-    return given if text.equals(spellings) else given.replace(spellings, text)
+    return given if text.equals(spellings) else given.cast(pl.String).replace(spellings, text)

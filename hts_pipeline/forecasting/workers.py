@@ -40,8 +40,16 @@ def completed(tasks: Iterable[Callable[[], T]], workers: int | str) -> Iterator[
     return completed_on_cluster(tasks, workers)
 
 
-def completed_where_quickest(tasks: Sequence[Callable[[], T]], workers: int | None) -> Iterator[T]:
-    """Start in this process, and hand the rest to workers once it is clear that they pay."""
+def completed_where_quickest(
+    tasks: Sequence[Callable[[], T]], workers: int | str | None
+) -> Iterator[T]:
+    """Start in this process, and hand the rest to workers once it is clear that they pay.
+
+    `workers` is as for `completed`, or None for every core. A cluster gets all the `tasks`.
+    """
+    if isinstance(workers, str):
+        yield from completed(tasks, workers)
+        return
     # The first task pays for its imports, so it is not timed.
     yield tasks[0]()
     started = time.perf_counter()

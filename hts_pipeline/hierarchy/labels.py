@@ -34,11 +34,11 @@ def refuse_respellings(table: pl.DataFrame, keys: Sequence[str], time: str) -> N
     """Labels like NY and ny that never share a period are one series, typed in two ways."""
 
     def plain(labels: pl.Series) -> pl.Series:
-        text = labels.str.normalize("NFKC").str.to_lowercase()
+        text = labels.cast(pl.String).str.normalize("NFKC").str.to_lowercase()
         return text.str.replace_all(r"\s+", " ").str.strip_chars_end(".")
 
-    for key in (key for key in keys if table.schema[key] == pl.String):
-        labels = table[key].unique().sort()
+    for key in (key for key in keys if table.schema[key] in (pl.String, pl.Categorical)):
+        labels = table[key].unique().cast(pl.String).sort()
         if (alike := labels.filter(plain(labels).is_duplicated())).is_empty():
             continue
         distinct = table.select(*keys, time).unique()
@@ -77,7 +77,7 @@ def without_subtotals(
 def _find_subtotals(table: pl.DataFrame, levels: str, time: str, value: str) -> pl.DataFrame:
     """The keys of the series that are sums of others."""
     *uppers, keys = parse_levels(levels)
-    series, values = _spread(table.drop_nulls(value), keys, time, value)
+    series, values = _spread(table, keys, time, value)
     groupings = {*uppers, *(tuple(k for k in keys if k != left_out) for left_out in keys)}
     labels = series.cast(pl.String)
     named = _any_key(labels, pl.all().str.contains(_TOTAL_WORD))
@@ -98,9 +98,9 @@ def _spread(
     table: pl.DataFrame, keys: Sequence[str], time: str, value: str
 ) -> tuple[pl.DataFrame, Floats]:
     """The series in the table's order, and (series, times) at some times, NaN without a row."""
-    times = table[time].unique().sort()
+    times = table[time].filter(table[value].is_not_null()).unique().sort()
     times = times.gather_every(len(times) // _TIMES_COMPARED + 1)
-    table = table.filter(pl.col(time).is_in(times.implode()))
+    table = table.filter(pl.col(time).is_in(times.implode())).drop_nulls(value)
     series = table.select(keys).unique(maintain_order=True)
     row = "#" + max(table.columns, key=len)
     table = table.join(series.with_row_index(row), on=keys, nulls_equal=True)

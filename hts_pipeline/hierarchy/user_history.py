@@ -5,6 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
 import polars as pl
 
 from hts_pipeline.errors import InputError
@@ -49,6 +50,7 @@ def read_history(
     covariates: Mapping[str, Kind | None] | None = None,
     summed: Collection[str] = (),
     offsets: Offsets = "dates",
+    compact: bool = False,
     notify: Callable[[str], None] = lambda message: None,
 ) -> pl.DataFrame:
     """The keys, time, value and covariates, with at most one row for each series and time.
@@ -63,6 +65,7 @@ def read_history(
         covariates: Further columns, and whether each is a NUMBER or TEXT. None lets its cells say.
         summed: The covariates that `sum_by` adds up. It averages other numbers.
         offsets: What becomes of times with offsets if there is no time zone; see `Clock`.
+        compact: Whether keys of text may be Categorical, which a table of many rows needs.
     """
     options, covariates = options or ReadOptions(), covariates or {}
     keys = parse_levels(levels)[-1] if levels else ()
@@ -79,6 +82,7 @@ def read_history(
             may_be_empty=[*keys, *covariates],
             wide=Wide(time, value, keys),
             keep_integers=keys,
+            compact=keys if compact else (),
             time_format=options.time_format,
             time_zone=options.time_zone,
             offsets="local" if options.sum_by else offsets,
@@ -161,6 +165,10 @@ def _sum_by(
 
 
 def _refuse_duplicates(table: pl.DataFrame, keys: Sequence[str], time: str) -> None:
+    # Sorted hashes show that there are none in a fraction of the time and memory.
+    hashes = np.sort(table.select(*keys, time).hash_rows().to_numpy())
+    if (hashes[1:] != hashes[:-1]).all():
+        return
     repeats = table.filter(~pl.struct(*keys, time).is_first_distinct())
     if repeats.is_empty():
         return

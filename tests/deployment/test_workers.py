@@ -17,6 +17,7 @@ from hts_pipeline.days import DAY
 from hts_pipeline.errors import HtsError
 from hts_pipeline.forecasting.ensemble import Ensemble
 from hts_pipeline.forecasting.ets import Ets
+from tests.autoforecast.samples import months, shops
 from tests.deployment.models import Broken, Watched, fits_begun
 from tests.deployment.support import eventually, free_port, living
 from tests.forecasting.support_panels import from_days, tree_panel
@@ -88,6 +89,14 @@ def test_a_backfill_on_two_workers_equals_a_local_one(address, tmp_path):
     assert_same(snapshot(tmp_path / "local"), snapshot(tmp_path / "dask"))
     with pytest.raises(HtsError, match="Dask"):
         build(tmp_path / "dask", source, span, dask_scheduler="nonsense://", horizon=24)
+
+
+def test_a_forecast_on_the_cluster_equals_a_local_one(address):
+    data, options = shops(months(40)), {"levels": "area/shop", "methods": "wls_var"}
+    there = hts_pipeline.forecast(data, 3, dask_scheduler=address, **options)
+    assert there.forecasts.equals(hts_pipeline.forecast(data, 3, **options).forecasts)
+    with pytest.raises(HtsError, match="Dask"):
+        hts_pipeline.forecast(data, 3, dask_scheduler="nonsense://", **options)
 
 
 def test_the_ensemble_is_the_same_to_the_last_bit(address):
