@@ -61,8 +61,11 @@ class HalfYear:
 
     @property
     def file_name(self) -> str:
+        return self.file_of("BALANCE")
+
+    def file_of(self, kind: str) -> str:
         months = "Jan_Jun" if self.first_day.month == 1 else "Jul_Dec"
-        return f"EIA930_BALANCE_{self.first_day.year}_{months}.csv"
+        return f"EIA930_{kind}_{self.first_day.year}_{months}.csv"
 
 
 def read_balance(path: Path, half: HalfYear) -> pl.DataFrame:
@@ -77,17 +80,13 @@ def read_balance(path: Path, half: HalfYear) -> pl.DataFrame:
     )
     if table.is_empty():
         return DEMAND_SCHEMA.to_frame()
-    if table[UTC_TIME].dtype != pl.Datetime:
-        raise InputError(f"{path}: column {UTC_TIME!r} must hold a date and a time of day.")
     rows = table.select(
         series_id=pl.col(AUTHORITY).str.to_uppercase(),
-        # A spreadsheet's stamps can be a fraction of a second short.
-        hour_ending=pl.col(UTC_TIME).dt.round("1m").dt.convert_time_zone("UTC"),
+        hour_ending=file_hours(table, half, path),
         reported_mw=DEMAND,
         operator_forecast_mw=FORECAST,
         **{name: header if header in table else BLANK for name, header in SUPPLY.items()},
     )
-    _check_hours(rows["hour_ending"], half, path)
     _check_whole(rows, path)
     return _one_row_per_hour(authority_rows(rows))
 
@@ -109,7 +108,12 @@ def _one_row_per_hour(rows: pl.DataFrame) -> pl.DataFrame:
     return rows.group_by(KEY).agg(pl.all().drop_nulls().last())
 
 
-def _check_hours(hours: pl.Series, half: HalfYear, path: Path) -> None:
+def file_hours(table: pl.DataFrame, half: HalfYear, path: Path) -> pl.Series:
+    """The UTC stamps of a file's `table`, unless any is not an hour of that `half`."""
+    if table[UTC_TIME].dtype != pl.Datetime:
+        raise InputError(f"{path}: column {UTC_TIME!r} must hold a date and a time of day.")
+    # A spreadsheet's stamps can be a fraction of a second short.
+    hours = table[UTC_TIME].dt.round("1m").dt.convert_time_zone("UTC")
     outside = ~hours.is_between(start_of(half.first_day - DAY), end_of(half.next.first_day + DAY))
     for bad, problem in (
         (outside, f"is outside the months in the file's name, {half.days}"),
@@ -117,6 +121,7 @@ def _check_hours(hours: pl.Series, half: HalfYear, path: Path) -> None:
     ):
         if bad.any():
             raise InputError(f"{path}: {hours.filter(bad)[0]:%Y-%m-%d %H:%M} UTC {problem}.")
+    return hours
 
 
 def _check_whole(rows: pl.DataFrame, path: Path) -> None:

@@ -14,7 +14,8 @@ from hts_pipeline.errors import InputError, NotPublishedError
 from hts_pipeline.grid.regions import FIRST_DAY
 from hts_pipeline.sources.balance import DEMAND_SCHEMA, KEY, HalfYear
 from hts_pipeline.sources.eia_api import EIA_API_URL, EiaApi
-from hts_pipeline.sources.eia_files import EIA_FILES_URL, BalanceFiles, Downloads, Folder
+from hts_pipeline.sources.eia_files import EIA_FILES_URL, open_files
+from hts_pipeline.sources.eia_zones import ZoneSource
 from hts_pipeline.sources.publication import day_of_row, published_days
 from hts_pipeline.sources.web import progress_bar, today
 
@@ -41,10 +42,8 @@ class EiaSource:
         origin_hour: int = 0,
     ) -> None:
         self._hour, self._day_of_row = origin_hour, day_of_row(origin_hour)
-        is_url = location.lower().startswith(("http://", "https://"))
-        self._files: BalanceFiles = (
-            Downloads(location, cache) if is_url else Folder(Path(location).expanduser())
-        )
+        self._files = open_files(location, cache)
+        self.zones = ZoneSource(location, cache, api_url, api_key, origin_hour)
         self._api = EiaApi(api_url, api_key) if api_url and api_key else None
         # A half-year and its two neighbours.
         self._load = lru_cache(maxsize=3)(self._files.load)

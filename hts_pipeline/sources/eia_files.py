@@ -3,7 +3,10 @@
 import gzip
 import hashlib
 import json
+import math
+from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Protocol
 
@@ -26,7 +29,19 @@ _PRINTABLE = Annotated[str, StringConstraints(pattern=r"^[!-~]([ -~]*[!-~])?$")]
 _HEADERS = TypeAdapter(dict[_PRINTABLE, _PRINTABLE])
 
 
-class BalanceFiles(Protocol):
+@dataclass(frozen=True)
+class FileKind:
+    """A finite `patience`, as `Service` takes it, marks files that a forecast can do without."""
+
+    name: str
+    read: Callable[[Path, HalfYear], pl.DataFrame]
+    patience: float = math.inf
+
+
+BALANCE = FileKind("BALANCE", read_balance)
+
+
+class Files(Protocol):
     @property
     def address(self) -> str:
         """The place, for messages."""
@@ -40,8 +55,8 @@ class BalanceFiles(Protocol):
 class Folder:
     """Files on disk, plain or gzipped. Of two copies, the newer is read."""
 
-    def __init__(self, folder: Path) -> None:
-        self._folder = folder
+    def __init__(self, folder: Path, kind: FileKind = BALANCE) -> None:
+        self._folder, self._kind = folder, kind
         self.address = str(folder)
 
     def load(self, half: HalfYear) -> pl.DataFrame | None:
@@ -49,13 +64,21 @@ class Folder:
             raise InputError(f"The source {self._folder} is a file. Give the folder that holds it.")
         if not self._folder.is_dir():
             raise InputError(f"The source folder {self._folder} does not exist.")
-        name = half.file_name.lower()
+        name = half.file_of(self._kind.name).lower()
         copies = [
             path for path in self._folder.iterdir() if path.name.lower() in (name, f"{name}.gz")
         ]
         if not copies:
             return None
-        return read_balance(max(copies, key=lambda path: (path.stat().st_mtime, path.name)), half)
+        newest = max(copies, key=lambda path: (path.stat().st_mtime, path.name))
+        return self._kind.read(newest, half)
+
+
+def open_files(location: str, cache: Path, kind: FileKind = BALANCE) -> Files:
+    """The files of a `kind` at a folder or a base URL. Downloads are kept in `cache`."""
+    if location.lower().startswith(("http://", "https://")):
+        return Downloads(location, cache, kind)
+    return Folder(Path(location).expanduser(), kind)
 
 
 def download_folder(cache: Path, address: str) -> Path:
@@ -65,8 +88,8 @@ def download_folder(cache: Path, address: str) -> Path:
 class Downloads:
     """Files under a base URL. Each is checked for changes once in this object's life."""
 
-    def __init__(self, url: str, cache: Path) -> None:
-        self._service = Service(url)
+    def __init__(self, url: str, cache: Path, kind: FileKind = BALANCE) -> None:
+        self._service, self._kind = Service(url, patience=kind.patience), kind
         self.address = self._service.address.rstrip("/")
         self._cache = download_folder(cache, self.address)
         self._exists: dict[HalfYear, bool] = {}
@@ -75,23 +98,26 @@ class Downloads:
         if self._exists.get(half) is False:
             return None
         self._cache.mkdir(parents=True, exist_ok=True)
-        with FileLock(self._cache / f"{half.file_name}.lock"):
+        with FileLock(self._cache / f"{self._name(half)}.lock"):
             rows = self._cached(half)
             if rows is None or half not in self._exists:
-                rows = self._service.persist(lambda: self._refresh(half, rows), half.file_name)
+                rows = self._service.persist(lambda: self._refresh(half, rows), self._name(half))
         self._exists[half] = rows is not None
         return rows
 
+    def _name(self, half: HalfYear) -> str:
+        return half.file_of(self._kind.name)
+
     def _copy(self, half: HalfYear) -> Path:
         # gzip's checksum exposes any damage to the copy.
-        return self._cache / f"{half.file_name}.gz"
+        return self._cache / f"{self._name(half)}.gz"
 
     def _conditions(self, half: HalfYear) -> Path:
-        return self._cache / f"{half.file_name}.json"
+        return self._cache / f"{self._name(half)}.json"
 
     def _cached(self, half: HalfYear) -> pl.DataFrame | None:
         with suppress(InputError):
-            return read_balance(self._copy(half), half)
+            return self._kind.read(self._copy(half), half)
         return None
 
     def _refresh(self, half: HalfYear, cached: pl.DataFrame | None) -> pl.DataFrame | None:
@@ -100,9 +126,9 @@ class Downloads:
             with suppress(OSError, ValidationError):
                 headers = _HEADERS.validate_json(self._conditions(half).read_bytes())
         is_eia = self.address == EIA_FILES_URL
-        reply = self._service.get(half.file_name, headers=headers)
+        reply = self._service.get(self._name(half), headers=headers)
         if reply.status == 404 and not is_eia:
-            reply = self._service.get(f"{half.file_name}.gz", headers=headers)
+            reply = self._service.get(f"{self._name(half)}.gz", headers=headers)
         if reply.status == 304 and headers:
             return cached
 
@@ -114,7 +140,7 @@ class Downloads:
             raise reply.failure()
         if not reply.body[:200].lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"<"):
             return self._store(half, reply)
-        if seen_before or _is_due(half):
+        if seen_before or (_is_due(half) and (is_eia or self._kind is BALANCE)):
             raise TransientError("the server sent a web page instead of the file")
         return None
 
@@ -124,7 +150,7 @@ class Downloads:
         with replacing(self._copy(half)) as draft:
             draft.write_bytes(reply.body if is_packed else gzip.compress(reply.body, 1))
             try:
-                rows = read_balance(draft, half)
+                rows = self._kind.read(draft, half)
             except InputError as error:
                 raise TransientError(str(error).replace(str(draft), "the file")) from None
             if rows.is_empty() and _is_due(half):
