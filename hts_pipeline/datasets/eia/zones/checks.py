@@ -1,0 +1,78 @@
+"""Whether the zones add up, and how they stand."""
+
+from collections.abc import Iterator
+from datetime import date
+
+import polars as pl
+
+from hts_pipeline.datasets.eia.tables import TABLES, ZONE_TABLES
+from hts_pipeline.datasets.eia.zones.level import LATE_DAYS
+from hts_pipeline.datasets.eia.zones.record import FORECASTS, outdated
+from hts_pipeline.days import DayRange
+from hts_pipeline.grid.zones import IS_REMAINDER, PARENT
+from hts_pipeline.pipeline.checks import MOST_RELATIVE_GAP, Finding
+from hts_pipeline.pipeline.dataset import Dataset
+from hts_pipeline.pipeline.run import Run
+from hts_pipeline.warehouse.table import PARTITION_DAY
+
+
+def adding_up(run: Run) -> Finding:
+    """Each authority against its zones, in the history and the forecasts of the `run`'s days."""
+    worst, bad = 0.0, set[date]()
+    for above, own, value in (
+        (TABLES.history, ZONE_TABLES.history, "demand_mw"),
+        (TABLES.published, FORECASTS, "forecast_mw"),
+    ):
+        for batch in run.partitions.batches(run.store.keys(own, run.days), months=2):
+            days, hour = DayRange.spanning(batch), [PARTITION_DAY, "hour_ending"]
+            sums = (
+                run.store.scan(own, days)
+                .join(run.store.scan(ZONE_TABLES.nodes).select("series_id", "parent_id"), "series_id")
+                .group_by(*hour, series_id="parent_id")
+                .agg(zones=pl.sum(value), size=pl.col(value).abs().sum())
+            )
+            gaps = (
+                sums.join(run.store.scan(above, days), on=[*hour, "series_id"])
+                .group_by(PARTITION_DAY)
+                .agg(((pl.col("zones") - pl.col(value)).abs() / pl.col("size").clip(1)).max())
+                .collect()
+            )
+            worst = max([worst, *gaps["zones"]])
+            bad.update(gaps.filter(pl.col("zones") > MOST_RELATIVE_GAP)[PARTITION_DAY])
+    return Finding(f"The largest relative gap between zones and authority is {worst:.1e}.", bad)
+
+
+def standing(dataset: Dataset) -> Iterator[str]:
+    """For `hts status`: what the `dataset`'s newest forecast has of zones, and what is amiss."""
+    store, newest = dataset.store, dataset.store.newest_day(TABLES.published)
+    if not dataset.settings.zones:
+        yield "off"
+    elif not newest or not store.files(ZONE_TABLES.raw):
+        yield "none read from the source"
+    else:
+        yield from _newest(dataset, newest)
+    if days := outdated(dataset):
+        yield (
+            f"of a forecast since replaced: {dataset.partitions.describe(days)} "
+            "(materialize zone_forecasts, or backfill those days)"
+        )
+
+
+def _newest(dataset: Dataset, day: date) -> Iterator[str]:
+    origin, store = dataset.partitions.end(day), dataset.store
+    zones = (
+        store.scan(FORECASTS, DayRange(day, day))
+        .filter(~IS_REMAINDER)
+        .unique("series_id")
+        .group_by(PARENT)
+        .agg(pl.len(), behind=(origin - pl.first("data_through")).dt.total_hours() / 24)
+        .sort("series_id")
+        .collect()
+    )
+    for (days,), some in zones.group_by(pl.col("behind").round().cast(int), maintain_order=True):
+        late = f"{days} day{'s' * (days != 1)} late" if days else "on time"
+        yield f"{some['len'].sum()} forecast in {', '.join(some['series_id'])}, with data {late}"
+    known = store.scan(ZONE_TABLES.nodes).select("parent_id").collect().to_series()
+    if zones.is_empty() or (lacking := set(known) - set(zones["series_id"])):
+        where = "" if zones.is_empty() else f" in {', '.join(sorted(lacking))}"
+        yield f"none forecast{where} from {day}: that takes data from the {LATE_DAYS} days before"

@@ -1,0 +1,51 @@
+"""The zones' steps as a run takes them: whatever goes wrong in one, the run goes on."""
+
+import logging
+from collections.abc import Callable, Mapping, Set
+from datetime import date
+from typing import cast
+
+from hts_pipeline.datasets.eia.dataset import Demand
+from hts_pipeline.datasets.eia.zones import forecasts, history, scores
+from hts_pipeline.pipeline.run import Run
+
+logger = logging.getLogger(__name__)
+
+
+def ingest(run: Run, requested: Set[date]) -> None:
+    _take(history.ingest, run, requested)
+
+
+def clean(run: Run, requested: Set[date]) -> None:
+    _take(history.clean, run, requested)
+
+
+def forecast(run: Run, requested: Set[date]) -> None:
+    forecasts.withdraw(run)
+    _take(forecasts.forecast, run, requested)
+
+
+def score(run: Run, requested: Set[date]) -> None:
+    _take(scores.score, run, requested)
+
+
+def rebuild(run: Run, lost: Mapping[str, Set[date]]) -> None:
+    """Make again the days that tables have `lost`, by name. No forecast is touched."""
+    if days := lost.get(history.RAW.name):
+        history.read_days(run, days)
+    history.clean(run, lost.get(history.HISTORY.name, set()))
+    scores.score(run, set())
+
+
+def _take(
+    step: Callable[[Run, Set[date]], list[str] | None], run: Run, requested: Set[date]
+) -> None:
+    """A failure of the home's own storage still stops the run, so that the next completes it."""
+    troubles = cast(Demand, run.dataset).zone_troubles
+    try:
+        troubles += (run.settings.zones and step(run, requested)) or []
+    except OSError:
+        raise
+    except Exception as error:
+        troubles.append(" ".join(str(error).split()) or type(error).__name__)
+        logger.warning("Going on without the zones' newest rows. %s", troubles[-1])
