@@ -13,6 +13,7 @@ from hts_pipeline.pipeline.dataset import Dataset
 from hts_pipeline.settings import is_simulated
 from hts_pipeline.summaries.scores import leaderboard, read_scores
 from hts_pipeline.summaries.tomorrow import Comparison, headline
+from hts_pipeline.summaries.zones import zone_headline
 
 _CAVEATS = {
     "perfect_foresight": "PERFECT FORESIGHT: the model saw the weather that happened; an upper "
@@ -53,6 +54,8 @@ def emit_scores(dataset: Dataset, days: DayRange) -> None:
         return
     if dataset.tables.daily:
         scores = _led_by_tomorrow(dataset, days, scores)
+    if zones := zone_headline(dataset, days):
+        say(zones)
     say(f"\nRelative MAE, {lead} 1, {days}. Seasonal naive is 1.")
     emit_labelled(dataset.home, scores)
 

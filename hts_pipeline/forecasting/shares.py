@@ -34,7 +34,7 @@ _PRIOR_HOURS = 100
 # A part without errors yet is expected to miss by this much of itself, with a day's weight.
 _PRIOR_MISS, _PRIOR_DAYS = 0.04, 0.3
 _LARGEST_MISS, _SMALLEST_SHARE = 6, 1e-7
-# From mean absolute errors in sample to the scale of those to come, which grows with the days ahead.
+# From mean absolute errors in sample to the scale of those to come, which grows with each day.
 _WIDENING, _WIDENING_POWER = 1.08, 0.07
 # How much of the neighbours' effect their forecasts miss.
 _NEIGHBOURS_MISS = 0.5
@@ -68,7 +68,9 @@ class Split:
         # The errors must cancel. The widest parts take up most of what they leave.
         excess = paths.sum(axis=0)
         weights = np.square(self.spread) / np.maximum(np.square(self.spread).sum(axis=0), 1e-300)
-        shared = np.stack([np.ones_like(total), total - self.forecast.sum(axis=0)[:, None], -excess], 1)
+        shared = np.stack(
+            [np.ones_like(total), total - self.forecast.sum(axis=0)[:, None], -excess], 1
+        )
         by_hour = np.stack([self.forecast.T, self.response.T, weights.T], axis=2) @ shared
         paths += by_hour.swapaxes(0, 1)
         return _closed(paths, total)
@@ -227,7 +229,7 @@ def _fit_rest(inputs: Floats, targets: Floats, counts: Floats) -> tuple[Floats, 
 
 def _smooth(hourly: Floats) -> Floats:
     """The mean of each hour and the two beside it."""
-    return hourly[:, np.clip(np.arange(24) + [[-1], [0], [1]], 0, 23)].mean(axis=1)
+    return hourly[:, np.clip(np.add.outer([-1, 0, 1], np.arange(24)), 0, 23)].mean(axis=1)
 
 
 @lru_cache(maxsize=16)

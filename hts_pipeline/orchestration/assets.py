@@ -73,4 +73,8 @@ def build_graph(location: Location) -> Graph:
 
         score.score(run, requested)
 
+    if tables.lower:
+        from hts_pipeline.orchestration.zone_assets import add_zone_assets
+
+        add_zone_assets(graph)
     return graph

@@ -150,7 +150,9 @@ class Graph:
     def _finish(self, session: Session, asset: _Asset) -> None:
         """The run is over: no later one completes it. What it left out is noted as behind."""
         run, recovery = session.begin()
-        later, home = [one for one in self._assets if one.follows(asset)], run.dataset.home
+        # A lower level is not waited for. `hts status` has its own word on it.
+        lower, home = {table.name for table in run.tables.lower}, run.dataset.home
+        later = [one for one in self._assets if one.follows(asset) and one.name not in lower]
         changed = {day for commit in run.store.commits for day in commit.rows if day}
         if days := changed & set(run.partitions.days(run.days)):
             names = [one.name for one in later]

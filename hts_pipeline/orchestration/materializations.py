@@ -10,6 +10,7 @@ from datetime import date
 from typing import Any
 
 import dagster as dg
+import polars as pl
 
 from hts_pipeline.days import DayRange
 from hts_pipeline.orchestration.location import Location
@@ -80,7 +81,8 @@ def _by_day(run: Run, table: Table, days: list[date]) -> dict[date, dict[str, An
     if not days:
         return {}
     if PARTITION_DAY not in table.schema:
-        return {day: {"dagster/row_count": run.nodes.height} for day in days}
+        count = run.store.scan(table).select(pl.len()).collect().item()
+        return {day: {"dagster/row_count": count} for day in days}
     span = DayRange.spanning(days)
     counts = dict(run.store.scan(table, span).group_by(PARTITION_DAY).len().collect().iter_rows())
     scores = daily_headlines(run.dataset, span) if table is run.tables.metrics else {}

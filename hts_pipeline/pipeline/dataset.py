@@ -24,7 +24,7 @@ from hts_pipeline.pipeline.partitions import Partitions
 from hts_pipeline.settings import Settings
 from hts_pipeline.sources.registry import Source
 from hts_pipeline.warehouse.store import Store
-from hts_pipeline.warehouse.table import PARTITION_DAY
+from hts_pipeline.warehouse.table import PARTITION_DAY, Table
 from hts_pipeline.warehouse.tables import Tables
 
 if TYPE_CHECKING:
@@ -34,6 +34,8 @@ if TYPE_CHECKING:
     from hts_pipeline.pipeline.checks import Check
     from hts_pipeline.pipeline.rows import Block
     from hts_pipeline.pipeline.run import Run
+    from hts_pipeline.pipeline.sampling import Paths
+    from hts_pipeline.pipeline.steps.publish import Follower
 
 PER_LEVEL = "per_level"
 
@@ -99,6 +101,11 @@ class Dataset(ABC):
                 "unknown. Put it back, or give --source."
             )
         return self.open_source()
+
+    def scan(self, table: Table, days: DayRange | None = None) -> pl.LazyFrame:
+        """A `table`'s rows for those `days`, with those of the level in `tables.lower`."""
+        parts = [table, *(one for one in self.tables.all if one.part_of == table.name)]
+        return pl.concat(self.store.scan(one, days).select(table.schema.names()) for one in parts)
 
     def used_default_source(self) -> bool:
         """Whether a home without settings shows that its tables are from the default source."""
@@ -209,6 +216,20 @@ class Dataset(ABC):
     def life_cycles(self, past: "Panel") -> tuple[LifeCycle, ...]:
         """What that plan means for the forecast from the end of `past`, which has every series."""
         return ()
+
+    def followers(self) -> list["Follower"]:
+        """What else takes each origin's paths while it is published."""
+        return []
+
+    def with_lower_level(self, paths: "Paths") -> "Paths":
+        """A published forecast's `paths`, with the series that `tables.lower` has for it."""
+        return paths
+
+    def complete_lower_level(self, run: "Run", requested: Set[date]) -> None:  # noqa: B027
+        """Do for `tables.lower` all of an interrupted `run` that needs no source."""
+
+    def rebuild_lower_level(self, run: "Run", lost: Mapping[str, Set[date]]) -> None:  # noqa: B027
+        """Make again what can be of the days that `tables.lower` have `lost`, by name."""
 
     def extra_checks(self) -> list["Check"]:
         return []

@@ -19,7 +19,7 @@ logger = logging.getLogger(__name__)
 # The others are addresses, which may hold secrets, or say only where the work is done.
 _SHAPE_FORECASTS = {
     *("models", "model_options", "guard", "methods", "horizon"),
-    *("weather", "placements", "levels"),
+    *("weather", "placements", "levels", "zones", "zone_delay_days"),
 }
 
 
@@ -98,6 +98,7 @@ def _completed(run: Run, entry: Entry) -> bool:
                 publish.publish(earlier, requested)
                 _check(earlier, tables.published)
                 score.score(earlier, requested)
+                dataset.complete_lower_level(earlier, requested)
     except OSError:
         raise
     except Exception as error:

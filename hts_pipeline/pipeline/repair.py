@@ -107,3 +107,4 @@ def _derive(dataset: Dataset, lost: dict[str, set[date]]) -> None:
     history.list_nodes(run, set())
     history.add_up(run, set())
     score.score(run, lost.get(tables.metrics.name, set()))
+    dataset.rebuild_lower_level(run, lost)

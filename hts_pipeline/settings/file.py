@@ -26,7 +26,16 @@ from hts_pipeline.sources.registry import SOURCES
 from hts_pipeline.warehouse.place import Disk
 from hts_pipeline.warehouse.version import check_format
 
-_ONLY_FOR_EIA = ("simulated", "origin_hour", "weather", "api_url", "weather_url", "placements")
+_ONLY_FOR_EIA = (
+    "simulated",
+    "origin_hour",
+    "weather",
+    "api_url",
+    "weather_url",
+    "placements",
+    "zones",
+    "zone_delay_days",
+)
 _CLOCK = ("origin_hour", "issue_time")
 _SECRETS = ("webhook_url", "postgres_url", "destinations")
 _LINE_LENGTHS = "# The lengths of the original's lines: "

@@ -238,6 +238,19 @@ class Settings(BaseModel):
         description="noaa, none, a file, or open-meteo (free for non-commercial use only). auto "
         "is noaa when the source is eia, and otherwise none.",
     )
+    zones: bool = Field(
+        True,
+        strict=True,
+        description="Whether to forecast EIA's sub-regions, if the source has them.",
+    )
+    zone_delay_days: int = Field(
+        1,
+        strict=True,
+        ge=0,
+        le=30,
+        description="How late a backtest assumes the zones' data to be. A live run uses what has "
+        "arrived.",
+    )
     model_options: Annotated[dict[ModelName, dict[str, Any]], AfterValidator(_model_options)] = (
         Field({}, description='Options of a model, such as { arima = { refit = "daily" } }.')
     )

@@ -40,7 +40,8 @@ NO_ZONES = pl.DataFrame(
 )
 _ROUTES = "region-data", "region-sub-ba-data"
 _ROW_KEY = ("period", "subba", "parent")
-_PATIENCE_SECONDS = 180
+# In seconds. The levels above are published by then, but the command and the report wait.
+_FILES_PATIENCE, _API_PATIENCE = 90, 150
 # About three of the API's pages, so that a shift between them repeats little.
 _DAYS_A_QUERY = 7
 
@@ -59,7 +60,7 @@ def read_subregions(path: Path, half: HalfYear) -> pl.DataFrame:
     return _zone_rows(table, AUTHORITY, SUB_REGION, DEMAND, from_api=False)
 
 
-SUBREGION = FileKind("SUBREGION", read_subregions, _PATIENCE_SECONDS)
+SUBREGION = FileKind("SUBREGION", read_subregions, _FILES_PATIENCE)
 
 
 class ZoneSource:
@@ -71,7 +72,7 @@ class ZoneSource:
         self._files, self._hour = open_files(location, cache, SUBREGION), origin_hour
         self._api = None
         if api_url and api_key and _ROUTES[0] in api_url:
-            self._api = Service(api_url.replace(*_ROUTES), "api_key", api_key, _PATIENCE_SECONDS)
+            self._api = Service(api_url.replace(*_ROUTES), "api_key", api_key, _API_PATIENCE)
 
     def read(
         self, days: Collection[date], recent: DayRange | None = None
@@ -103,7 +104,9 @@ class ZoneSource:
 
     def _from_api(self, api: Service, filed: pl.DataFrame, recent: DayRange) -> pl.DataFrame:
         """From the last hour filed by the authority that is furthest behind."""
-        start, end = (at + self._hour * HOUR for at in (start_of(recent.first), end_of(recent.last)))
+        start, end = (
+            at + self._hour * HOUR for at in (start_of(recent.first), end_of(recent.last))
+        )
         ends = filed.group_by(PARENT).agg(pl.max("hour_ending"))["hour_ending"]
         after, parts = min(ends.filter(ends > start), default=start), [NO_ZONES]
         while after < end:

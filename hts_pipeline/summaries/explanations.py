@@ -88,6 +88,10 @@ def _found(
     if day and day != newest:
         raise InputError(f"This home has no forecast from {day}. The one before is from {newest}.")
     node = latest.find_series(dataset, series)
+    if node["level"] not in dataset.levels:
+        raise InputError(
+            f"{node['series_id']} is forecast as a share of {node['parent_id']}. Ask about that."
+        )
     return dataset, newest, node, latest.series_forecast(dataset, node, newest)
 
 

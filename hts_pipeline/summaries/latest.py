@@ -14,6 +14,7 @@ from hts_pipeline.days import DayRange
 from hts_pipeline.errors import HtsError, InputError
 from hts_pipeline.pipeline.dataset import Dataset
 from hts_pipeline.quantiles import QUANTILES
+from hts_pipeline.summaries.zones import zones_called
 from hts_pipeline.warehouse.table import Table
 
 CHOICE = ("model", "method", "selection_reason")
@@ -57,7 +58,7 @@ def newest_origin_day(dataset: Dataset, until: date | None = None) -> date:
 
 def find_series(dataset: Dataset, asked: str) -> dict[str, Any]:
     """The row of `hierarchy_nodes` with that id or name, or the only one with it in its name."""
-    rows = dataset.store.scan(dataset.tables.nodes).collect().to_dicts()
+    rows = dataset.scan(dataset.tables.nodes).collect().to_dicts()
     nodes, wanted = {row["series_id"]: row for row in rows}, _plain(asked)
     if asked in nodes:
         return nodes[asked]
@@ -65,10 +66,12 @@ def find_series(dataset: Dataset, asked: str) -> dict[str, Any]:
     known = [(_plain(code), code) for code in nodes]
     known += [(name, code) for name, code in _USUAL_NAMES.items() if code in nodes]
     words = re.compile(rf"(?<!\w){re.escape(wanted)}(?!\w)")
+    zones = {code: row for code, row in nodes.items() if row["level"] not in dataset.levels}
     near = (
         [code for name, code in known if name == wanted]
         or [code for name, code in names if name == wanted]
-        or [code for name, code in names if wanted and words.search(name)]
+        or [code for name, code in names if wanted and words.search(name) and code not in zones]
+        or zones_called(asked, zones.values())
     )
     # A name means the series of that name, not one of the parts whose names go on from it.
     ending = [code for code in near if _plain(nodes[code]["name"]).endswith(f"/{wanted}")]
@@ -92,7 +95,9 @@ def series_forecast(dataset: Dataset, node: Mapping[str, Any], day: date) -> pl.
     code, names = node["series_id"], dataset.tables.names
     rows = _of_day(dataset, dataset.tables.published, day).filter(series_id=code)
     if rows.is_empty():
-        raise InputError(f"{code} has no forecast from the end of {day}: it was not a member then.")
+        is_zone = node.get("level") not in (None, *dataset.levels)
+        why = "see `zones` in `hts status`" if is_zone else "it was not a member then"
+        raise InputError(f"{code} has no forecast from the end of {day}: {why}.")
     time = pl.col(names.time)
     if dataset.is_demand:
         time = time.dt.convert_time_zone(node["time_zone"]).name.suffix("_local")
@@ -155,4 +160,4 @@ def local_peak_hours(rows: pl.DataFrame) -> pl.Series:
 def _of_day(dataset: Dataset, table: Table | None, day: date) -> pl.DataFrame:
     if table is None:
         raise InputError("Daily peaks are for EIA's hourly demand. For your own, use `hts sql`.")
-    return dataset.store.scan(table, DayRange(day, day)).collect()
+    return dataset.scan(table, DayRange(day, day)).collect()

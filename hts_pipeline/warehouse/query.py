@@ -2,7 +2,8 @@
 
 import glob
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from functools import reduce
 
 import duckdb
 import polars as pl
@@ -21,11 +22,11 @@ _NOT_IN_POLARS = re.compile(
 _BEYOND_THE_CALENDAR = r"infinity|\(BC\)|\d{5}-\d\d-\d\d"
 
 
-def query(store: Store, tables: Iterable[Table], sql: str) -> pl.DataFrame:
+def query(store: Store, tables: Sequence[Table], sql: str) -> pl.DataFrame:
     """The last statement's result. The tables are views, so no statement can change them."""
     with connect() as connection:
         for table in tables:
-            _view(connection, store, table)
+            _view(connection, store, table, (one for one in tables if one.part_of == table.name))
         try:
             for statement in connection.extract_statements(sql):
                 refuse_writes(statement.query, store.folder.parent.resolve(), str(store.place))
@@ -38,11 +39,23 @@ def query(store: Store, tables: Iterable[Table], sql: str) -> pl.DataFrame:
             raise InputError(f"The result cannot be shown. Cast it to text: {cause}") from None
 
 
-def _view(connection: duckdb.DuckDBPyConnection, store: Store, table: Table) -> None:
-    if not isinstance(store.place, Disk):
+def _view(
+    connection: duckdb.DuckDBPyConnection, store: Store, table: Table, parts: Iterable[Table]
+) -> None:
+    names = [column.name for column in table.visible]
+    tables = [table, *filter(store.files, parts)]
+    if isinstance(store.place, Disk):
+        visible = ", ".join(map(_quoted, names))
+        rows = (_on_disk(connection, store, one).project(visible) for one in tables)
+        reduce(duckdb.DuckDBPyRelation.union, rows).create_view(table.name)
+    else:
         # DuckDB cannot read a bucket. Polars hands it the columns and rows that it asks for.
-        connection.register(table.name, store.scan(table).select(c.name for c in table.visible))
-        return
+        connection.register(table.name, pl.concat(store.scan(one).select(names) for one in tables))
+
+
+def _on_disk(
+    connection: duckdb.DuckDBPyConnection, store: Store, table: Table
+) -> duckdb.DuckDBPyRelation:
     files = [glob.escape(file) for file in store.files(table)]
     rows = connection.from_arrow(pl.DataFrame(schema=table.schema).to_arrow())
     if files:
@@ -55,8 +68,7 @@ def _view(connection: duckdb.DuckDBPyConnection, store: Store, table: Table) -> 
             for name, dtype in zip(rows.columns, rows.types, strict=True)
         )
         rows = stored.select(*columns)
-    visible = ", ".join(_quoted(column.name) for column in table.visible)
-    rows.project(visible).create_view(table.name)
+    return rows
 
 
 def _quoted(name: str) -> str:

@@ -26,13 +26,17 @@ class Column:
 
 @dataclass(frozen=True)
 class Table:
-    """`key` is the grain. `rules` are row-wise conditions, by what they promise."""
+    """`key` is the grain. `rules` are row-wise conditions, by what they promise.
+
+    The rows of a table that is `part_of` another, whose columns it has, show in its view too.
+    """
 
     name: str
     description: str
     key: tuple[str, ...]
     columns: tuple[Column, ...]
     rules: tuple[tuple[str, pl.Expr], ...] = ()
+    part_of: str = ""
 
     @cached_property
     def schema(self) -> pl.Schema:
@@ -58,4 +62,5 @@ class Table:
             name=f"superseded_{self.name}",
             description=f"Rows of `{self.name}` that a reissue or a correction replaced.",
             key=(*self.key, "issued_at"),
+            part_of=self.part_of and f"superseded_{self.part_of}",
         )

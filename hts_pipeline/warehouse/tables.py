@@ -87,6 +87,8 @@ class Tables:
     daily: Table | None = None
     guidance: Table | None = None
     """Somebody else's forecasts of the series, as each origin saw them."""
+    lower: tuple[Table, ...] = ()
+    """Those of a level under the hierarchy's, which is made last and changes nothing above it."""
 
     @property
     def side_inputs(self) -> list[Table]:
@@ -103,7 +105,8 @@ class Tables:
         seen = replace(ISSUED, description="When the forecast that saw the row was published.")
         by_origin = (table for table in self.side_inputs if "origin" in table.key)
         inputs = (replace(table, columns=(*table.columns, seen)) for table in by_origin)
-        return {table.name: table.superseded for table in (*self.forecasts, *inputs)}
+        lower = (table for table in self.lower if ISSUED.name in table.schema)
+        return {table.name: table.superseded for table in (*self.forecasts, *inputs, *lower)}
 
     @cached_property
     def revised(self) -> dict[str, Table]:
@@ -114,7 +117,7 @@ class Tables:
     def all(self) -> list[Table]:
         inputs = [self.raw, *self.side_inputs, self.clean, self.nodes, self.history]
         twins = [*self.superseded.values(), *self.revised.values()]
-        return [*inputs, *self.forecasts, self.metrics, *twins]
+        return [*inputs, *self.forecasts, self.metrics, *self.lower, *twins]
 
 
 def _revised(table: Table) -> Table:

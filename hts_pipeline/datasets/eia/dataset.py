@@ -8,6 +8,7 @@ import os
 from collections.abc import Mapping, Set
 from contextlib import suppress
 from datetime import date
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -16,7 +17,8 @@ import polars as pl
 
 from hts_pipeline.arrays import Floats, Ints
 from hts_pipeline.datasets.eia.source import HomeSource
-from hts_pipeline.datasets.eia.tables import TABLES
+from hts_pipeline.datasets.eia.tables import TABLES, ZONE_TABLES
+from hts_pipeline.datasets.eia.zones.kept_paths import KeptPaths
 from hts_pipeline.days import DAY, HOUR, DayRange, start_of
 from hts_pipeline.errors import DamageError, InputError
 from hts_pipeline.evaluation.selection import Margin
@@ -40,6 +42,8 @@ if TYPE_CHECKING:
     from hts_pipeline.forecasting.panel import Panel
     from hts_pipeline.hierarchy import Hierarchy
     from hts_pipeline.pipeline.rows import Block
+    from hts_pipeline.pipeline.sampling import Paths
+    from hts_pipeline.pipeline.steps.publish import Follower
 
 SIMULATED_MARKER = "SIMULATED.txt"
 _ERROR_DAYS = 56
@@ -48,6 +52,7 @@ _REPLAY_DAYS = 61
 _MARGIN = Margin(gain=0.01, standard_errors=2.5, least_periods=14)
 # The files reach this hour, UTC, for every authority: it is midnight on the summer's Eastern clock.
 _FILES_END_HOUR = 4
+_ZONES_ADD_UP = "Zones and their remainder add up to their authority, in history and forecasts."
 
 logger = logging.getLogger(__name__)
 
@@ -78,6 +83,11 @@ class Demand(Dataset):
     def __init__(self, home: Home, settings: Settings) -> None:
         super().__init__(home, settings)
         self.partitions = _partitions(settings.origin_hour)
+        self.zone_troubles: list[str] = []
+
+    @cached_property
+    def kept_paths(self) -> KeptPaths:
+        return KeptPaths(self.home.folder)
 
     @property
     def first_forecastable_day(self) -> date:
@@ -165,12 +175,16 @@ class Demand(Dataset):
         )
 
     def clean(self, raw: pl.DataFrame, days: DayRange) -> pl.DataFrame:
+        return self.screen(raw, demand_authorities(self.settings.placements), days)
+
+    def screen(self, raw: pl.DataFrame, members: pl.DataFrame, days: DayRange) -> pl.DataFrame:
+        """As `clean`, for any `members` with a `region` and dates, as authorities have."""
         from hts_pipeline.cleaning.demand import clean_demand
 
         # The SQL groups by UTC days, so it is handed a clock on which the partitions are those.
         stamps, shift = pl.col(STAMP), self.partitions.hour * HOUR
-        authorities = demand_authorities(self.settings.placements).with_columns(stamps - shift)
-        cleaned = clean_demand(raw.with_columns(stamps - shift), authorities, days)
+        raw, members = (rows.with_columns(stamps - shift) for rows in (raw, members))
+        cleaned = clean_demand(raw, members, days)
         return cleaned.with_columns(stamps + shift)
 
     def store_covariates(self, run: Run, requested: Set[date]) -> None:
@@ -207,11 +221,37 @@ class Demand(Dataset):
 
         return demand_scores(run, published)
 
+    def followers(self) -> list["Follower"]:
+        return [self.kept_paths] if self.settings.zones else []
+
+    def with_lower_level(self, paths: "Paths") -> "Paths":
+        from hts_pipeline.datasets.eia.zones.paths import with_zones
+
+        return with_zones(self, paths)
+
+    def complete_lower_level(self, run: Run, requested: Set[date]) -> None:
+        from hts_pipeline.datasets.eia.zones import steps
+
+        for step in (steps.clean, steps.forecast, steps.score):
+            step(run, requested)
+
+    def rebuild_lower_level(self, run: Run, lost: Mapping[str, Set[date]]) -> None:
+        from hts_pipeline.datasets.eia.zones import steps
+
+        steps.rebuild(run, lost)
+
     def extra_checks(self) -> list[Check]:
         return [
             Check(TABLES.raw, "known_codes", "Every code is in the hierarchy.", _known_codes),
             Check(TABLES.history, "completeness", "Every member has every hour.", _completeness),
+            Check(ZONE_TABLES.published, "zones_add_up", _ZONES_ADD_UP, _zones_add_up),
         ]
+
+
+def _zones_add_up(run: Run) -> Finding:
+    from hts_pipeline.datasets.eia.zones.checks import adding_up
+
+    return adding_up(run)
 
 
 def _known_codes(run: Run) -> Finding:

@@ -9,7 +9,6 @@ import numpy as np
 import polars as pl
 
 from hts_pipeline.arrays import Floats
-from hts_pipeline.datasets.eia.tables import PUBLISHED_DAILY
 from hts_pipeline.days import DAY, HOUR
 from hts_pipeline.pipeline.dataset import Dataset
 from hts_pipeline.pipeline.rows import Block, series_rows
@@ -37,7 +36,8 @@ def whole_local_days(origin: datetime, time_zone: str, horizon: int) -> dict[dat
 def daily_rows(run: Run, block: Block, paths: Floats) -> pl.DataFrame:
     """The block's rows of `published_daily`."""
     zones, parts = run.nodes["time_zone"].to_numpy()[block.nodes], []
-    origin = run.partitions.end(block.day)
+    origin, table = run.partitions.end(block.day), run.tables.daily
+    assert table
     for time_zone in dict.fromkeys(zones):
         same = np.flatnonzero(zones == time_zone)
         for local_day, leads in whole_local_days(origin, time_zone, paths.shape[1]).items():
@@ -56,17 +56,17 @@ def daily_rows(run: Run, block: Block, paths: Floats) -> pl.DataFrame:
                 }
             )
     if not parts:
-        return PUBLISHED_DAILY.schema.to_frame()
+        return table.schema.to_frame()
     figures = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
     for template in ("peak_{}_mw", "energy_{}_mwh"):
         figures |= {template.format(q): x for q, x in quantiles_of(figures.pop(template)).items()}
     notes = {"provisional": block.notes["provisional"]}
-    heads = series_rows(run, PUBLISHED_DAILY, [replace(block, variant=(), notes=notes)])
+    heads = series_rows(run, table, [replace(block, variant=(), notes=notes)])
     return (
         heads[figures["row"]]
         .hstack(pl.DataFrame(figures))
         .with_columns(
             peak_mw="peak_q50_mw", peak_hour=pl.col("origin") + pl.duration(hours="peak_lead")
         )
-        .select(PUBLISHED_DAILY.schema.names())
+        .select(table.schema.names())
     )

@@ -5,7 +5,7 @@ import polars as pl
 
 from hts_pipeline.arrays import Bools, Floats
 from hts_pipeline.datasets.eia.local_days import tomorrow_of, whole_local_days
-from hts_pipeline.datasets.eia.tables import PUBLISHED_DAILY, TABLES
+from hts_pipeline.datasets.eia.tables import TABLES
 from hts_pipeline.days import DayRange
 from hts_pipeline.evaluation import metrics
 from hts_pipeline.evaluation.backtest import Backtest, in_blocks
@@ -63,8 +63,9 @@ def _local_days(
     """
     origins, horizon = _days_of(run, published), published.horizon
     outcomes, errors = published.actuals, published.errors
+    assert run.tables.daily
     ahead = (pl.col("local_day") - pl.col("origin").dt.date()).dt.total_days()
-    rows = positioned(run.store.scan(PUBLISHED_DAILY, origins), run, origins, "origin", ahead)
+    rows = positioned(run.store.scan(run.tables.daily, origins), run, origins, "origin", ahead)
     peaks = scatter(blank(run, origins, horizon // 24 + 1), rows.collect(), "peak_mw")
 
     names = ("peak_error_mw", "local_day_mae", "local_day_naive_mae", "tomorrow_peak_error")

@@ -52,6 +52,14 @@ class HomeSource:
             return cast(pl.DataFrame, read(after, until))
         return TABLES.raw.schema.to_frame().select(*TABLES.raw.key, "operator_forecast_mw")
 
+    def zones(
+        self, days: Collection[date], recent: DayRange | None
+    ) -> tuple[pl.DataFrame, list[str]]:
+        """As `ZoneSource.read`. A source need not offer them."""
+        if zones := getattr(self.source, "zones", None):
+            return cast(tuple[pl.DataFrame, list[str]], zones.read(days, recent))
+        return pl.DataFrame(), []
+
     def newest_day(self) -> date:
         newest = self.source.newest_day()
         held = self.store.newest_day(TABLES.raw, newest)

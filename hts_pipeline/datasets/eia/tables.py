@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import polars as pl
 
+from hts_pipeline.datasets.eia.zones.tables import zone_tables
 from hts_pipeline.grid.regions import LEVELS
 from hts_pipeline.warehouse.table import Column, Table
 from hts_pipeline.warehouse.tables import (
@@ -152,6 +153,15 @@ TABLES = replace(
         ),
         score("tomorrow_operator_mape", "The operator's MAPE on those hours, its clock corrected."),
         score("tomorrow_mape_on_operator_hours", "Our MAPE on those hours."),
+    ),
+)
+ZONE_TABLES = zone_tables(TABLES)
+assert ZONE_TABLES.daily
+TABLES = replace(
+    TABLES,
+    lower=(
+        *(ZONE_TABLES.raw, ZONE_TABLES.nodes, ZONE_TABLES.history),
+        *(ZONE_TABLES.published, ZONE_TABLES.daily, ZONE_TABLES.metrics),
     ),
 )
 assert TABLES.daily

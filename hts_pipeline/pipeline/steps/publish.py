@@ -86,7 +86,8 @@ def publish(run: Run, requested: Set[date]) -> None:
 
 def _followers(run: Run, days: DayRange) -> list[Follower]:
     """Those for a batch of origins."""
-    return [_Daily(run, run.tables.daily)] if run.tables.daily else []
+    daily = [_Daily(run, run.tables.daily)] if run.tables.daily else []
+    return [*daily, *run.dataset.followers()]
 
 
 def _due(

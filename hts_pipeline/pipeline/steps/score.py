@@ -61,7 +61,7 @@ def _scores(run: Run, days: DayRange) -> pl.DataFrame:
     window = dataset.lookbacks.scale + 1 - ceil(season / steps)
     scale = metrics.trailing_mean(in_blocks(changes, steps), window)
     naive = in_blocks(published.using(panel.naive(origins, horizon, season)).errors, steps)
-    extras = _interval_scores(published, quantiles, steps) | dict(
+    extras = interval_scores(published, quantiles, steps) | dict(
         dataset.extra_scores(run, published)
     )
     number = np.array(partitions.numbers(read))[:, None] + np.arange(1, naive.shape[2] + 1)
@@ -106,9 +106,10 @@ def _scores(run: Run, days: DayRange) -> pl.DataFrame:
     return rows.with_columns(pl.col(names.period).alias(PARTITION_DAY)).sort(tables.metrics.key)
 
 
-def _interval_scores(
+def interval_scores(
     published: Backtest, quantiles: Mapping[str, Floats], steps: int
 ) -> dict[str, Floats]:
+    """CRPS and coverage of the `published` forecasts' `quantiles`, by blocks of `steps` leads."""
     actuals, levels = published.actuals, list(QUANTILES.values())
     scores = {"crps": metrics.crps(actuals, [quantiles[name] for name in QUANTILES], levels)}
     for width, (lower, upper) in INTERVALS.items():

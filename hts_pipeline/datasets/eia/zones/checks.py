@@ -27,7 +27,9 @@ def adding_up(run: Run) -> Finding:
             days, hour = DayRange.spanning(batch), [PARTITION_DAY, "hour_ending"]
             sums = (
                 run.store.scan(own, days)
-                .join(run.store.scan(ZONE_TABLES.nodes).select("series_id", "parent_id"), "series_id")
+                .join(
+                    run.store.scan(ZONE_TABLES.nodes).select("series_id", "parent_id"), "series_id"
+                )
                 .group_by(*hour, series_id="parent_id")
                 .agg(zones=pl.sum(value), size=pl.col(value).abs().sum())
             )

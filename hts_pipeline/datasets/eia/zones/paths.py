@@ -13,7 +13,6 @@ from scipy import sparse
 from hts_pipeline.arrays import Floats
 from hts_pipeline.datasets.eia.zones.record import FORECASTS
 from hts_pipeline.days import DayRange
-from hts_pipeline.errors import InputError, PathsError
 from hts_pipeline.forecasting.shares import Split
 from hts_pipeline.grid.zones import IS_REMAINDER, PARENT, ZONE
 from hts_pipeline.hierarchy import Hierarchy
@@ -40,21 +39,6 @@ def as_stored(split: Split) -> Split:
 def mixing_rows(split: Split) -> list[str]:
     """For each part of the `split`, the text that its first row keeps."""
     return [json.dumps(row, separators=(",", ":")) for row in split.mixing.tolist()]
-
-
-def zone_paths(dataset: Dataset, day: date, series_id: str, above: Floats) -> Floats:
-    """The (horizon, paths) of a zone from `day`, given those of its authority as `above`."""
-    authority = series_id.partition(".")[0]
-    rows = _rows(dataset, day).filter(parent_id=authority)
-    if series_id not in rows["series_id"]:
-        raise InputError(f"{series_id} has no forecast from the end of {day}. See `hts status`.")
-    for ids, _, values, _ in _matching(rows, above):
-        if series_id in ids:
-            return values[ids.index(series_id)]
-    raise PathsError(
-        f"The zones' paths from {day} cannot be drawn again as they were. "
-        f"`hts backfill --start {day} --end {day} --reissue` issues them anew."
-    )
 
 
 def with_zones(dataset: Dataset, paths: Paths) -> Paths:

@@ -21,7 +21,10 @@ def issues(dataset: Dataset, days: DayRange | None) -> pl.DataFrame:
     It has the forecast's notes and `horizon`, lists of its `series_id` and their `weather`, and a
     `link` that tells it from another issue. Zones' rows keep that as their settings key.
     """
-    rows, lead = dataset.store.scan(TABLES.published, days), pl.col("hour_ending") - pl.col("origin")
+    rows, lead = (
+        dataset.store.scan(TABLES.published, days),
+        pl.col("hour_ending") - pl.col("origin"),
+    )
     horizons = rows.filter(series_id=dataset.top).group_by(PARTITION_DAY).agg(horizon=pl.len())
     found = (
         rows.filter(lead == HOUR)

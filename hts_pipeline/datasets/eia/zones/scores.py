@@ -72,7 +72,9 @@ def _scores(run: Run, days: DayRange) -> pl.DataFrame:
         **demand_scores(run, published),
     }
     cells = node, offset, ahead = np.nonzero(columns["hours"])
-    notes = rows.filter(lead == HOUR).select("series_id", "model", "method", "weather", PARTITION_DAY)
+    notes = rows.filter(lead == HOUR).select(
+        "series_id", "model", "method", "weather", PARTITION_DAY
+    )
     scores = (
         pl.DataFrame({name: x[cells] for name, x in columns.items()}, nan_to_null=True)
         .with_columns(
