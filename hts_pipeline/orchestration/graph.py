@@ -176,8 +176,10 @@ def _days(context: dg.AssetExecutionContext, session: Session, asset: _Asset) ->
     """A run of checks alone has no partitions, and looks at the newest that the table holds."""
     if context.has_partition_key or context.has_partition_key_range or context.selected_asset_keys:
         return requested_days(context)
-    if not (newest := session.dataset.store.newest_day(asset.tables[0])):
-        raise HtsError(f"{asset.name} is empty, so there is nothing to check yet.")
+    tables, table = session.dataset.tables, asset.tables[0]
+    table = tables.published if table.part_of else table  # A lower level may well be empty.
+    if not (newest := session.dataset.store.newest_day(table)):
+        raise HtsError(f"{table.name} is empty, so there is nothing to check yet.")
     return DayRange(newest, newest)
 
 

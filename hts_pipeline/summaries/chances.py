@@ -54,7 +54,7 @@ def chances_of(issued: Issued, nodes: Sequence[Node], event: Event) -> Chances:
     read = partitions.back(DayRange(partitions.shift(start, 0), day), lookback)
     count = len(partitions.numbers(read)) * partitions.steps
     history = (
-        dataset.store.scan(dataset.tables.history, read)
+        dataset.scan(dataset.tables.history, read)
         .filter(pl.col("series_id").is_in([node["series_id"] for node in nodes]))
         .filter(1 - pl.col("imputed_share") > LEAST_TRUST_SCORED)
         .select(

@@ -49,12 +49,13 @@ class Issued:
         newest = newest_origin_day(dataset)
         if day and dataset.partitions.first_day <= day < date.max:
             day = dataset.partitions.shift(day, 0)
-        return cls(dataset, issued_paths(dataset, day or newest, original), original)
+        paths = dataset.with_lower_level(issued_paths(dataset, day or newest, original))
+        return cls(dataset, paths, original)
 
     def nodes(self, names: str | Sequence[str] | None) -> list[Node]:
         """The series with these ids or `names`, or with None all that the forecast covers."""
         if names is None:
-            rows = self.dataset.store.scan(self.dataset.tables.nodes).collect().to_dicts()
+            rows = self.dataset.scan(self.dataset.tables.nodes).collect().to_dicts()
             return [row for row in rows if self.covers(row)]
         names = [names] if isinstance(names, str) else names
         found = (find_series(self.dataset, name) for name in names)
@@ -86,7 +87,7 @@ class Issued:
         """`rows` with the forecast's origin, and whether it had covariates or is provisional."""
         tables, days = self.dataset.tables, DayRange(self.paths.day, self.paths.day)
         table, issue = find_issue(self.dataset, days.last, self.original)
-        published = self.dataset.store.scan(table, days).filter(issued_at=issue.issued_at).collect()
+        published = self.dataset.scan(table, days).filter(issued_at=issue.issued_at).collect()
         labels = published.select("series_id", tables.names.label).unique("series_id")
         return rows.join(labels, on="series_id", how="left", maintain_order="left").select(
             pl.lit(published["origin"][:1]).first(),

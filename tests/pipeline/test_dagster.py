@@ -142,7 +142,7 @@ def test_checks_alone_run_on_the_newest_day(home):
     job = dg.Definitions.merge(defs, dg.Definitions(jobs=[checks])).resolve_job_def("checks")
     result = job.execute_in_process()
     found = result.get_asset_check_evaluations()
-    assert len(found) == 12 and all(one.passed for one in found)
+    assert len(found) == 13 and all(one.passed for one in found)
     assert {one.metadata["days"].value for one in found} == {str(SCORED.last)}
     assert not result.get_asset_materialization_events()
 
