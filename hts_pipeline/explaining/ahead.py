@@ -1,7 +1,6 @@
 """The covariates after a panel's end, as name -> (series, horizon), however it holds them."""
 
 from collections import defaultdict
-from collections.abc import Mapping
 from dataclasses import replace
 
 from hts_pipeline.arrays import Floats
@@ -10,7 +9,7 @@ from hts_pipeline.forecasting.panel import Panel
 
 WEATHER = "weather"
 
-Ahead = Mapping[str, Floats]
+Ahead = dict[str, Floats]
 
 
 def ahead_of(panel: Panel) -> Ahead:

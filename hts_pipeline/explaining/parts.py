@@ -4,7 +4,7 @@ Inputs are swapped in one after another, and each driver gets the change that it
 reconciled forecast. No part looks inside a model.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import date
 from functools import cache
@@ -18,6 +18,7 @@ from hts_pipeline.datasets.eia.local_days import tomorrow_of, whole_local_days
 from hts_pipeline.errors import InputError
 from hts_pipeline.explaining.ahead import Ahead, ahead_of, by_driver, with_ahead
 from hts_pipeline.explaining.replay import FitGoneError, Issue, Replay
+from hts_pipeline.explaining.shares import shares_of
 from hts_pipeline.explaining.typical import by_calendar, typical_ahead, typical_values
 from hts_pipeline.pipeline.dataset import Dataset
 from hts_pipeline.pipeline.run import Run
@@ -132,36 +133,21 @@ class _Forecast:
             ahead = {name: other[name] for driver in some for name in groups[driver]}
             return self.replay(with_ahead(inputs, ahead)) if some else self.unguided
 
-        shares, none = shares_of(differing, swapped), np.zeros_like(self.whole)
-        return swapped(frozenset(differing)), [(name, shares.get(name, none)) for name in groups]
-
-
-def shares_of(
-    names: Sequence[str], without: Callable[[frozenset[str]], Floats]
-) -> dict[str, Floats]:
-    """Each one's effect, in the mean of one order and its reverse.
-
-    That is its Shapley value unless three of them interact, at a cost that grows with their number
-    and not with that of their subsets.
-    """
-    return {
-        name: np.mean(
-            [
-                without(frozenset(others)) - without(frozenset([*others, name]))
-                for others in (names[:place], names[place + 1 :])
-            ],
-            axis=0,
-        )
-        for place, name in enumerate(names)
-    }
+        shares = {name: np.zeros_like(self.whole) for name in groups}
+        shares |= shares_of(differing, swapped)
+        return swapped(frozenset(differing)), list(shares.items())
 
 
 def _against_typical(now: _Forecast, rows: Ints) -> _Comparison:
     issue = now.replay.issue
     typical, calendar = typical_values(issue.panel, issue.horizon), np.zeros_like(now.whole)
-    calendar[rows] = by_calendar(now.replay, rows)
+    calendar[rows], swings = by_calendar(now.replay, rows)
     level, covariates = now.from_covariates(typical_ahead(now.replay.inputs))
-    parts = [(CALENDAR, calendar - typical), (RECENT, level - calendar), *covariates]
+    recent = level - calendar
+    for name, values in covariates if swings else ():
+        values[rows] -= swings[name]
+        calendar[rows] += swings[name]
+    parts = [(CALENDAR, calendar - typical), (RECENT, recent), *covariates]
     parts += [(OPERATOR, now.whole - now.unguided)] * now.is_guided
     return _Comparison(TYPICAL, typical, parts, [])
 

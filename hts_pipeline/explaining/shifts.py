@@ -54,6 +54,8 @@ def shifted(
         inputs = replace(inputs, guidance=None)
         change = (replay(with_ahead(inputs, moved)) - replay(inputs))[row]
     published = issue.published[row, 1]
+    # An item that has ended sells nothing at any price.
+    change[(published == 0) & (issue.reconciled[row, 1] > 0)] = 0
     return np.maximum(published + change, np.minimum(inputs.floors[place], published))
 
 

@@ -7,9 +7,11 @@ import numpy as np
 
 from hts_pipeline.arrays import Floats, Ints
 from hts_pipeline.evaluation.metrics import mean
-from hts_pipeline.explaining.ahead import Ahead, ahead_of, behind, with_ahead
+from hts_pipeline.explaining.ahead import Ahead, ahead_of, behind, by_driver, with_ahead
 from hts_pipeline.explaining.replay import Replay
+from hts_pipeline.explaining.shares import shares_of
 from hts_pipeline.forecasting.frequency import Frequency
+from hts_pipeline.forecasting.model import Forecaster
 from hts_pipeline.forecasting.panel import Panel
 from hts_pipeline.forecasting.registry import MODELS
 from hts_pipeline.forecasting.univariate.adjusted import Adjusted
@@ -42,19 +44,45 @@ def typical_ahead(panel: Panel) -> Ahead:
     return typical
 
 
-def by_calendar(replay: Replay, rows: Ints) -> Floats:
-    """(rows of the run's series, horizon): the forecast if all but the calendar were typical."""
+def by_calendar(replay: Replay, rows: Ints) -> tuple[Floats, dict[str, Floats]]:
+    """What the calendar alone makes of a typical day.
+
+    Args:
+        replay: The forecast.
+        rows: Some of the run's series.
+
+    Returns:
+        The (rows, horizon) forecast if all but the calendar were typical, and by driver what each
+        covariate's swings typically add to it: a week on offer sells more than two at half of it.
+    """
     inputs = replace(with_ahead(replay.inputs, typical_ahead(replay.inputs)), guidance=None)
     if all(MODELS[name].is_hourly for name in replay.forecasters):
-        return replay(_after_typical_weeks(replay, inputs))[rows]
+        return replay(_after_typical_weeks(replay, inputs))[rows], {}
     # Other fits hold the recent level, so it cannot be swapped for another.
     horizon, places = replay.issue.horizon, replay.issue.members(replay.day).searchsorted(rows)
     model = _TypicalLevel("typical", typical_steps(inputs.frequency))
     some = inputs.select(places, inputs.hierarchy)
     some = some.window(some.stop, model.windows(some.frequency).training, horizon)
-    values = model.fit(some.window(some.stop, some.stop), horizon).forecast(some, horizon)
+    fitted = model.fit(history := some.window(some.stop, some.stop), horizon)
+    values = fitted.forecast(some, horizon)
     values = np.where(np.isnan(values), typical_values(some, horizon), values)
-    return np.maximum(values, inputs.floors[places, None])
+    return np.maximum(values, inputs.floors[places, None]), _swings(fitted, history, horizon)
+
+
+def _swings(fitted: Forecaster, history: Panel, horizon: int) -> dict[str, Floats]:
+    """The mean forecast if the covariates' recent values came again, less that at their means."""
+    per_day, groups = history.frequency.per_day, by_driver(history)
+    steps = min(typical_steps(history.frequency), history.values.shape[1])
+    past = behind(history, steps)
+
+    def without(some: frozenset[str]) -> Floats:
+        flat = {name for driver in some for name in groups[driver]}
+        ahead = past | {name: _by_time_of_day(past[name], per_day, steps) for name in flat}
+        covariates = {name: np.hstack([x, ahead[name]]) for name, x in history.covariates.items()}
+        values = fitted.forecast(replace(history, covariates=covariates), steps)
+        return np.nan_to_num(_by_time_of_day(values, per_day, horizon))
+
+    return shares_of(list(groups), without)
 
 
 @dataclass(frozen=True)

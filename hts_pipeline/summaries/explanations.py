@@ -8,6 +8,7 @@ from typing import Any
 import polars as pl
 
 from hts_pipeline.datasets import open_dataset
+from hts_pipeline.days import DayRange
 from hts_pipeline.errors import InputError
 from hts_pipeline.explaining import explained, shifted
 from hts_pipeline.home import Home
@@ -92,7 +93,14 @@ def _found(
         raise InputError(
             f"{node['series_id']} is forecast as a share of {node['parent_id']}. Ask about that."
         )
-    return dataset, newest, node, latest.series_forecast(dataset, node, newest)
+    published, code = latest.series_forecast(dataset, node, newest), node["series_id"]
+    base = dataset.store.scan(dataset.tables.base, DayRange(newest, newest))
+    if base.filter(series_id=code).head(1).collect().is_empty():
+        raise InputError(
+            f"{code} has no history, so no model made its forecast. It follows the series that it "
+            "is like: ask about those."
+        )
+    return dataset, newest, node, published
 
 
 def _labels(dataset: Dataset) -> list[str]:

@@ -14,7 +14,7 @@ import hts_pipeline as hts
 from hts_pipeline.cli.explain import as_sums
 from hts_pipeline.errors import InputError
 from hts_pipeline.explaining import drivers
-from hts_pipeline.explaining.parts import shares_of
+from hts_pipeline.explaining.shares import shares_of
 from tests.pipeline import own
 from tests.pipeline.support import as_source, build, build_days, dataset_at, days, few, sql
 
@@ -122,6 +122,19 @@ def test_a_step_in_the_data_is_the_recent_level(tmp_path):
     assert parts(found, "typical")["recent level"] == pytest.approx(40 * 14 / 28, abs=8)
     assert parts(found, "typical")["calendar"] == pytest.approx(WEEKDAYS[5], abs=8)
     assert set(found["against"]) == {"typical"}
+
+
+def test_a_day_without_the_usual_offers_is_their_doing_and_not_the_calendars(tmp_path):
+    times = pl.date_range(date(2023, 1, 2), SATURDAY, eager=True)
+    offers = np.random.default_rng(0).choice([0.0, 1, 2], len(times))
+    offers[-1] = 0
+    units = 100 * 3**offers * np.random.default_rng(1).normal(1, 0.001, len(times))
+    rows = pl.DataFrame({"date": times, "offer": offers, "units": [*units[:-1], None], "shop": "a"})
+    options = ("--models", "ets", "--methods", "bottom_up", "--covariates", "offer", "--no-screen")
+    home = own.init(tmp_path / "home", rows, 1, *options, levels="shop", quick=False)
+    build_days(home, days(str(FRIDAY)))
+    planted = {"calendar": 0, "recent level": 0, "offer": 100 - units[-29:-1].mean()}
+    assert parts(hts.explain("total", home), "typical") == pytest.approx(planted, abs=1)
 
 
 @pytest.mark.parametrize(
