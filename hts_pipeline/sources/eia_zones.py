@@ -13,6 +13,7 @@ import polars as pl
 from hts_pipeline.days import DAY, HOUR, DayRange, end_of, start_of
 from hts_pipeline.errors import HtsError
 from hts_pipeline.files import NUMBER, TEXT, TIME, read_table
+from hts_pipeline.files.forgiving import forgiving
 from hts_pipeline.grid.authorities import STAMP
 from hts_pipeline.grid.zones import FIRST_ZONE_DAY, PARENT, zone_id
 from hts_pipeline.sources import eia_api
@@ -77,7 +78,7 @@ class ZoneSource:
     def read(
         self, days: Collection[date], recent: DayRange | None = None
     ) -> tuple[pl.DataFrame, list[str]]:
-        """The values reported for those `days`, and a line for each file or service that failed.
+        """The values reported for those `days`, and a line for each thing that failed.
 
         The API is asked only for those of the `recent` days that the files do not complete.
         """
@@ -85,11 +86,12 @@ class ZoneSource:
         # Files are cut at local midnights, so a day's hours can be in the file before or after.
         near = {day + offset * DAY for day in wanted for offset in (-1, 0, bool(self._hour))}
         halves = {HalfYear.of(day) for day in near if FIRST_ZONE_DAY <= day <= today()}
-        parts, faults = [NO_ZONES], []
+        parts, faults, bad_cells = [NO_ZONES], [], set[str]()
         for half in sorted(halves, reverse=True):
             try:
-                if (rows := self._files.load(half)) is not None:
-                    parts.append(rows)
+                with forgiving(date.max, bad_cells):
+                    if (rows := self._files.load(half)) is not None:
+                        parts.append(rows)
             except (HtsError, OSError) as error:
                 faults.append(str(error))
                 if len(faults) > 1 and len(parts) == 1:
@@ -100,7 +102,7 @@ class ZoneSource:
             except HtsError as error:
                 faults.append(str(error))
         rows = pl.concat(parts).filter(day_of_row(self._hour).is_in(wanted))
-        return rows.unique(KEY, keep="first", maintain_order=True), faults
+        return rows.unique(KEY, keep="first", maintain_order=True), [*faults, *sorted(bad_cells)]
 
     def _from_api(self, api: Service, filed: pl.DataFrame, recent: DayRange) -> pl.DataFrame:
         """From the last hour filed by the authority that is furthest behind."""

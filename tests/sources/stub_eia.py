@@ -85,7 +85,7 @@ def stall(request):
 
 
 class StubEia:
-    """Serves `files` and `rows`.
+    """Serves `files`, and the API's `rows` and `zone_rows`.
 
     `file_faults` and `api_faults` hold replies, or functions of the request, that go out first.
     While `outage` is a status, every request gets it.
@@ -93,7 +93,7 @@ class StubEia:
     """
 
     def __init__(self, server):
-        self.files, self.rows = {}, []
+        self.files, self.rows, self.zone_rows = {}, [], []
         self.file_faults, self.api_faults = deque(), deque()
         self.missing_is_web_page = False
         self.outage = None
@@ -139,11 +139,11 @@ class StubEia:
             message = f"An invalid api_key was supplied: {query.get('api_key')}"
             return json_reply({"error": {"code": "API_KEY_INVALID", "message": message}}, 403)
         order = [query[name] for name in sorted(query) if name.endswith("[column]")]
+        typed = (row for row in self.rows if row["type"] in query.getlist("facets[type][]"))
         rows = [
             row
-            for row in self.rows
+            for row in (self.zone_rows if "/region-sub-ba-data/" in request.path else typed)
             if query["start"] <= row["period"] <= query["end"]
-            and row["type"] in query.getlist("facets[type][]")
         ]
         rows.sort(key=lambda row: [row[column] for column in order])
         offset, length = int(query["offset"]), min(int(query["length"]), 5000)

@@ -68,11 +68,12 @@ def forecast(run: Run, requested: Set[date]) -> None:
 
 
 def _due(run: Run, requested: Set[date]) -> dict[date, Issue]:
-    """A live forecast is a record: only the schedule or a reissue gives it zones that it lacks."""
+    """A live forecast is a record: only the schedule or a reissue gives it zones if it had none."""
     days = run.published_days
     if not (cleaned := run.store.keys(HISTORY, days.with_lookback(LOOKBACK_DAYS))):
         return {}
     history, held = DayKeys(cleaned), run.store.keys(FORECASTS, days)
+    withdrawn = run.store.keys(FORECASTS.superseded, days).keys() - held.keys()
     replaceable, due = requested | record.unscored_warm_up(run, days), {}
     for issue in issues(run.dataset, days).iter_rows(named=True):
         day = issue[PARTITION_DAY]
@@ -81,7 +82,8 @@ def _due(run: Run, requested: Set[date]) -> dict[date, Issue]:
         seen = DayRange(day - LOOKBACK_DAYS * DAY, day - delay * DAY)
         key = digest(issue["link"], delay, history.within(seen))
         if issue[IS_LIVE]:
-            is_open = day in requested and (run.reissue or (is_now and day not in held))
+            is_lacking = (is_now and day not in held) or day in withdrawn
+            is_open = is_lacking or (run.reissue and day in requested)
         else:
             is_open = day in replaceable or day not in held
         if is_open and held.get(day) != key:
