@@ -29,6 +29,7 @@ _ID, _START, _END = "series_id", "start", "end"
 class Overrides:
     history: History
     changes: list[Change]
+    blank_rows: int = 0
 
     @classmethod
     def read(
@@ -79,7 +80,8 @@ class Overrides:
                 Change(rows[place], own, kind, amount, f"{kind} {amount:,.10g} at {name}")
                 for kind, amount in filled
             ]
-        return cls(history, changes)
+        blank = table.select(pl.all_horizontal(pl.col(kinds).is_null()).sum()).item()
+        return cls(history, changes, blank)
 
     def impose(
         self, point: Floats, paths: Floats, budget: Budget | None, notify: Callable[[str], None]
@@ -96,6 +98,8 @@ class Overrides:
             The forecast and its paths.
         """
         history, changes = self.history, list(self.changes)
+        if self.blank_rows:
+            notify(f"Rows of the overrides without an amount change nothing: {self.blank_rows:,}.")
         if not changes:
             return point, paths
         if budget is not None:

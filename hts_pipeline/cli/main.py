@@ -19,7 +19,7 @@ _SECTIONS = {
     "A home: US electricity demand, or your own data after init": (
         *("demo", "init", "run", "backfill", "ui"),
         *("status", "show", "report", "sql", "repair", "study"),
-        *("paths", "chance"),
+        *("paths", "chance", "adjust"),
         *("explain", "what-if", "deliver"),
     ),
     "Your own files, in one step": ("reconcile", "forecast", "allocate", "condition"),

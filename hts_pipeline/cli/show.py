@@ -21,7 +21,7 @@ def command(
 ) -> None:
     """The latest published forecast of a series, with quantiles, in its local time.
 
-    The 80% interval runs from q10 to q90.
+    The 80% interval runs from q10 to q90. Any adjustments are included, and named.
 
     `hts show ERCO --daily --out ercot.csv`
 
@@ -35,6 +35,7 @@ def command(
     from hts_pipeline.pipeline.freshness import Freshness
     from hts_pipeline.settings import is_simulated
     from hts_pipeline.summaries import latest
+    from hts_pipeline.summaries.adjustments import remarks
 
     where = Home.at(home).existing()
     dataset = dataset_shape(where)
@@ -51,6 +52,8 @@ def command(
         )
     say(f"{node['series_id']}: {about}")
     say(f"From the end of {when}, by {model}/{method} ({reason}).")
+    for line in remarks(dataset, day):
+        say(line)
     if (freshness := Freshness(dataset, day)).is_stale and not is_simulated(where):
         say(f"Warning: This forecast is {freshness}. Try `hts run`.")
     if (share := latest.filled_share(dataset, node, day)) > MOST_FILLED:

@@ -26,6 +26,7 @@ from hts_pipeline.pipeline.run import Run
 TYPICAL, PREVIOUS = "typical", "previous"
 CALENDAR, RECENT, OPERATOR = "calendar", "recent level", "operator's view"
 CHOICE, REVISED, OTHER = "change of model", "revised data", "other"
+OUTSIDE = "outside forecast"
 SCHEMA = pl.Schema(
     {"series_id": pl.String, "period": pl.Date, "against": pl.String, "driver": pl.String}
     | {
@@ -149,7 +150,11 @@ def _against_typical(now: _Forecast, rows: Ints) -> _Comparison:
         calendar[rows] += swings[name]
     parts = [(CALENDAR, calendar - typical), (RECENT, recent), *covariates]
     parts += [(OPERATOR, now.whole - now.unguided)] * now.is_guided
-    return _Comparison(TYPICAL, typical, parts, [])
+    return _Comparison(TYPICAL, typical, parts, [(OUTSIDE, _from_outside(issue))])
+
+
+def _from_outside(issue: Issue) -> Floats:
+    return (issue.published[:, 1] - issue.reconciled[:, 1]) * issue.is_blended
 
 
 def _against_previous(now: _Forecast) -> _Comparison | None:
@@ -175,8 +180,10 @@ def _against_previous(now: _Forecast) -> _Comparison | None:
     if now.is_guided or then.is_guided:
         parts.append((OPERATOR, now.whole - now.unguided - aligned(then.whole - then.unguided)))
     occasional = [(REVISED, aligned(then.whole) - stored)]
-    if issue.choices[day][:2] != issue.variant:
-        occasional.append((CHOICE, stored - published))
+    if issue.choices[day][:2] != issue.choices[issue.day][:2]:
+        occasional += [(CHOICE, stored - published), (OUTSIDE, _from_outside(issue))]
+    elif issue.is_blended:
+        occasional.append((OUTSIDE, _from_outside(issue) + stored - published))
     return _Comparison(PREVIOUS, published, parts, occasional)
 
 

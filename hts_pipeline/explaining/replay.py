@@ -30,7 +30,7 @@ from hts_pipeline.pipeline.arrays import (
     read_published,
     seen_by,
 )
-from hts_pipeline.pipeline.dataset import PER_LEVEL, Dataset
+from hts_pipeline.pipeline.dataset import BLEND, PER_LEVEL, Dataset
 from hts_pipeline.pipeline.record import lead_of
 from hts_pipeline.pipeline.run import Run
 from hts_pipeline.pipeline.steps.reconcile import reconcile_origin
@@ -56,9 +56,10 @@ class Issue:
         self.choices = _choices(dataset, self.days)
         if day not in self.choices:
             raise InputError(f"This home has no forecast from {day}. See `hts status`.")
-        *variant, self.horizon = self.choices[day]
-        self.variant = tuple(variant)
-        self.run = Run(_as_issued(dataset, day, *self.choices[day]), self.days)
+        model, method, self.horizon = self.choices[day]
+        # A blend is replayed by the model behind it, and the outside forecast is what is left.
+        self.is_blended, self.variant = model == BLEND, (dataset.model_behind(model), method)
+        self.run = Run(_as_issued(dataset, day, *self.variant, self.horizon), self.days)
         recipe = self.run.recipes[self.variant[0]]
         self.models = sorted({name for names in recipe.values() for name in names})
         self.fits: dict[Path, bytes] = {}

@@ -67,7 +67,15 @@ def build_graph(location: Location) -> Graph:
 
         publish.publish(run, requested)
 
-    @graph.asset([tables.metrics], "Scoring", deps=[*tables.forecasts, tables.history])
+    @graph.asset(tables.all_adjusted, "Adjusting", deps=published)
+    def adjusted_forecasts(run: Run, requested: Set[date]) -> None:
+        from hts_pipeline.pipeline.steps import adjust
+
+        adjust.adjust(run, requested)
+
+    @graph.asset(
+        [tables.metrics], "Scoring", deps=[*tables.forecasts, tables.adjusted, tables.history]
+    )
     def forecast_metrics(run: Run, requested: Set[date]) -> None:
         from hts_pipeline.pipeline.steps import score
 

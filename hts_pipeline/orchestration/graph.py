@@ -158,7 +158,7 @@ class Graph:
             names = [one.name for one in later]
             LeftBehind.of(home).plus(names, asset.name, days).write(home)
         recovery.end(is_whole=not later)
-        if len(later) <= 1:
+        if not any(one.name == run.tables.published.name for one in later):
             if run.live:
                 review_chances(run.dataset)
             _refresh_report(run)

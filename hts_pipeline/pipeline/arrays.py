@@ -123,8 +123,15 @@ def read_published(
     run: Run, days: DayRange, horizon: int, quantiles: Sequence[str] = ()
 ) -> dict[str, Floats]:
     """`forecast` and those quantiles as (series, origins, horizon), whatever each origin chose."""
-    columns = {name: run.tables.names.in_unit(name) for name in ("forecast", *quantiles)}
-    rows = _forecast_rows(run, run.tables.published, days, days, horizon)
+    return read_issued(run, run.tables.published, days, horizon, ("forecast", *quantiles))
+
+
+def read_issued(
+    run: Run, table: Table, days: DayRange, horizon: int, names: Sequence[str]
+) -> dict[str, Floats]:
+    """The same for any columns, by their `names` without a unit, of a table like that one."""
+    columns = {name: run.tables.names.in_unit(name) for name in names}
+    rows = _forecast_rows(run, table, days, days, horizon)
     found = rows.select(*POSITION, *columns.values()).collect()
     return {name: scatter(blank(run, days, horizon), found, own) for name, own in columns.items()}
 

@@ -23,6 +23,7 @@ from hts_pipeline.pipeline.keys import digest
 from hts_pipeline.pipeline.partitions import Partitions
 from hts_pipeline.settings import Settings
 from hts_pipeline.sources.registry import Source
+from hts_pipeline.warehouse.adjustment_tables import OUTSIDE
 from hts_pipeline.warehouse.store import Store
 from hts_pipeline.warehouse.table import PARTITION_DAY, Table
 from hts_pipeline.warehouse.tables import Tables
@@ -37,7 +38,7 @@ if TYPE_CHECKING:
     from hts_pipeline.pipeline.sampling import Paths
     from hts_pipeline.pipeline.steps.publish import Follower
 
-PER_LEVEL = "per_level"
+PER_LEVEL, BLEND = "per_level", "outside_blend"
 
 
 @dataclass(frozen=True)
@@ -221,6 +222,10 @@ class Dataset(ABC):
         """What else takes each origin's paths while it is published."""
         return []
 
+    def by_level(self, run: "Run") -> list["Run"]:
+        """The `run`, and the same over the tables of any lower level."""
+        return [run]
+
     def with_lower_level(self, paths: "Paths") -> "Paths":
         """A published forecast's `paths`, with the series that `tables.lower` has for it."""
         return paths
@@ -264,6 +269,16 @@ class Dataset(ABC):
         plain = {name: dict.fromkeys(self.levels, name) for name in named}
         return ({PER_LEVEL: self.level_models} if self.level_models else {}) | plain
 
+    @cached_property
+    def blends(self) -> list[str]:
+        """`BLEND` once an outside forecast has been supplied. It goes ahead of the `models`."""
+        files = self.store.scan(self.tables.adjustments).filter(kind=OUTSIDE).collect()
+        return [BLEND] if files.height else []
+
+    def model_behind(self, model: str) -> str:
+        """The one of `models` that a value of the `model` column is, or is blended from."""
+        return next(iter(self.models)) if model == BLEND else model
+
     def takes_covariates(self, model: str) -> bool:
         behind = self.models[model].values() if model == PER_LEVEL else [model]
         return self.has_covariates and any(
@@ -275,6 +290,7 @@ class Dataset(ABC):
         settings = self.settings
         if model is None:
             return digest(settings.methods, *map(self.settings_key, self.models), release="")
+        model = self.model_behind(model)
         behind = self.level_models.values() if model == PER_LEVEL else [model]
         covariates = (settings.weather_source, sorted(settings.levels.items()))
         return digest(

@@ -122,8 +122,12 @@ def changes(
     requested: Collection[date],
     variants: Sequence[Variant],
     key_of: Callable[[date, Variant], int],
+    spared: Collection[Variant] = (),
 ) -> Changes:
-    """What it takes for each of the days to hold these variants, under the policy above."""
+    """What it takes for each of the days to hold these variants, under the policy above.
+
+    Those that are `spared` are another step's, and stay as they are.
+    """
     held = held_variants(run.dataset, table, DayRange.spanning(days))
     replaceable = replaceable_days(run, requested)
     warm_up = unscored_warm_up(run, DayRange.spanning(days))
@@ -140,6 +144,7 @@ def changes(
         else:
             kept = list(present)
             result.kept_from_other_settings.update([day] if outdated else [])
+        kept += [variant for variant in present if variant in spared and variant not in kept]
         complete = [v for v in kept if present[v].horizon >= run.settings.horizon]
         due = {variant: key_of(day, variant) for variant in variants if variant not in complete}
         if due or len(kept) < len(present):

@@ -10,7 +10,7 @@ from hts_pipeline.pipeline.checks import checks_of
 from hts_pipeline.pipeline.custody import claim
 from hts_pipeline.pipeline.journal import Entry, entries
 from hts_pipeline.pipeline.run import Run
-from hts_pipeline.pipeline.steps import base, history, publish, reconcile, score
+from hts_pipeline.pipeline.steps import adjust, base, history, publish, reconcile, score
 from hts_pipeline.settings import Settings
 from hts_pipeline.warehouse.table import Table
 
@@ -97,6 +97,7 @@ def _completed(run: Run, entry: Entry) -> bool:
                 _check(earlier, tables.reconciled)
                 publish.publish(earlier, requested)
                 _check(earlier, tables.published)
+                adjust.adjust(earlier, requested)
                 score.score(earlier, requested)
                 dataset.complete_lower_level(earlier, requested)
     except OSError:

@@ -12,7 +12,7 @@ from hts_pipeline.pipeline import journal
 from hts_pipeline.pipeline.dataset import Dataset
 from hts_pipeline.pipeline.keys import content_keys, keyed
 from hts_pipeline.pipeline.run import Run
-from hts_pipeline.pipeline.steps import history, score
+from hts_pipeline.pipeline.steps import adjust, history, score
 from hts_pipeline.warehouse.salvage import Salvage, examine
 from hts_pipeline.warehouse.table import PARTITION_DAY
 from hts_pipeline.warehouse.upkeep import MONTH
@@ -36,7 +36,8 @@ def repair_tables(dataset: Dataset, aside: Path, accept_loss: bool) -> Iterator[
         return
 
     twins = [*tables.superseded.values(), *tables.revised.values()]
-    record = {*tables.superseded, *(twin.name for twin in twins)}
+    record = {*tables.superseded, *(table.name for table in (*twins, *tables.entered))}
+    record.remove(tables.adjusted.name)  # It follows from the published forecasts.
     for_good = {name: days for name, days in lost.items() if name in record}
     if tables.raw.name in lost:
         rows = dataset.source.read(lost[tables.raw.name])
@@ -44,7 +45,7 @@ def repair_tables(dataset: Dataset, aside: Path, accept_loss: bool) -> Iterator[
         if tables.clean.name not in lost and (gone := _gone(dataset, rows, lost[tables.raw.name])):
             for_good[tables.raw.name] = gone
     if for_good and not accept_loss:
-        losses = "; ".join(f"{name} for {describe(days)}" for name, days in for_good.items())
+        losses = "; ".join(f"{name}{_for(dataset, days)}" for name, days in for_good.items())
         files = ", ".join(_to_put_back(found[name]) for name in for_good)
         raise HtsError(
             f"These rows cannot be made again as they were: {losses}. Put back {files} from a "
@@ -58,14 +59,20 @@ def repair_tables(dataset: Dataset, aside: Path, accept_loss: bool) -> Iterator[
         dataset.store.replace_days(tables.raw, keyed(rows, keys, days_read), days_read)
     _derive(dataset, lost)
     for name, days in lost.items():
-        if name in for_good:
+        if any(name == table.name for table in tables.entered):
+            yield f"{name}: the rows{_for(dataset, days)} are given up. Enter them again."
+        elif name in for_good:
             yield (
                 f"{name}: the rows for {describe(for_good[name])} are given up. A backfill of "
                 "those days makes what it can of the data as it is now."
             )
         else:
             how = "read from the source again" if name == tables.raw.name else "rebuilt"
-            yield f"{name}: {how}{f' for {describe(days)}' if days else ''}."
+            yield f"{name}: {how}{_for(dataset, days)}."
+
+
+def _for(dataset: Dataset, days: set[date]) -> str:
+    return f" for {dataset.partitions.describe(days)}" if days else ""
 
 
 def _to_put_back(salvage: Salvage) -> str:
@@ -95,7 +102,7 @@ def _gone(dataset: Dataset, rows: pl.DataFrame, days: set[date]) -> set[date]:
 
 
 def _derive(dataset: Dataset, lost: dict[str, set[date]]) -> None:
-    """No forecast is touched."""
+    """No published forecast is touched."""
     store, tables = dataset.store, dataset.tables
     cleaned = {*store.keys(tables.history), *lost.get(tables.clean.name, ())}
     if not (newest := max(cleaned | store.keys(tables.clean).keys(), default=None)):
@@ -106,5 +113,6 @@ def _derive(dataset: Dataset, lost: dict[str, set[date]]) -> None:
     history.clean(run, cleaned)
     history.list_nodes(run, set())
     history.add_up(run, set())
+    adjust.adjust(run, set())
     score.score(run, lost.get(tables.metrics.name, set()))
     dataset.rebuild_lower_level(run, lost)

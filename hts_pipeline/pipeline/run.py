@@ -116,8 +116,14 @@ class Run:
         return self.partitions.back(self.published_days, self.publishing_lookback)
 
     @property
-    def base_days(self) -> DayRange:
+    def blended_days(self) -> DayRange:
         return self.partitions.back(self.reconciled_days, self.reconciling_lookback)
+
+    @property
+    def base_days(self) -> DayRange:
+        """A blend's weights come from the errors before it."""
+        lookback = self.dataset.lookbacks.errors if self.dataset.blends else 0
+        return self.partitions.back(self.blended_days, lookback)
 
     @property
     def history_days(self) -> DayRange:

@@ -33,10 +33,18 @@ class Change:
 
 @dataclass(frozen=True)
 class Changed:
-    """`forecast` is (nodes, steps). `spread` is (leaves, steps): the factor on their errors."""
+    """A forecast that honours some changes.
+
+    Attributes:
+        forecast: (nodes, steps).
+        is_touched: (nodes, steps): where anything under a node has moved.
+        notes: On changes that fell short.
+        before, spread: (leaves, steps): their untouched forecast, and the factor on its errors.
+    """
 
     hierarchy: Hierarchy
     forecast: Floats
+    is_touched: Bools
     notes: list[str]
     before: Floats
     spread: Floats
@@ -56,7 +64,7 @@ class Changed:
         """
         top = self.hierarchy.n_uppers
         leaves, after = paths[top:].copy(), self.forecast[top:]
-        cells = np.nonzero((after != self.before) | (self.spread != 1))
+        cells = np.nonzero(self.is_touched[top:])
         errors, floors = leaves[cells] - self.before[cells][:, None], self.floors[cells[0]]
         room, depth = after[cells] - floors, -errors.min(axis=1)
         most = np.divide(room, depth, out=np.full_like(room, np.inf), where=depth > 0)
@@ -73,6 +81,7 @@ def apply_changes(
     floors: Floats,
     times: Sequence[object],
     ended: Bools | None = None,
+    remainders: Bools | None = None,
 ) -> Changed:
     """Make a coherent forecast honour the changes.
 
@@ -86,6 +95,8 @@ def apply_changes(
         floors: (leaves,): zero or minus infinity.
         times: What messages call each step.
         ended: (leaves,) or (leaves, steps): those that take no share, and move only if named.
+        remainders: (leaves,): what other leaves leave over of a total that is never negative.
+            Whichever its sign, a remainder grows and shrinks with them, and stops at zero.
 
     Returns:
         The changed forecast, notes on changes that fell short, and a way to move its paths.
@@ -94,13 +105,14 @@ def apply_changes(
         ContradictionError: The changes that it names cannot all hold.
     """
     before = forecast[hierarchy.n_uppers :]
-    closed = np.zeros(len(before), bool) if ended is None else ended
+    closed, left = (np.zeros(len(before), bool) if x is None else x for x in (ended, remainders))
     closed = np.broadcast_to(closed.reshape(len(before), -1), before.shape)
-    work = _Work(hierarchy, before, changes, floors, times, closed)
+    work = _Work(hierarchy, before, changes, floors, times, closed, left)
     work.scale_and_add()
     work.set()
-    after = hierarchy.aggregate(work.leaves)
-    return Changed(hierarchy, after, work.notes, before, work.spread, floors)
+    is_touched = hierarchy.aggregate((work.leaves != before) | (work.spread != 1)) > 0
+    after = np.where(is_touched, hierarchy.aggregate(work.leaves), forecast)
+    return Changed(hierarchy, after, is_touched, work.notes, before, work.spread, floors)
 
 
 class _Work:
@@ -114,9 +126,13 @@ class _Work:
         floors: Floats,
         times: Sequence[object],
         ended: Bools,
+        remainders: Bools,
     ) -> None:
         self.leaves, self.spread, self.notes = leaves.copy(), np.ones_like(leaves), list[str]()
-        self._hierarchy, self._floors, self._times = hierarchy, floors[:, None], times
+        self._hierarchy, self._times, self._has_floor = hierarchy, times, (floors == 0) | remainders
+        self._is_deficit = remainders[:, None] & (leaves < 0)
+        self._least = np.where(self._has_floor[:, None] & ~self._is_deficit, 0, -np.inf)
+        self._most = np.where(self._is_deficit, 0, np.inf)
         self._rows, nodes = np.unique(np.array([c.row for c in changes], int), return_inverse=True)
         self._changes = list(zip(nodes.tolist(), changes, strict=True))
         self._summing, self._ended = hierarchy.summing[self._rows], ended
@@ -144,9 +160,9 @@ class _Work:
                     values[cells] *= np.where(free, change.amount, 1)
             else:
                 axis = None if change.kind == "add_sum" else 0
-                added[cells] += change.amount * _shares(self.leaves[cells], free, axis)
-        is_cut = (added < 0) & (self.leaves + added < self._floors + _TOLERANCE * added)
-        self.leaves = np.maximum(self.leaves + added, self._floors)
+                added[cells] += change.amount * self._shares(cells, free, axis)
+        is_cut = (added < 0) & (self.leaves + added < self._least + _TOLERANCE * added)
+        self.leaves = np.clip(self.leaves + added, self._least, self._most)
         cut = [
             change
             for node, change in self._changes
@@ -182,12 +198,12 @@ class _Work:
                 pins[node, is_set] = self._targets[node, is_set]
                 under, free = self._under(node), self._free(node, below, has_change)
                 gap = np.nan_to_num(self._targets[node] - values[node])
-                wanted[under] += gap * _shares(self.leaves[under], free, 0)
+                wanted[under] += gap * self._shares((under, slice(None)), free, 0)
                 # No rounding error may be left of a closure.
-                is_closed = (self._targets[node] == 0) & (self._floors[under] == 0).all()
+                is_closed = (self._targets[node] == 0) & self._has_floor[under].all()
                 wanted[under] *= ~(is_closed & free)
                 self.spread[under] *= ~is_closed
-            self.leaves = self._meeting(pins, np.maximum(wanted, self._floors))
+            self.leaves = self._meeting(pins, wanted.clip(self._least, self._most))
 
     def _meeting(self, pins: Floats, wanted: Floats) -> Floats:
         """Shares meet the pins of a tree. Where groups cross or a floor binds, a search does."""
@@ -197,34 +213,36 @@ class _Work:
         for step in np.flatnonzero(missed.any(axis=0)).tolist():
             start, pinned = self.leaves[:, [step]], np.flatnonzero(~np.isnan(pins[:, step]))
             lower, upper = (np.full((hierarchy.n_nodes, 1), x) for x in (-np.inf, np.inf))
-            ended = self._ended[:, [step]]
-            lower[top:], upper[top:] = (np.where(ended, start, x) for x in (self._floors, np.inf))
+            ended, is_deficit = self._ended[:, [step]], self._is_deficit[:, [step]]
+            lower[top:] = np.where(ended | is_deficit, start, self._least[:, [step]])
+            upper[top:] = np.where(ended, start, self._most[:, [step]])
             lower[self._rows[pinned], 0] = upper[self._rows[pinned], 0] = pins[pinned, step]
             try:
                 wanted[:, [step]] = move_within(hierarchy, start, Bounds(lower, upper))
             except InputError:
                 near = self._overlaps[np.flatnonzero(missed[:, step])].indices
                 raise self._contradiction(np.intersect1d(near, pinned), step) from None
-        return np.maximum(wanted, self._floors)
+        return wanted.clip(self._least, self._most)
 
     def _share_over_steps(self, node: int, change: Change, has_change: Bools) -> None:
         """Turn a set sum into a set value for each step."""
         inside, steps = self._inside(node), change.steps
-        leaves, targets = self.leaves[self._under(node), steps], self._targets[node, steps]
+        cells = self._under(node), steps
+        leaves, targets = self.leaves[cells], self._targets[node, steps]
         free = self._free(node, inside, has_change)[:, steps] & np.isnan(targets)
         values = np.where(np.isnan(targets), leaves.sum(axis=0), targets)
         gap, slack = change.amount - values.sum(), _TOLERANCE * abs(values).sum()
-        room = (leaves - self._floors[self._under(node)])[free].sum()
+        room = (leaves - self._least[cells])[free].sum()
         if gap < -room - slack or (gap > slack and not free.any()):
             raise self._contradiction(inside, steps)
-        values += gap * _shares(leaves, free, None).sum(axis=0)
+        values += gap * self._shares(cells, free, None).sum(axis=0)
         self._targets[node, steps] = values * (abs(values) > slack)
 
     def _check(self, node: int, change: Change) -> None:
         if not np.isfinite(change.amount) or (change.kind == "scale" and change.amount < 0):
             raise InputError(f"The amount must be finite, and a factor at least 0: {change.label}.")
         is_below_zero = change.kind.startswith("set") and change.amount < 0
-        if is_below_zero and (self._floors[self._under(node)] == 0).all():
+        if is_below_zero and self._has_floor[self._under(node)].all():
             raise ContradictionError(f"This series is never negative: {change.label}.")
 
     def _set_target(self, node: int, steps: slice, amount: float) -> None:
@@ -264,13 +282,13 @@ class _Work:
             free &= self._summing[held][:, under].T @ is_held[held] == 0
         return free
 
-
-def _shares(values: Floats, free: Bools, axis: int | None) -> Floats:
-    """In proportion to size among the free cells, or equal where all of those are zero."""
-    sizes = abs(values) * free
-    sizes = np.where(sizes.any(axis=axis, keepdims=True), sizes, free)
-    sums = sizes.sum(axis=axis, keepdims=True)
-    return np.divide(sizes, sums, out=np.zeros_like(sizes), where=sums > 0)
+    def _shares(self, cells: tuple[Ints, slice], free: Bools, axis: int | None) -> Floats:
+        """In proportion to size among the free cells, or equal where those come to nothing."""
+        values, is_deficit = self.leaves[cells], self._is_deficit[cells]
+        sizes = np.where(is_deficit, values, abs(values)) * free
+        sizes = np.where(sizes.sum(axis=axis, keepdims=True) > 0, sizes, free & ~is_deficit)
+        sums = sizes.sum(axis=axis, keepdims=True)
+        return np.divide(sizes, sums, out=np.zeros_like(sizes), where=sums > 0)
 
 
 def _labels(changes: Sequence[Change]) -> str:

@@ -93,7 +93,10 @@ def _found(
         raise InputError(
             f"{node['series_id']} is forecast as a share of {node['parent_id']}. Ask about that."
         )
-    published, code = latest.series_forecast(dataset, node, newest), node["series_id"]
+    published, code = (
+        latest.series_forecast(dataset, node, newest, adjusted=False),
+        node["series_id"],
+    )
     base = dataset.store.scan(dataset.tables.base, DayRange(newest, newest))
     if base.filter(series_id=code).head(1).collect().is_empty():
         raise InputError(

@@ -12,6 +12,7 @@ import polars as pl
 from hts_pipeline.datasets.eia.local_days import tomorrow_of
 from hts_pipeline.days import DayRange
 from hts_pipeline.errors import HtsError, InputError
+from hts_pipeline.pipeline.adjustments import current_rows
 from hts_pipeline.pipeline.dataset import Dataset
 from hts_pipeline.quantiles import QUANTILES
 from hts_pipeline.summaries.zones import zones_called
@@ -90,10 +91,16 @@ def _plain(name: str) -> str:
     return "/".join(" ".join(part.split()) for part in name.upper().split("/"))
 
 
-def series_forecast(dataset: Dataset, node: Mapping[str, Any], day: date) -> pl.DataFrame:
-    """One series' rows from the origin at the end of `day`."""
+def series_forecast(
+    dataset: Dataset, node: Mapping[str, Any], day: date, adjusted: bool = True
+) -> pl.DataFrame:
+    """One series' rows from the origin at the end of `day`, `adjusted` or as published."""
     code, names = node["series_id"], dataset.tables.names
-    rows = _of_day(dataset, dataset.tables.published, day).filter(series_id=code)
+    rows = (
+        current_rows(dataset, day, with_untouched=True)
+        if adjusted
+        else _of_day(dataset, dataset.tables.published, day)
+    ).filter(series_id=code)
     if rows.is_empty():
         is_zone = node.get("level") not in (None, *dataset.levels)
         why = "see `zones` in `hts status`" if is_zone else "it was not a member then"
@@ -104,7 +111,10 @@ def series_forecast(dataset: Dataset, node: Mapping[str, Any], day: date) -> pl.
     elif zone := dataset.partitions.frequency.time_zone:
         time = time.dt.convert_time_zone(zone)
     values = map(names.in_unit, ["forecast", *QUANTILES])
-    return rows.sort(names.time).select(time, *values, *CHOICE, names.label, "provisional")
+    untouched = pl.selectors.by_name(f"untouched_{names.forecast}", require_all=False)
+    return rows.sort(names.time).select(
+        time, *values, *CHOICE, names.label, "provisional", untouched
+    )
 
 
 def filled_share(dataset: Dataset, node: Mapping[str, Any], day: date) -> float:
@@ -160,4 +170,6 @@ def local_peak_hours(rows: pl.DataFrame) -> pl.Series:
 def _of_day(dataset: Dataset, table: Table | None, day: date) -> pl.DataFrame:
     if table is None:
         raise InputError("Daily peaks are for EIA's hourly demand. For your own, use `hts sql`.")
+    if table is dataset.tables.daily:
+        return current_rows(dataset, day, daily=True)
     return dataset.scan(table, DayRange(day, day)).collect()

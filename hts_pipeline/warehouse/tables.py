@@ -8,6 +8,7 @@ from itertools import pairwise
 import polars as pl
 
 from hts_pipeline.quantiles import INTERVALS, QUANTILES
+from hts_pipeline.warehouse import adjustment_tables
 from hts_pipeline.warehouse.table import (
     INPUT_KEY,
     IS_LIVE,
@@ -100,13 +101,40 @@ class Tables:
         return [self.base, self.reconciled, self.published, *filter(None, [self.daily])]
 
     @cached_property
+    def adjustments(self) -> Table:
+        return adjustment_tables.adjustments_table(self.published.column(self.names.time))
+
+    @cached_property
+    def outside(self) -> Table:
+        return adjustment_tables.outside_table(self.published, self.names.time, self.names.forecast)
+
+    @cached_property
+    def adjusted(self) -> Table:
+        forecast = self.names.forecast
+        return adjustment_tables.adjusted_table(self.published, "adjusted_forecasts", forecast)
+
+    @cached_property
+    def adjusted_daily(self) -> Table | None:
+        return self.daily and adjustment_tables.adjusted_table(self.daily, "adjusted_daily")
+
+    @property
+    def entered(self) -> list[Table]:
+        """What people put in. No run writes these, and they have no key columns."""
+        return [self.adjustments, self.outside]
+
+    @property
+    def all_adjusted(self) -> list[Table]:
+        return [self.adjusted, *filter(None, [self.adjusted_daily])]
+
+    @cached_property
     def superseded(self) -> dict[str, Table]:
         """Where a table's rows are kept when a reissue replaces them, by its name."""
         seen = replace(ISSUED, description="When the forecast that saw the row was published.")
         by_origin = (table for table in self.side_inputs if "origin" in table.key)
         inputs = (replace(table, columns=(*table.columns, seen)) for table in by_origin)
         lower = (table for table in self.lower if ISSUED.name in table.schema)
-        return {table.name: table.superseded for table in (*self.forecasts, *inputs, *lower)}
+        issued = *self.forecasts, self.adjusted, *inputs, *lower
+        return {table.name: table.superseded for table in issued}
 
     @cached_property
     def revised(self) -> dict[str, Table]:
@@ -117,7 +145,8 @@ class Tables:
     def all(self) -> list[Table]:
         inputs = [self.raw, *self.side_inputs, self.clean, self.nodes, self.history]
         twins = [*self.superseded.values(), *self.revised.values()]
-        return [*inputs, *self.forecasts, self.metrics, *self.lower, *twins]
+        made = [*self.forecasts, *self.all_adjusted, self.metrics, *self.lower]
+        return [*inputs, *made, *self.entered, *twins]
 
 
 def _revised(table: Table) -> Table:
@@ -318,6 +347,7 @@ def declare(
                     score(f"coverage_{width}", f"The share inside the {width}% interval.", 1)
                     for width in INTERVALS
                 ),
+                *adjustment_tables.score_columns(names.steps),
                 *BOOKKEEPING,
             ),
         ),

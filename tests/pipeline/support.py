@@ -14,7 +14,7 @@ from hts_pipeline.home import Home
 from hts_pipeline.pipeline.custody import writing
 from hts_pipeline.pipeline.recovery import Recovery
 from hts_pipeline.pipeline.run import Run
-from hts_pipeline.pipeline.steps import base, history, publish, reconcile, score
+from hts_pipeline.pipeline.steps import adjust, base, history, publish, reconcile, score
 from hts_pipeline.sources.sample import simulate, write_eia_files
 from hts_pipeline.warehouse.query import query
 from hts_pipeline.warehouse.table import PARTITION_DAY
@@ -59,7 +59,8 @@ def build_days(folder, span, live=False, reissue=False, **settings):
             *(history.ingest, run.dataset.store_covariates),
             *([run.dataset.store_guidance] if run.tables.guidance else []),
             *(history.clean, history.list_nodes),
-            *(history.add_up, base.forecast, reconcile.reconcile, publish.publish, score.score),
+            *(history.add_up, base.forecast, reconcile.reconcile, publish.publish),
+            *(adjust.adjust, score.score),
         ):
             step(run, requested)
         recovery.end(is_whole=True)

@@ -93,7 +93,8 @@ def test_a_range_is_one_run_with_checks_progress_rows_and_daily_numbers(empty, b
     assert checks >= {"completeness", "share_imputed", "coherence"}
     assert {"Forecasting.", "Publishing."} <= {one.user_message for one in logs}
     for name, rows in snapshot(empty.folder, days("2023-03-11")).items():
-        if not name.startswith("superseded") and not name.endswith("_nodes"):
+        is_asset = not name.startswith(("superseded", "adjustments", "outside"))
+        if is_asset and not name.endswith("_nodes"):
             metadata = shown(empty, name)["2023-03-11"]
             assert (metadata["dagster/partition_row_count"], metadata["range"]) == (
                 rows.height,

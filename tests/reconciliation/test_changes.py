@@ -15,7 +15,7 @@ TREE = from_edges([("T", "N"), ("T", "S"), ("N", "a"), ("N", "b"), ("S", "c"), (
 LEAVES = np.array([[10.0, 20], [30, 60], [20, 40], [40, 80]])
 
 
-def changed(*changes, hierarchy=TREE, leaves=LEAVES, floor=0.0, ended=None):
+def changed(*changes, hierarchy=TREE, leaves=LEAVES, floor=0.0, **kinds):
     """Each change is "node kind amount", for every step, or that and one step."""
     made = []
     for text in changes:
@@ -23,7 +23,7 @@ def changed(*changes, hierarchy=TREE, leaves=LEAVES, floor=0.0, ended=None):
         steps = slice(int(step[0]), int(step[0]) + 1) if step else slice(None)
         made.append(Change(hierarchy.rows([node])[0], steps, kind, float(amount), text))
     floors, times = np.full(len(leaves), floor), [f"t{step}" for step in range(leaves.shape[1])]
-    return apply_changes(hierarchy, hierarchy.aggregate(leaves), made, floors, times, ended)
+    return apply_changes(hierarchy, hierarchy.aggregate(leaves), made, floors, times, **kinds)
 
 
 @pytest.mark.parametrize(
@@ -82,6 +82,16 @@ def test_an_ended_series_moves_only_if_it_is_named():
     leaves, ended = LEAVES * [[0], [0], [1], [1]], np.array([True, False, False, False])
     assert_allclose(changed("N set 8", leaves=leaves, ended=ended).forecast[-4:-2, 0], [0, 8])
     assert_allclose(changed("a set 8", leaves=leaves, ended=ended).forecast[-4:-2, 0], [8, 0])
+
+
+def test_a_negative_remainder_follows_its_total_and_hides_no_contradiction():
+    floors, left = np.array([0, -np.inf, 0, 0]), np.array([False, True, False, False])
+    given = {"leaves": np.array([[44.0], [-4], [20], [40]]), "floor": floors, "remainders": left}
+    assert_allclose(changed("T add 100", **given).forecast[-4:, 0], [88, -8, 40, 80])
+    for closure in ("N set 0", "N add -1e9"):
+        assert_allclose(changed(closure, **given).forecast[-4:, 0], [0, 0, 20, 40])
+    with pytest.raises(ContradictionError):
+        changed("N set 10", "a set 50", **given)
 
 
 def test_crossed_totals_are_both_met():

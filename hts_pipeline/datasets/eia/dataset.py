@@ -224,6 +224,11 @@ class Demand(Dataset):
     def followers(self) -> list["Follower"]:
         return [self.kept_paths] if self.settings.zones else []
 
+    def by_level(self, run: Run) -> list[Run]:
+        from hts_pipeline.datasets.eia.zones.level import of_zones
+
+        return [run, of_zones(run)]
+
     def with_lower_level(self, paths: "Paths") -> "Paths":
         from hts_pipeline.datasets.eia.zones.paths import with_zones
 

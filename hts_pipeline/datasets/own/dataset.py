@@ -75,7 +75,8 @@ class OwnDataset(Dataset):
         stamp = Column("time", STAMP if kind.time_zone else kind.dtype, "As the source stamps it.")
         series = Column("series_id", TEXT, "The series' keys, such as store=A/item=7, or total.")
         plain = declare(Names(), [series], stamp, self.levels, _LABEL, unit=self.unit)
-        taken = {MONTH, *QUANTILES, *(name for table in plain.all for name in table.schema)}
+        with_keys = (table for table in plain.all if not any(table is t for t in plain.entered))
+        taken = {MONTH, *QUANTILES, *(name for table in with_keys for name in table.schema)}
         self.columns = {self.described.value: "reported"}
         for name in (*self.described.keys, *self.described.covariate_names):
             is_taken = name.lower() in taken or name.startswith("_")

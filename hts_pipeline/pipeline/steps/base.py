@@ -22,6 +22,7 @@ from hts_pipeline.pipeline.keys import DayKeys, digest
 from hts_pipeline.pipeline.record import Variant
 from hts_pipeline.pipeline.rows import Block, rows_of
 from hts_pipeline.pipeline.run import Run
+from hts_pipeline.pipeline.steps.blend import blend_outside
 
 logger = logging.getLogger(__name__)
 
@@ -56,7 +57,8 @@ def forecast(run: Run, requested: Set[date]) -> None:
 
     days = dataset.forecastable(partitions.days(run.base_days), history)
     variants = [(name,) for name in dataset.models]
-    changes = record.changes(run, tables.base, days, requested, variants, key_of)
+    blends = [(name,) for name in dataset.blends]
+    changes = record.changes(run, tables.base, days, requested, variants, key_of, blends)
     if changes.kept_from_other_settings:
         logger.warning(
             "The forecasts of %s were made under other settings, and are kept. Weights, "
@@ -76,6 +78,7 @@ def forecast(run: Run, requested: Set[date]) -> None:
             for part, blocks in made:
                 rows = rows_of(run, tables.base, blocks)
                 record.commit(run, tables.base, rows, {day: changes.kept[day] for day in part})
+    blend_outside(run, requested)
     fit_cache.trim(dataset.home.fits)
     kept_fits.trim(run)
 

@@ -6,6 +6,7 @@ Besides the days that the run needs, every held day that a revision has outdated
 import logging
 from collections.abc import Collection, Set
 from datetime import date
+from functools import partial
 
 import numpy as np
 import polars as pl
@@ -15,6 +16,7 @@ from hts_pipeline.errors import InputError, NotPublishedError
 from hts_pipeline.forecasting.panel import Panel
 from hts_pipeline.pipeline.arrays import read_columns
 from hts_pipeline.pipeline.keys import DayKeys, changed, content_keys, digest, keyed
+from hts_pipeline.pipeline.marks import Marks
 from hts_pipeline.pipeline.revisions import keep_replaced
 from hts_pipeline.pipeline.rows import series_of, stamps_of
 from hts_pipeline.pipeline.run import Run
@@ -62,9 +64,15 @@ def clean(run: Run, requested: Set[date]) -> None:
     dataset, tables, partitions = run.dataset, run.tables, run.partitions
     raw, held = run.store.keys(tables.raw), run.store.keys(tables.clean)
     raw_keys, lookback = DayKeys(raw), dataset.lookbacks.cleaning
+    marks = Marks(run)
     wanted = {*partitions.days(run.history_days), *held, *requested}
     keys = {
-        day: digest(day, raw_keys.within(partitions.back(day, lookback)), dataset.structure)
+        day: digest(
+            day,
+            raw_keys.within(partitions.back(day, lookback)),
+            dataset.structure,
+            *marks.read_by(day),
+        )
         for day in dataset.days_to_clean(raw.keys(), wanted)
     }
     due = changed(keys, held)
@@ -72,7 +80,9 @@ def clean(run: Run, requested: Set[date]) -> None:
     for batch in partitions.batches(due, 36, _fitting(run, _CELLS_CLEANED)):
         days = DayRange.spanning(batch)
         reported = run.store.scan(tables.raw, partitions.back(days, lookback)).collect()
-        rows = partitions.assign(dataset.clean(reported, days), tables.names.time)
+        rows = partitions.assign(
+            marks.clean(reported, partial(dataset.clean, days=days)), tables.names.time
+        )
         run.store.replace_days(tables.clean, keyed(rows, keys, batch), batch)
         run.progress.advance(len(batch))
 

@@ -59,7 +59,7 @@ class _Daily:
 
 def publish(run: Run, requested: Set[date]) -> None:
     dataset, tables = run.dataset, run.tables
-    models = [PER_LEVEL] if dataset.level_models else dataset.models
+    models = [*dataset.blends, *([PER_LEVEL] if dataset.level_models else dataset.models)]
     candidates = [(model, method) for model in models for method in run.settings.methods]
     live = record.live_days(dataset, run.published_days)
     due = _due(run, requested, candidates, live)

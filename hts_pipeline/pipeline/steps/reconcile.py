@@ -36,7 +36,8 @@ def reconcile(run: Run, requested: Set[date]) -> None:
         return digest(variant, run.settings.horizon, *inputs)
 
     days = sorted(run.store.keys(tables.base, run.reconciled_days))
-    variants = [(model, method) for model in run.dataset.models for method in run.settings.methods]
+    models = [*run.dataset.blends, *run.dataset.models]
+    variants = [(model, method) for model in models for method in run.settings.methods]
     changes = record.changes(run, tables.reconciled, days, requested, variants, key_of)
     run.progress.expect(len(changes.due))
     for parts in run.batches(changes.due, len(variants)):
@@ -62,7 +63,7 @@ def _reconcile_days(
 ) -> list[Block]:
     blocks: list[Block] = []
     for day in days:
-        for model in run.dataset.models:
+        for model in (*run.dataset.blends, *run.dataset.models):
             if due := {v: key for v, key in changes.due[day].items() if v[0] == model}:
                 blocks += reconcile_origin(run, day, due, panel, base[model,])
     return blocks

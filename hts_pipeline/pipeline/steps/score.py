@@ -16,6 +16,7 @@ from hts_pipeline.pipeline.arrays import read_forecasts, read_panel, read_publis
 from hts_pipeline.pipeline.keys import DayKeys, changed, digest, keyed
 from hts_pipeline.pipeline.rows import labels_of, series_of
 from hts_pipeline.pipeline.run import Run
+from hts_pipeline.pipeline.steps.score_adjustments import adjustment_scores
 from hts_pipeline.quantiles import INTERVALS, QUANTILES
 from hts_pipeline.warehouse.table import INPUT_KEY, PARTITION_DAY
 
@@ -64,6 +65,7 @@ def _scores(run: Run, days: DayRange) -> pl.DataFrame:
     extras = interval_scores(published, quantiles, steps) | dict(
         dataset.extra_scores(run, published)
     )
+    extras |= adjustment_scores(run, read, published.actuals, quantiles)
     number = np.array(partitions.numbers(read))[:, None] + np.arange(1, naive.shape[2] + 1)
     is_wanted = np.isin(number, partitions.numbers(days))
 
@@ -102,7 +104,8 @@ def _scores(run: Run, days: DayRange) -> pl.DataFrame:
                 )
             )
     whole = {name: kind for name, kind in tables.metrics.schema.items() if kind == pl.Int32}
-    rows = pl.concat(parts).cast(whole)  # type: ignore[arg-type]
+    unused = tables.metrics.schema.to_frame().drop(INPUT_KEY, *parts[0].columns)
+    rows = pl.concat([pl.concat(parts), unused], how="diagonal").cast(whole)  # type: ignore[arg-type]
     return rows.with_columns(pl.col(names.period).alias(PARTITION_DAY)).sort(tables.metrics.key)
 
 

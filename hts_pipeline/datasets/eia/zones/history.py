@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Collection, Set
 from datetime import date
+from functools import partial
 from itertools import groupby
 from typing import cast
 
@@ -19,6 +20,7 @@ from hts_pipeline.forecasting.shares import HISTORY_DAYS
 from hts_pipeline.grid.regions import FIRST_DAY
 from hts_pipeline.grid.zones import IS_REMAINDER, PARENT, REMAINDER, ZONE, known_zones
 from hts_pipeline.pipeline.keys import DayKeys, changed, content_keys, digest, keyed
+from hts_pipeline.pipeline.marks import Marks
 from hts_pipeline.pipeline.run import Run
 from hts_pipeline.sources.balance import KEY, HalfYear
 from hts_pipeline.warehouse.table import INPUT_KEY, PARTITION_DAY
@@ -66,10 +68,12 @@ def clean(run: Run, requested: Set[date]) -> None:
     store = run.store
     if not (raw := store.keys(RAW)):
         return
-    held, totals = store.keys(HISTORY), store.keys(TABLES.history)
+    held, totals, marks = store.keys(HISTORY), store.keys(TABLES.history), Marks(run)
     inputs = DayKeys(raw), DayKeys(store.keys(TABLES.raw))
     keys = {
-        day: digest(totals[day], *(one.within(_screened_with(day)) for one in inputs))
+        day: digest(
+            totals[day], *(one.within(_screened_with(day)) for one in inputs), *marks.read_by(day)
+        )
         for day in {*_cleaned_days(run), *held, *requested} & raw.keys() & totals.keys()
     }
     due = changed(keys, held)
@@ -105,7 +109,8 @@ def _screened(run: Run, days: DayRange) -> pl.DataFrame:
         .join(known_zones(), on="series_id", how="left")
         .with_columns(region=PARENT, valid_from=start_of(FIRST_DAY))
     )
-    rows = run.partitions.assign(cast(Demand, run.dataset).screen(raw, members, days), KEY[1])
+    screen = partial(cast(Demand, run.dataset).screen, members=members, days=days)
+    rows = run.partitions.assign(Marks(run).clean(raw, screen), KEY[1])
     last_heard = (
         zones.filter(pl.col("reported_mw") > 0)
         .select("series_id", PARTITION_DAY)

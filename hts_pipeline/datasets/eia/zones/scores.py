@@ -21,6 +21,7 @@ from hts_pipeline.pipeline.keys import DayKeys, changed, digest, keyed
 from hts_pipeline.pipeline.rows import series_of
 from hts_pipeline.pipeline.run import Run
 from hts_pipeline.pipeline.steps.score import interval_scores
+from hts_pipeline.pipeline.steps.score_adjustments import adjustment_scores
 from hts_pipeline.quantiles import QUANTILES
 from hts_pipeline.warehouse.table import INPUT_KEY, PARTITION_DAY
 
@@ -70,6 +71,7 @@ def _scores(run: Run, days: DayRange) -> pl.DataFrame:
         "naive_mae": metrics.mae(np.where(np.isnan(errors), np.nan, naive)),
         **interval_scores(published, quantiles, 24),
         **demand_scores(run, published),
+        **adjustment_scores(run, read, published.actuals, quantiles),
     }
     cells = node, offset, ahead = np.nonzero(columns["hours"])
     notes = rows.filter(lead == HOUR).select(

@@ -8,6 +8,7 @@ from typing import cast
 from hts_pipeline.datasets.eia.dataset import Demand
 from hts_pipeline.datasets.eia.zones import forecasts, history, scores
 from hts_pipeline.pipeline.run import Run
+from hts_pipeline.pipeline.steps.adjust import adjust_lower_level
 
 logger = logging.getLogger(__name__)
 
@@ -23,6 +24,7 @@ def clean(run: Run, requested: Set[date]) -> None:
 def forecast(run: Run, requested: Set[date]) -> None:
     forecasts.withdraw(run)
     _take(forecasts.forecast, run, requested)
+    adjust_lower_level(run, requested)
 
 
 def score(run: Run, requested: Set[date]) -> None:

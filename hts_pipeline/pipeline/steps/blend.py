@@ -1,0 +1,93 @@
+"""One more model in `base_forecasts`: the first, moved towards the outside forecast."""
+
+from collections.abc import Set
+from datetime import date
+
+import numpy as np
+
+from hts_pipeline.arrays import Floats
+from hts_pipeline.days import DayRange
+from hts_pipeline.evaluation import metrics
+from hts_pipeline.pipeline import record
+from hts_pipeline.pipeline.adjustments import adjustments_of, entered
+from hts_pipeline.pipeline.arrays import read_forecasts, read_panel
+from hts_pipeline.pipeline.dataset import BLEND
+from hts_pipeline.pipeline.keys import DayKeys, digest
+from hts_pipeline.pipeline.outside import read_outside
+from hts_pipeline.pipeline.record import Variant
+from hts_pipeline.pipeline.rows import Block, rows_of
+from hts_pipeline.pipeline.run import Run
+from hts_pipeline.warehouse.adjustment_tables import OUTSIDE
+
+# With so many past origins to judge by, a weight is half of what least squares gives.
+_DOUBT_ORIGINS = 2
+# A value further from ours than this many times any past gap or error is probably a slip.
+_FURTHEST = 2
+
+
+def blend_outside(run: Run, requested: Set[date]) -> None:
+    """Bring the blend up to date, from the stored forecasts of the model behind it."""
+    dataset, tables, partitions = run.dataset, run.tables, run.partitions
+    if not dataset.blends:
+        return
+    own, lookback = (dataset.model_behind(BLEND),), dataset.lookbacks.errors
+    horizon, held = run.settings.horizon, record.held_variants(dataset, tables.base, run.base_days)
+    own_keys = DayKeys({day: one.key for day, one in held[own].items()})
+    history_keys = DayKeys(run.store.keys(tables.history, run.base_days))
+    files = adjustments_of(dataset, entered(dataset), OUTSIDE)
+
+    def key_of(day: date, variant: Variant) -> int:
+        read = partitions.back(day, lookback)
+        usable = [(one.id, min(one.revoked_on_day or day, day)) for one in files]
+        return digest(usable, own_keys.within(read), history_keys.within(read))
+
+    days = sorted(day for day in held[own] if day in run.blended_days)
+    others = held.keys() - {(BLEND,)}
+    changes = record.changes(run, tables.base, days, requested, [(BLEND,)], key_of, others)
+    for parts in run.batches(changes.due, len(held) + 1):
+        read = partitions.back(DayRange(parts[0][0], parts[-1][-1]), lookback)
+        base, panel = (
+            read_forecasts(run, tables.base, read, horizon, model=own[0])[own],
+            read_panel(run, read),
+        )
+        gaps, origins = read_outside(run, read, horizon) - base.values, partitions.origins(read)
+        errors = panel.following(panel.observed, origins, horizon) - base.values
+        for part in parts:
+            blocks = []
+            for day in part:
+                at = int(origins.searchsorted(partitions.origin(day)))
+                nodes, past = (
+                    np.flatnonzero(~np.isnan(base.values[:, at, 0])),
+                    slice(at - lookback, at),
+                )
+                is_known = origins[past, None] + np.arange(horizon) < origins[at]
+                known = np.where(is_known, errors[nodes, past], np.nan)
+                values = base.values[nodes, at] + pull(gaps[nodes, at], gaps[nodes, past], known)
+                labels, key = base.labels[nodes, at], changes.due[day][BLEND,]
+                blocks.append(
+                    Block(
+                        day, (BLEND,), key, nodes, {"forecast": values}, labels, {"fallback": None}
+                    )
+                )
+            kept = {day: changes.kept[day] for day in part}
+            record.commit(run, tables.base, rows_of(run, tables.base, blocks), kept)
+
+
+def pull(gap: Floats, past_gaps: Floats, past_errors: Floats) -> Floats:
+    """How far to move a forecast: by the share of the gap that would have served best so far.
+
+    Args:
+        gap: (series, leads): the outside forecast minus ours, NaN where there is none.
+        past_gaps: The same as (series, origins, leads), for earlier origins.
+        past_errors: The actual values minus ours there, NaN where they are not known.
+
+    Returns:
+        (series, leads), zero for a series that has no record yet.
+    """
+    is_paired = ~np.isnan(past_gaps + past_errors)
+    gaps, errors = (np.where(is_paired, x, 0).reshape(len(x), -1) for x in (past_gaps, past_errors))
+    best = metrics.ratio(metrics.total(gaps * errors), metrics.total(gaps * gaps))
+    origins = is_paired.any(axis=2).sum(axis=1)
+    weights = np.nan_to_num(best).clip(0, 1) * origins / (origins + _DOUBT_ORIGINS)
+    most = _FURTHEST * np.maximum(abs(gaps), abs(errors)).max(axis=1, keepdims=True)
+    return weights[:, None] * np.nan_to_num(gap).clip(-most, most)
