@@ -6,7 +6,7 @@ import typer
 
 from hts_pipeline.cli import pipeline_options as options
 from hts_pipeline.cli.options import Out
-from hts_pipeline.cli.paths import Day, introduce
+from hts_pipeline.cli.paths import Day, Unadjusted, introduce
 from hts_pipeline.errors import InputError
 
 
@@ -24,12 +24,14 @@ def command(
         typer.Option(metavar="DAY", help="With --top: 2023-06-01, each year's 06-01, or `month`."),
     ] = None,
     day: Day = None,
+    unadjusted: Unadjusted = False,
     out: Out = None,
     home: options.Home = None,
 ) -> None:
     """Each coming day's chance of passing a level, or of being among the highest so far.
 
-    Days are the series' own, and each comes with its likely peak hour.
+    Days are the series' own, and each comes with its likely peak hour. Any adjustments are
+    included, and named.
 
     `hts chance ERCOT --above 85000`
 
@@ -51,7 +53,7 @@ def command(
     event, where = Event(above, top, since), Home.at(home).existing()
     dataset = open_dataset(where)
     check_out(out, dataset.settings.source)
-    issued = Issued.of(dataset, options.day(day, "--day") if day else None)
+    issued = Issued.of(dataset, options.day(day, "--day") if day else None, adjusted=not unadjusted)
     rows = answer(issued, issued.nodes(series), event)
     noun = dataset.partitions.noun + "'s peak" * (dataset.partitions.steps > 1)
     say(f"The chance that each {noun} is {event}.")

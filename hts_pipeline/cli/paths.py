@@ -15,6 +15,7 @@ Day = Annotated[
     str | None,
     typer.Option("--day", metavar="DAY", help="The forecast from this partition, not the newest."),
 ]
+Unadjusted = Annotated[bool, typer.Option("--unadjusted", help="Leave out any adjustments.")]
 
 
 def command(
@@ -26,12 +27,14 @@ def command(
     original: Annotated[
         bool, typer.Option("--original", help="As first issued, if a reissue has replaced it.")
     ] = False,
+    unadjusted: Unadjusted = False,
     out: Out = None,
     home: options.Home = None,
 ) -> None:
     """The sample paths that gave a published forecast its quantiles.
 
-    They are equally likely, and those with one number add up across series.
+    They are equally likely, and those with one number add up across series. Any adjustments are
+    included, and named.
 
     `hts paths ERCOT --out paths.csv`
 
@@ -50,7 +53,9 @@ def command(
     where = Home.at(home).existing()
     dataset = open_dataset(where)
     check_out(out, dataset.settings.source)
-    issued = Issued.of(dataset, options.day(day, "--day") if day else None, original)
+    issued = Issued.of(
+        dataset, options.day(day, "--day") if day else None, original, not unadjusted
+    )
     nodes = issued.nodes(series or None)
     introduce(issued, is_newest=not day)
     if amended := issued.amended(nodes):
@@ -66,10 +71,14 @@ def introduce(issued: "Issued", is_newest: bool) -> None:
     from hts_pipeline.console import say
     from hts_pipeline.pipeline.freshness import Freshness
     from hts_pipeline.settings import is_simulated
+    from hts_pipeline.summaries.adjustments import remarks
 
     dataset, day = issued.dataset, issued.paths.day
     when = f"{day} UTC" if dataset.is_demand else f"the {dataset.partitions.noun} of {day}"
-    say(f"{issued.paths.values.shape[2]} paths from the end of {when}, in {dataset.unit}.")
+    count, having = issued.paths.values.shape[2], "with" if issued.is_adjusted else "without"
+    say(f"{count} paths from the end of {when}, in {dataset.unit}, {having} adjustments.")
+    for line in remarks(dataset, day) if issued.is_adjusted else ():
+        say(line)
     freshness = Freshness(dataset, day)
     if is_newest and freshness.is_stale and not is_simulated(dataset.home):
         say(f"Warning: This forecast is {freshness}. Try `hts run`.")

@@ -63,4 +63,5 @@ def _likely_days(issued: "Issued", rule: ChanceAlert) -> Iterator[tuple[str, str
         if row["likely_hour"]:
             text += f", most likely {'in the hour ending' if dataset.is_demand else 'at'} "
             text += row["likely_hour"]
+        text += ", with adjustments" * issued.is_adjusted
         yield f"{_TOPIC}{code} {rule.event} on {day}, from {rule.chance:.0%}", f"{text}."

@@ -92,6 +92,10 @@ def _of_series(issued: Issued, node: Node, event: Event, known: np.ndarray) -> C
         stop = len(days) - 1
         cautions.append("The horizon ends within a day, whose later values are left out.")
     found = day_chances(event, known, paths[: stop - origin], days[:stop])
+    is_lacking = np.isnan(known[days[:origin] == days[origin]])
+    if 2 * is_lacking.sum() > len(is_lacking) and days[stop - 1] > days[origin]:
+        # The rest of a day, as of a zone whose data is late, says little of its peak.
+        found = [one for one in found if one.day > days[origin].item()]
     if not found:
         return Chances(_SCHEMA.to_frame(), cautions)
 
@@ -118,6 +122,7 @@ def chance(
     top: int | None = None,
     since: date | str | None = None,
     day: date | str | None = None,
+    adjusted: bool = True,
     home: Path | str | None = None,
 ) -> pl.DataFrame:
     """Each coming day's chance of passing a level, or of being among the highest so far.
@@ -128,6 +133,7 @@ def chance(
         top: Instead, how many daily peaks it must be among.
         since: With `top`: a day, a day of each year such as "06-01", or "month".
         day: The partition at whose end the forecast starts. By default, the newest.
+        adjusted: Include any adjustments.
         home: The home's folder. By default `$HTS_HOME`, or `~/.hts`.
 
     Returns:
@@ -143,7 +149,7 @@ def chance(
         ['series_id', 'day', 'chance', 'level', 'peak', 'likely_hour']
     """
     event = Event(above, top, since)
-    issued = Issued.of(open_dataset(Home.at(home).existing()), day)
+    issued = Issued.of(open_dataset(Home.at(home).existing()), day, adjusted=adjusted)
     return answer(issued, issued.nodes(series), event)
 
 
@@ -159,23 +165,26 @@ def answer(issued: Issued, nodes: Sequence[Node], event: Event) -> pl.DataFrame:
     return issued.labelled(rows)
 
 
-def monthly_peak_chances(dataset: Dataset, day: date, series_ids: Collection[str]) -> pl.DataFrame:
+def monthly_peak_chances(
+    dataset: Dataset, day: date, series_ids: Collection[str], adjusted: bool = False
+) -> pl.DataFrame:
     """Each coming day's chance of being its month's highest so far.
 
     Args:
         dataset: The home's.
         day: The partition at whose end the forecast starts. Nothing later counts.
         series_ids: Those that the forecast lacks are left out.
+        adjusted: Include any adjustments.
 
     Returns:
         The columns of `chance`, unlabelled. There are no rows for periods longer than a day, or if
         the paths cannot be had.
     """
+    if dataset.partitions.stride != 1:
+        return _SCHEMA.to_frame()
     try:
-        issued = Issued.of(dataset, day) if dataset.partitions.stride == 1 else None
+        issued = Issued.of(dataset, day, adjusted=adjusted)
     except HtsError:
-        issued = None
-    if not issued:
         return _SCHEMA.to_frame()
     nodes = {node["series_id"]: node for node in issued.nodes(None)}
     chosen = [nodes[code] for code in series_ids if code in nodes]

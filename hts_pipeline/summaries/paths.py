@@ -14,6 +14,7 @@ from hts_pipeline.datasets import open_dataset
 from hts_pipeline.days import DayRange
 from hts_pipeline.errors import InputError
 from hts_pipeline.home import Home
+from hts_pipeline.pipeline.adjusting import adjusted_paths
 from hts_pipeline.pipeline.dataset import Dataset
 from hts_pipeline.pipeline.issued_paths import find_issue, issued_paths
 from hts_pipeline.pipeline.rows import stamps_of
@@ -34,12 +35,20 @@ class Issued:
     dataset: Dataset
     paths: Paths
     original: bool = False
+    is_adjusted: bool = False
 
     @classmethod
-    def of(cls, dataset: Dataset, day: date | str | None = None, original: bool = False) -> Self:
+    def of(
+        cls,
+        dataset: Dataset,
+        day: date | str | None = None,
+        original: bool = False,
+        adjusted: bool = True,
+    ) -> Self:
         """The forecast of `dataset` from the partition that holds `day`, or else the newest.
 
-        With `original`, it is the one first issued, if a reissue has replaced that.
+        With `original`, it is the one first issued, if a reissue has replaced that. Otherwise it
+        has its adjustments, unless `adjusted` is false.
         """
         if isinstance(day, str):
             try:
@@ -50,7 +59,8 @@ class Issued:
         if day and dataset.partitions.first_day <= day < date.max:
             day = dataset.partitions.shift(day, 0)
         paths = dataset.with_lower_level(issued_paths(dataset, day or newest, original))
-        return cls(dataset, paths, original)
+        moved = adjusted_paths(dataset, paths) if adjusted and not original else paths
+        return cls(dataset, moved, original, is_adjusted=moved is not paths)
 
     def nodes(self, names: str | Sequence[str] | None) -> list[Node]:
         """The series with these ids or `names`, or with None all that the forecast covers."""
@@ -64,10 +74,9 @@ class Issued:
             raise InputError("Name at least one series.")
         for code, node in nodes.items():
             if not self.covers(node):
-                raise InputError(
-                    f"{code} has no forecast from the end of {self.paths.day}: it was not a member "
-                    "then."
-                )
+                is_zone = node["level"] not in self.dataset.levels
+                why = "see `zones` in `hts status`" if is_zone else "it was not a member then"
+                raise InputError(f"{code} has no forecast from the end of {self.paths.day}: {why}.")
         return list(nodes.values())
 
     def covers(self, node: Node) -> bool:
@@ -84,14 +93,17 @@ class Issued:
         return stamps_of(Run(self.dataset, days), self.dataset.partitions.origin(days.last) + steps)
 
     def labelled(self, rows: pl.DataFrame) -> pl.DataFrame:
-        """`rows` with the forecast's origin, and whether it had covariates or is provisional."""
+        """`rows` with the forecast's origin, and its labels, such as `provisional`."""
         tables, days = self.dataset.tables, DayRange(self.paths.day, self.paths.day)
         table, issue = find_issue(self.dataset, days.last, self.original)
-        published = self.dataset.scan(table, days).filter(issued_at=issue.issued_at).collect()
-        labels = published.select("series_id", tables.names.label).unique("series_id")
+        published = self.dataset.scan(table, days).sort("issued_at").collect()
+        # Zones are issued after the levels above, and not always by the same run.
+        published = published.filter(pl.col("issued_at") >= issue.issued_at)
+        labels = published.unique("series_id", keep="first").select("series_id", tables.names.label)
         return rows.join(labels, on="series_id", how="left", maintain_order="left").select(
             pl.lit(published["origin"][:1]).first(),
             pl.all(),
+            pl.lit(self.is_adjusted).alias("is_adjusted"),
             pl.lit(published[PROVISIONAL.name][:1]).first(),
         )
 
@@ -118,7 +130,8 @@ class Issued:
         rows = [ids.index(node["series_id"]) for node in nodes]
         own = np.stack(list(quantiles_of(self.paths.values[rows]).values()))
         published = np.stack(list(self.paths.quantiles.values()))[:, rows]
-        differs = ~np.isclose(own, published).all(axis=(0, 2))
+        tolerance = 1e-5 * abs(published).max(axis=(0, 2))[:, None]
+        differs = (abs(own - published) > tolerance).any(axis=(0, 2))
         return [ids[row] for row in np.compress(differs, rows)]
 
 
@@ -127,6 +140,7 @@ def paths(
     *,
     day: date | str | None = None,
     original: bool = False,
+    adjusted: bool = True,
     home: Path | str | None = None,
 ) -> pl.DataFrame:
     """The coherent sample paths that gave a published forecast its quantiles.
@@ -135,6 +149,7 @@ def paths(
         series: One or more ids or names, as for `hts show`. By default, all.
         day: The partition at whose end the forecast starts. By default, the newest.
         original: Take the forecast that was first issued, if a reissue has replaced it.
+        adjusted: Include any adjustments. An `original` never has them.
         home: The home's folder. By default `$HTS_HOME`, or `~/.hts`.
 
     Returns:
@@ -148,5 +163,5 @@ def paths(
         >>> rows.columns[:5]
         ['origin', 'series_id', 'hour_ending', 'path', 'demand_mw']
     """
-    issued = Issued.of(open_dataset(Home.at(home).existing()), day, original)
+    issued = Issued.of(open_dataset(Home.at(home).existing()), day, original, adjusted)
     return issued.table(issued.nodes(series))

@@ -65,16 +65,33 @@ def test_the_chance_is_that_of_the_exported_paths_and_the_known_hours_by_local_d
     assert monthly_peak_chances(dataset_at(built), date(2020, 1, 1), ["ERCO"]).is_empty()
 
 
-def test_a_rejected_value_is_no_record(home, caplog):
-    dataset, day = dataset_at(home), days("2023-03-02")
+def test_rejected_values_set_no_record_and_do_not_stand_for_a_day(home, caplog):
+    dataset, span = dataset_at(home), days("2023-03-09", "2023-03-10")
     asked = {"top": 1, "since": "month", "day": DAY, "home": home}
     before = hts.chance("PJM", **asked)
-    rows = dataset.store.scan(dataset.tables.history, day).collect()
+    rows = dataset.store.scan(dataset.tables.history, span).collect()
     filled = rows.with_columns(demand_mw=pl.lit(9e9), imputed_share=pl.lit(1.0))
-    keep_replaced(Run(dataset, day), dataset.tables.history, filled, list(day))
-    dataset.store.replace_days(dataset.tables.history, filled, list(day))
-    assert (hts.chance("PJM", **asked)["level"] <= before["level"]).all()
-    assert "are missing or were rejected" in caplog.text
+    keep_replaced(Run(dataset, span), dataset.tables.history, filled, list(span))
+    dataset.store.replace_days(dataset.tables.history, filled, list(span))
+    after = hts.chance("PJM", **asked)
+    assert after["day"].equals(before["day"][1:])
+    assert (after["level"] <= before["level"][1:]).all()
+    assert "48 of PJM's" in caplog.text
+
+
+def test_adjustments_are_included_and_named_unless_left_out(home, source):
+    remember(Home.at(home), source=source, **QUICK)
+    before = hts.paths("PJM", home=home)
+    level = before["demand_mw"].max()
+    own.command("adjust", "PJM", "--add", level, "--reason", "A smelter", "--home", home)
+    after = hts.paths("PJM", home=home)
+    np.testing.assert_allclose(after["demand_mw"].max(), 2 * level)
+    assert after["is_adjusted"].all()
+    assert hts.paths("PJM", adjusted=False, home=home).equals(before)
+    asked = ("chance", "PJM", "--above", level, "--home", home)
+    assert "A smelter" in own.command(*asked).stderr
+    assert printed(*asked)["chance"][-1] > 0.98
+    assert printed(*asked, "--unadjusted")["chance"][-1] < 0.02
 
 
 @pytest.mark.parametrize(
