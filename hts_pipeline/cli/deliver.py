@@ -40,10 +40,8 @@ def command(
     dataset = open_dataset(where := Home.at(home).existing())
     if not (known := dataset.settings.destinations):
         raise InputError(f"There are no destinations in {where.settings_file}.")
-    if to:
-        if to not in known:
-            raise InputError(f"Unknown destination {to!r}; choose from {', '.join(known)}.")
-        dataset = open_dataset(where, destinations={to: known[to]})
+    if to and to not in known:
+        raise InputError(f"Unknown destination {to!r}; choose from {', '.join(known)}.")
     if end and not start:
         raise InputError("--end needs --start.")
     newest_origin_day(dataset)
@@ -52,7 +50,7 @@ def command(
         days = DayRange(options.day(start, "--start"), options.day(end or start, "--end"))
         if not (again := list(dataset.store.keys(dataset.tables.published, days))):
             raise InputError(f"This home has no forecast from {days}. See `hts status`.")
-    outcomes = deliver_now(dataset, again)
+    outcomes = deliver_now(dataset, again, to)
     say_if_simulated(where)
     for outcome in outcomes:
         if outcome.sent:

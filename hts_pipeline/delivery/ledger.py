@@ -44,7 +44,7 @@ class Ledger(BaseModel):
     @classmethod
     def read(cls, dataset: Dataset, name: str, destination: Destination, newest: date) -> Self:
         """The ledger of the destination of that `name`, or else one that begins at `newest`."""
-        to, options = without_passwords(destination.to), {"table", "series", "daily"}
+        to, options = without_passwords(destination.to), {"table", "series", "daily", "zones"}
         shape = digest(to, destination.model_dump(include=options), release="")
         ledger = cls(since=newest, shape=shape)
         if content := _file(dataset, name).read():
@@ -70,14 +70,14 @@ class Ledger(BaseModel):
             self.entries.setdefault(day, Entry()).arrived = None
 
     def owed(
-        self, dataset: Dataset, newest: date, backfills: bool, asked: Collection[date] = ()
+        self, dataset: Dataset, destination: Destination, newest: date, asked: Collection[date] = ()
     ) -> dict[date, int]:
         """The days to look at, oldest first, each with the digest that it has once it `arrived`.
 
         Args:
             dataset: The home's.
-            newest: Its newest forecast's partition, which is always wanted, as the live ones are.
-            backfills: Whether all the others are wanted too.
+            destination: The ledger's.
+            newest: The newest forecast's partition, which is always wanted, as the live ones are.
             asked: More that are.
         """
         watched = dataset.partitions.back(newest, _WATCHED_PARTITIONS)
@@ -86,7 +86,8 @@ class Ledger(BaseModel):
         wanted |= {
             day for day, one in self.entries.items() if one.arrived is None or day in watched
         }
-        stored = _digests(dataset, None if backfills else DayRange.spanning(wanted))
+        backfills = destination.backfills
+        stored = _digests(dataset, destination, None if backfills else DayRange.spanning(wanted))
         return {
             day: key
             for day, key in sorted(stored.items())
@@ -94,10 +95,14 @@ class Ledger(BaseModel):
         }
 
 
-def _digests(dataset: Dataset, days: DayRange | None) -> dict[date, int]:
+def _digests(dataset: Dataset, destination: Destination, days: DayRange | None) -> dict[date, int]:
     """For each published day, a number that changes with any table that is sent of it."""
-    published = dataset.store.keys(dataset.tables.published, days)
-    return {day: digest(key, release="") for day, key in published.items()}
+    tables = dataset.tables
+    lower = [
+        one for one in tables.lower if destination.zones and one.part_of == tables.published.name
+    ]
+    keys = [dataset.store.keys(table, days) for table in (tables.published, *lower)]
+    return {day: digest(*(held.get(day) for held in keys), release="") for day in keys[0]}
 
 
 def _file(dataset: Dataset, name: str) -> Place:

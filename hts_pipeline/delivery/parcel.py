@@ -51,10 +51,14 @@ def pack(dataset: Dataset, destination: Destination, day: date) -> Parcel:
     tables = dataset.tables
     if not (table := tables.daily if destination.daily else tables.published):
         raise InputError("`daily` is for EIA's hourly demand.")
-    rows = dataset.store.scan(table, DayRange(day, day)).collect()
-    if destination.series:
-        wanted = [find_series(dataset, name)["series_id"] for name in destination.series]
-        rows = rows.filter(pl.col("series_id").is_in(wanted))
+    rows, nodes = dataset.scan(table, DayRange(day, day)).collect(), dataset.scan(tables.nodes)
+    if not destination.zones:
+        nodes = nodes.filter(pl.col("level").is_in(dataset.levels))
+    wanted = nodes.collect()["series_id"].to_list()
+    named = [find_series(dataset, name)["series_id"] for name in destination.series]
+    if zones := [one for one in named if one not in wanted]:
+        raise InputError(f"{zones[0]} is a zone, which needs `zones = true` in this destination.")
+    rows = rows.filter(pl.col("series_id").is_in(named or wanted))
     rows = (
         rows.select(column.name for column in table.visible)
         .sort(table.key)

@@ -38,11 +38,14 @@ class Outcome:
         )
 
 
-def deliver(dataset: Dataset, asked: Collection[date] = (), again: bool = False) -> list[Outcome]:
-    """Serve every destination. The caller holds the home's lock, and `custody.writing`.
+def deliver(
+    dataset: Dataset, names: Collection[str], asked: Collection[date] = (), again: bool = False
+) -> list[Outcome]:
+    """Serve some destinations. The caller holds the home's lock, and `custody.writing`.
 
     Args:
         dataset: The home's, under its settings.
+        names: Those of the destinations.
         asked: Days whose forecasts are to be sent, besides those that are owed anyway.
         again: Send those even if they have arrived.
 
@@ -52,7 +55,8 @@ def deliver(dataset: Dataset, asked: Collection[date] = (), again: bool = False)
     if not (newest := dataset.store.newest_day(dataset.tables.published)):
         return []
     outcomes = []
-    for name, destination in dataset.settings.destinations.items():
+    for name in names:
+        destination = dataset.settings.destinations[name]
         ledger = Ledger.read(dataset, name, destination, newest)
         ledger.owe_again(asked if again else ())
         owed = _owed(dataset, destination, ledger, newest, asked)
@@ -80,7 +84,7 @@ def _owed(
     newest: date,
     asked: Collection[date] = (),
 ) -> dict[date, int]:
-    owed = ledger.owed(dataset, newest, destination.backfills, asked)
+    owed = ledger.owed(dataset, destination, newest, asked)
     try:
         to = destination.expanded().to
     except InputError:

@@ -17,6 +17,7 @@ from hts_pipeline.arrays import Floats, Ints
 from hts_pipeline.datasets.eia.local_days import tomorrow_of, whole_local_days
 from hts_pipeline.errors import InputError
 from hts_pipeline.explaining.ahead import Ahead, ahead_of, by_driver, with_ahead
+from hts_pipeline.explaining.lower import Part
 from hts_pipeline.explaining.replay import FitGoneError, Issue, Replay
 from hts_pipeline.explaining.shares import shares_of
 from hts_pipeline.explaining.typical import by_calendar, typical_ahead, typical_values
@@ -51,6 +52,17 @@ class _Comparison:
     occasional: Parts
 
 
+@dataclass(frozen=True)
+class _Asked:
+    """A series and the period to explain. If it is a `part` of another, `row` is that one's."""
+
+    series_id: str
+    row: int
+    period: date
+    leads: slice
+    part: Part | None
+
+
 def explained(
     dataset: Dataset,
     day: date,
@@ -74,23 +86,23 @@ def explained(
     issue = Issue(dataset, day, may_fit, may_keep=may_fit)
     run = issue.run
     members = set(run.members(issue.members(day)).ids)
-    rows = run.hierarchy.rows([one for one in series_ids if one in members])
-    periods = {row: found for row in rows.tolist() if (found := _coming(run, day, row))}
-    if not periods:
+    asked = []
+    for one in series_ids:
+        part = None if one in members else Part.of(issue, one)
+        if one in members or part:
+            (row,) = run.hierarchy.rows([part.parent_id if part else one]).tolist()
+            if coming := _coming(run, day, row):
+                asked.append(_Asked(one, row, *coming, part))
+    if not asked:
         return SCHEMA.to_frame()
     # One thread, as in the pipeline: their number changes how sums are rounded.
     with threadpool_limits(1):
         now, comparisons = _Forecast.of(issue, day), []
         if TYPICAL in against:
-            comparisons.append(_against_typical(now, rows))
+            comparisons.append(_against_typical(now, np.unique([one.row for one in asked])))
         if PREVIOUS in against and (earlier := _against_previous(now)):
             comparisons.append(earlier)
-    table = [
-        cells
-        for row, (period, leads) in periods.items()
-        for comparison in comparisons
-        for cells in _rows(issue, comparison, row, period, leads)
-    ]
+    table = [cells for one in asked for each in comparisons for cells in _rows(issue, each, one)]
     return pl.DataFrame(table, SCHEMA, orient="row")
 
 
@@ -198,21 +210,25 @@ def _coming(run: Run, day: date, row: int) -> tuple[date, slice] | None:
     return (tomorrow, leads) if leads else None
 
 
-def _rows(
-    issue: Issue, comparison: _Comparison, row: int, period: date, leads: slice
-) -> Iterator[tuple[object, ...]]:
+def _rows(issue: Issue, comparison: _Comparison, asked: _Asked) -> Iterator[tuple[object, ...]]:
+    row, leads, now, then = asked.row, asked.leads, np.ones(1), np.ones(1)
+    if part := asked.part:
+        now = part.now[leads]
+        then = (part.typical if comparison.against == TYPICAL else part.previous)[leads]
     forecast, reference = issue.published[row, 1, leads], comparison.reference[row, leads]
     parts, occasional = (
-        [(name, values[row, leads]) for name, values in some]
+        [(name, then * values[row, leads]) for name, values in some]
         for some in (comparison.parts, comparison.occasional)
     )
+    parts += [(f"share of {part.parent_id}", (now - then) * forecast)] if part else []
+    forecast, reference = now * forecast, then * reference
     rest = forecast - reference - sum(values for _, values in (*parts, *occasional))
     if np.isnan(rest).any():
         return
     least = _ROUNDING * np.abs([forecast, reference]).max()
-    parts += [part for part in (*occasional, (OTHER, rest)) if abs(part[1]).max() > least]
+    parts += [one for one in (*occasional, (OTHER, rest)) if abs(one[1]).max() > least]
     whole, peak = np.mean if issue.run.dataset.is_demand else np.sum, forecast.argmax()
-    head = (issue.run.hierarchy.ids[row], period, comparison.against)
+    head = (asked.series_id, asked.period, comparison.against)
     for name, values in parts:
         figures = np.array([values, reference, forecast])
         yield (*head, name, *map(whole, figures), *figures[:, peak])

@@ -13,6 +13,7 @@ from hts_pipeline.arrays import Floats
 from hts_pipeline.datasets.own.dataset import OwnDataset
 from hts_pipeline.errors import InputError
 from hts_pipeline.explaining.ahead import ahead_of, with_ahead
+from hts_pipeline.explaining.lower import Part
 from hts_pipeline.explaining.replay import Issue, Replay
 from hts_pipeline.forecasting.covariates import covariate_of
 from hts_pipeline.forecasting.panel import node_covariate
@@ -38,7 +39,8 @@ def shifted(
     amounts = {name: _parsed(name, amount) for name, amount in shifts.items()}
     issue = Issue(dataset, day, may_fit=True, may_keep=False)
     _check_names(issue, list(amounts))
-    (row,) = issue.run.hierarchy.rows([series_id])
+    part = Part.of(issue, series_id)
+    (row,) = issue.run.hierarchy.rows([part.parent_id if part else series_id])
     place = int(issue.members(day).searchsorted(row))
     with threadpool_limits(1):
         replay = Replay.of(issue, day)
@@ -56,7 +58,8 @@ def shifted(
     published = issue.published[row, 1]
     # An item that has ended sells nothing at any price.
     change[(published == 0) & (issue.reconciled[row, 1] > 0)] = 0
-    return np.maximum(published + change, np.minimum(inputs.floors[place], published))
+    values = np.maximum(published + change, np.minimum(inputs.floors[place], published))
+    return values * part.now if part else values
 
 
 def _parsed(name: str, amount: float | str) -> tuple[float, bool]:

@@ -32,14 +32,14 @@ def typical_steps(frequency: Frequency) -> int:
 def typical_values(panel: Panel, horizon: int) -> Floats:
     """(series, horizon): the mean of the panel's newest steps, by time of day."""
     recent = panel.values[:, -typical_steps(panel.frequency) :]
-    return _by_time_of_day(recent, panel.frequency.per_day, horizon)
+    return by_time_of_day(recent, panel.frequency.per_day, horizon)
 
 
 def typical_ahead(panel: Panel) -> Ahead:
     """The same of each covariate, as far ahead as the panel knows it."""
     past, typical = behind(panel, typical_steps(panel.frequency)), {}
     for name, values in ahead_of(panel).items():
-        usual = _by_time_of_day(past[name], panel.frequency.per_day, values.shape[1])
+        usual = by_time_of_day(past[name], panel.frequency.per_day, values.shape[1])
         typical[name] = np.where(np.isnan(usual + values), values, usual)
     return typical
 
@@ -77,10 +77,10 @@ def _swings(fitted: Forecaster, history: Panel, horizon: int) -> dict[str, Float
 
     def without(some: frozenset[str]) -> Floats:
         flat = {name for driver in some for name in groups[driver]}
-        ahead = past | {name: _by_time_of_day(past[name], per_day, steps) for name in flat}
+        ahead = past | {name: by_time_of_day(past[name], per_day, steps) for name in flat}
         covariates = {name: np.hstack([x, ahead[name]]) for name, x in history.covariates.items()}
         values = fitted.forecast(replace(history, covariates=covariates), steps)
-        return np.nan_to_num(_by_time_of_day(values, per_day, horizon))
+        return np.nan_to_num(by_time_of_day(values, per_day, horizon))
 
     return shares_of(list(groups), without)
 
@@ -110,7 +110,7 @@ def _after_typical_weeks(replay: Replay, inputs: Panel) -> Panel:
     values[:, -hours:], trust[:, -hours:] = _typical_weeks(inputs, hours), 1
     covariates, vintages = dict(inputs.covariates), dict(inputs.vintages)
     for name, past in behind(inputs, typical_steps(inputs.frequency)).items():
-        usual = _by_time_of_day(past, 24, hours + horizon + 24)
+        usual = by_time_of_day(past, 24, hours + horizon + 24)
         if name in vintages:
             vintages[name] = vintages[name].copy()
             last = vintages[name][:, -hours // 24 :]
@@ -139,7 +139,7 @@ def _typical_weeks(panel: Panel, hours: int) -> Floats:
     return typical_values(panel, hours) * factors
 
 
-def _by_time_of_day(past: Floats, per_day: int, steps: int) -> Floats:
+def by_time_of_day(past: Floats, per_day: int, steps: int) -> Floats:
     """(series, steps) from the start of a day: the mean of (series, whole days of steps)."""
     means = mean(past.reshape(len(past), -1, per_day).swapaxes(1, 2))
     return means[:, np.arange(steps) % per_day]

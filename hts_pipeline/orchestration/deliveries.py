@@ -4,7 +4,7 @@ A destination's failure is a failed check and an alert. It does not fail the ste
 schedule would take that for a missing forecast.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 from typing import Any
 
@@ -15,53 +15,70 @@ from hts_pipeline.errors import HtsError
 from hts_pipeline.orchestration import alerts
 from hts_pipeline.orchestration.automation import UNDER_WAY
 from hts_pipeline.orchestration.checks import bad_days
-from hts_pipeline.orchestration.graph import requested_days
+from hts_pipeline.orchestration.graph import LOWER_PRIORITY, PRIORITY, requested_days
 from hts_pipeline.orchestration.history.liveness import end_dead_runs, is_homes_own
 from hts_pipeline.orchestration.location import Location
 from hts_pipeline.orchestration.resources import Session
 from hts_pipeline.pipeline.checks import Finding
 from hts_pipeline.pipeline.keys import digest
+from hts_pipeline.warehouse.table import Table
 
-_NAME, _CHECK = "deliveries", "delivered"
+_CHECK = "delivered"
 _RETRY_SECONDS = 15 * 60
 
 
-def deliveries_asset(location: Location) -> dg.AssetsDefinition:
-    """The asset of a home whose settings have destinations."""
-    key, resource = dg.AssetKey([*filter(None, [location.prefix]), _NAME]), location.name("home")
+def delivery_assets(location: Location) -> list[dg.AssetsDefinition]:
+    """Those of a home that has destinations. Zones come last, and have their own."""
+    tables = location.dataset.tables
+    assets = [_asset(location, "deliveries", [tables.published], with_zones=False)]
+    if tables.lower:
+        lower = [table for table in tables.lower if table.part_of == tables.published.name]
+        assets.append(_asset(location, "zone_deliveries", lower, with_zones=True))
+    return assets
+
+
+def _asset(
+    location: Location, name: str, deps: Sequence[Table], with_zones: bool
+) -> dg.AssetsDefinition:
+    key, resource = dg.AssetKey([*filter(None, [location.prefix]), name]), location.name("home")
+    which = " with `zones = true`" * with_zones
     spec = dg.AssetSpec(
         key,
-        deps=[location.key(location.dataset.tables.published)],
-        description="Sends each destination in the settings the forecasts that it is owed.",
+        deps=list(map(location.key, deps)),
+        description=f"Sends each destination in the settings{which} the forecasts that it is owed.",
         group_name=location.prefix or location.dataset.group,
         partitions_def=location.partitions,
     )
 
     @dg.multi_asset(
-        name=location.name(_NAME),
+        name=location.name(name),
         specs=[spec],
         backfill_policy=dg.BackfillPolicy.single_run(),
         required_resource_keys={resource},
         check_specs=[dg.AssetCheckSpec(_CHECK, asset=key, description="No forecast is waiting.")],
-        # Last of the run's steps, so that a slow destination delays no score.
-        op_tags={"dagster/priority": "-1"},
+        # Each follows its own levels' scores, which a slow destination must not delay.
+        op_tags={PRIORITY: str(with_zones * LOWER_PRIORITY - 1)},
     )
     def deliveries(context: dg.AssetExecutionContext) -> Iterator[Any]:
         try:
-            yield _delivered(context, getattr(context.resources, resource))
+            yield _delivered(context, getattr(context.resources, resource), with_zones)
         except (HtsError, OSError) as error:
             raise dg.Failure(str(error)) from error
 
     return deliveries
 
 
-def _delivered(context: dg.AssetExecutionContext, session: Session) -> dg.MaterializeResult:
+def _delivered(
+    context: dg.AssetExecutionContext, session: Session, with_zones: bool
+) -> dg.MaterializeResult:
     from hts_pipeline.delivery.rounds import deliver
 
     session.run(requested_days(context))
     run, _ = session.begin()
-    dataset = run.dataset
-    outcomes = deliver(dataset, run.partitions.days(run.days) if run.live else ())
+    dataset, has_zones = run.dataset, bool(run.tables.lower)
+    destinations = run.settings.destinations.items()
+    names = [name for name, one in destinations if (one.zones and has_zones) == with_zones]
+    outcomes = deliver(dataset, names, run.partitions.days(run.days) if run.live else ())
     problems = {outcome.name: outcome.problem(dataset) for outcome in outcomes}
     alerts.report_deliveries(dataset.home, problems)
     finding = Finding(
@@ -78,11 +95,11 @@ def _delivered(context: dg.AssetExecutionContext, session: Session) -> dg.Materi
     return dg.MaterializeResult(metadata=sent, check_results=[check])
 
 
-def retries(location: Location, asset: dg.AssetsDefinition) -> dg.Definitions:
-    """A job of that `asset` alone, and its sensor."""
+def retries(location: Location, assets: Sequence[dg.AssetsDefinition]) -> dg.Definitions:
+    """A job of those `assets` alone, and its sensor."""
     job = dg.define_asset_job(
         location.name("deliver_forecasts"),
-        selection=[asset],
+        selection=assets,
         description="Sends what the destinations are owed.",
         executor_def=dg.in_process_executor,
     )

@@ -9,9 +9,17 @@ from hts_pipeline.pipeline.custody import writing
 from hts_pipeline.pipeline.dataset import Dataset
 
 
-def deliver_now(dataset: Dataset, again: Collection[date] = ()) -> list[Outcome]:
-    """Send what is owed, and the forecasts from the days in `again`. Gives each one's outcome."""
+def deliver_now(
+    dataset: Dataset, again: Collection[date] = (), to: str | None = None
+) -> list[Outcome]:
+    """Send what is owed, and the forecasts from the days in `again`, to all or `to` one.
+
+    Returns:
+        Each one's outcome.
+    """
     with dataset.home.locked(), writing(dataset):
-        outcomes = deliver(dataset, again, again=True)
+        outcomes = deliver(
+            dataset, [to] if to else dataset.settings.destinations, again, again=True
+        )
     alerts.report_deliveries(dataset.home, {one.name: one.problem(dataset) for one in outcomes})
     return outcomes

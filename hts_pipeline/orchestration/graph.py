@@ -21,6 +21,9 @@ from hts_pipeline.warehouse.table import Table
 
 logger = logging.getLogger(__name__)
 
+# Of the steps that are ready, the highest goes first. A lower level's wait for deliveries too.
+PRIORITY, LOWER_PRIORITY = "dagster/priority", -2
+
 Step = Callable[[Run, Set[date]], None]
 """Brings the requested days up to date, and fills in the other days that the run lacks."""
 
@@ -52,6 +55,7 @@ class Graph:
     ) -> Callable[[Step], Step]:
         """Declare the asset of each of these tables, which one step writes."""
         location, names = self.location, {table.name for table in deps}
+        lower = {table.name for table in location.dataset.tables.lower}
 
         def declare(step: Step) -> Step:
             near = [one for one in self._assets if names & {table.name for table in one.tables}]
@@ -65,6 +69,7 @@ class Graph:
                 backfill_policy=dg.BackfillPolicy.single_run(),
                 can_subset=True,
                 required_resource_keys={location.name("home")},
+                op_tags={PRIORITY: str(LOWER_PRIORITY * (asset.name in lower))},
             )
             def compute(context: dg.AssetExecutionContext) -> Iterator[Any]:
                 session = getattr(context.resources, location.name("home"))

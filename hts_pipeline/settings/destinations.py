@@ -36,6 +36,7 @@ class Destination(BaseModel):
         headers: Those of the web request.
         series: The ids or names of those to send. By default all.
         daily: Send each local day's peak and energy in place of its hours.
+        zones: Send EIA's zones too, and so wait for them.
         backfills: Send every forecast that the home holds, and not just the live and the newest.
     """
 
@@ -46,6 +47,7 @@ class Destination(BaseModel):
     headers: dict[str, str] = Field({}, repr=False)
     series: tuple[str, ...] = ()
     daily: bool = False
+    zones: bool = False
     backfills: bool = False
 
     def expanded(self) -> "Destination":

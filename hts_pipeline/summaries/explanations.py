@@ -89,16 +89,10 @@ def _found(
     if day and day != newest:
         raise InputError(f"This home has no forecast from {day}. The one before is from {newest}.")
     node = latest.find_series(dataset, series)
-    if node["level"] not in dataset.levels:
-        raise InputError(
-            f"{node['series_id']} is forecast as a share of {node['parent_id']}. Ask about that."
-        )
-    published, code = (
-        latest.series_forecast(dataset, node, newest, adjusted=False),
-        node["series_id"],
-    )
+    published = latest.series_forecast(dataset, node, newest, adjusted=False)
+    code = node["series_id"]
     base = dataset.store.scan(dataset.tables.base, DayRange(newest, newest))
-    if base.filter(series_id=code).head(1).collect().is_empty():
+    if node["level"] in dataset.levels and base.filter(series_id=code).collect().is_empty():
         raise InputError(
             f"{code} has no history, so no model made its forecast. It follows the series that it "
             "is like: ask about those."

@@ -13,9 +13,10 @@ from hts_pipeline.datasets.eia.tables import TABLES
 from hts_pipeline.datasets.eia.zones import forecasts, steps
 from hts_pipeline.datasets.eia.zones.checks import adding_up, standing
 from hts_pipeline.days import end_of
-from hts_pipeline.errors import HtsError, InputError
+from hts_pipeline.errors import HtsError
 from hts_pipeline.grid.zones import PARENT
 from hts_pipeline.home import Home
+from hts_pipeline.orchestration.delivering import deliver_now
 from hts_pipeline.orchestration.launch import launch
 from hts_pipeline.pipeline.custody import writing
 from hts_pipeline.pipeline.issued_paths import issued_paths
@@ -144,8 +145,32 @@ def test_paths_add_up_and_give_the_published_quantiles(built):
     stored = latest.series_forecast(dataset, latest.find_series(dataset, "ERCO.COAS"), LAST.last)
     for name, values in drawn.items():
         np.testing.assert_allclose(values, stored[f"{name}_mw"], rtol=1e-12)
-    with pytest.raises(InputError, match="share of ERCO"):
-        hts.explain("ERCOT Coast", home=built)
+
+
+def test_a_zone_is_explained_as_its_share_of_its_authority(built):
+    zone, whole = (hts.explain(name, built) for name in ("ERCOT Coast", "ERCO"))
+    tomorrow = "hour_ending > '2023-02-10 06:00:00+00' and hour_ending <= '2023-02-11 06:00:00+00'"
+    rows = f"from published_forecasts where series_id = 'ERCO.COAS' and {tomorrow}"
+    means = sql(built, f"select avg(forecast_mw) as mw {rows} group by origin order by origin")
+    previous = zone.filter(against="previous")
+    assert previous.select("reference", "forecast").row(0) == pytest.approx(tuple(means["mw"][-2:]))
+    assert previous["amount"].sum() == pytest.approx(means["mw"].diff()[-1])
+    assert previous["driver"].to_list() == ["recent level", "share of ERCO"]
+    past = "select avg(demand_mw) from hierarchy_demand where series_id = 'ERCO.COAS'"
+    assert zone["reference"][0] == pytest.approx(sql(built, past).item(), rel=0.01)
+    share = zone["reference"][0] / whole["reference"][0]
+    assert zone["amount"][1] == pytest.approx(share * whole["amount"][1], rel=0.2)
+
+
+def test_only_a_destination_that_asks_for_zones_gets_them(built, tmp_path):
+    home = Home.at(shutil.copytree(built, tmp_path / "home"))
+    lacking = {"to": "c.csv", "series": ["ERCOT Coast"]}
+    remember(home, destinations={"a": "a.csv", "b": {"to": "b.csv", "zones": True}, "c": lacking})
+    causes = {outcome.name: outcome.cause for outcome in deliver_now(open_dataset(home))}
+    upper, every = (set(pl.read_csv(home.folder / f"{name}.csv")["series_id"]) for name in "ab")
+    assert upper == {name for name in every if "." not in name}
+    assert "ERCO.COAS" in every
+    assert "needs `zones = true`" in causes["c"]
 
 
 def test_a_day_alone_equals_it_in_a_range_and_nothing_above_changes(built, demand, zones, tmp_path):
