@@ -115,6 +115,8 @@ def command(
         number = _enter(dataset, action, given, node, by, reading)
         rows = listing(dataset).filter(id=number)
         _report(dataset, action, rows.row(0, named=True))
+        if dataset.settings.destinations:
+            say("`hts deliver` sends any change now. So will the daemon, or the next run.")
     say_if_simulated(where)
     emit(rows.select(_LISTED), out)
 

@@ -1,6 +1,7 @@
 """`hts explain`."""
 
 import sys
+from datetime import date
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -10,6 +11,8 @@ from hts_pipeline.cli.options import Out
 
 if TYPE_CHECKING:
     import polars as pl
+
+    from hts_pipeline.pipeline.dataset import Dataset
 
 Series = Annotated[str, typer.Argument(help="An id or a name: ERCO, ERCOT, Texas; total, store=A.")]
 Day = Annotated[
@@ -37,7 +40,8 @@ def command(series: Series, day: Day = None, out: Out = None, home: options.Home
     from hts_pipeline.summaries.explanations import explain
 
     check_out(out)
-    rows, where = explain(series, home, options.day(day, "--day") if day else None), Home.at(home)
+    asked, where = options.day(day, "--day") if day else None, Home.at(home)
+    rows = explain(series, home, asked)
     dataset, (code, period) = dataset_shape(where), rows.select("series_id", "period").row(0)
     if dataset.is_demand:
         say(f"{code} on {period:%A} {period}, in MW: the day's mean, and at the forecast's peak.")
@@ -45,7 +49,18 @@ def command(series: Series, day: Day = None, out: Out = None, home: options.Home
         say(f"{code}: {dataset.unit} in the {dataset.partitions.noun} of {period}.")
     if PREVIOUS not in rows["against"]:
         say("No earlier forecast covers it, so there is none to compare with.")
+    say_if_adjusted(dataset, asked)
     emit_labelled(where, as_sums(rows) if out is None and sys.stdout.isatty() else rows, out)
+
+
+def say_if_adjusted(dataset: "Dataset", day: date | None) -> None:
+    """Say if the forecast from `day`, or else the newest, is not the one that `hts show` gives."""
+    from hts_pipeline.console import say
+    from hts_pipeline.pipeline.adjustments import in_force
+    from hts_pipeline.summaries.latest import newest_origin_day
+
+    if in_force(dataset, newest_origin_day(dataset, day)).height:
+        say("This is the published forecast, without the adjustments in `hts adjust --list`.")
 
 
 def as_sums(rows: "pl.DataFrame") -> "pl.DataFrame":

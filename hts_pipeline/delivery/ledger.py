@@ -101,7 +101,9 @@ def _digests(dataset: Dataset, destination: Destination, days: DayRange | None) 
     lower = [
         one for one in tables.lower if destination.zones and one.part_of == tables.published.name
     ]
-    keys = [dataset.store.keys(table, days) for table in (tables.published, *lower)]
+    keys = [
+        dataset.store.keys(table, days) for table in (tables.published, tables.adjusted, *lower)
+    ]
     return {day: digest(*(held.get(day) for held in keys), release="") for day in keys[0]}
 
 

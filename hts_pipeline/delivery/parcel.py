@@ -8,6 +8,7 @@ import polars as pl
 
 from hts_pipeline.days import DayRange
 from hts_pipeline.errors import HtsError, InputError
+from hts_pipeline.pipeline.adjustments import current_rows
 from hts_pipeline.pipeline.dataset import Dataset
 from hts_pipeline.settings import is_simulated
 from hts_pipeline.settings.destinations import Destination
@@ -47,11 +48,11 @@ class Parcel:
 
 
 def pack(dataset: Dataset, destination: Destination, day: date) -> Parcel:
-    """The `dataset`'s forecast from `day` as it stands, with the rows that `destination` wants."""
+    """The `dataset`'s forecast from `day`, as adjusted, in the rows that `destination` wants."""
     tables = dataset.tables
     if not (table := tables.daily if destination.daily else tables.published):
         raise InputError("`daily` is for EIA's hourly demand.")
-    rows, nodes = dataset.scan(table, DayRange(day, day)).collect(), dataset.scan(tables.nodes)
+    rows, nodes = current_rows(dataset, day, destination.daily), dataset.scan(tables.nodes)
     if not destination.zones:
         nodes = nodes.filter(pl.col("level").is_in(dataset.levels))
     wanted = nodes.collect()["series_id"].to_list()
@@ -65,7 +66,7 @@ def pack(dataset: Dataset, destination: Destination, day: date) -> Parcel:
         .rename({name: f"{name}_key" for name in tables.keys if name.lower() in _ADDED})
         .with_columns(
             data=pl.lit("simulated" if is_simulated(dataset.home) else None, pl.String),
-            is_adjusted=False,
+            is_adjusted=bool(dataset.store.keys(tables.adjusted, DayRange(day, day))),
         )
     )
     return Parcel(day, rows, table.key)

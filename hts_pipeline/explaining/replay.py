@@ -2,6 +2,7 @@
 
 import logging
 import pickle
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import date
 from functools import cached_property
@@ -222,6 +223,7 @@ def _fitted_again(issue: Issue, day: date, name: str) -> Forecaster | None:
         except Exception:
             return None
     if issue.may_keep:
-        kept_fits.save(run, day, name, rows, fit, replace(panel, covariates={}))
+        with suppress(OSError):  # A reader may not be allowed to write in the home.
+            kept_fits.save(run, day, name, rows, fit, replace(panel, covariates={}))
     forecaster: Forecaster = pickle.loads(fit)
     return forecaster

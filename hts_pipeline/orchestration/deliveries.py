@@ -21,6 +21,7 @@ from hts_pipeline.orchestration.location import Location
 from hts_pipeline.orchestration.resources import Session
 from hts_pipeline.pipeline.checks import Finding
 from hts_pipeline.pipeline.keys import digest
+from hts_pipeline.pipeline.notes import Alerts
 from hts_pipeline.warehouse.table import Table
 
 _CHECK = "delivered"
@@ -30,7 +31,7 @@ _RETRY_SECONDS = 15 * 60
 def delivery_assets(location: Location) -> list[dg.AssetsDefinition]:
     """Those of a home that has destinations. Zones come last, and have their own."""
     tables = location.dataset.tables
-    assets = [_asset(location, "deliveries", [tables.published], with_zones=False)]
+    assets = [_asset(location, "deliveries", [tables.published, tables.adjusted], with_zones=False)]
     if tables.lower:
         lower = [table for table in tables.lower if table.part_of == tables.published.name]
         assets.append(_asset(location, "zone_deliveries", lower, with_zones=True))
@@ -76,8 +77,13 @@ def _delivered(
     session.run(requested_days(context))
     run, _ = session.begin()
     dataset, has_zones = run.dataset, bool(run.tables.lower)
-    destinations = run.settings.destinations.items()
-    names = [name for name, one in destinations if (one.zones and has_zones) == with_zones]
+    destinations = run.settings.destinations
+    names = [name for name, one in destinations.items() if not (one.zones and has_zones)]
+    if with_zones:
+        # The others too, unless they are down: a change at a zone has only now moved the totals.
+        failing = (Alerts.read(dataset.home) or Alerts()).open
+        down = [name for name in names if alerts.DELIVERY + name in failing]
+        names = [name for name in destinations if name not in down]
     outcomes = deliver(dataset, names, run.partitions.days(run.days) if run.live else ())
     problems = {outcome.name: outcome.problem(dataset) for outcome in outcomes}
     alerts.report_deliveries(dataset.home, problems)

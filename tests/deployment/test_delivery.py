@@ -150,6 +150,20 @@ def test_an_outage_is_alerted_and_caught_up_and_a_correction_replaces(home, endp
     assert SECRET not in caplog.text
 
 
+def test_an_adjustment_and_its_withdrawal_are_each_a_replacement(home, endpoint):
+    remember(home, destinations={"web": {"to": endpoint.url, "series": ["total"]}})
+    deliver(home)
+    for change in (("total", "--add", 50, "--reason", "A fair"), ("--revoke", 1)):
+        own.command("adjust", *change, "--home", home.folder)
+        said = own.command("explain", "total", "--home", home.folder).stderr
+        assert ("without the adjustments" in said) == ("--add" in change)
+        deliver(home)
+    assert endpoint.versions == [("20", 1), ("20", 2), ("20", 3)]
+    rows = [body["rows"][0] for body in endpoint.taken.values()]
+    assert [row["is_adjusted"] for row in rows] == [False, True, False]
+    assert [row["forecast"] - rows[0]["forecast"] for row in rows] == pytest.approx([0, 50, 0])
+
+
 def test_older_forecasts_go_only_on_request_and_a_refused_one_blocks_no_newer(home, endpoint):
     archive = {"to": "all/{day}.csv", "backfills": True, "series": ["total"]}
     remember(home, destinations={"web": endpoint.url, "archive": archive})
