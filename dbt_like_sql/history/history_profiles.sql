@@ -22,6 +22,7 @@ select
     history_tracks.part,
     history_tracks.first_step,
     history_tracks.last_step,
+    history_tracks.marked_steps,
     counts.row_count,
     counts.first_row_step,
     counts.first_value_step,

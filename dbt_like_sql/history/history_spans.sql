@@ -54,7 +54,8 @@ verdicts as (
             ends_in_zeros,
             rules.screen and silence > rules.open_outage_steps
             and zero_chance ** counts.zeros_after < 0.0001,
-            profiles.last_step - profiles.last_value_step >= rules.patience_steps
+            profiles.last_step - profiles.last_value_step - profiles.marked_steps
+            >= rules.patience_steps
         ) as has_ended
     from history_profiles as profiles
     cross join history_rules as rules

@@ -8,6 +8,8 @@ import polars as pl
 
 from hts_pipeline.cleaning.triage import doubtful_days
 
+IS_MARKED = "_is_marked"
+
 _YEAR_DAYS = 365.25
 _LOOKBACK_CYCLES, _LEAST_LOOKBACK = 4, 24
 _MOVABLE_WEEKS = 3  # Easter falls within this many weeks of its anniversary.
@@ -48,6 +50,7 @@ def clean_history(reports: pl.DataFrame, rules: Rules, steps: range) -> pl.DataF
 
     Args:
         reports: `series`, `step`, `reported` (null if empty) and any covariates `x0`, `x1`, ...
+            An empty value that `IS_MARKED` is no sign that its series has ended.
 
     Returns:
         `series`, `step`, `reported`, `value`; `reason`, null where the two are equal; and
@@ -107,9 +110,11 @@ def _clean(reports: pl.DataFrame, rules: Rules, size: int) -> pl.DataFrame:
     if reports.is_empty():
         return _CLEAN.to_frame()
     part = pl.col("part")
+    is_trailing = pl.col("step") > pl.col("step").filter(pl.col("reported").is_not_null()).max()
+    marked = (is_trailing & pl.col(IS_MARKED)).sum() if IS_MARKED in reports else pl.lit(0)
     tracks = (
         reports.group_by("part", "series")
-        .agg(pl.first("has_all"), first_step=pl.min("step"))
+        .agg(pl.first("has_all"), first_step=pl.min("step"), marked_steps=marked)
         .with_columns(
             pl.min("first_step").over(part),
             track=pl.int_range(pl.len()),

@@ -6,7 +6,10 @@ from datetime import date
 import numpy as np
 import polars as pl
 
+from hts_pipeline.cleaning.history import IS_MARKED
+from hts_pipeline.days import DayRange
 from hts_pipeline.pipeline.adjustments import adjustments_of, entered
+from hts_pipeline.pipeline.rows import stamps_of
 from hts_pipeline.pipeline.run import Run
 from hts_pipeline.warehouse.adjustment_tables import BAD
 
@@ -27,30 +30,61 @@ class Marks:
         return [one.id for one in self._marks if one.start < stop and start < one.stop]
 
     def clean(
-        self, raw: pl.DataFrame, clean: Callable[[pl.DataFrame], pl.DataFrame]
+        self, raw: pl.DataFrame, days: DayRange, clean: Callable[..., pl.DataFrame]
     ) -> pl.DataFrame:
-        """What `clean` makes of `raw` rows if the marked values are blank. They are kept."""
-        dataset, names = self._run.dataset, self._run.tables.names
+        """Clean some partitions as if their marked values were blank.
+
+        Args:
+            raw: Their raw rows, with the lookback.
+            days: The partitions.
+            clean: As `Dataset.clean`. The rows that it gets may have the column `IS_MARKED`.
+
+        Returns:
+            Its rows, with each marked value beside its stand-in.
+        """
         if not self._marks:
-            return clean(raw)
+            return clean(raw, days=days)
+        dataset, names = self._run.dataset, self._run.tables.names
         step, key = dataset.partitions.frequency.steps(pl.col(names.time)), dataset.tables.raw.key
         is_marked = pl.any_horizontal(
             pl.col("series_id").is_in(self._within(one.series_id))
             & step.is_between(one.start, one.stop, "left")
             for one in self._marks
         )
-        rows = clean(raw.with_columns(pl.when(~is_marked).then(names.reported)))
-        marked = raw.filter(is_marked).select(*key, _marked=names.reported)
-        was_reported = pl.col("_marked").is_not_null()
-        return (
-            rows.join(marked, on=key, how="left", maintain_order="left")
-            .with_columns(
-                pl.coalesce(names.reported, "_marked"),
-                is_imputed=pl.col("is_imputed") | was_reported,
-                reason=pl.when(was_reported).then(pl.lit(REASON)).otherwise("reason"),
-            )
-            .drop("_marked")
+        if not dataset.is_demand:  # A period without a row may otherwise count as zero.
+            absent = self._cells(days).join(raw, on=key, how="anti")
+            raw = pl.concat([raw, absent], how="diagonal")
+        blanked = raw.with_columns(
+            pl.when(~is_marked).then(names.reported), is_marked.alias(IS_MARKED)
         )
+        reports = raw.filter(is_marked).select(*key, _reported=names.reported)
+        return (
+            clean(blanked, days=days)
+            .join(reports, on=key, how="left", maintain_order="left")
+            .with_columns(
+                pl.coalesce(names.reported, "_reported"),
+                is_imputed=pl.col("is_imputed") | is_marked,
+                reason=pl.when(is_marked).then(pl.lit(REASON)).otherwise("reason"),
+            )
+            .drop("_reported")
+        )
+
+    def _cells(self, days: DayRange) -> pl.DataFrame:
+        """The series, keys and time of every marked value that these partitions read."""
+        run, names = self._run, ["series_id", *self._run.tables.keys]
+        first = run.partitions.origin(
+            run.partitions.shift(days.first, -run.dataset.lookbacks.cleaning - 1)
+        )
+        nodes = run.store.scan(run.tables.nodes).select(names).collect()
+        cells = [run.tables.raw.schema.to_frame().select(*names, run.tables.names.time)]
+        for one in self._marks:
+            steps = np.arange(
+                max(one.start, first, 0), min(one.stop, run.partitions.origin(days.last))
+            )
+            if steps.size:
+                leaves = nodes.filter(pl.col("series_id").is_in(self._within(one.series_id)))
+                cells.append(leaves.join(stamps_of(run, steps).to_frame(), how="cross"))
+        return pl.concat(cells).unique(maintain_order=True)
 
     def _within(self, series_id: str) -> list[str]:
         """The series, and the leaves under it."""

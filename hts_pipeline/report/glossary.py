@@ -23,6 +23,7 @@ _MODELS = {
     "previous_day": "Repeats the last known day.",
     "previous_season": "Repeats the last known season.",
     "naive": "Repeats the last value.",
+    "outside_blend": "The first model, moved towards the outside forecast by that one's record.",
     "per_level": "The model that the settings name for each level.",
 }
 _METHODS = {
@@ -55,6 +56,7 @@ _REASONS = {
     "false_level": "A leap to a new level that nothing else bears out.",
     "unfinished": "The last period, and so low that it looks incomplete.",
     "outage": "Zero, in a series that is otherwise far from zero.",
+    "marked_bad": "Someone marked it as bad.",
     "ambiguous": "It has no row, and nothing shows whether that means zero.",
 }
 _DRIVERS = {
@@ -62,6 +64,7 @@ _DRIVERS = {
     "recent level": "How far the newest values have run above or below typical ones.",
     "weather": "The weather expected, against that of a typical day.",
     "operator's view": "What the operators' own forecasts add.",
+    "outside forecast": "What the forecast that someone supplied adds.",
     "other": "What is left, such as the effect of a floor at zero.",
 }
 _SCORES = {

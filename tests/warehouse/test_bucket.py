@@ -399,3 +399,14 @@ def test_an_address_that_is_no_bucket_is_refused(tmp_path, text):
 def test_a_home_in_a_bucket_is_pointed_to_the_setting():
     with pytest.raises(InputError, match="set tables_url"):
         Home.at("s3://forecasts/hts")
+
+
+@pytest.mark.slow
+def test_adjustments_are_in_the_bucket_for_another_home_to_find(home, tmp_path):
+    own.command("adjust", "CISO", "--add", 100, "--reason", "why", "--home", home)
+    other = rebuilt(home, tmp_path / "other")
+    assert "ADJUSTED: #1, add 100 at CISO" in own.command("show", "CAL", "--home", other).stderr
+    own.command("adjust", "--revoke", 1, "--home", other)
+    own.command("repair", "--home", home)
+    assert "ADJUSTED" not in own.command("show", "CAL", "--home", home).stderr
+    assert sql(home, "select revoked_by from adjustments").item()

@@ -15,7 +15,7 @@ import numpy as np
 import polars as pl
 
 from hts_pipeline.arrays import Floats, Ints
-from hts_pipeline.cleaning.history import Rules, clean_history
+from hts_pipeline.cleaning.history import IS_MARKED, Rules, clean_history
 from hts_pipeline.days import DayRange
 from hts_pipeline.errors import InputError
 from hts_pipeline.forecasting.covariates import as_numbers, covariate_of, levels_of
@@ -320,6 +320,7 @@ class OwnDataset(Dataset):
             pl.col("series_id").cast(pl.Enum(series["series_id"])).to_physical().alias("series"),
             frequency.steps(pl.col("time")).alias("step"),
             "reported",
+            pl.selectors.by_name(IS_MARKED, require_all=False),
             *(column.alias(f"x{place}") for place, column in enumerate(drivers)),
         )
         if self.holidays and reports.height:

@@ -6,7 +6,6 @@ Besides the days that the run needs, every held day that a revision has outdated
 import logging
 from collections.abc import Collection, Set
 from datetime import date
-from functools import partial
 
 import numpy as np
 import polars as pl
@@ -80,9 +79,7 @@ def clean(run: Run, requested: Set[date]) -> None:
     for batch in partitions.batches(due, 36, _fitting(run, _CELLS_CLEANED)):
         days = DayRange.spanning(batch)
         reported = run.store.scan(tables.raw, partitions.back(days, lookback)).collect()
-        rows = partitions.assign(
-            marks.clean(reported, partial(dataset.clean, days=days)), tables.names.time
-        )
+        rows = partitions.assign(marks.clean(reported, days, dataset.clean), tables.names.time)
         run.store.replace_days(tables.clean, keyed(rows, keys, batch), batch)
         run.progress.advance(len(batch))
 

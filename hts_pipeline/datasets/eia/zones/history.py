@@ -109,8 +109,8 @@ def _screened(run: Run, days: DayRange) -> pl.DataFrame:
         .join(known_zones(), on="series_id", how="left")
         .with_columns(region=PARENT, valid_from=start_of(FIRST_DAY))
     )
-    screen = partial(cast(Demand, run.dataset).screen, members=members, days=days)
-    rows = run.partitions.assign(Marks(run).clean(raw, screen), KEY[1])
+    screen = partial(cast(Demand, run.dataset).screen, members=members)
+    rows = run.partitions.assign(Marks(run).clean(raw, days, screen), KEY[1])
     last_heard = (
         zones.filter(pl.col("reported_mw") > 0)
         .select("series_id", PARTITION_DAY)
