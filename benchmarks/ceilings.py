@@ -13,6 +13,7 @@ from hts_pipeline.home import Home
 from hts_pipeline.warehouse.query import query
 
 # A total's hour is sound if under a tenth of it was filled in, as it is for the scores.
+# Zones, whose ids have a point, have no ceiling of their own.
 RATIOS = """
 with records as (
     select series_id, hour_ending,
@@ -21,7 +22,7 @@ with records as (
     from hierarchy_demand
 ), forecasts as (
     select series_id, origin, max(q97_mw) as q97_mw, any_value(provisional) as provisional
-    from published_forecasts group by all
+    from published_forecasts where series_id not like '%.%' group by all
 )
 select forecasts.*, record_mw, q97_mw / record_mw as ratio
 from forecasts left join records

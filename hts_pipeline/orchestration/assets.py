@@ -81,7 +81,7 @@ def build_graph(location: Location) -> Graph:
 
         score.score(run, requested)
 
-    if tables.lower:
+    if tables.lower and location.dataset.settings.zones:
         from hts_pipeline.orchestration.zone_assets import add_zone_assets
 
         add_zone_assets(graph)

@@ -24,6 +24,7 @@ PRESET: dict[str, Any] = {
     "horizon": 24,
     "weather": "none",
     "guard": False,
+    "zones": False,
 }
 _INHERITED = {"model_options", "placements", "workers", "dask_scheduler", "api_url", "weather_url"}
 _HEADER = "# `hts study` rewrites these from its preset and ../settings.toml. Edit that file.\n"

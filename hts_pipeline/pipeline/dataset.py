@@ -218,8 +218,8 @@ class Dataset(ABC):
         """What that plan means for the forecast from the end of `past`, which has every series."""
         return ()
 
-    def followers(self) -> list["Follower"]:
-        """What else takes each origin's paths while it is published."""
+    def followers(self, run: "Run") -> list["Follower"]:
+        """What else takes each origin's paths while the `run` publishes it."""
         return []
 
     def by_level(self, run: "Run") -> list["Run"]:

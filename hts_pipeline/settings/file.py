@@ -36,7 +36,7 @@ _ONLY_FOR_EIA = (
     "zones",
     "zone_delay_days",
 )
-_CLOCK = ("origin_hour", "issue_time")
+_SHAPE = ("origin_hour", "issue_time", "zones")
 _SECRETS = ("webhook_url", "postgres_url", "destinations")
 _LINE_LENGTHS = "# The lengths of the original's lines: "
 _Parsed = TypeVar("_Parsed")
@@ -76,10 +76,10 @@ def stored_dataset(home: Home) -> DatasetSettings | None:
 
 
 def stored_shape(home: Home) -> Settings:
-    """The dataset and its clock, with defaults for the rest. A run names any mistake."""
+    """The dataset, its clock and `zones`, with defaults for the rest. A run names any mistake."""
     values: dict[str, Any] = {"dataset": stored_dataset(home)}
     for name, value in _stored(home).items():
-        if name in _CLOCK:
+        if name in _SHAPE:
             with suppress(InputError):
                 values[name] = getattr(checked(home, values | {name: value}), name)
     return checked(home, values)

@@ -197,7 +197,7 @@ def test_a_live_run_uses_what_has_arrived_and_stays_as_issued(built, demand, zon
     build(publish(home, demand, arrived), NEXT, live=True)
     issued = snapshot(home, NEXT, without=())
     assert dict(issued["zone_forecasts"].select(PARENT, "data_through").rows()) == behind
-    assert list(standing(dataset_at(home))) == ["5 forecast in ERCO, PNM, with data 1 day late"]
+    assert next(standing(dataset_at(home))) == "5 forecast in ERCO, PNM, with data 1 day late"
 
     only_zones(publish(home, demand, zones), NEXT, zone_delay_days=0)
     later = snapshot(home, NEXT, without=())
@@ -259,7 +259,7 @@ def test_an_earlier_live_forecast_gains_no_zones_until_it_is_reissued(demand, zo
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(Recovery, "end", lambda *_, **__: None)
         support.build_days(home, both, reissue=True)
-    assert "since replaced: 2023-02-09" in list(standing(dataset_at(home)))[-1]
+    assert "none forecast in ERCO, PNM from 2023-02-09" in standing(dataset_at(home))
     run = support.build_days(home, days("2023-02-10"))
     assert not adding_up(Run(run.dataset, both)).bad_days
     after = snapshot(home, both)

@@ -221,8 +221,10 @@ class Demand(Dataset):
 
         return demand_scores(run, published)
 
-    def followers(self) -> list["Follower"]:
-        return [self.kept_paths] if self.settings.zones else []
+    def followers(self, run: Run) -> list["Follower"]:
+        from hts_pipeline.datasets.eia.zones.record import Withdrawal
+
+        return [Withdrawal(run), self.kept_paths] if self.settings.zones else [Withdrawal(run)]
 
     def by_level(self, run: Run) -> list[Run]:
         from hts_pipeline.datasets.eia.zones.level import of_zones

@@ -87,7 +87,7 @@ def publish(run: Run, requested: Set[date]) -> None:
 def _followers(run: Run, days: DayRange) -> list[Follower]:
     """Those for a batch of origins."""
     daily = [_Daily(run, run.tables.daily)] if run.tables.daily else []
-    return [*daily, *run.dataset.followers()]
+    return [*daily, *run.dataset.followers(run)]
 
 
 def _due(

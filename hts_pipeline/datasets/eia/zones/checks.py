@@ -6,8 +6,6 @@ from datetime import date
 import polars as pl
 
 from hts_pipeline.datasets.eia.tables import TABLES, ZONE_TABLES
-from hts_pipeline.datasets.eia.zones.level import LATE_DAYS
-from hts_pipeline.datasets.eia.zones.record import FORECASTS, outdated
 from hts_pipeline.days import DayRange
 from hts_pipeline.grid.zones import IS_REMAINDER, PARENT
 from hts_pipeline.pipeline.checks import MOST_RELATIVE_GAP, Finding
@@ -21,7 +19,7 @@ def adding_up(run: Run) -> Finding:
     worst, bad = 0.0, set[date]()
     for above, own, value in (
         (TABLES.history, ZONE_TABLES.history, "demand_mw"),
-        (TABLES.published, FORECASTS, "forecast_mw"),
+        (TABLES.published, ZONE_TABLES.published, "forecast_mw"),
     ):
         for batch in run.partitions.batches(run.store.keys(own, run.days), months=2):
             days, hour = DayRange.spanning(batch), [PARTITION_DAY, "hour_ending"]
@@ -53,17 +51,12 @@ def standing(dataset: Dataset) -> Iterator[str]:
         yield "none read from the source"
     else:
         yield from _newest(dataset, newest)
-    if days := outdated(dataset):
-        yield (
-            f"of a forecast since replaced: {dataset.partitions.describe(days)} "
-            "(materialize zone_forecasts, or backfill those days)"
-        )
 
 
 def _newest(dataset: Dataset, day: date) -> Iterator[str]:
     origin, store = dataset.partitions.end(day), dataset.store
     zones = (
-        store.scan(FORECASTS, DayRange(day, day))
+        store.scan(ZONE_TABLES.published, DayRange(day, day))
         .filter(~IS_REMAINDER)
         .unique("series_id")
         .group_by(PARENT)
@@ -75,6 +68,6 @@ def _newest(dataset: Dataset, day: date) -> Iterator[str]:
         late = f"{days} day{'s' * (days != 1)} late" if days else "on time"
         yield f"{some['len'].sum()} forecast in {', '.join(some['series_id'])}, with data {late}"
     known = store.scan(ZONE_TABLES.nodes).select("parent_id").collect().to_series()
-    if zones.is_empty() or (lacking := set(known) - set(zones["series_id"])):
-        where = "" if zones.is_empty() else f" in {', '.join(sorted(lacking))}"
-        yield f"none forecast{where} from {day}: that takes data from the {LATE_DAYS} days before"
+    if lacking := set(known) - set(zones["series_id"]):
+        yield f"none forecast in {', '.join(sorted(lacking))} from {day}"
+    yield f"the newest data is of {store.newest_day(ZONE_TABLES.raw)}"

@@ -1,14 +1,15 @@
 """`zone_forecasts` and `zone_daily`: each published forecast of an authority, split by zone.
 
 A live forecast uses the zones' data that has arrived, and any other assumes it to be
-`zone_delay_days` late. Zones' rows stand for as long as the forecast that they split.
+`zone_delay_days` late.
 """
 
 import logging
-from collections.abc import Collection, Iterator, Set
-from datetime import date
+from collections.abc import Iterable, Iterator, Sequence, Set
+from datetime import date, datetime
 from itertools import groupby
-from typing import Any, cast
+from math import inf
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import polars as pl
@@ -17,11 +18,11 @@ from threadpoolctl import threadpool_limits
 from hts_pipeline.arrays import Floats, Ints
 from hts_pipeline.datasets.eia.dataset import Demand
 from hts_pipeline.datasets.eia.local_days import daily_rows
-from hts_pipeline.datasets.eia.tables import TABLES, ZONE_TABLES
+from hts_pipeline.datasets.eia.tables import LEAD, TABLES
 from hts_pipeline.datasets.eia.zones.history import HISTORY, LOOKBACK_DAYS
 from hts_pipeline.datasets.eia.zones.level import LATE_DAYS, of_zones
 from hts_pipeline.datasets.eia.zones.paths import as_stored, mixing_rows, seed_of
-from hts_pipeline.datasets.eia.zones.record import FORECASTS, issues, outdated
+from hts_pipeline.datasets.eia.zones.record import FORECASTS, replace_forecasts
 from hts_pipeline.days import DAY, HOUR, DayRange
 from hts_pipeline.errors import PathsError
 from hts_pipeline.forecasting.shares import HISTORY_DAYS, Split, split_total
@@ -33,20 +34,23 @@ from hts_pipeline.pipeline.keys import DayKeys, digest
 from hts_pipeline.pipeline.rows import Block, rows_of
 from hts_pipeline.pipeline.run import Run
 from hts_pipeline.quantiles import quantiles_of
-from hts_pipeline.warehouse.table import IS_LIVE, PARTITION_DAY, SETTINGS_KEY
+from hts_pipeline.warehouse.table import INPUT_KEY, IS_LIVE, PARTITION_DAY
 from hts_pipeline.warehouse.tables import RECIPE
 
 logger = logging.getLogger(__name__)
 
-assert ZONE_TABLES.daily
-DAILY = ZONE_TABLES.daily
 Issue = dict[str, Any]
-"""A row of `record.issues`, with the `key` and the `delay` of the zones' forecast."""
+"""A row of `_issues`, with the `key` and the `delay` of the zones' forecast."""
+_NOTES = ("interval_basis", "provisional", IS_LIVE)
+_BY_HOUR = ("forecast", "response", "spread")
 
 
-def withdraw(run: Run) -> None:
-    """Remove the zones of forecasts that have since been replaced, which no longer add up."""
-    _commit(of_zones(run), [], [], outdated(run.dataset, run.published_days))
+class _Family(NamedTuple):
+    """One authority's split, the rows of its parts, and the last hour of their data."""
+
+    split: Split
+    rows: Ints
+    data_through: datetime
 
 
 def forecast(run: Run, requested: Set[date]) -> None:
@@ -63,7 +67,8 @@ def forecast(run: Run, requested: Set[date]) -> None:
                         splitter.issue(day, due[day], splits[day], paths)
                         for day, paths in _authorities_paths(run, splits, due)
                     ]
-                _commit(zones, [one[0] for one in made], [one[1] for one in made], part)
+                hourly = _hourly_rows(zones, [block for block, _ in made])
+                replace_forecasts(run, hourly, [daily for _, daily in made], part)
                 run.progress.advance(len(part))
 
 
@@ -75,12 +80,12 @@ def _due(run: Run, requested: Set[date]) -> dict[date, Issue]:
     history, held = DayKeys(cleaned), run.store.keys(FORECASTS, days)
     withdrawn = run.store.keys(FORECASTS.superseded, days).keys() - held.keys()
     replaceable, due = requested | record.unscored_warm_up(run, days), {}
-    for issue in issues(run.dataset, days).iter_rows(named=True):
+    for issue in _issues(run).iter_rows(named=True):
         day = issue[PARTITION_DAY]
         is_now = run.live and day in requested
         delay = 0 if is_now else run.settings.zone_delay_days
         seen = DayRange(day - LOOKBACK_DAYS * DAY, day - delay * DAY)
-        key = digest(issue["link"], delay, history.within(seen))
+        key = digest(issue[INPUT_KEY], delay, history.within(seen))
         if issue[IS_LIVE]:
             is_lacking = (is_now and day not in held) or day in withdrawn
             is_open = is_lacking or (run.reissue and day in requested)
@@ -89,6 +94,15 @@ def _due(run: Run, requested: Set[date]) -> dict[date, Issue]:
         if is_open and held.get(day) != key:
             due[day] = issue | {"key": key, "delay": delay}
     return due
+
+
+def _issues(run: Run) -> pl.DataFrame:
+    """Each published forecast's notes and `horizon`, with lists of its series and their weather."""
+    rows = run.store.scan(TABLES.published, run.published_days)
+    top = rows.filter(series_id=run.dataset.top).group_by(PARTITION_DAY).agg(horizon=pl.len())
+    notes = pl.first(INPUT_KEY, "model", "method", "selection_reason", *_NOTES)
+    firsts = rows.filter(LEAD == 1).group_by(PARTITION_DAY).agg(notes, "series_id", "weather")
+    return firsts.join(top, on=PARTITION_DAY).sort(PARTITION_DAY).collect()
 
 
 class _Splitter:
@@ -100,58 +114,55 @@ class _Splitter:
         self._above, self._own = read_panel(run, read), read_panel(zones, read)
         self._published = read_published(run, days, zones.settings.horizon)["forecast"]
         nodes = zones.nodes.drop("valid_to").with_row_index()
-        self._retired = nodes.join(known_zones(), on="series_id").drop_nulls("valid_to")
+        listed = nodes.join(known_zones(), on="series_id", how="left", maintain_order="left")
+        self._retirements = listed["valid_to"].dt.epoch("s").cast(float).fill_null(inf).to_numpy()
         self._families = {
             str(parent): rows["index"].to_numpy().astype(np.int64)
             for (parent,), rows in nodes.group_by("parent_id", maintain_order=True)
             if parent in run.hierarchy.ids
         }
 
-    def split(self, day: date, delay: int) -> dict[str, tuple[Ints, int, Split]]:
-        """By authority: the rows of its parts, the hours that their data is behind, the split."""
-        run, own, above, found = self._run, self._own, self._above, {}
-        origin = run.partitions.origin(day) - own.start
+    def split(self, day: date, delay: int) -> dict[str, _Family]:
+        """By authority, from its zones' data up to `delay` days before the end of `day`."""
+        own, above, found = self._own, self._above, {}
+        origin, moment = self._run.partitions.origin(day) - own.start, self._run.partitions.end(day)
         published = self._published[:, (day - self._first).days]
-        regions = [r for r in run.hierarchy.levels["region"] if not np.isnan(published[r, 0])]
-        retired = self._retired.filter(pl.col("valid_to") <= run.partitions.end(day))["index"]
+        regions = [row for row in above.hierarchy.levels["region"] if published[row, 0] > 0]
+        is_current = self._retirements > moment.timestamp()
+        hours = slice(origin - 24 * LATE_DAYS, origin - 24 * delay)
         for parent, family in self._families.items():
-            (row,), zones = run.hierarchy.rows([parent]), np.setdiff1d(family[:-1], retired)
+            (row,), zones = above.hierarchy.rows([parent]), family[:-1][is_current[family[:-1]]]
             # Their data ends with the last hour that most of them reported.
-            hours = slice(origin - 24 * LATE_DAYS, origin - 24 * delay)
             measured = (own.trust[zones, hours] == 1).sum(axis=0)
             present = np.isfinite(own.values[zones, hours]).sum(axis=0)
             ends = np.flatnonzero((measured > 0) & (2 * measured >= present))
             if not ends.size or np.isnan(published[row, 0]):
                 continue
-            end = hours.start + ends[-1] + 1
+            end = hours.start + int(ends[-1]) + 1
             zones, start = zones[np.isfinite(own.values[zones, end - 1])], end - 24 * HISTORY_DAYS
-            loads = [row, *regions]
             # A share of a total that was filled in is mostly the fill's error.
             parts = np.where(above.trust[row, start:end] == 1, own.values[zones, start:end], np.nan)
             if np.isnan(parts).all():
                 continue
+            loads = [row, *regions]
             split = split_total(
                 parts,
                 own.trust[zones, start:end] == 1,
                 np.hstack([above.values[loads, start:origin], published[loads]]),
                 published.shape[1],
             )
-            found[parent] = np.append(zones, family[-1]), int(origin - end), as_stored(split)
+            rows, through = np.append(zones, family[-1]), moment - (origin - end) * HOUR
+            found[parent] = _Family(as_stored(split), rows, through)
         return found
 
     def issue(
-        self,
-        day: date,
-        issue: Issue,
-        splits: dict[str, tuple[Ints, int, Split]],
-        above: dict[str, Floats],
+        self, day: date, issue: Issue, families: dict[str, _Family], above: dict[str, Floats]
     ) -> tuple[Block, pl.DataFrame]:
-        """An origin's forecast, and its rows of the daily table."""
-        nodes, lags, parts = zip(*splits.values(), strict=True)
+        """An origin's forecast and its rows of the daily table, given the paths `above`."""
+        splits, rows, ends = zip(*families.values(), strict=True)
         paths = np.concatenate(
-            [split.paths(above[name], seed_of(name)) for name, (*_, split) in splits.items()]
+            [one.split.paths(above[name], seed_of(name)) for name, one in families.items()]
         )
-        ends = [self._run.partitions.end(day) - lag * HOUR for lag in lags]
         reasons = [
             f"{issue['selection_reason']}; split by the zones' shares to {end:%Y-%m-%d %H:%M} UTC"
             for end in ends
@@ -159,38 +170,34 @@ class _Splitter:
         labels = [None, *TABLES.names.labels]
         had = dict(zip(issue["series_id"], map(labels.index, issue["weather"]), strict=True))
 
-        def for_each_part(values: Collection[Any]) -> list[Any]:
-            return [value for value, rows in zip(values, nodes, strict=True) for _ in rows]
+        def for_each_part(values: Iterable[Any]) -> list[Any]:
+            return [value for value, parts in zip(values, rows, strict=True) for _ in parts]
 
         block = Block(
             day,
             (issue["model"], issue["method"]),
             issue["key"],
-            np.concatenate(nodes),
-            {name: np.vstack([getattr(one, name) for one in parts]) for name in _BY_HOUR}
+            np.concatenate(rows),
+            {name: np.vstack([getattr(one, name) for one in splits]) for name in _BY_HOUR}
             | quantiles_of(paths),
-            np.array(for_each_part([had[name] for name in splits])),
+            np.array(for_each_part(had[name] for name in families)),
             {
-                **{name: issue[name] for name in ("interval_basis", "provisional", IS_LIVE)},
+                **{name: issue[name] for name in _NOTES},
                 "selection_reason": for_each_part(reasons),
                 "data_through": for_each_part(ends),
-                RECIPE.name: [row for one in parts for row in mixing_rows(one)],
-                SETTINGS_KEY: issue["link"],
+                RECIPE.name: [row for one in splits for row in mixing_rows(one)],
             },
         )
         return block, daily_rows(self._zones, block, paths)
 
 
-_BY_HOUR = ("forecast", "response", "spread")
-
-
 def _authorities_paths(
-    run: Run, splits: dict[date, dict[str, Any]], due: dict[date, Issue]
+    run: Run, splits: dict[date, dict[str, _Family]], due: dict[date, Issue]
 ) -> Iterator[tuple[date, dict[str, Floats]]]:
     """Those that publishing has just drawn, or else the same drawn again."""
     kept, lacking = cast(Demand, run.dataset).kept_paths, []
     for day in filter(splits.get, splits):
-        paths = kept.get(day, due[day]["input_key"])
+        paths = kept.get(day, due[day][INPUT_KEY])
         if paths.keys() >= splits[day].keys():
             yield day, paths
         else:
@@ -203,20 +210,9 @@ def _authorities_paths(
             logger.warning("The forecast from %s gets no zones. %s", lacking.pop(0), error)
 
 
-def _commit(
-    zones: Run, blocks: list[Block], daily: list[pl.DataFrame], days: Collection[date]
-) -> None:
-    """Make these the whole of the days. What the schedule issued is copied first."""
-    held = zones.store.keys(DAILY).keys() | zones.store.keys(FORECASTS).keys()
-    if not (days := {block.day for block in blocks} | (held & set(days))):
-        return
-    hourly = FORECASTS.schema.to_frame()
-    if blocks:
-        is_first = pl.col("hour_ending") - pl.col("origin") == HOUR
-        hourly = rows_of(zones, FORECASTS, blocks).with_columns(
-            pl.when(is_first).then(RECIPE.name), response="response_mw", spread="spread_mw"
-        )
-    # The hourly table goes last: a day has zones once they are there.
-    for table, rows in (DAILY, pl.concat([DAILY.schema.to_frame(), *daily])), (FORECASTS, hourly):
-        record.set_aside(zones, table, record.rows_on_record(zones, table, days))
-        zones.store.replace_days(table, rows, days)
+def _hourly_rows(zones: Run, blocks: Sequence[Block]) -> pl.DataFrame:
+    if not blocks:
+        return FORECASTS.schema.to_frame()
+    return rows_of(zones, FORECASTS, blocks).with_columns(
+        pl.when(LEAD == 1).then(RECIPE.name), response="response_mw", spread="spread_mw"
+    )

@@ -22,7 +22,6 @@ def clean(run: Run, requested: Set[date]) -> None:
 
 
 def forecast(run: Run, requested: Set[date]) -> None:
-    forecasts.withdraw(run)
     _take(forecasts.forecast, run, requested)
     adjust_lower_level(run, requested)
 
