@@ -188,11 +188,11 @@ def _forecast_rest(
     inputs = np.stack(np.broadcast_arrays(*known, end * _FADING, turn * _FADING, last, last))
     had_begun = is_measured.any(axis=2, keepdims=True).cumsum(axis=1)[:, _LAG_DAYS - 1 :] > 0
     recency = 0.5 ** (np.arange(usual.shape[1], dtype=np.float32)[::-1] / _ERRORS_HALF_LIFE)
-    forecasts, scales, products = [], [], None
+    forecasts, scales, products = [], [], np.eye(count)
     for later in range(ahead.start // 24, (ahead.stop - 1) // 24 + 1):
         inputs[-2], inputs[-1] = back(7 - later % 7), back(14 - later % 7)
         past, outcomes = np.s_[:, : -later - 1], np.s_[:, _LAG_DAYS + later :]
-        counts = (is_measured[outcomes] & had_begun[past]).astype(np.float32)
+        counts = (is_measured[outcomes] & had_begun[past]).astype(days.dtype)
         targets = days[outcomes] - usual[past]
         weights, size = _fit_rest(inputs[:, *past], targets, counts)
         fitted = np.tensordot(weights, inputs, 1)
@@ -204,9 +204,9 @@ def _forecast_rest(
         doubt = (_PRIOR_DAYS - seen).clip(0)
         misses = (size[:, 0] * (recent @ abs(errors)) + doubt * prior_miss) / (seen + doubt)
         scales.append(_WIDENING * (1 + later) ** _WIDENING_POWER * _smooth(misses))
-        if products is None:
+        if len(scales) == 1:  # The nearest day's errors give the correlations.
             errors = (errors * np.sqrt(recent)[:, None]).reshape(count, -1)
-            products = (errors @ errors.T).astype(np.float64) + np.eye(count)
+            products += errors @ errors.T
     sizes, hours = np.sqrt(np.diag(products)), np.array(ahead) - ahead.start // 24 * 24
     correlations = products / np.outer(sizes, sizes)
     return np.hstack(forecasts)[:, hours], np.hstack(scales)[:, hours], correlations

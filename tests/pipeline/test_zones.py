@@ -11,7 +11,7 @@ import hts_pipeline as hts
 from hts_pipeline.datasets import open_dataset
 from hts_pipeline.datasets.eia.tables import TABLES
 from hts_pipeline.datasets.eia.zones import forecasts, steps
-from hts_pipeline.datasets.eia.zones.checks import adding_up, standing
+from hts_pipeline.datasets.eia.zones.checks import adding_up, overdue, standing
 from hts_pipeline.days import end_of
 from hts_pipeline.errors import HtsError
 from hts_pipeline.grid.zones import PARENT
@@ -236,11 +236,14 @@ def test_zones_come_and_go_and_may_be_30_days_late(tmp_path):
     assert spans["ERCO.NEW"] == ["2023-07-09", "2023-07-11"]
     assert (spans["ERCO.NRTH"][1], spans["PNM.PNM"][1]) == ("2023-07-10", "2023-07-11")
     assert "2 forecast in PNM, with data 30 days late" in standing(run.dataset)
+    assert not overdue(run.dataset, last.last)
     gone = sql(tmp_path / "range", "select series_id from zone_nodes where valid_to is not null")
     assert gone.item() == "ERCO.NRTH"
     build(publish(tmp_path / "alone", demand, zones), last)
     alone, whole = (snapshot(tmp_path / name, last) for name in ("alone", "range"))
     assert_same(alone, whole, LOWER)
+    (trouble,) = build(tmp_path / "alone", days("2023-07-11"), live=True).dataset.zone_troubles
+    assert "PNM are over 30 days late" in trouble
 
 
 @pytest.mark.slow

@@ -6,12 +6,15 @@ from datetime import date
 import polars as pl
 
 from hts_pipeline.datasets.eia.tables import TABLES, ZONE_TABLES
+from hts_pipeline.datasets.eia.zones.level import LATE_DAYS
 from hts_pipeline.days import DayRange
 from hts_pipeline.grid.zones import IS_REMAINDER, PARENT
 from hts_pipeline.pipeline.checks import MOST_RELATIVE_GAP, Finding
 from hts_pipeline.pipeline.dataset import Dataset
 from hts_pipeline.pipeline.run import Run
 from hts_pipeline.warehouse.table import PARTITION_DAY
+
+_DUE_DAYS = 30
 
 
 def adding_up(run: Run) -> Finding:
@@ -53,18 +56,33 @@ def standing(dataset: Dataset) -> Iterator[str]:
         yield from _newest(dataset, newest)
 
 
-def _newest(dataset: Dataset, day: date) -> Iterator[str]:
-    origin, store = dataset.partitions.end(day), dataset.store
-    zones = (
-        store.scan(ZONE_TABLES.published, DayRange(day, day))
+def overdue(dataset: Dataset, day: date) -> str | None:
+    """A warning if the `dataset`'s forecast from `day` rests on zones that are about to lapse."""
+    if late := list(_forecast_from(dataset, day).filter(pl.col("late") > _DUE_DAYS)["series_id"]):
+        return (
+            f"The zones of {', '.join(late)} are over {_DUE_DAYS} days late. After {LATE_DAYS} "
+            "they are no longer forecast."
+        )
+    return None
+
+
+def _forecast_from(dataset: Dataset, day: date) -> pl.DataFrame:
+    """By authority: the number of its zones, and the days by which their data was `late`."""
+    behind = dataset.partitions.end(day) - pl.first("data_through")
+    return (
+        dataset.store.scan(ZONE_TABLES.published, DayRange(day, day))
         .filter(~IS_REMAINDER)
         .unique("series_id")
         .group_by(PARENT)
-        .agg(pl.len(), behind=(origin - pl.first("data_through")).dt.total_hours() / 24)
+        .agg(pl.len(), late=(behind.dt.total_hours() / 24).round().cast(int))
         .sort("series_id")
         .collect()
     )
-    for (days,), some in zones.group_by(pl.col("behind").round().cast(int), maintain_order=True):
+
+
+def _newest(dataset: Dataset, day: date) -> Iterator[str]:
+    store, zones = dataset.store, _forecast_from(dataset, day)
+    for (days,), some in zones.group_by("late", maintain_order=True):
         late = f"{days} day{'s' * (days != 1)} late" if days else "on time"
         yield f"{some['len'].sum()} forecast in {', '.join(some['series_id'])}, with data {late}"
     known = store.scan(ZONE_TABLES.nodes).select("parent_id").collect().to_series()

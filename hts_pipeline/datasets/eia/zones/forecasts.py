@@ -214,5 +214,6 @@ def _hourly_rows(zones: Run, blocks: Sequence[Block]) -> pl.DataFrame:
     if not blocks:
         return FORECASTS.schema.to_frame()
     return rows_of(zones, FORECASTS, blocks).with_columns(
-        pl.when(LEAD == 1).then(RECIPE.name), response="response_mw", spread="spread_mw"
+        pl.when(LEAD == 1).then(RECIPE.name),
+        pl.col("response_mw", "spread_mw").cast(pl.Float32).name.replace("_mw", ""),
     )

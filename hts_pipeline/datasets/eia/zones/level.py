@@ -7,7 +7,7 @@ import polars as pl
 
 from hts_pipeline.datasets.eia.dataset import Demand
 from hts_pipeline.datasets.eia.tables import ZONE_TABLES
-from hts_pipeline.grid.zones import IS_REMAINDER, ZONE
+from hts_pipeline.grid.zones import IS_REMAINDER
 from hts_pipeline.pipeline.run import Run
 
 if TYPE_CHECKING:
@@ -20,7 +20,7 @@ LATE_DAYS = 35
 class Zones(Demand):
     """The series of `zone_nodes`, each authority's together and its remainder last."""
 
-    tables, levels = ZONE_TABLES, (ZONE,)
+    tables = ZONE_TABLES
 
     def nodes(self, run: Run | None = None) -> pl.DataFrame:
         nodes = self.store.scan(self.tables.nodes)

@@ -32,7 +32,7 @@ def seed_of(authority: str) -> int:
 
 def as_stored(split: Split) -> Split:
     """The `split` at the precision of the table, so that the table gives the same paths."""
-    response, spread = (x.astype(np.float32) for x in (split.response, split.spread))
+    response, spread = (x.astype(np.float32).astype(float) for x in (split.response, split.spread))
     return replace(split, response=response, spread=spread, mixing=split.mixing.round(3))
 
 
@@ -96,7 +96,7 @@ def _matching(
         if issue.height != len(ids) * len(above):
             continue
         forecast, response, spread, *stored = (
-            issue[name].to_numpy().reshape(len(ids), -1)
+            issue[name].cast(float).to_numpy().reshape(len(ids), -1)
             for name in ("forecast_mw", "response", "spread", *(f"{q}_mw" for q in QUANTILES))
         )
         mixing = np.array([json.loads(row) for row in issue[RECIPE.name].drop_nulls()])

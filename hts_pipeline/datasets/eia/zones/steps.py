@@ -6,7 +6,7 @@ from datetime import date
 from typing import cast
 
 from hts_pipeline.datasets.eia.dataset import Demand
-from hts_pipeline.datasets.eia.zones import forecasts, history, scores
+from hts_pipeline.datasets.eia.zones import checks, forecasts, history, scores
 from hts_pipeline.pipeline.run import Run
 from hts_pipeline.pipeline.steps.adjust import adjust_lower_level
 
@@ -23,6 +23,9 @@ def clean(run: Run, requested: Set[date]) -> None:
 
 def forecast(run: Run, requested: Set[date]) -> None:
     _take(forecasts.forecast, run, requested)
+    if run.live and (overdue := checks.overdue(run.dataset, run.days.last)):
+        cast(Demand, run.dataset).zone_troubles.append(overdue)
+        logger.warning("%s", overdue)
     adjust_lower_level(run, requested)
 
 
