@@ -347,7 +347,6 @@ def declare(
                     score(f"coverage_{width}", f"The share inside the {width}% interval.", 1)
                     for width in INTERVALS
                 ),
-                *adjustment_tables.score_columns(names.steps),
                 *BOOKKEEPING,
             ),
         ),

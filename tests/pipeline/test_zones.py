@@ -27,7 +27,7 @@ from hts_pipeline.pipeline.run import Run
 from hts_pipeline.quantiles import quantiles_of
 from hts_pipeline.settings import remember
 from hts_pipeline.summaries import latest
-from tests.pipeline import support
+from tests.pipeline import own, support
 from tests.pipeline.support import altered, assert_same, dataset_at, days, during, snapshot, sql
 from tests.sources.stub_eia import write_files
 from tests.sources.zones import SHARES, subregion_files, zones_of
@@ -297,3 +297,23 @@ def test_a_live_run_alerts_on_a_broken_file_and_still_forecasts(built, demand, z
     assert snapshot(home, NEXT)["zone_forecasts"].height == 7 * 96
     launch(Home.at(publish(home, demand, zones)), days("2023-02-10"), live=True)
     assert "trouble with zones" not in Alerts.read(Home.at(home)).open
+
+
+def test_a_zone_can_be_adjusted_and_every_level_is_scored(built, tmp_path):
+    home = shutil.copytree(built, tmp_path / "home")
+    own.command("adjust", "ERCO.COAS", "--scale", 1.1, "--reason", "heat", "--home", home)
+    build(home, NEXT)
+    moves = sql(
+        home,
+        "select series_id, sum(forecast_mw - untouched_forecast_mw) from adjusted_forecasts "
+        "where forecast_mw != untouched_forecast_mw group by all order by all",
+    )
+    assert moves["series_id"].to_list() == ["ERCO", "ERCO.COAS", "TEX", "US48"]
+    coast = (
+        "select sum(untouched_forecast_mw) from adjusted_forecasts where series_id = 'ERCO.COAS'"
+    )
+    np.testing.assert_allclose(moves[:, 1], 0.1 * sql(home, coast).item())
+    scored = sql(
+        home, "select series_id from forecast_metrics where adjusted_hours = 24 order by 1"
+    )
+    assert scored["series_id"].equals(moves["series_id"])

@@ -6,6 +6,7 @@ import polars as pl
 
 from hts_pipeline.datasets.eia.zones.tables import zone_tables
 from hts_pipeline.grid.regions import LEVELS
+from hts_pipeline.warehouse.adjustment_tables import score_columns
 from hts_pipeline.warehouse.table import Column, Table
 from hts_pipeline.warehouse.tables import (
     BOOKKEEPING,
@@ -153,6 +154,7 @@ TABLES = replace(
         ),
         score("tomorrow_operator_mape", "The operator's MAPE on those hours, its clock corrected."),
         score("tomorrow_mape_on_operator_hours", "Our MAPE on those hours."),
+        *score_columns("hours"),
     ),
 )
 ZONE_TABLES = zone_tables(TABLES)

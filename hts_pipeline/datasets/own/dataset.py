@@ -27,6 +27,7 @@ from hts_pipeline.pipeline.partitions import Partitions
 from hts_pipeline.pipeline.run import Run
 from hts_pipeline.quantiles import QUANTILES
 from hts_pipeline.settings import Settings
+from hts_pipeline.warehouse.adjustment_tables import score_columns
 from hts_pipeline.warehouse.table import PARTITION_DAY, Column
 from hts_pipeline.warehouse.tables import NUMBER, STAMP, TEXT, Names, declare
 from hts_pipeline.warehouse.upkeep import MONTH
@@ -106,6 +107,7 @@ class OwnDataset(Dataset):
             tables,
             raw=tables.raw.plus(*numbers, *categories),
             covariates=tables.covariates.plus(*categories),
+            metrics=tables.metrics.plus(*score_columns(tables.names.steps)),
         )
 
     @cached_property
