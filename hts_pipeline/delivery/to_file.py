@@ -20,7 +20,7 @@ def send(dataset: Dataset, destination: Destination, parcel: Parcel) -> None:
         raise RefusedError("Its address is no URL, and no .csv, .parquet or .xlsx file.")
     file = (home.folder / named).resolve()
     inputs = (split_sheet(one)[0].resolve() for one in (settings.source, settings.weather))
-    if any(file.is_relative_to(place) for place in (home.tables, *inputs)):
+    if file.is_relative_to(home.tables) or {file, file.parent} & set(inputs):
         raise RefusedError(f"{file} is among the home's tables or inputs. Name another place.")
     try:
         # Only the last folder is made: more would hide a share that is not mounted.

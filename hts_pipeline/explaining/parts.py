@@ -184,8 +184,10 @@ def _against_previous(now: _Forecast) -> _Comparison | None:
         issue.members(issue.day), issue.members(day), return_indices=True
     )
     known = {name: values.copy() for name, values in ahead_of(now.replay.inputs).items()}
-    for name, values in ahead_of(then.replay.inputs).items():
-        known[name][ours, :-steps] = values[theirs, steps:]
+    earlier = ahead_of(then.replay.inputs)
+    for name, values in known.items():
+        # A level of a category may have been in no plan then.
+        values[ours, :-steps] = earlier[name][theirs, steps:] if name in earlier else 0
     level, covariates = now.from_covariates(known)
     published, stored = aligned(issue.published[:, 0]), aligned(issue.reconciled[:, 0])
     parts = [(RECENT, level - aligned(then.unguided)), *covariates]

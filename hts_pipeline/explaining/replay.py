@@ -143,7 +143,11 @@ class Replay:
                 forecasters[name], ahead = pickle.loads(kept.fit), ahead | kept.ahead
             else:
                 forecasters[name] = _fitted_again(issue, day, name)
-        ahead = {name: values for name, values in ahead.items() if name in inputs.covariates}
+        if ahead:
+            # A fit knows its covariates by their order, and a category's levels come and go.
+            unseen = np.zeros((len(rows), inputs.values.shape[1] + issue.horizon))
+            covariates = {name: inputs.covariates.get(name, unseen) for name in ahead}
+            inputs = replace(inputs, covariates=covariates)
         return cls(issue, day, with_ahead(inputs, ahead), forecasters)
 
     def __call__(self, inputs: Panel) -> Floats:

@@ -16,10 +16,10 @@ from hts_pipeline.errors import InputError
 from hts_pipeline.explaining import drivers
 from hts_pipeline.explaining.shares import shares_of
 from tests.pipeline import own
-from tests.pipeline.support import as_source, build, build_days, dataset_at, days, few, sql
+from tests.pipeline.support import altered, as_source, build, build_days, dataset_at, days, few, sql
 
 # A Saturday, which is forecast from the two days before it.
-SATURDAY, FRIDAY, THURSDAY = (date(2023, 4, day) for day in (15, 14, 13))
+SATURDAY, FRIDAY, THURSDAY, MONDAY = (date(2023, 4, day) for day in (15, 14, 13, 17))
 WEEKDAYS, PER_DOLLAR, PER_ADVERT, AT_FAIR = np.array([-30, -20, -10, 0, 10, 60, -10]), -20, 8, 50
 SHOP = "region=N/shop=a"
 
@@ -50,12 +50,14 @@ def sales(until, saturdays_price):
 
 @pytest.fixture(scope="module")
 def shops(tmp_path_factory):
-    """Between two forecasts, Saturday's planned price falls from 11 to 8.50."""
+    """Between two forecasts, Saturday's planned price falls from 11 to 8.50, and a new kind of
+    event is planned for Monday."""
     home, covariates = tmp_path_factory.mktemp("shops") / "home", "price,adverts:sum,event"
     models = ("--models", "ets", "--methods", "wls_var", "--covariates", covariates)
     own.init(home, sales(THURSDAY, 11.0), 3, *models, quick=False)
     build_days(home, days(str(THURSDAY)), live=True)
-    sales(FRIDAY, 8.5).write_parquet(home.with_suffix(".parquet"))
+    rows = altered(sales(FRIDAY, 8.5), pl.col("date") == MONDAY, pl.lit("auction"), "event")
+    rows.write_parquet(home.with_suffix(".parquet"))
     build_days(home, days(str(FRIDAY)), live=True)
     return home
 
@@ -109,6 +111,7 @@ def test_each_driver_gets_the_effect_that_was_planted(shops, series, names):
     assert_whole(rows)
 
 
+@pytest.mark.slow
 def test_a_step_in_the_data_is_the_recent_level(tmp_path):
     rows = sales(FRIDAY, 10.0).with_columns(
         pl.col("units") + 40 * (pl.col("date") > date(2023, 3, 31))
@@ -124,6 +127,7 @@ def test_a_step_in_the_data_is_the_recent_level(tmp_path):
     assert set(found["against"]) == {"typical"}
 
 
+@pytest.mark.slow
 def test_a_day_without_the_usual_offers_is_their_doing_and_not_the_calendars(tmp_path):
     times = pl.date_range(date(2023, 1, 2), SATURDAY, eager=True)
     offers = np.random.default_rng(0).choice([0.0, 1, 2], len(times))
