@@ -32,7 +32,7 @@ def delivery_assets(location: Location) -> list[dg.AssetsDefinition]:
     """Those of a home that has destinations. Zones come last, and have their own."""
     tables = location.dataset.tables
     assets = [_asset(location, "deliveries", [tables.published, tables.adjusted], with_zones=False)]
-    if tables.lower:
+    if tables.lower and location.dataset.settings.zones:
         lower = [table for table in tables.lower if table.part_of == tables.published.name]
         assets.append(_asset(location, "zone_deliveries", lower, with_zones=True))
     return assets
@@ -76,7 +76,7 @@ def _delivered(
 
     session.run(requested_days(context))
     run, _ = session.begin()
-    dataset, has_zones = run.dataset, bool(run.tables.lower)
+    dataset, has_zones = run.dataset, bool(run.tables.lower) and run.settings.zones
     destinations = run.settings.destinations
     names = [name for name, one in destinations.items() if not (one.zones and has_zones)]
     if with_zones:
