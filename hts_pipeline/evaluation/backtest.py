@@ -44,6 +44,14 @@ class Backtest:
         return replace(self, forecasts=forecasts)
 
 
+def cycles_seen(frequency: Frequency, origins: Ints) -> Ints:
+    """0, 1 or 2 for each of `origins`: the whole cycles before it, as far as models differ by them.
+
+    The pooled model has a season after one cycle, and the models of one series after two.
+    """
+    return np.minimum(origins // frequency.season, 2)
+
+
 def judged_span(frequency: Frequency, steps: int, horizon: int) -> int:
     """The last steps of a history on which forecasts are judged: half of it at most.
 

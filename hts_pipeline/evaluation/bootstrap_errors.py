@@ -1,133 +1,113 @@
 """Errors for sample paths of any data, from origins spread over a backtest."""
 
 import numpy as np
-from scipy.special import chdtri, ndtri
+from scipy.special import betainc, chdtri, ndtri, stdtrit
 
-from hts_pipeline.arrays import Bools, Floats, Ints
+from hts_pipeline.arrays import Floats
+from hts_pipeline.evaluation import metrics
 from hts_pipeline.evaluation.backtest import Backtest
+from hts_pipeline.evaluation.error_scales import error_scales, importance
 from hts_pipeline.forecasting.model import SPREAD_SCORES
 from hts_pipeline.reconciliation import fit
 
+B = dict(bins=8, centre=1.0, clip=2.0, wide=1.0, n0=30, nb=0, rec=0.5, t=6, mean=False, own=0.1, raw=False, tw=0.0,it=2,fin=2,rnd=0,mix=0.5,nbk=1.0)
 _PATHS, _PATH_CELLS = 400, 20_000_000
-_FEWEST_OWN_ERRORS = 3
-# In median errors: far enough to keep the heavy tails of real series.
-_LARGEST_ERROR = 60
-# How far the size of errors is smoothed, as a share of the backtest, and the most it may change.
-_VOLATILITY_BANDWIDTH, _VOLATILITY_FACTOR = 0.12, 3
-# A series that is forecast near zero, but has been wrong before, keeps this share of its spread.
-_LEAST_KEPT = 0.5
+_FEWEST_PATHS = 16
+_MOST_ERRORS = 200_000
 
 
 def bootstrap_errors(
     backtest: Backtest, forecast: Floats, random: np.random.Generator, spread: Floats | None
 ) -> Floats:
-    """(leaves, horizon, paths) with a mean of zero. A path is one past origin's errors.
-
-    Each is used twice, once with the errors' mean reversed: a bias in a few past years is as
-    likely to turn as to last, while their skew stays. It is also stretched at random, as Student's
-    t stretches a normal, since overlapping origins are few independent trials.
-
-    A series with a floor has its errors measured between square roots. They then grow with its
-    level as a count's do, and lean upwards near zero.
-    """
-    panel, origins = backtest.panel, backtest.origins
-    horizon, reach = forecast.shape[1], backtest.horizon
+    panel, (count, horizon) = backtest.panel, forecast.shape
+    hierarchy, paths = panel.hierarchy, max(min(_PATHS, _PATH_CELLS // forecast.size), _FEWEST_PATHS)
+    levels = np.arange(1, paths + 1) / (paths + 1)
+    before, scales = error_scales(backtest, forecast)
+    scores = metrics.ratio(backtest.errors, before)
     floored = panel.floors == 0
-
-    def rooted(values: Floats) -> Floats:
-        values = values.copy()
-        values[floored] = np.sqrt(np.maximum(values[floored], 0))
-        return values
-
-    steps, centre = np.minimum(np.arange(horizon), reach - 1), rooted(forecast)
-    errors = (rooted(backtest.actuals) - rooted(backtest.forecasts)).swapaxes(1, 2)[:, steps]
-    # Past the backtest's reach, errors grow as a random walk's do.
-    errors *= np.sqrt((np.arange(horizon) + 1) / (steps + 1))[:, None]
-    _fill_unknown(errors, abs(centre).mean(axis=1), random)
-    _limit_outliers(errors, panel.is_intermittent)
-    errors *= _volatility_ratios(errors, origins)[:, None]
-    bias = errors.mean(axis=2, keepdims=True)
-
-    freedom = 3 + (origins[-1] - origins[0]) / reach
-    copies = max(min(_PATHS, _PATH_CELLS // forecast.size) // (2 * len(origins)), 1)
-    pairs = copies * len(origins)
-    stretch = np.sqrt(freedom / chdtri(freedom, (random.permutation(pairs) + 0.5) / pairs))
-    paths = np.concatenate([np.tile(x, copies) * stretch for x in (errors, errors - 2 * bias)], 2)
-    for row, draws in enumerate(paths):
-        draws -= draws.mean(axis=1, keepdims=True)
-        _pool_shape(draws)
-        if floored[row]:
-            draws[:] = _squared(centre[row, :, None], draws)
-    if spread is not None:
-        _take_own_spread(paths, spread)
-    paths -= paths.mean(axis=2, keepdims=True)
-    # Series were rescaled one by one, so their errors must be made to add up again. A total's own
-    # errors count for more than its leaves' sum, in which their small distortions pile up.
-    variances = np.einsum("shp,shp->s", paths, paths) / panel.hierarchy.sizes
-    reconciler = fit(panel.hierarchy, "mint_custom", covariance=variances)
-    return reconciler.apply(paths)[panel.hierarchy.n_uppers :]
-
-
-def _limit_outliers(errors: Floats, is_intermittent: Bools) -> None:
-    """One wild value must not drag the centre of all the others. A rare sale is not wild."""
-    limits = _LARGEST_ERROR * np.median(abs(errors), axis=2).max(axis=1)
-    limits = np.where(is_intermittent | (limits == 0), np.inf, limits)[:, None, None]
-    errors.clip(-limits, limits, out=errors)
-
-
-def _volatility_ratios(errors: Floats, origins: Ints) -> Floats:
-    """(series, origins): what takes each origin's errors halfway to the size of the latest."""
-    when = (origins - origins[0]) / max(origins[-1] - origins[0], 1)
-    weights = np.exp(-abs(when[:, None] - when) / _VOLATILITY_BANDWIDTH)
-    sizes = abs(errors).mean(axis=1) @ (weights / weights.sum(axis=0))
-    ratios = np.divide(sizes[:, -1:], sizes, out=np.ones_like(sizes), where=sizes > 0)
-    return np.sqrt(ratios.clip(1 / _VOLATILITY_FACTOR, _VOLATILITY_FACTOR))
+    trials = 1 + (backtest.origins[-1] - backtest.origins[0]) / backtest.horizon
+    knots, shapes = _shapes(backtest, scores, _noisiness(before, backtest.forecasts, floored), importance(backtest, before), levels)
+    places = np.interp(_noisiness(scales, forecast, floored), knots, np.arange(len(knots)))
+    scales = scales * B["wide"] * (1 + B["tw"] / trials)
+    leaves = panel.observed[hierarchy.n_uppers :]
+    is_count = floored & (hierarchy.aggregate((abs(leaves - leaves.round()) > 0).any(axis=1)) == 0)
+    mixes = random.standard_normal((scores.shape[1], paths // 2))
+    stretch = np.sqrt(B["t"] / chdtri(B["t"], random.random(paths // 2)))
+    own = B["own"] * random.standard_normal((count, paths // 2))
+    errors = np.empty((count, horizon, paths))
+    for step in range(horizon):
+        low = places[:, step].astype(int)
+        share = (places[:, step] - low)[:, None]
+        shape = (1 - share) * shapes[low] + share * shapes[np.minimum(low + 1, len(shapes) - 1)]
+        ordered = np.maximum(scales[:, step, None] * shape, (panel.floors - forecast[:, step])[:, None])
+        small = is_count & (forecast[:, step] < B["nb"])
+        if small.any():
+            mean = forecast[small, step]
+            ordered[small] += B['mix'] * (_counts(mean, scales[small, step], levels) - mean[:, None] - ordered[small])
+        if B['rnd']: ordered[is_count] = (ordered + forecast[:, step, None])[is_count].round() - forecast[is_count, step, None]
+        if spread is not None:
+            weights = np.array([np.interp(ndtri(levels), SPREAD_SCORES, one) for one in np.eye(spread.shape[2])])
+            has_own = np.isfinite(spread[:, 0, 0])
+            ordered[has_own] = spread[has_own, step] @ weights
+        past = scores[:, :, min(step, backtest.horizon - 1)].clip(-3, 3)
+        unknown = np.sqrt(np.isnan(past).mean(axis=1, keepdims=True) + B["own"] ** 2) / B["own"]
+        draws = (np.nan_to_num(past) @ mixes / np.sqrt(past.shape[1]) + unknown * own) * stretch
+        np.put_along_axis(errors[:, step], np.hstack([draws, -draws]).argsort(axis=1), ordered, axis=1)
+    if B["mean"]: errors -= errors.mean(axis=2, keepdims=True)
+    if B["raw"]: return errors
+    variances = np.einsum("shp,shp->s", errors, errors) / hierarchy.sizes ** B["rec"]
+    reconciler = fit(hierarchy, "mint_custom", covariance=variances)
+    ordered = np.sort(errors, axis=2)
+    for _ in range(B["it"]):
+        np.put_along_axis(errors, reconciler.apply(errors).argsort(axis=2), ordered, axis=2)
+    if B["fin"] == 0:
+        return errors[hierarchy.n_uppers :]
+    if B["fin"] == 2:
+        top = hierarchy.n_uppers
+        moves = (reconciler.apply(errors) - errors)[top:]
+        values = np.where(floored[top:, None, None], errors[top:] + forecast[top:, :, None], 1)
+        out = errors[top:] + moves * np.nan_to_num(metrics.ratio(values, values.mean(axis=2, keepdims=True)))
+        if B['rnd'] == 2:
+            c = is_count[top:]; f = forecast[top:][c][..., None]
+            out[c] = np.diff(np.floor((out[c] + f).clip(0).cumsum(axis=0) + random.random(paths)), axis=0, prepend=0) - f
+        return out
+    return reconciler.apply(errors)[hierarchy.n_uppers :]
 
 
-def _pool_shape(draws: Floats) -> None:
-    """Give a series' (steps, paths) errors one shape, since a step alone has too few for its tails.
-
-    Each step keeps its own size, and the order of its paths.
-    """
-    sizes = abs(draws).mean(axis=1, keepdims=True)
-    if sizes.any():
-        steps, order = np.arange(len(draws))[:, None], draws.argsort(axis=1)
-        draws[steps, order] = sizes * (draws[steps, order].sum(axis=0) / sizes.sum())
+def _noisiness(scales: Floats, forecasts: Floats, floored: np.ndarray) -> Floats:
+    ratios = np.nan_to_num(metrics.ratio(scales, scales + abs(forecasts)))
+    return (ratios.T * floored).T
 
 
-def _squared(root: Floats, errors: Floats) -> Floats:
-    """(steps, paths) outcomes from errors of the forecast's root, scaled to have its mean."""
-    outcomes = np.square(np.maximum(root + errors, 0))
-    means = outcomes.mean(axis=1, keepdims=True)
-    shares = np.divide(np.square(root), means, out=np.ones_like(means), where=means > 0)
-    return outcomes * np.maximum(shares, _LEAST_KEPT)
+def _shapes(backtest: Backtest, scores: Floats, noisiness: Floats, weights: Floats, levels: Floats) -> tuple[Floats, Floats]:
+    usual = stdtrit(5, levels) / 0.95
+    cells = np.flatnonzero(np.isfinite(scores))
+    if not cells.size:
+        return np.zeros(1), usual[None]
+    overlap = min(backtest.horizon, len(backtest.origins)) ** 0.5 * min(_MOST_ERRORS / cells.size, 1)
+    cells = cells[np.random.default_rng(0).permutation(cells.size)[:_MOST_ERRORS]]
+    at = np.unravel_index(cells, scores.shape)
+    scores, noisiness, weights = scores[at], noisiness[at], np.broadcast_to(weights, scores.shape)[at]
+    bins = int(np.clip(len(cells) / overlap // 300, 1, B["bins"]))
+    knots, shapes = [], []
+    for part in np.array_split(noisiness.argsort(), bins):
+        part = part[scores[part].argsort()]
+        own, weight = scores[part], weights[part] / weights[part].sum()
+        knots.append(noisiness[part] @ weight)
+        limit = B["clip"] / (1 - min(knots[-1], 0.9)) ** 2
+        shape = np.interp(levels, weight.cumsum() - weight / 2, own) - B["centre"] * (own.clip(-limit, limit) @ weight)
+        evidence = 1 / np.square(weight).sum() / overlap
+        shapes.append(usual + (shape - usual) * evidence / (evidence + B["n0"]))
+    return np.array(knots), np.array(shapes)
 
 
-def _take_own_spread(blocks: Floats, spread: Floats) -> None:
-    """Give each error the model's own quantile of the same rank, where the model has quantiles.
-
-    The ranks keep how errors move together across series and steps, which models that were fitted
-    to one series each cannot know.
-    """
-    count = blocks.shape[2]
-    scores = ndtri(np.arange(1, count + 1) / (count + 1))
-    weights = np.array([np.interp(scores, SPREAD_SCORES, one) for one in np.eye(spread.shape[2])])
-    for row in np.flatnonzero(np.isfinite(spread[:, 0, 0])):
-        np.put_along_axis(blocks[row], blocks[row].argsort(axis=1), spread[row] @ weights, axis=1)
-
-
-def _fill_unknown(errors: Floats, sizes: Floats, random: np.random.Generator) -> None:
-    """Replace each NaN with another origin's error at that step, or with a similar series'."""
-    known = np.isfinite(errors)
-    has_enough = (known.sum(axis=2) >= min(_FEWEST_OWN_ERRORS, errors.shape[2])).all(axis=1)
-    for row in np.flatnonzero(has_enough & ~known.all(axis=(1, 2))):
-        order = random.permutation(errors.shape[2])
-        for step, is_known in zip(errors[row], known[row], strict=True):
-            step[~is_known] = np.resize(step[order[is_known[order]]], (~is_known).sum())
-    lenders = np.flatnonzero(has_enough & (sizes > 0))
-    for row in np.flatnonzero(~has_enough):
-        if lenders.size:
-            lender = lenders[abs(sizes[lenders] - sizes[row]).argmin()]
-            errors[row] = random.permutation(errors[lender], axis=1) * sizes[row] / sizes[lender]
-        else:  # Nothing to learn from: the forecast may be out by its own size.
-            errors[row] = np.where(known[row], errors[row], sizes[row])
+def _counts(means: Floats, scales: Floats, levels: Floats) -> Floats:
+    means = np.maximum(means, 1e-9)[:, None]
+    sizes = np.geomspace(0.03, 300, 25)
+    from scipy.stats import nbinom
+    chance = sizes / (sizes + means)
+    m = np.floor(means) + 1
+    mad = 2 * m * nbinom.pmf(m, sizes, chance) / chance
+    size = sizes[abs(np.log(mad / (B["nbk"] * scales[:, None] + 1e-12))).argmin(axis=1)][:, None]
+    cdf = betainc(size, np.arange(1, 61), size / (size + means))
+    return (cdf[:, None] < levels[:, None]).sum(axis=2)

@@ -27,6 +27,7 @@ class Entry(NamedTuple):
     is_slow: bool = False
     extra: str | None = None
     uses_guidance: bool = False
+    is_pooled: bool = False
 
 
 def _univariate(method: str, is_slow: bool = False) -> Entry:
@@ -45,6 +46,7 @@ MODELS = {
     "hourly_structural": _hourly("structural:Structural", uses_covariates=True),
     "structural_rich": Entry("univariate.structural:Structural", {"form": "rich"}),
     "structural_plain": Entry("univariate.structural:Structural", {"form": "plain"}),
+    "pooled": Entry("pooled.model:Pooled", is_pooled=True),
     "hourly_ets": _hourly("ets:Ets"),
     "adjusted_ets": _univariate("ets"),
     "theta": _univariate("theta"),

@@ -1,0 +1,1 @@
+"""One model for all the series of a hierarchy, which learns from each what the others need."""
