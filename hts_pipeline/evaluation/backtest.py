@@ -44,7 +44,7 @@ class Backtest:
         return replace(self, forecasts=forecasts)
 
 
-def cycles_seen(frequency: Frequency, origins: Ints) -> Ints:
+def cycles_seen(frequency: Frequency, origins: Ints | int) -> Ints:
     """0, 1 or 2 for each of `origins`: the whole cycles before it, as far as models differ by them.
 
     The pooled model has a season after one cycle, and the models of one series after two.

@@ -1,113 +1,106 @@
 """Errors for sample paths of any data, from origins spread over a backtest."""
 
 import numpy as np
-from scipy.special import betainc, chdtri, ndtri, stdtrit
+from scipy.special import chdtri, ndtri
 
-from hts_pipeline.arrays import Floats
+from hts_pipeline.arrays import Bools, Floats
 from hts_pipeline.evaluation import metrics
 from hts_pipeline.evaluation.backtest import Backtest
-from hts_pipeline.evaluation.error_scales import error_scales, importance
+from hts_pipeline.evaluation.error_scales import error_scales
+from hts_pipeline.evaluation.error_shapes import SMALL_COUNT, Shapes, count_quantiles, noisiness
 from hts_pipeline.forecasting.model import SPREAD_SCORES
-from hts_pipeline.reconciliation import fit
+from hts_pipeline.reconciliation import Reconciler, fit
 
-B = dict(bins=8, centre=1.0, clip=2.0, wide=1.0, n0=30, nb=0, rec=0.5, t=6, mean=False, own=0.1, raw=False, tw=0.0,it=2,fin=2,rnd=0,mix=0.5,nbk=1.0)
-_PATHS, _PATH_CELLS = 400, 20_000_000
-_FEWEST_PATHS = 16
-_MOST_ERRORS = 200_000
+_PATHS, _FEWEST_PATHS, _PATH_CELLS = 400, 200, 20_000_000
+_CELLS_AT_ONCE = 2_000_000
+# How often all series are far out together, as the degrees of freedom of Student's t.
+_JOINT_FREEDOM = 6
+_LARGEST_SCORE, _OWN_LUCK = 3, 0.1
+_REORDERINGS = 2
 
 
 def bootstrap_errors(
     backtest: Backtest, forecast: Floats, random: np.random.Generator, spread: Floats | None
 ) -> Floats:
+    """(leaves, horizon, paths). Added to the `forecast`, those of counts give whole numbers.
+
+    Each series and step has its own distribution, of which every path takes one quantile. Which it
+    takes follows a random blend of the `backtest`'s origins, so errors move together across series
+    and steps as they did there. A series that has a `spread`, as in `Forecasts`, keeps that one.
+    """
     panel, (count, horizon) = backtest.panel, forecast.shape
-    hierarchy, paths = panel.hierarchy, max(min(_PATHS, _PATH_CELLS // forecast.size), _FEWEST_PATHS)
+    hierarchy, top = panel.hierarchy, panel.hierarchy.n_uppers
+    paths = 2 * (int(np.clip(_PATH_CELLS // forecast.size, _FEWEST_PATHS, _PATHS)) // 2)
     levels = np.arange(1, paths + 1) / (paths + 1)
     before, scales = error_scales(backtest, forecast)
-    scores = metrics.ratio(backtest.errors, before)
-    floored = panel.floors == 0
-    trials = 1 + (backtest.origins[-1] - backtest.origins[0]) / backtest.horizon
-    knots, shapes = _shapes(backtest, scores, _noisiness(before, backtest.forecasts, floored), importance(backtest, before), levels)
-    places = np.interp(_noisiness(scales, forecast, floored), knots, np.arange(len(knots)))
-    scales = scales * B["wide"] * (1 + B["tw"] / trials)
-    leaves = panel.observed[hierarchy.n_uppers :]
-    is_count = floored & (hierarchy.aggregate((abs(leaves - leaves.round()) > 0).any(axis=1)) == 0)
-    mixes = random.standard_normal((scores.shape[1], paths // 2))
-    stretch = np.sqrt(B["t"] / chdtri(B["t"], random.random(paths // 2)))
-    own = B["own"] * random.standard_normal((count, paths // 2))
-    errors = np.empty((count, horizon, paths))
-    for step in range(horizon):
-        low = places[:, step].astype(int)
-        share = (places[:, step] - low)[:, None]
-        shape = (1 - share) * shapes[low] + share * shapes[np.minimum(low + 1, len(shapes) - 1)]
-        ordered = np.maximum(scales[:, step, None] * shape, (panel.floors - forecast[:, step])[:, None])
-        small = is_count & (forecast[:, step] < B["nb"])
-        if small.any():
-            mean = forecast[small, step]
-            ordered[small] += B['mix'] * (_counts(mean, scales[small, step], levels) - mean[:, None] - ordered[small])
-        if B['rnd']: ordered[is_count] = (ordered + forecast[:, step, None])[is_count].round() - forecast[is_count, step, None]
-        if spread is not None:
-            weights = np.array([np.interp(ndtri(levels), SPREAD_SCORES, one) for one in np.eye(spread.shape[2])])
-            has_own = np.isfinite(spread[:, 0, 0])
-            ordered[has_own] = spread[has_own, step] @ weights
-        past = scores[:, :, min(step, backtest.horizon - 1)].clip(-3, 3)
-        unknown = np.sqrt(np.isnan(past).mean(axis=1, keepdims=True) + B["own"] ** 2) / B["own"]
-        draws = (np.nan_to_num(past) @ mixes / np.sqrt(past.shape[1]) + unknown * own) * stretch
-        np.put_along_axis(errors[:, step], np.hstack([draws, -draws]).argsort(axis=1), ordered, axis=1)
-    if B["mean"]: errors -= errors.mean(axis=2, keepdims=True)
-    if B["raw"]: return errors
-    variances = np.einsum("shp,shp->s", errors, errors) / hierarchy.sizes ** B["rec"]
+    shapes, ranks = Shapes.of(backtest, before, levels), _Ranks(backtest, before, paths, random)
+    # A total's own errors count for more than its leaves' sum, in which distortions pile up.
+    variances = np.square(scales).mean(axis=1) / np.sqrt(hierarchy.sizes)
     reconciler = fit(hierarchy, "mint_custom", covariance=variances)
-    ordered = np.sort(errors, axis=2)
-    for _ in range(B["it"]):
-        np.put_along_axis(errors, reconciler.apply(errors).argsort(axis=2), ordered, axis=2)
-    if B["fin"] == 0:
-        return errors[hierarchy.n_uppers :]
-    if B["fin"] == 2:
-        top = hierarchy.n_uppers
-        moves = (reconciler.apply(errors) - errors)[top:]
-        values = np.where(floored[top:, None, None], errors[top:] + forecast[top:, :, None], 1)
-        out = errors[top:] + moves * np.nan_to_num(metrics.ratio(values, values.mean(axis=2, keepdims=True)))
-        if B['rnd'] == 2:
-            c = is_count[top:]; f = forecast[top:][c][..., None]
-            out[c] = np.diff(np.floor((out[c] + f).clip(0).cumsum(axis=0) + random.random(paths)), axis=0, prepend=0) - f
-        return out
-    return reconciler.apply(errors)[hierarchy.n_uppers :]
+    floors, is_count = panel.floors[:, None], (panel.floors == 0) & panel.is_count
+    errors, size = np.empty((count - top, horizon, paths)), max(_CELLS_AT_ONCE // count // paths, 1)
+    for steps in (slice(first, first + size) for first in range(0, horizon, size)):
+        centre, scale = forecast[:, steps], scales[:, steps]
+        ordered = scale[..., None] * shapes.at(noisiness(scale, centre, floors))
+        ordered = np.maximum(ordered + centre[..., None], floors[..., None])
+        if (small := is_count[:, None] & (centre < SMALL_COUNT) & (scale > 0)).any():
+            ordered[small] += count_quantiles(centre[small], scale[small], paths)
+            ordered[small] /= 2
+        if spread is not None:
+            own = np.isfinite(spread[:, 0, 0])
+            ordered[own] = centre[own, :, None] + spread[own, steps] @ _spread_weights(levels)
+        ordered[is_count] = ordered[is_count].round()
+        scores = ranks.scores(np.arange(horizon)[steps])
+        leaves = _adding_up(ordered, scores, reconciler, panel.floors[top:] == 0)
+        leaves[is_count[top:]] = _whole(leaves[is_count[top:]], random)
+        errors[:, steps] = leaves - centre[top:, :, None]
+    return errors
 
 
-def _noisiness(scales: Floats, forecasts: Floats, floored: np.ndarray) -> Floats:
-    ratios = np.nan_to_num(metrics.ratio(scales, scales + abs(forecasts)))
-    return (ratios.T * floored).T
+class _Ranks:
+    """Scores whose order says which path takes which quantile. Paths come in mirrored pairs."""
+
+    def __init__(
+        self, backtest: Backtest, scales: Floats, paths: int, random: np.random.Generator
+    ) -> None:
+        count, origins, _ = scales.shape
+        self._past = metrics.ratio(backtest.errors, scales).clip(-_LARGEST_SCORE, _LARGEST_SCORE)
+        self._past = self._past.swapaxes(1, 2)
+        self._blends = random.standard_normal((origins, paths // 2)) / np.sqrt(origins)
+        self._luck = random.standard_normal((count, 1, paths // 2))
+        self._stretch = np.sqrt(_JOINT_FREEDOM / chdtri(_JOINT_FREEDOM, random.random(paths // 2)))
+
+    def scores(self, steps: np.ndarray) -> Floats:
+        """(series, steps, paths). A series' own luck stands in for the errors that it lacks."""
+        past = self._past[:, np.minimum(steps, self._past.shape[1] - 1)]
+        unknown = np.sqrt(np.isnan(past).mean(axis=2, keepdims=True) + _OWN_LUCK**2)
+        scores = (np.nan_to_num(past) @ self._blends + unknown * self._luck) * self._stretch
+        return np.concatenate([scores, -scores], axis=2)
 
 
-def _shapes(backtest: Backtest, scores: Floats, noisiness: Floats, weights: Floats, levels: Floats) -> tuple[Floats, Floats]:
-    usual = stdtrit(5, levels) / 0.95
-    cells = np.flatnonzero(np.isfinite(scores))
-    if not cells.size:
-        return np.zeros(1), usual[None]
-    overlap = min(backtest.horizon, len(backtest.origins)) ** 0.5 * min(_MOST_ERRORS / cells.size, 1)
-    cells = cells[np.random.default_rng(0).permutation(cells.size)[:_MOST_ERRORS]]
-    at = np.unravel_index(cells, scores.shape)
-    scores, noisiness, weights = scores[at], noisiness[at], np.broadcast_to(weights, scores.shape)[at]
-    bins = int(np.clip(len(cells) / overlap // 300, 1, B["bins"]))
-    knots, shapes = [], []
-    for part in np.array_split(noisiness.argsort(), bins):
-        part = part[scores[part].argsort()]
-        own, weight = scores[part], weights[part] / weights[part].sum()
-        knots.append(noisiness[part] @ weight)
-        limit = B["clip"] / (1 - min(knots[-1], 0.9)) ** 2
-        shape = np.interp(levels, weight.cumsum() - weight / 2, own) - B["centre"] * (own.clip(-limit, limit) @ weight)
-        evidence = 1 / np.square(weight).sum() / overlap
-        shapes.append(usual + (shape - usual) * evidence / (evidence + B["n0"]))
-    return np.array(knots), np.array(shapes)
+def _spread_weights(levels: Floats) -> Floats:
+    """(`SPREAD_SCORES`, levels): how a model's own quantiles make up those at `levels`."""
+    ones = np.eye(len(SPREAD_SCORES))
+    return np.array([np.interp(ndtri(levels), SPREAD_SCORES, one) for one in ones])
 
 
-def _counts(means: Floats, scales: Floats, levels: Floats) -> Floats:
-    means = np.maximum(means, 1e-9)[:, None]
-    sizes = np.geomspace(0.03, 300, 25)
-    from scipy.stats import nbinom
-    chance = sizes / (sizes + means)
-    m = np.floor(means) + 1
-    mad = 2 * m * nbinom.pmf(m, sizes, chance) / chance
-    size = sizes[abs(np.log(mad / (B["nbk"] * scales[:, None] + 1e-12))).argmin(axis=1)][:, None]
-    cdf = betainc(size, np.arange(1, 61), size / (size + means))
-    return (cdf[:, None] < levels[:, None]).sum(axis=2)
+def _adding_up(ordered: Floats, scores: Floats, reconciler: Reconciler, floored: Bools) -> Floats:
+    """The leaves' values, from each node's in rising order, and the paths' ranks in `scores`.
+
+    Reordering brings the leaves' sums near their totals' values and changes no distribution.
+    Reconciliation closes what is left, moving a leaf by its size so that a zero stays a zero.
+    """
+    top, values = reconciler.hierarchy.n_uppers, np.empty_like(ordered)
+    for _ in range(1 + _REORDERINGS if top else 1):
+        np.put_along_axis(values, scores.argsort(axis=2), ordered, axis=2)
+        scores = reconciler.apply(values)
+    leaves, means = values[top:], values[top:].mean(axis=2, keepdims=True)
+    is_sized = floored[:, None, None] & (means > 0)
+    shares = np.divide(leaves, means, out=np.ones_like(leaves), where=is_sized)
+    return leaves + shares * (scores[top:] - leaves)
+
+
+def _whole(leaves: Floats, random: np.random.Generator) -> Floats:
+    """Rounded up or down by chance, which keeps each one's mean, and their sum to within one."""
+    running = np.floor(np.maximum(leaves, 0).cumsum(axis=0) + random.random(leaves.shape[1:]))
+    return np.diff(running, axis=0, prepend=0)

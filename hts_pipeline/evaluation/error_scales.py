@@ -1,4 +1,8 @@
-"""The size of error to expect of each forecast, by one regression across all series."""
+"""The size of error to expect of each forecast, by one regression across all series.
+
+It starts from a series' own past errors, and learns how they change with the lead, the size of the
+forecast, the time of the cycle and the latest turbulence.
+"""
 
 import numpy as np
 
@@ -6,135 +10,167 @@ from hts_pipeline.arrays import Floats, Ints
 from hts_pipeline.evaluation import metrics
 from hts_pipeline.evaluation.backtest import Backtest, cycles_seen
 
-S = dict(ridge=60.0, slow=1.0, fast=0.1, cap=4.0, wp=0.7, drop=-1, rec=1.0, old=0.1)
 _RECENT_STEPS = 48
-_MOST_ROWS = 40_000
-_NEWTON_STEPS = 5
+_MOST_ROWS, _RIDGE, _NEWTON_STEPS = 40_000, 60, 5
+# An error counts for at most this many expected ones. A rare sale is no outlier.
+_LARGEST_RATIO, _LARGEST_INTERMITTENT_RATIO = 5, 20
+_SIZE_POWER = 0.6
+# The weight of an origin whose fit saw fewer cycles than the last one does.
+_UNSEASONED_WEIGHT = 0.1
 
 
 def error_scales(backtest: Backtest, forecast: Floats) -> tuple[Floats, Floats]:
-    """The expected absolute errors of the backtest's forecasts, and of (series, horizon) `forecast`.
-    """
-    panel, reach, horizon = backtest.panel, backtest.horizon, forecast.shape[1]
-    origins, sizes = backtest.origins, abs(backtest.errors)
-    past = _terms(backtest, origins, np.nan_to_num(backtest.forecasts))
-    ahead = _terms(backtest, np.array([panel.stop]), forecast[:, None])
-    (anchor, terms, prior), weight = past, importance(backtest, past[0])
-    cells = np.flatnonzero(np.isfinite(sizes) & (anchor > 0) & (weight > 0))
-    slopes = prior
-    if cells.size:
-        cells = cells[np.random.default_rng(0).permutation(cells.size)[:_MOST_ROWS]]
-        at = np.unravel_index(cells, sizes.shape)
-        table = np.column_stack([np.broadcast_to(x, sizes.shape)[at] for x in terms])
-        ratios, weight = (np.broadcast_to(x, sizes.shape)[at] for x in (metrics.ratio(sizes, anchor), weight))
-        # Each value is the target of up to `reach` forecasts, whose errors are much alike.
-        weight = weight / weight.mean() * min(np.isfinite(sizes).sum() / min(reach, len(origins)) / len(cells), 1)
-        limit = S["cap"] * np.where(panel.is_intermittent[at[0]], 3, 1)
-        gram = (table.T * weight) @ table + S["ridge"] * np.eye(len(prior))
-        for _ in range(_NEWTON_STEPS):
-            misses = np.minimum(ratios / np.exp(table @ slopes), limit) - 1
-            slopes = slopes + np.linalg.solve(gram, table.T @ (weight * misses) - S["ridge"] * (slopes - prior))
-    S["last"] = slopes
+    """The expected absolute errors of the `backtest`, and of the (series, horizon) `forecast`."""
+    panel, reach, count = backtest.panel, backtest.horizon, len(backtest.origins)
+    own = _OwnErrors(backtest)
+    past = _terms(own, backtest.origins, np.nan_to_num(backtest.forecasts))
+    ahead = _terms(own, np.array([panel.stop]), forecast[:, None])
+    anchor, terms, slopes = past
+    ratios, weights = metrics.ratio(abs(backtest.errors), anchor), importance(backtest, anchor)
+    at, share = sample_of(ratios, _MOST_ROWS)
+    if at[0].size:
+        table = np.column_stack([np.broadcast_to(x, ratios.shape)[at] for x in terms])
+        # Each value is the target of several forecasts, whose errors are much alike.
+        weights = np.broadcast_to(weights, ratios.shape)[at]
+        weights = weights / weights.mean() * min(1 / (share * min(reach, count)), 1)
+        limits = np.where(panel.is_intermittent, _LARGEST_INTERMITTENT_RATIO, _LARGEST_RATIO)
+        slopes = _gamma_regression(table, ratios[at], weights, limits[at[0]], slopes)
     before, after = (
-        anchor * np.exp(sum(slope * x for slope, x in zip(slopes, terms, strict=True)).clip(-3, 3))
-        for anchor, terms, _ in (past, ahead)
+        first * np.exp(np.clip(sum(w * x for w, x in zip(slopes, xs, strict=True)), -3, 3))
+        for first, xs, _ in (past, ahead)
     )
     # Past the backtest's reach, errors grow as a random walk's do.
-    return before, after[:, 0] * np.sqrt(np.maximum(np.arange(1, horizon + 1) / reach, 1))
+    leads = np.arange(forecast.shape[1]) + 1
+    return before, after[:, 0] * np.sqrt(np.maximum(leads / reach, 1))
 
 
 def importance(backtest: Backtest, scales: Floats) -> Floats:
-    """(series, origins, 1) weights for errors of these (series, origins, ...) expected `scales`.
+    """(series, origins, 1) weights for the `backtest`'s errors, which have these expected `scales`.
 
     Each level counts alike, and within it large errors and late origins count for more.
     """
-    panel, origins = backtest.panel, backtest.origins
     shares = scales.mean(axis=(1, 2))
-    for rows in panel.hierarchy.levels.values():
+    for rows in backtest.panel.hierarchy.levels.values():
         shares[rows] /= shares[rows].sum() or 1
-    return (shares[:, None] ** S["wp"] * _relevance(backtest))[..., None]
+    return (shares[:, None] ** _SIZE_POWER * _relevance(backtest))[..., None]
+
+
+def sample_of(values: Floats, most: int) -> tuple[tuple[np.ndarray, ...], float]:
+    """The places of at `most` so many of the finite `values`, and what share of them that is."""
+    cells = np.flatnonzero(np.isfinite(values))
+    share = min(most / max(cells.size, 1), 1)
+    if share < 1:
+        cells = np.random.default_rng(0).choice(cells, most, replace=False, shuffle=False)
+    return np.unravel_index(cells, values.shape), share
+
+
+def _gamma_regression(
+    table: Floats, ratios: Floats, weights: Floats, limits: Floats, prior: Floats
+) -> Floats:
+    """Slopes for the log of the mean of `ratios`, shrunk towards the `prior`."""
+    inverse = np.linalg.inv((table.T * weights) @ table + _RIDGE * np.eye(len(prior)))
+    slopes = prior
+    for _ in range(_NEWTON_STEPS):
+        misses = np.minimum(ratios / np.exp(table @ slopes), limits) - 1
+        slopes = slopes + inverse @ (table.T @ (weights * misses) - _RIDGE * (slopes - prior))
+    return slopes
+
+
+def _cycles_lacking(backtest: Backtest, origins: Ints) -> Ints:
+    frequency = backtest.panel.frequency
+    return cycles_seen(frequency, backtest.panel.stop) - cycles_seen(frequency, origins)
 
 
 def _relevance(backtest: Backtest) -> Floats:
-    panel, origins = backtest.panel, backtest.origins
-    lacking = cycles_seen(panel.frequency, np.array(panel.stop)) - cycles_seen(panel.frequency, origins)
-    return S["old"] ** lacking * np.exp2((origins - panel.stop) / (S["rec"] * (panel.stop - origins[0])))
+    ages = backtest.panel.stop - backtest.origins
+    lacking = _cycles_lacking(backtest, backtest.origins)
+    return _UNSEASONED_WEIGHT**lacking * np.exp2(-ages / max(ages[0], 1))
 
 
-def _terms(backtest: Backtest, origins: Ints, forecasts: Floats) -> tuple[Floats, list[Floats], Floats]:
-    """A first guess at the errors' size, the terms that amend its log, and their usual slopes."""
-    panel, reach = backtest.panel, backtest.horizon
-    leads = np.minimum(np.arange(forecasts.shape[2]), reach - 1)
-    recent = panel.following(panel.values, origins - _RECENT_STEPS, _RECENT_STEPS)[..., ::-1]
+class _OwnErrors:
+    """Each series' absolute errors in a backtest, to be averaged with weights for each cell."""
 
-    def faded(values: Floats, half_life: float) -> Floats:
-        weights = np.exp2(-np.arange(values.shape[-1]) / half_life) * np.isfinite(values)
-        return metrics.ratio((np.nan_to_num(values) * weights).sum(-1), weights.sum(-1))[..., None]
+    def __init__(self, backtest: Backtest) -> None:
+        self.backtest = backtest
+        self.aimed = backtest.origins[:, None] + np.arange(backtest.horizon)
+        sizes = abs(backtest.errors).reshape(len(backtest.errors), -1)
+        # One wild value must not set the size of all the others.
+        high = np.sort(sizes)[np.arange(len(sizes)), (0.9 * metrics.count(sizes)).astype(int)]
+        limits = np.where(backtest.panel.is_intermittent | ~(high > 0), np.inf, 3 * high)
+        self._known = np.isfinite(sizes).astype(float)
+        self.sizes = np.nan_to_num(np.minimum(sizes, limits[:, None]))
+        self.forecasts = abs(np.nan_to_num(backtest.forecasts)).reshape(sizes.shape) * self._known
 
-    changes = abs(np.diff(recent))
-    rough, fresh, level = faded(changes, 16), faded(changes, 2), faded(abs(recent), 8)
-    sizes = abs(backtest.errors)
-    # One wild value must not set the size of all the others.
-    typical = np.sort(sizes.reshape(len(sizes), -1), axis=1)
-    typical = typical[np.arange(len(sizes)), (0.9 * metrics.count(typical)).astype(int)]
-    typical = np.where(panel.is_intermittent | ~(typical > 0), np.inf, 3 * typical)
-    sizes = np.minimum(sizes, typical[:, None, None])
-    known, sizes = np.isfinite(sizes), np.nan_to_num(sizes)
-    aimed = backtest.origins[:, None] + np.arange(reach)
-    span, ages = panel.stop - backtest.origins[0], origins[:, None, None] - aimed
-    # An origin's own errors, and those at the same steps, are what is to be foretold.
-    is_apart = (ages > 0) | (ages <= -reach)
-    slow = is_apart * _relevance(backtest)[:, None]
-    fast = (ages > 0) * np.exp2(-abs(ages) / (S["fast"] * span))
-
-    def mean(values: Floats, weights: Floats) -> Floats:
+    def mean(self, values: Floats, weights: Floats) -> Floats:
+        """(series, n, 1) for (n, origins, leads) `weights`. NaN where nothing has any."""
         flat = weights.reshape(len(weights), -1).T
-        above, below = (x.reshape(len(x), -1) @ flat for x in (values * known, 1.0 * known))
-        return metrics.ratio(above, below)[..., None]
+        return metrics.ratio(values @ flat, self._known @ flat)[..., None]
 
-    own, lately = mean(sizes, slow), mean(sizes, fast)
-    then = mean(abs(np.nan_to_num(backtest.forecasts)), slow)
-    size = abs(forecasts)
+    def by_phase(self, weights: Floats, origins: Ints, steps: int, cycle: int) -> Floats:
+        """(series, origins, steps): the mean size at each target's own time of the cycle."""
+        phases, aimed = (origins[:, None] + np.arange(steps)) % cycle, self.aimed.ravel() % cycle
+        flat, means = weights.reshape(len(weights), -1).T, []
+        for phase in range(cycle):
+            own = np.flatnonzero(aimed == phase)
+            means.append(metrics.ratio(*(x[:, own] @ flat[own] for x in (self.sizes, self._known))))
+        return np.take_along_axis(np.stack(means, axis=2), phases[None], axis=2)
+
+
+def _terms(own: _OwnErrors, origins: Ints, forecasts: Floats) -> tuple[Floats, list[Floats], Floats]:
+    """A first guess at the errors' size, the terms that amend its log, and their usual slopes."""
+    backtest, size = own.backtest, abs(forecasts)
+    panel, reach, steps = backtest.panel, backtest.horizon, forecasts.shape[2]
+    recent = panel.following(panel.values, origins - _RECENT_STEPS, _RECENT_STEPS)[..., ::-1]
+    changes = abs(np.diff(recent))
+    rough, fresh, level = _faded(changes, 16), _faded(changes, 2), _faded(abs(recent), 8)
+    span, ages = panel.stop - backtest.origins[0], origins[:, None, None] - own.aimed
+    # An origin's own errors, and others' at the same steps, are what is to be foretold.
+    apart = ((ages > 0) | (ages <= -reach)) * _relevance(backtest)[:, None]
+    usual, then = own.mean(own.sizes, apart), own.mean(own.forecasts, apart)
+    lately = own.mean(own.sizes, (ages > 0) * np.exp2(-10 * abs(ages) / max(span, 1)))
     # With nothing to learn from, a forecast may be out by its own size.
-    guess = np.where(np.isnan(rough), size.mean(axis=2, keepdims=True), rough)
-    anchor = np.where(np.isnan(own), guess, own)
-    anchor = np.where(panel.is_intermittent[:, None, None], np.maximum(anchor, 0.3 * np.maximum(guess, size.mean(axis=2, keepdims=True))), anchor)
+    mean_size = size.mean(axis=2, keepdims=True)
+    guess = np.where(np.isnan(rough), mean_size, rough)
+    least = 0.3 * np.maximum(guess, mean_size) * panel.is_intermittent[:, None, None]
+    anchor = np.maximum(np.where(np.isnan(usual), guess, usual), least)
 
     def log_ratio(above: Floats, below: Floats) -> Floats:
-        return np.nan_to_num(np.log(metrics.ratio(above + 0.2 * anchor, below + 0.2 * anchor))).clip(-2.5, 2.5)
+        ratio = metrics.ratio(above + anchor / 5, below + anchor / 5)
+        return np.log(np.where(ratio > 0, ratio, 1).clip(0.08, 12), dtype=np.float32)
 
     has_floor = (panel.floors == 0)[:, None, None]
-    growth = np.log(leads + 1) - np.log(np.arange(reach) + 1).mean()
-    growth = growth[None, None]
-    persistence = log_ratio(faded(abs(recent[..., 6:] - recent[..., :-6]), 24), rough)
-    grown = has_floor * log_ratio(size, then)
-    within = has_floor * log_ratio(size, size.mean(axis=2, keepdims=True))
-    noisy = np.nan_to_num(metrics.ratio(anchor, anchor + size))
+    lead = np.log(np.minimum(np.arange(steps) + 1, reach)) - np.log(np.arange(reach) + 1).mean()
+    lead = lead.astype(np.float32)
+    persistence = log_ratio(_faded(abs(recent[..., 6:] - recent[..., :-6]), 24), rough)
+    grown, stirred = has_floor * log_ratio(size, then), log_ratio(fresh, rough)
+    noisy = np.nan_to_num(metrics.ratio(anchor, anchor + size)).astype(np.float32)
+    swing = abs(forecasts - forecasts.mean(axis=2, keepdims=True))
     terms = [
-        (np.ones((1, 1, 1)), 0.0),
-        (growth, 0.15),
-        (growth * persistence, 0.3),
-        (growth * noisy, -0.2),
-        (log_ratio(rough, anchor), 0.1),
-        (log_ratio(fresh, rough), 0.1),
-        (log_ratio(fresh, rough) * growth, 0.0),
+        (np.ones(1), 0.0),
+        (lead, 0.15),
+        (lead * persistence, 0.3),
+        (lead * noisy, -0.2),
+        (lead * stirred, 0.0),
+        (log_ratio(rough, anchor), 0.2),
+        (stirred, 0.1),
         (log_ratio(lately, anchor), 0.15),
         (grown, 0.5),
-        (within, 0.1),
         (grown * noisy, 0.0),
+        (has_floor * log_ratio(size, mean_size), 0.1),
         (noisy, 0.0),
-        (log_ratio(abs(size - level) + anchor, anchor) - 0.5, 0.0),
-        (log_ratio(abs(forecasts - forecasts.mean(axis=2, keepdims=True)) + anchor, anchor) - 0.3, 0.0),
-        (1.0 * np.isnan(own), 0.0),
-        ((cycles_seen(panel.frequency, origins) < cycles_seen(panel.frequency, np.array(panel.stop)))[None, :, None] * 1.0, 0.0),
+        (log_ratio(abs(size - level) + anchor, anchor) - 0.5, 0.05),
+        (log_ratio(swing + anchor, anchor) - 0.3, 0.05),
+        (1.0 * np.isnan(usual), 0.0),
+        (1.0 * (_cycles_lacking(backtest, origins) > 0)[:, None], 0.0),
     ]
-    if (cycle := min(panel.frequency.seasons, default=1)) > 1:
-        phases = (origins[:, None] + np.arange(forecasts.shape[2])) % cycle
-        usual = np.full(forecasts.shape, np.nan)
-        for phase in np.unique(phases) if span >= 3 * cycle else ():
-            usual = np.where(phases == phase, mean(sizes, slow * (aimed % cycle == phase)), usual)
-        terms.append((log_ratio(usual, anchor), 0.2))
+    if 1 < (cycle := min(panel.frequency.seasons, default=1)) <= span / 3:
+        terms.append((log_ratio(own.by_phase(apart, origins, steps, cycle), anchor), 0.2))
     for rows in panel.hierarchy.levels.values():
-        terms.append((np.isin(np.arange(len(sizes)), rows)[:, None, None] * 0.5, 0.0))
-    if S["drop"] >= 0: del terms[S["drop"]]
+        terms.append((np.isin(np.arange(len(size)), rows)[:, None, None] * np.float32(0.5), 0.0))
     return anchor, [x for x, _ in terms], np.array([slope for _, slope in terms])
+
+
+def _faded(values: Floats, half_life: float) -> Floats:
+    """A mean along the last axis, which has the newest first, and is kept."""
+    weights, known = np.exp2(-np.arange(values.shape[-1]) / half_life), np.isfinite(values)
+    return metrics.ratio(np.where(known, values, 0) @ weights, known @ weights)[..., None]

@@ -6,7 +6,7 @@ from hashlib import sha256
 from importlib.metadata import version
 from pathlib import Path
 
-_LIBRARIES = ("numpy", "scipy", "scikit-learn", "statsforecast", "holidays")
+_LIBRARIES = ("numpy", "scipy", "scikit-learn", "lightgbm", "statsforecast", "holidays")
 
 
 @cache

@@ -15,6 +15,7 @@ _SERIES_FOR_A_RANGE = 200
 # With this few covariates, the parents' count too: a rival's price moves a series' sales.
 _FEW_COVARIATES = 4
 _TREND_STEPS = 13
+_MOST_CELLS_FOR_EACH_HOLIDAY = 3_000_000
 SPREAD = np.array([0.3, 0.03])
 
 
@@ -62,6 +63,8 @@ class Drivers:
                 sizes[place, level] = np.sqrt(known_mean(np.square(past - mean).ravel())) or 1
         terms = calendar_terms(history.holidays, history.frequency, history.start, history.stop)[0]
         holidays = tuple(name for name, x in terms.items() if np.ptp(x))
+        if history.values.size > _MOST_CELLS_FOR_EACH_HOLIDAY:
+            holidays = holidays[:3]  # Those of any holiday.
         return cls(tuple(given), is_logged, means, limits, sizes, holidays)
 
     def terms(self, panel: Panel, rows: Ints, family: Family, width: int) -> Floats:

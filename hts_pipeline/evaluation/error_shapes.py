@@ -1,0 +1,92 @@
+"""The distribution of errors over their expected size, and that of small counts."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+from scipy.special import gammaln, stdtrit
+
+from hts_pipeline.arrays import Floats
+from hts_pipeline.evaluation import metrics
+from hts_pipeline.evaluation.backtest import Backtest
+from hts_pipeline.evaluation.error_scales import importance, sample_of
+
+_MOST_ERRORS, _ERRORS_A_CLASS, _MOST_CLASSES = 200_000, 300, 8
+# Student's t with 5 degrees of freedom, over its mean absolute value, counts as this many errors.
+_PRIOR_ERRORS, _PRIOR_FREEDOM, _PRIOR_SIZE = 30, 5, 0.95
+_LARGEST_PULL = 2
+SMALL_COUNT = 5
+_MEANS, _DISPERSIONS, _LARGEST_COUNT = np.geomspace(0.002, SMALL_COUNT, 96), 16, 160
+
+
+@dataclass(frozen=True)
+class Shapes:
+    """Errors lean upwards as they grow against the forecast, so they are pooled by that ratio.
+
+    Attributes:
+        knots: Each class's noisiness, rising.
+        quantiles: (classes, levels).
+    """
+
+    knots: Floats
+    quantiles: Floats
+
+    @classmethod
+    def of(cls, backtest: Backtest, scales: Floats, levels: Floats) -> "Shapes":
+        """Quantiles at `levels` of the `backtest`'s errors over their expected `scales`."""
+        prior = stdtrit(_PRIOR_FREEDOM, levels) / _PRIOR_SIZE
+        scores = metrics.ratio(backtest.errors, scales)
+        at, share = sample_of(scores, _MOST_ERRORS)
+        if not at[0].size:
+            return cls(np.zeros(1), prior[None])
+        weights = np.broadcast_to(importance(backtest, scales), scores.shape)[at]
+        noisy = noisiness(scales[at], backtest.forecasts[at], backtest.panel.floors[at[0]])
+        overlap = max(np.sqrt(min(scores.shape[1:])) * share, 1)
+        scores, knots, quantiles = scores[at], [], []
+        classes = int(np.clip(len(scores) / overlap // _ERRORS_A_CLASS, 1, _MOST_CLASSES))
+        for part in np.array_split(noisy.argsort(kind="stable"), classes):
+            part = part[scores[part].argsort(kind="stable")]
+            own, weight = scores[part], weights[part] / weights[part].sum()
+            knots.append(noisy[part] @ weight)
+            # A past bias is as likely to turn as to last. A few wild errors must not set it.
+            limit = _LARGEST_PULL / (1 - min(knots[-1], 0.9)) ** 2
+            bias = own.clip(-limit, limit) @ weight
+            shape = np.interp(levels, weight.cumsum() - weight / 2, own) - bias
+            evidence = 1 / np.square(weight).sum() / overlap
+            quantiles.append(prior + (shape - prior) * evidence / (evidence + _PRIOR_ERRORS))
+        return cls(np.array(knots), np.array(quantiles))
+
+    def at(self, noisy: Floats) -> Floats:
+        """(..., levels) for each noisiness in `noisy`."""
+        places = np.interp(noisy, self.knots, np.arange(len(self.knots)))
+        below, above = (self.quantiles[side(places).astype(int)] for side in (np.floor, np.ceil))
+        return below + (places % 1)[..., None] * (above - below)
+
+
+def noisiness(scales: Floats, forecasts: Floats, floors: Floats) -> Floats:
+    """From 0 to 1, as errors of these `scales` outgrow their `forecasts`. 0 without `floors`."""
+    return np.nan_to_num(metrics.ratio(scales, scales + abs(forecasts))) * (floors == 0)
+
+
+def count_quantiles(means: Floats, scales: Floats, count: int) -> Floats:
+    """(series, count) evenly spaced quantiles of negative binomials, from the Poisson upwards.
+
+    Each has nearly one of the small `means`, and its mean absolute deviation in `scales`.
+    """
+    deviations, quantiles = _negative_binomials(count)
+    places = np.interp(means, _MEANS, np.arange(len(_MEANS))).round().astype(int)
+    return quantiles[places, abs(deviations[places] - scales[:, None]).argmin(axis=1)]
+
+
+@lru_cache(maxsize=4)
+def _negative_binomials(count: int) -> tuple[Floats, Floats]:
+    """(means, dispersions) mean absolute deviations, and (means, dispersions, count) quantiles."""
+    means, values = _MEANS[:, None, None], np.arange(_LARGEST_COUNT)
+    sizes = np.geomspace(300, 0.1, _DISPERSIONS)[:, None]
+    ways = gammaln(values + sizes) - gammaln(sizes) - gammaln(values + 1)
+    share = means / (means + sizes)
+    chances = np.exp(ways + sizes * np.log1p(-share) + values * np.log(share))
+    levels = np.arange(1, count + 1) / (count + 1)
+    quantiles = [row.searchsorted(levels) for row in chances.cumsum(axis=2).reshape(-1, len(values))]
+    deviations = (chances * abs(values - means)).sum(axis=2)
+    return deviations, np.reshape(quantiles, (*deviations.shape, count)).astype(np.float32)
