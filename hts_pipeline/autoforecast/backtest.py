@@ -1,13 +1,15 @@
 """Every candidate's base forecasts, from past origins and from the end of the history."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from functools import partial
 from hashlib import blake2b
 
 import numpy as np
 
 from hts_pipeline.arrays import Floats, Ints
 from hts_pipeline.evaluation.backtest import Backtest, backtest_origins
+from hts_pipeline.evaluation.combination import Evidence
 from hts_pipeline.evaluation.weights import fit_on_errors
 from hts_pipeline.forecasting.model import SPREAD_SCORES
 from hts_pipeline.forecasting.panel import Panel
@@ -24,6 +26,7 @@ Progress = Callable[[str, int, int], None]
 FOLDS = 4
 # Large hierarchies get fewer residuals, so that each model keeps about this many.
 _RESIDUAL_CELLS = 2_000_000
+_CELLS_FOR_ONE_FOLD = 10_000_000
 _SERIES_A_TASK, _SLOW_SERIES_A_TASK = 48, 2
 _WITH_SPREAD = ("structural_rich", "structural_plain")
 
@@ -50,7 +53,8 @@ class Plan:
     def folds_of(self, name: str) -> list[Fold]:
         """The last is the end of the history alone. A slow model has one for all the others."""
         model, end = load_model(name), self.panel.stop
-        past = [np.concatenate(self.folds)] if MODELS[name].is_slow else self.folds
+        is_dear = MODELS[name].is_pooled and self.panel.values.size > _CELLS_FOR_ONE_FOLD
+        past = [np.concatenate(self.folds)] if MODELS[name].is_slow or is_dear else self.folds
         last = load_model(name, with_spread=True) if name in _WITH_SPREAD else model
         return [
             *(Fold(model, int(origins[0]), origins, self.reach) for origins in past),
@@ -138,28 +142,46 @@ def base_forecasts(
                     made[part][name][rows] = array[places]
             fell_back[name][rows] = last.fallbacks[places, 0] > 0
         progress(f"Fitting {panel.frequency.name} series", done := done + len(read.values), total)
-    levels = panel.hierarchy.levels
-    candidates = {
-        name: Candidate(plan, *(blend(recipe, levels, made[part]) for part in shapes))
-        for name, recipe in recipes.items()
-    }
+    candidates = {name: _combined(plan, recipe, made) for name, recipe in recipes.items()}
     return candidates, {
         name: np.flatnonzero(rows & needed[name]) for name, rows in fell_back.items()
     }
+
+
+def _combined(plan: Plan, recipe: Recipe, made: Mapping[str, Mapping[str, Floats]]) -> Candidate:
+    """Each origin has the weights that were known at it."""
+    panel, origins = plan.panel, np.concatenate(plan.folds)
+    names = {name for own in recipe.values() for name in own}
+    if len(names) == 1:
+        return Candidate(plan, **{part: arrays[min(names)] for part, arrays in made.items()})
+    evidence = Evidence.of(recipe, panel, origins, made["past"])
+    mix, last = partial(blend, recipe, panel.hierarchy.levels), evidence.weights(panel.stop)
+
+    def by_origin(part: str, issued: Iterable[int]) -> Floats:
+        columns = (
+            mix({name: made[part][name][:, place] for name in names}, evidence.weights(origin))
+            for place, origin in enumerate(issued)
+        )
+        return np.stack(list(columns), axis=1)
+
+    residuals = by_origin("residuals", [*(fold[0] for fold in plan.folds), panel.stop])
+    future, spread = (mix(made[part], last) for part in ("future", "spread"))
+    return Candidate(plan, by_origin("past", origins), future, residuals, spread)
 
 
 def _shares(
     panel: Panel, needed: Mapping[str, np.ndarray]
 ) -> Iterator[tuple[Panel, tuple[str, ...], Ints, Ints]]:
     """Each task's panel and models, the series that it serves, and their places in its panel."""
-    for name in (name for name in needed if MODELS[name].is_hourly):
+    joint = [name for name in needed if MODELS[name].is_hourly or MODELS[name].is_pooled]
+    for name in joint:
         kept, places = distinct_series(panel.hierarchy)
         yield panel.select(kept), (name,), np.arange(len(places)), places
 
     # The other models see one series at a time, so identical series are fitted once.
     alike: dict[tuple[str, ...], dict[bytes, list[int]]] = {}
     for row, values in enumerate(panel.values):
-        names = tuple(n for n, rows in needed.items() if rows[row] and not MODELS[n].is_hourly)
+        names = tuple(n for n, rows in needed.items() if rows[row] and n not in joint)
         content = b"".join(
             x.tobytes() for x in (values, *(x[row] for x in panel.covariates.values()))
         )

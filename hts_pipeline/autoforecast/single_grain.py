@@ -20,7 +20,7 @@ from hts_pipeline.evaluation.result_checks import plausible_forecast
 from hts_pipeline.evaluation.selection import SCORE
 from hts_pipeline.evaluation.weights import apply_above
 from hts_pipeline.forecasting.panel import Panel, node_covariate
-from hts_pipeline.forecasting.registry import MODELS, short_name
+from hts_pipeline.forecasting.registry import MODELS, contenders, short_name
 from hts_pipeline.hierarchy.keys import node_rows
 
 
@@ -68,7 +68,7 @@ def choose(history: History, covariates: Floats, horizon: int, session: Session)
                 f"{short_name(model)} failed or had too little {frequency.name} history, so the "
                 f"naive forecast stands in for it at {hierarchy.name(rows)}."
             )
-    comparison = compare(candidates, methods, session.progress)
+    comparison = compare(candidates, methods, session.progress, contenders(recipes))
     model, method = comparison.filter("chosen").select("model", "method").row(0)
     _describe(plan, model, method, session.notify)
 
@@ -104,14 +104,19 @@ def choose(history: History, covariates: Floats, horizon: int, session: Session)
 
 
 def compare(
-    candidates: Mapping[str, Candidate], methods: Sequence[str], progress: Progress
+    candidates: Mapping[str, Candidate],
+    methods: Sequence[str],
+    progress: Progress,
+    reconciled: Sequence[str] = (),
 ) -> pl.DataFrame:
     """One row for each model and method, best first, with its RMSSE overall and by level.
 
-    A method that lacks the evidence it needs in some fold gets no score.
+    A method that lacks the evidence it needs in some fold gets no score. If some models are named
+    as `reconciled`, the others are only shown as they stand.
     """
     backtest = next(iter(candidates.values())).backtest()
     panel, pairs = backtest.panel, list(product(candidates, [*methods, UNRECONCILED]))
+    pairs = [x for x in pairs if x[0] in (reconciled or candidates) or x[1] == UNRECONCILED]
     scales = selection.error_scales(panel)
     scores = np.full((len(pairs), len(panel.hierarchy.levels)), np.nan)
     for row, (model, method) in enumerate(pairs):

@@ -250,8 +250,11 @@ def _comparison_text(comparison: "pl.DataFrame") -> str:
         title = table["grain"][0] if has_grains else ""
         lines.append(f"{title:{width}}" + "".join(f"  {method:>6} " for method in methods))
         for model in models:
-            row = (f"  {cells[model, method]:>{max(len(method), 6) + 1}}" for method in methods)
-            lines.append(f"{model:{width}}{''.join(row)}")
+            row = (
+                f"  {cells.get((model, method), ''):>{max(len(method), 6) + 1}}"
+                for method in methods
+            )
+            lines.append(f"{model:{width}}{''.join(row)}".rstrip())
         winner = table.filter("chosen").row(0, named=True)
         by_level = (f"{name[6:]} {winner[name]:.3f}" for name in winner if name[:6] == "rmsse_")
         lines.append(f"By level: {', '.join(by_level)}")

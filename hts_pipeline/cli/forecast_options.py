@@ -24,7 +24,7 @@ Holidays = Annotated[str | None, Option(help="A country's code, such as US, CN o
 Models = Annotated[
     str,
     Option(
-        help="Models to compare: ensemble, ets, theta, autoregression, auto_ets, arima, "
+        help="Models to compare: ensemble, pooled, ets, theta, autoregression, auto_ets, arima, "
         "structural, structural_plain, croston, seasonal_naive, naive; for hourly load, "
         "hourly_ensemble and hourly_ets too. `LEVEL=MODEL` fixes a level's."
     ),

@@ -44,8 +44,7 @@ def bootstrap_errors(
         ordered = scale[..., None] * shapes.at(noisiness(scale, centre, floors))
         ordered = np.maximum(ordered + centre[..., None], floors[..., None])
         if (small := is_count[:, None] & (centre < SMALL_COUNT) & (scale > 0)).any():
-            ordered[small] += count_quantiles(centre[small], scale[small], paths)
-            ordered[small] /= 2
+            ordered[small] = _small_counts(ordered[small], centre[small], scale[small])
         if spread is not None:
             own = np.isfinite(spread[:, 0, 0])
             ordered[own] = centre[own, :, None] + spread[own, steps] @ _spread_weights(levels)
@@ -76,6 +75,14 @@ class _Ranks:
         unknown = np.sqrt(np.isnan(past).mean(axis=2, keepdims=True) + _OWN_LUCK**2)
         scores = (np.nan_to_num(past) @ self._blends + unknown * self._luck) * self._stretch
         return np.concatenate([scores, -scores], axis=2)
+
+
+def _small_counts(pooled: Floats, means: Floats, scales: Floats) -> Floats:
+    """(cells, paths) whole numbers, halfway between the `pooled` quantiles and a negative
+    binomial's. They keep their `means`, since rounding errors would pile up in every total."""
+    values = pooled + count_quantiles(means, scales, pooled.shape[1])
+    values *= np.nan_to_num(metrics.ratio(means, values.mean(axis=1)))[:, None]
+    return np.sort(np.diff(values.cumsum(axis=1).round(), axis=1, prepend=0))
 
 
 def _spread_weights(levels: Floats) -> Floats:

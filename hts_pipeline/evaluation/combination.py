@@ -112,7 +112,9 @@ def weighed_at(
     known = known.select(np.flatnonzero(np.isfinite(known.values[:, -1])))
     origins, reach = backtest_origins(known.frequency, steps, horizon, len(known.values), True)
     origins = known.start + origins
-    origins = origins[cycles_seen(known.frequency, origins) == cycles_seen(known.frequency, origins[-1])]
+    origins = origins[
+        cycles_seen(known.frequency, origins) == cycles_seen(known.frequency, origins[-1])
+    ]
     origins = origins[:: -(-len(origins) // _WEIGHED_ORIGINS)]
     kept, places = distinct_series(known.hierarchy)
     folds = [Fold(models[name], int(origins[0]), origins, reach) for name in names]

@@ -116,7 +116,9 @@ class _OwnErrors:
         return np.take_along_axis(np.stack(means, axis=2), phases[None], axis=2)
 
 
-def _terms(own: _OwnErrors, origins: Ints, forecasts: Floats) -> tuple[Floats, list[Floats], Floats]:
+def _terms(
+    own: _OwnErrors, origins: Ints, forecasts: Floats
+) -> tuple[Floats, list[Floats], Floats]:
     """A first guess at the errors' size, the terms that amend its log, and their usual slopes."""
     backtest, size = own.backtest, abs(forecasts)
     panel, reach, steps = backtest.panel, backtest.horizon, forecasts.shape[2]

@@ -87,6 +87,8 @@ def _negative_binomials(count: int) -> tuple[Floats, Floats]:
     share = means / (means + sizes)
     chances = np.exp(ways + sizes * np.log1p(-share) + values * np.log(share))
     levels = np.arange(1, count + 1) / (count + 1)
-    quantiles = [row.searchsorted(levels) for row in chances.cumsum(axis=2).reshape(-1, len(values))]
+    quantiles = [
+        row.searchsorted(levels) for row in chances.cumsum(axis=2).reshape(-1, len(values))
+    ]
     deviations = (chances * abs(values - means)).sum(axis=2)
     return deviations, np.reshape(quantiles, (*deviations.shape, count)).astype(np.float32)

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from hts_pipeline.arrays import Bools, Floats, Ints
+from hts_pipeline.arrays import Floats, Ints
 from hts_pipeline.evaluation import metrics
 from hts_pipeline.evaluation.backtest import Backtest
 from hts_pipeline.forecasting.panel import Panel
@@ -71,11 +71,13 @@ def checked_quantiles(
     most = _plausible_range(panel.values, forecast.shape[1])[1]
     most = np.maximum(most, _PLAUSIBLE_FACTOR * abs(forecast))
     quantiles = quantiles.clip(-most, most)
-    if round_counts:
-        quantiles = np.where(_is_count(panel)[:, None], quantiles.round(), quantiles)
+    is_whole = panel.is_count[:, None] & round_counts
+    quantiles = np.where(is_whole, quantiles.round(), quantiles)
     quantiles = np.maximum(quantiles, panel.floors[:, None])
-    quantiles[: low + 1] = np.minimum(quantiles[: low + 1], forecast)
-    quantiles[high:] = np.maximum(quantiles[high:], forecast)
+    # The band of a count reaches the whole number that is nearest to its forecast.
+    inside = np.where(is_whole, forecast.round(), forecast)
+    quantiles[: low + 1] = np.minimum(quantiles[: low + 1], inside)
+    quantiles[high:] = np.maximum(quantiles[high:], inside)
     moved = np.flatnonzero((astray | ~is_finite).any(axis=1))
     return {name: x for name, x in zip(every, quantiles, strict=True) if name in levels}, moved
 
@@ -109,9 +111,3 @@ def _plausible_range(history: Floats, horizon: int) -> tuple[Floats, Floats]:
     # A history of nothing but zeros says nothing of a launch's size.
     most = np.where(size > 0, most, np.finfo(np.float64).max)
     return np.where(least > 0, least, -most), most
-
-
-def _is_count(panel: Panel) -> Bools:
-    """Whether every measured value under each series is whole, as its quantiles then are."""
-    leaves = panel.observed[panel.hierarchy.n_uppers :]
-    return panel.hierarchy.aggregate((abs(leaves - leaves.round()) > 0).any(axis=1)) == 0

@@ -22,7 +22,7 @@ from hts_pipeline.forecasting.guard import guarded
 from hts_pipeline.forecasting.model import Forecaster
 from hts_pipeline.forecasting.panel import Panel
 from hts_pipeline.forecasting.registry import MODELS
-from hts_pipeline.forecasting.rolling import blend, distinct_series, refit_origin
+from hts_pipeline.forecasting.rolling import Weights, blend, distinct_series, refit_origin
 from hts_pipeline.pipeline import kept_fits
 from hts_pipeline.pipeline.arrays import (
     Stored,
@@ -32,6 +32,7 @@ from hts_pipeline.pipeline.arrays import (
     seen_by,
 )
 from hts_pipeline.pipeline.dataset import BLEND, PER_LEVEL, Dataset
+from hts_pipeline.pipeline.model_weights import model_weights
 from hts_pipeline.pipeline.record import lead_of
 from hts_pipeline.pipeline.run import Run
 from hts_pipeline.pipeline.steps.reconcile import reconcile_origin
@@ -130,6 +131,7 @@ class Replay:
     day: date
     inputs: Panel
     forecasters: dict[str, Forecaster | None]
+    weights: Weights
 
     @classmethod
     def of(cls, issue: Issue, day: date) -> "Replay":
@@ -148,7 +150,7 @@ class Replay:
             unseen = np.zeros((len(rows), inputs.values.shape[1] + issue.horizon))
             covariates = {name: inputs.covariates.get(name, unseen) for name in ahead}
             inputs = replace(inputs, covariates=covariates)
-        return cls(issue, day, with_ahead(inputs, ahead), forecasters)
+        return cls(issue, day, with_ahead(inputs, ahead), forecasters, _weights(issue, day))
 
     def __call__(self, inputs: Panel) -> Floats:
         """(the run's series, horizon): the reconciled forecast from these inputs."""
@@ -168,7 +170,9 @@ class Replay:
             values = forecaster.forecast(recent, horizon) if forecaster else None
             is_hourly, keep_absurd = MODELS[name].is_hourly, not run.settings.guard
             made[name] = guarded(values, recent, horizon, is_hourly, keep_absurd)[0][places]
-        return blend(run.recipes[self.issue.variant[0]], inputs.hierarchy.levels, made)
+        return blend(
+            run.recipes[self.issue.variant[0]], inputs.hierarchy.levels, made, self.weights
+        )
 
 
 def _choices(dataset: Dataset, days: DayRange) -> dict[date, tuple[str, str, int]]:
@@ -205,6 +209,18 @@ def _as_issued(dataset: Dataset, day: date, model: str, method: str, horizon: in
     issued = type(dataset)(dataset.home, dataset.settings.model_copy(update=shown))
     issued.store = dataset.store
     return issued
+
+
+def _weights(issue: Issue, day: date) -> Weights:
+    run, model = issue.run, issue.variant[0]
+    if kept := kept_fits.load_weights(run, day, model):
+        return kept
+    if not issue.may_fit:
+        raise FitGoneError(f"The weights of {model} that served {day} are not kept.")
+    weights = model_weights(run, issue.training)(model, day)
+    if issue.may_keep:
+        kept_fits.save_weights(run, day, model, weights)
+    return weights
 
 
 def _fitted_again(issue: Issue, day: date, name: str) -> Forecaster | None:

@@ -86,6 +86,12 @@ class Panel:
         zeros, known = (self.values == 0).sum(axis=1), np.isfinite(self.values).sum(axis=1)
         return zeros > _LEAST_INTERMITTENT_ZEROS * known
 
+    @cached_property
+    def is_count(self) -> Bools:
+        """(series,): whether every measured value under a series is whole."""
+        leaves = self.observed[self.hierarchy.n_uppers :]
+        return self.hierarchy.aggregate((abs(leaves - leaves.round()) > 0).any(axis=1)) == 0
+
     def window(self, stop: int, length: int, ahead: int = 0) -> "Panel":
         """Up to `length` steps before `stop`, with covariates for `ahead` more. No copy is made."""
         end = max(stop - self.start, 0)

@@ -14,11 +14,14 @@ if TYPE_CHECKING:
 ENSEMBLE, BASELINE, MEAN = "ensemble", "seasonal_naive", "mean_ensemble"
 
 Recipe = Mapping[str, tuple[str, ...]]
-"""A candidate forecast: for each level, the models whose mean it takes."""
+"""A candidate forecast: for each level, the models whose weighted mean it takes."""
 
 
 class Entry(NamedTuple):
-    """`is_hourly` models need a tree of positive, hourly series. The others suit any panel."""
+    """`is_hourly` models need a tree of positive, hourly series. The others suit any panel.
+
+    An `is_pooled` model sees all series at once.
+    """
 
     path: str
     arguments: Mapping[str, Any] = {}
@@ -81,11 +84,18 @@ def short_name(name: str) -> str:
 
 def default_models(frequency: "Frequency") -> tuple[str, ...]:
     """The ensemble, the models that it averages, and the baseline."""
-    return (ENSEMBLE, "ets", "theta", *["autoregression"] * (frequency.days <= 1), BASELINE)
+    return (
+        ENSEMBLE,
+        "pooled",
+        "ets",
+        "theta",
+        *["autoregression"] * (frequency.days <= 1),
+        BASELINE,
+    )
 
 
 def parts(name: str, frequency: "Frequency") -> tuple[str, ...]:
-    """The models to fit for a full name. Its forecast is their mean."""
+    """The models to fit for a full name. Its forecast is their weighted mean."""
     return tuple(map(full_name, default_models(frequency)[1:-1])) if name == MEAN else (name,)
 
 
@@ -95,6 +105,19 @@ def recipe_of(models: Mapping[str, str], hierarchy: "Hierarchy", frequency: "Fre
         if MODELS[name].is_hourly and (frequency.name != "hourly" or hierarchy.parents is None):
             raise InputError(f"The model {name} needs hourly data, and levels that do not cross.")
     return {level: parts(full_name(name), frequency) for level, name in models.items()}
+
+
+def contenders(recipes: Mapping[str, Recipe]) -> list[str]:
+    """The `recipes` that may be chosen. A part of an ensemble that beats it has mostly had luck."""
+
+    def is_part(part: Recipe, whole: Recipe) -> bool:
+        return part != whole and all(set(part[level]) <= set(whole[level]) for level in part)
+
+    return [
+        name
+        for name, own in recipes.items()
+        if not any(is_part(own, other) for other in recipes.values())
+    ]
 
 
 def model_class(name: str) -> Any:

@@ -27,6 +27,9 @@ logger = logging.getLogger(__name__)
 
 _LEAST_VINTAGE_DAYS, _AMPLE_VINTAGE_DAYS = 10, 60
 
+Weights = Mapping[str, Floats]
+"""For each level of a recipe, its models' weights, which sum to one."""
+
 
 @dataclass(frozen=True)
 class Fold:
@@ -229,11 +232,14 @@ def distinct_series(hierarchy: Hierarchy) -> tuple[Ints, Ints]:
     return np.unique(twins, return_inverse=True)
 
 
-def blend(recipe: Recipe, levels: Mapping[str, Ints], made: Mapping[str, Floats]) -> Floats:
+def blend(
+    recipe: Recipe, levels: Mapping[str, Ints], made: Mapping[str, Floats], weights: Weights
+) -> Floats:
     """A candidate's array, from its models' arrays, whose first axis is the series."""
     blended = np.empty_like(next(iter(made.values())))
     for level, rows in levels.items():
-        blended[rows] = sum(made[model][rows] for model in recipe[level]) / len(recipe[level])
+        parts = zip(recipe[level], weights[level], strict=True)
+        blended[rows] = sum(weight * made[model][rows] for model, weight in parts)
     return blended
 
 

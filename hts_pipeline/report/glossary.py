@@ -6,7 +6,8 @@ from hts_pipeline.forecasting.registry import full_name
 
 _MODELS = {
     "hourly_ensemble": "Regressions for each series, refined by neural networks that all share.",
-    "mean_ensemble": "The mean of several simple models' forecasts.",
+    "mean_ensemble": "A mean of several models' forecasts, weighted by their past errors.",
+    "pooled": "One model trained on all series, which share their seasons and effects.",
     "chronos": "A pretrained neural network, used as it comes.",
     "hourly_structural": "A Bayesian model of level, seasons and the response to temperature.",
     "structural_rich": "A Bayesian model of level, seasons and covariates.",

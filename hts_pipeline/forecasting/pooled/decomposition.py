@@ -12,7 +12,7 @@ from hts_pipeline.forecasting.pooled.family import Family, evidence
 from hts_pipeline.forecasting.pooled.windows import filled, known_mean
 
 _BLOCK_CELLS = 1_000_000
-_LEAST_INDEX, _LARGEST_LOG_EFFECT, _LARGEST_VALUE = 0.05, 3, 1e6
+_LEAST_INDEX, _LARGEST_LOG_EFFECT, _LARGEST_VALUE = 0.05, 4, 1e6
 # The steps and series of a panel are far from independent, so their evidence is discounted.
 _SEASONAL_TRUST = 0.5
 
@@ -47,6 +47,7 @@ class Decomposition:
         signed series so far above zero that factors act on it as amounts would.
     cycles: The seasons that the history can show.
     effects, blends: (series, terms): the weights of the drivers, and of the seasonal terms.
+    bounds: (series, 2): the least and the largest log of the drivers' effect.
     """
 
     start: int
@@ -58,6 +59,7 @@ class Decomposition:
     drivers: drivers.Drivers
     effects: Floats | None = None
     blends: Floats | None = None
+    bounds: Floats | None = None
 
     @classmethod
     def of(cls, history: Panel) -> "Decomposition":
@@ -79,7 +81,7 @@ class Decomposition:
                 parts.append(evidence(*drivers.anomalies(known, terms, max(cycles, default=1))))
             grams, moments = map(np.concatenate, zip(*parts, strict=True))
             effects = family.regress(grams, moments, 0 * moments[0], drivers.SPREAD)
-            self = replace(self, effects=effects.astype(np.float32))
+            self = self._with_effects(history, effects.astype(np.float32))
         if cycles:
             parts = []
             for rows in self.chunks(everyone, steps):
@@ -94,6 +96,21 @@ class Decomposition:
             self = replace(self, blends=blends.astype(np.float32))
         return self
 
+    def _with_effects(self, history: Panel, effects: Floats) -> "Decomposition":
+        """Drivers that have only ever moved together must not add up without limit when they part,
+        so an effect may pass the range that a level has seen by at most as much again."""
+        level, steps = self.family.level, self.stop - self.start
+        bounds = np.zeros((len(level), 2), np.float32)
+        for rows in (np.flatnonzero(level == number) for number in np.unique(level)):
+            kept, places, family = self.family.around(drivers.some_of(rows))
+            logs = _weighted(self.drivers.terms(history, kept, family, steps), effects[kept])[
+                places
+            ]
+            margin = min(np.ptp(logs), 1)
+            bounds[rows] = logs.min() - margin, logs.max() + margin
+        bounds = bounds.clip(-_LARGEST_LOG_EFFECT, _LARGEST_LOG_EFFECT)
+        return replace(self, effects=effects, bounds=bounds)
+
     def chunks(self, rows: Ints, steps: int) -> Iterator[Ints]:
         """`rows` in parts whose arrays of so many `steps` are small."""
         terms = 1 + (len(self.drivers.names) + len(self.drivers.holidays)) // 4
@@ -107,9 +124,9 @@ class Decomposition:
         terms = self.drivers.terms(panel, kept, family, width)
         effect, index = np.ones_like(values), np.ones_like(values)
         seasonal = terms[:, :0]
-        if self.effects is not None:
+        if self.effects is not None and self.bounds is not None:
             logs = _weighted(terms, self.effects[kept])
-            effect = np.exp(logs.clip(-_LARGEST_LOG_EFFECT, _LARGEST_LOG_EFFECT))
+            effect = np.exp(logs.clip(*self.bounds[kept].T[..., None]))
         if self.blends is not None:
             fitted = self.stop - self.start
             seasonal = seasons.seasonal_terms(values / effect, self.cycles, fitted, family)[0]

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from hts_pipeline.arrays import Bools, Floats, Ints
-from hts_pipeline.forecasting.covariates import trusted_range
+from hts_pipeline.forecasting.covariates import informative, trusted_range
 from hts_pipeline.forecasting.panel import Panel
 from hts_pipeline.forecasting.pooled.family import Family
 from hts_pipeline.forecasting.pooled.windows import filled, known_mean, shifted, trailing_mean
@@ -43,7 +43,10 @@ class Drivers:
     def of(cls, history: Panel, family: Family) -> "Drivers":
         """The scales of the covariates and holidays in `history`, by the levels of `family`."""
         steps, levels = history.values.shape[1], family.level.max() + 1
-        given = {name: x[:, :steps] for name, x in history.covariates.items()}
+        names = list(history.covariates)
+        shares = np.reshape([np.nansum(x[:, :steps]) for x in history.covariates.values()], (-1, 1))
+        used = (names[place] for place in informative(names, shares)[0])
+        given = {name: history.covariates[name][:, :steps] for name in used}
         given = {
             name: x
             for name, x in given.items()
@@ -54,8 +57,7 @@ class Drivers:
         limits, sizes = np.ones((len(given), levels, 2)), np.ones((len(given), levels))
         for place, x in enumerate(given.values()):
             for level in np.unique(family.level):
-                rows = np.flatnonzero(family.level == level)
-                rows = rows[:: -(-len(rows) // _SERIES_FOR_A_RANGE)]
+                rows = some_of(np.flatnonzero(family.level == level))
                 past, mean = x[rows], means[place, rows, None]
                 if is_logged[place]:
                     past, mean = past / np.where(mean > 0, mean, 1), np.ones(1)
@@ -91,6 +93,11 @@ class Drivers:
         blank = np.zeros((len(rows), width), np.float32)
         terms += [blank + np.float32(days.get(name, 0)) for name in self.holidays]
         return np.stack(terms, axis=1) if terms else blank[:, None][:, :0]
+
+
+def some_of(rows: Ints) -> Ints:
+    """Enough of these `rows`, evenly spread, to show the range of them all."""
+    return rows[:: -(-len(rows) // _SERIES_FOR_A_RANGE)]
 
 
 def anomalies(values: Floats, terms: Floats, season: int) -> tuple[Floats, Floats]:

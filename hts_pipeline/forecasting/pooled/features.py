@@ -155,7 +155,10 @@ def _ratios(cases: _Cases, fit: Decomposition, frequency: Frequency) -> list[Flo
     parents = [column[cases.rows] for column in block.family.parents.T]
     surges = [quotient(x, slow) for x in (adjusted, trailing_mean(adjusted, 3))]
     ratios = [cases.last(surge, rows) for rows in parents for surge in surges]
-    ratios += [1 / cases.index, 1 + np.log(cases.effect / cases.last(trailing_mean(block.effect, 8)))]
+    ratios += [
+        1 / cases.index,
+        1 + np.log(cases.effect / cases.last(trailing_mean(block.effect, 8))),
+    ]
     for term in range(min(block.seasonal.shape[1], _MOST_SEASONAL_TERMS)):
         ratios.append((1 + block.seasonal[cases.rows, term, cases.phases]) / cases.index)
     year = 52 * min(frequency.calendar_seasons, default=7)

@@ -15,10 +15,11 @@ from hts_pipeline.forecasting import fit_cache
 from hts_pipeline.forecasting.guard import REASONS
 from hts_pipeline.forecasting.panel import GUIDANCE_DAYS
 from hts_pipeline.forecasting.registry import MODELS
-from hts_pipeline.forecasting.rolling import OriginForecast, blend, rolling_forecasts
+from hts_pipeline.forecasting.rolling import OriginForecast, Weights, blend, rolling_forecasts
 from hts_pipeline.pipeline import kept_fits, record
 from hts_pipeline.pipeline.arrays import read_model_panel, seen_by
 from hts_pipeline.pipeline.keys import DayKeys, digest
+from hts_pipeline.pipeline.model_weights import model_weights
 from hts_pipeline.pipeline.record import Variant
 from hts_pipeline.pipeline.rows import Block, rows_of
 from hts_pipeline.pipeline.run import Run
@@ -104,6 +105,10 @@ def _as_made(
     dataset, partitions = run.dataset, run.partitions
     first = min(run.first_day_read(model, min(due)) for model in run.models.values())
     panel, labels = read_model_panel(run, DayRange(first, max(due)))
+    weights_of, kept_from = (
+        model_weights(run, panel),
+        partitions.shift(run.days.last, 1 - kept_fits.DAYS),
+    )
     days_of = {name: _days_of(run, name, due) for name in run.models}
     awaited = Counter(day for days in days_of.values() for day in days)
     made: dict[date, dict[str, OriginForecast]] = {day: {} for day in due}
@@ -116,7 +121,11 @@ def _as_made(
                     labels[:, partitions.number(day) - partitions.number(first)],
                     made.pop(day),
                 )
-                blocks += [_block(run, day, *item, of_day, codes) for item in due[day].items()]
+                for variant, key in due[day].items():
+                    weights = weights_of(variant[0], day)
+                    if day >= kept_from:
+                        kept_fits.save_weights(run, day, variant[0], weights)
+                    blocks.append(_block(run, day, variant, key, of_day, weights, codes))
             yield part, blocks
 
     # The dearest model goes last, so that its work is committed as it comes in.
@@ -131,7 +140,7 @@ def _as_made(
             dataset.home.fits if MODELS[name].is_hourly or MODELS[name].is_slow else None,
             run.settings.dask_scheduler or run.workers,
             run.settings.guard,
-            partitions.origin(partitions.shift(run.days.last, 1 - kept_fits.DAYS)),
+            partitions.origin(kept_from),
         ):
             if issued.fit:
                 kept_fits.save(run, days[issued.origin], name, issued.rows, issued.fit, seen)
@@ -143,11 +152,17 @@ def _as_made(
 
 
 def _block(
-    run: Run, day: date, variant: Variant, key: int, made: dict[str, OriginForecast], labels: Ints
+    run: Run,
+    day: date,
+    variant: Variant,
+    key: int,
+    made: dict[str, OriginForecast],
+    weights: Weights,
+    labels: Ints,
 ) -> Block:
     recipe, nodes = run.recipes[variant[0]], next(iter(made.values())).rows
     levels = run.members(nodes).levels
-    values = blend(recipe, levels, {name: one.values for name, one in made.items()})
+    values = blend(recipe, levels, {name: one.values for name, one in made.items()}, weights)
     fallbacks, codes = np.zeros((2, len(nodes)), np.int64)
     for level, rows in levels.items():
         fallbacks[rows] = np.max([made[name].fallbacks[rows] for name in recipe[level]], axis=0)

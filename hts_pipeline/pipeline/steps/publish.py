@@ -18,6 +18,7 @@ from hts_pipeline.days import DayRange
 from hts_pipeline.evaluation import metrics, selection
 from hts_pipeline.evaluation.backtest import Backtest, in_blocks
 from hts_pipeline.evaluation.provisional import provisional_reason
+from hts_pipeline.forecasting.registry import contenders
 from hts_pipeline.pipeline import record, revisions
 from hts_pipeline.pipeline.arrays import read_columns, read_forecasts, read_panel
 from hts_pipeline.pipeline.consistency import half_published
@@ -59,7 +60,7 @@ class _Daily:
 
 def publish(run: Run, requested: Set[date]) -> None:
     dataset, tables = run.dataset, run.tables
-    models = [*dataset.blends, *([PER_LEVEL] if dataset.level_models else dataset.models)]
+    models = [*dataset.blends, *([PER_LEVEL] if dataset.level_models else contenders(run.recipes))]
     candidates = [(model, method) for model in models for method in run.settings.methods]
     live = record.live_days(dataset, run.published_days)
     due = _due(run, requested, candidates, live)
