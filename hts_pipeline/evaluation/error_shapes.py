@@ -11,7 +11,8 @@ from hts_pipeline.evaluation import metrics
 from hts_pipeline.evaluation.backtest import Backtest
 from hts_pipeline.evaluation.error_scales import importance, sample_of
 
-_MOST_ERRORS, _ERRORS_A_CLASS, _MOST_CLASSES = 200_000, 300, 8
+_MOST_ERRORS = 200_000
+_KNOTS, _BANDWIDTH = np.array([0, 0.03, 0.07, 0.12, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9]), 1.3
 # Student's t with 5 degrees of freedom, over its mean absolute value, counts as this many errors.
 _PRIOR_ERRORS, _PRIOR_FREEDOM, _PRIOR_SIZE = 30, 5, 0.95
 _LARGEST_PULL = 2
@@ -23,12 +24,9 @@ _MEANS, _DISPERSIONS, _LARGEST_COUNT = np.geomspace(0.002, SMALL_COUNT, 96), 16,
 class Shapes:
     """Errors lean upwards as they grow against the forecast, so they are pooled by that ratio.
 
-    Attributes:
-        knots: Each class's noisiness, rising.
-        quantiles: (classes, levels).
+    `quantiles` has a row for each of a few values of `noisiness`.
     """
 
-    knots: Floats
     quantiles: Floats
 
     @classmethod
@@ -37,30 +35,36 @@ class Shapes:
         prior = stdtrit(_PRIOR_FREEDOM, levels) / _PRIOR_SIZE
         scores = metrics.ratio(backtest.errors, scales)
         at, share = sample_of(scores, _MOST_ERRORS)
-        if not at[0].size:
-            return cls(np.zeros(1), prior[None])
-        weights = np.broadcast_to(importance(backtest, scales), scores.shape)[at]
-        noisy = noisiness(scales[at], backtest.forecasts[at], backtest.panel.floors[at[0]])
         overlap = max(np.sqrt(min(scores.shape[1:])) * share, 1)
-        scores, knots, quantiles = scores[at], [], []
-        classes = int(np.clip(len(scores) / overlap // _ERRORS_A_CLASS, 1, _MOST_CLASSES))
-        for part in np.array_split(noisy.argsort(kind="stable"), classes):
-            part = part[scores[part].argsort(kind="stable")]
-            own, weight = scores[part], weights[part] / weights[part].sum()
-            knots.append(noisy[part] @ weight)
+        order = scores[at].argsort(kind="stable")
+        at = tuple(places[order] for places in at)
+        weights = np.broadcast_to(importance(backtest, scales), scores.shape)[at]
+        places = _places(
+            noisiness(scales[at], backtest.forecasts[at], backtest.panel.floors[at[0]])
+        )
+        scores, quantiles = scores[at], np.tile(prior, (len(_KNOTS), 1))
+        for place, knot in enumerate(_KNOTS):
+            nearness = weights * (1 - abs(places - place) / _BANDWIDTH)
+            if not (is_near := nearness > 0).any():
+                continue
+            own, weight = scores[is_near], nearness[is_near] / nearness[is_near].sum()
             # A past bias is as likely to turn as to last. A few wild errors must not set it.
-            limit = _LARGEST_PULL / (1 - min(knots[-1], 0.9)) ** 2
+            limit = _LARGEST_PULL / (1 - knot) ** 2
             bias = own.clip(-limit, limit) @ weight
             shape = np.interp(levels, weight.cumsum() - weight / 2, own) - bias
             evidence = 1 / np.square(weight).sum() / overlap
-            quantiles.append(prior + (shape - prior) * evidence / (evidence + _PRIOR_ERRORS))
-        return cls(np.array(knots), np.array(quantiles))
+            quantiles[place] += (shape - prior) * evidence / (evidence + _PRIOR_ERRORS)
+        return cls(quantiles)
 
     def at(self, noisy: Floats) -> Floats:
         """(..., levels) for each noisiness in `noisy`."""
-        places = np.interp(noisy, self.knots, np.arange(len(self.knots)))
+        places = _places(noisy)
         below, above = (self.quantiles[side(places).astype(int)] for side in (np.floor, np.ceil))
         return below + (places % 1)[..., None] * (above - below)
+
+
+def _places(noisy: Floats) -> Floats:
+    return np.interp(noisy, _KNOTS, np.arange(len(_KNOTS)))
 
 
 def noisiness(scales: Floats, forecasts: Floats, floors: Floats) -> Floats:

@@ -123,8 +123,9 @@ def test_a_day_alone_equals_that_day_in_a_range_whatever_came_later(case, tmp_pa
 
 
 def test_the_forecast_is_that_of_hts_forecast_from_the_same_origin(tmp_path):
+    """Exactly for one model. A home's pooled fit and weights may be some periods old."""
     rows, one = monthly(), {"models": "ensemble", "methods": "bottom_up"}
-    options = ("--models", "ensemble", "--methods", "bottom_up")
+    options = ("--models", "ensemble,ets", "--methods", "bottom_up")
     build_days(
         init(tmp_path / "home", rows, 3, *options, levels=CROSSED, quick=False), days("2023-03-01")
     )
@@ -135,7 +136,14 @@ def test_the_forecast_is_that_of_hts_forecast_from_the_same_origin(tmp_path):
         ours, on=["region", "shop", "product", "time"], nulls_equal=True
     )
     assert both.height == alone.height
-    np.testing.assert_allclose(both["forecast"], both["forecast_right"], rtol=1e-9)
+    np.testing.assert_allclose(both["forecast"], both["forecast_right"], rtol=0.01)
+    ets = forecast(known, 3, time="date", value="units", levels=CROSSED, **one | {"models": "ets"})
+    stored = "from reconciled_forecasts where origin = '2023-03-01' and model = 'ets'"
+    np.testing.assert_allclose(
+        sql(tmp_path / "home", stored)["forecast"].sort(),
+        ets.forecasts["forecast"].sort(),
+        rtol=1e-9,
+    )
 
 
 def test_members_come_and_go_and_no_earlier_forecast_knows(tmp_path):

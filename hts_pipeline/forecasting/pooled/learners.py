@@ -85,7 +85,7 @@ def _boosted(table: Floats, target: Floats, weight: Floats) -> Callable[[Floats]
     """LightGBM's trees, which take under a third of the time of scikit-learn's."""
     try:
         import lightgbm
-    except OSError:  # It needs the system's OpenMP library, while scikit-learn brings its own.
+    except (ImportError, OSError):  # It needs the system's OpenMP. scikit-learn brings its own.
         from sklearn.ensemble import HistGradientBoostingRegressor
 
         trees = HistGradientBoostingRegressor(
