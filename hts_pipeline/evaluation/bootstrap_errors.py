@@ -14,7 +14,7 @@ from hts_pipeline.reconciliation import Reconciler, fit
 _PATHS, _FEWEST_PATHS, _PATH_CELLS = 400, 200, 20_000_000
 _CELLS_AT_ONCE = 2_000_000
 # How often all series are far out together, as the degrees of freedom of Student's t.
-_JOINT_FREEDOM = 6
+_JOINT_FREEDOM = 10
 _LARGEST_SCORE, _OWN_LUCK = 3, 0.1
 _REORDERINGS = 2
 
@@ -95,16 +95,24 @@ def _adding_up(ordered: Floats, scores: Floats, reconciler: Reconciler, floored:
     """The leaves' values, from each node's in rising order, and the paths' ranks in `scores`.
 
     Reordering brings the leaves' sums near their totals' values and changes no distribution.
-    Reconciliation closes what is left, moving a leaf by its size so that a zero stays a zero.
+    Reconciliation closes what is left, moving a low leaf less, so that a zero stays a zero.
     """
     top, values = reconciler.hierarchy.n_uppers, np.empty_like(ordered)
+    slopes = np.nan_to_num(
+        metrics.ratio(*(x.std(axis=2, keepdims=True) for x in (scores, ordered)))
+    )
     for _ in range(1 + _REORDERINGS if top else 1):
         np.put_along_axis(values, scores.argsort(axis=2), ordered, axis=2)
-        scores = reconciler.apply(values)
-    leaves, means = values[top:], values[top:].mean(axis=2, keepdims=True)
-    is_sized = floored[:, None, None] & (means > 0)
-    shares = np.divide(leaves, means, out=np.ones_like(leaves), where=is_sized)
-    return leaves + shares * (scores[top:] - leaves)
+        reconciled = reconciler.apply(values)
+        scores += slopes * (reconciled - values)
+    leaves, reconciled = values[top:], reconciled[top:]
+    means, wanted = (x.mean(axis=2, keepdims=True) for x in (leaves, reconciled))
+    moved = np.maximum(
+        leaves + np.minimum(metrics.ratio(leaves, means), 1) * (reconciled - leaves), 0
+    )
+    # Low values are mostly moved up, so moving them less would lower the mean.
+    moved *= metrics.ratio(np.maximum(wanted, 0), moved.mean(axis=2, keepdims=True))
+    return np.where(floored[:, None, None], np.nan_to_num(moved), reconciled)
 
 
 def _whole(leaves: Floats, random: np.random.Generator) -> Floats:

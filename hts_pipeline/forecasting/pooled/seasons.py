@@ -29,9 +29,11 @@ def seasonal_terms(
     """
     season = seasons[-1]
     last, lately, usual, actual = _indices(values, season, fitted)
-    lent = filled((lately + usual) / 2)
-    borrowed = [lent[column] for column in family.ancestors.T]
-    inherited = lent[family.parents[:, 0]]
+    lent = (lately + usual) / 2
+    # A series too young to have a season takes that of its nearest total that has one.
+    near, far = (lent[column] for column in family.parents.T)
+    inherited = filled(near, filled(far, filled(lent[family.ancestors[:, 0]])))
+    borrowed = [filled(lent[column], inherited) for column in family.ancestors.T]
     own = [filled(index, inherited) for index in (last, lately, usual)]
     prior = [0.1, 0.2, 0.4, *[0.2 / len(borrowed)] * len(borrowed)]
     terms = own + borrowed
