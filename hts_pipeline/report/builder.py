@@ -32,7 +32,7 @@ MOST_SERIES = 500
 # In single precision, this many values keep the page under 10 MB.
 _MOST_VALUES = 700_000
 _LEAST_LOOKBACK, _MOST_LOOKBACK = 48, 2000
-_FAN = ("forecast", "q03", "q25", "q75", "q97")
+FAN = ("forecast", "q03", "q25", "q75", "q97")
 
 
 @dataclass(frozen=True)
@@ -91,7 +91,7 @@ class Builder:
         """By its row in the panel, the place of each series on the page."""
         recent, issued = self.panel.values[:, self.start - self.panel.start :], self.issued.values
         compared = [x for methods in self.compared.forecasts.values() for x in methods.values()]
-        cells = sum(x[0].size for x in (recent, recent, *compared, *map(issued.__getitem__, _FAN)))
+        cells = sum(x[0].size for x in (recent, recent, *compared, *map(issued.__getitem__, FAN)))
         if any((abs(x) > LARGEST_SINGLE).any() for x in (recent, issued["q97"])):
             cells *= 2
         sizes = np.where(self._is_forecast, np.nansum(abs(recent), axis=1), np.nan)
@@ -104,6 +104,20 @@ class Builder:
         sizes[rows] = abs(self.issued.values["forecast"][rows, -1, 0])
         picked = pick_series(self.panel.hierarchy, sizes, most)
         return {self.panel.hierarchy.ids[row]: self.every_series[row] for row in picked}
+
+    def timeline(self, panel: Panel, rows: list[int], clocks: Sequence[str]) -> content.Timeline:
+        """The page's times on these `clocks`, with `rows` of a `panel` that ends with ours."""
+        steps, frequency = np.arange(self.start, panel.stop + self._horizon), panel.frequency
+        observed, values = (
+            x[rows, self.start - panel.start :] for x in (panel.observed, panel.values)
+        )
+        zones = sorted(set(clocks))
+        return content.Timeline(
+            {zone: axis_times(frequency, steps, zone) for zone in zones},
+            {zone: earlier_steps(frequency, steps, self.lag, zone) - self.start for zone in zones},
+            observed,
+            np.where(np.isnan(observed), values, np.nan),
+        )
 
     def report(
         self,
@@ -118,13 +132,8 @@ class Builder:
             replace(one, parents=[self.positions[p] for p in one.parents if p in self.positions])
             for one in map(self.every_series.__getitem__, rows)
         ]
-        steps = np.arange(self.start, panel.stop + self._horizon)
-        zones = dict.fromkeys(one.clock for one in series)
-        earlier = {zone: earlier_steps(panel.frequency, steps, self.lag, zone) for zone in zones}
-        observed, values = (
-            x[rows, self.start - panel.start :] for x in (panel.observed, panel.values)
-        )
-        first, headlines = self._outlook(rows, series, earlier[series[0].clock])
+        timeline = self.timeline(panel, rows, [one.clock for one in series])
+        first, headlines = self._outlook(rows, series, timeline.earlier[series[0].clock])
         sections = {
             "glance": replace(first, labels=issued.labels, warnings=warnings),
             "fans": self._fans(rows, first.lag_name, headlines),
@@ -141,12 +150,7 @@ class Builder:
             step=self.wording.step,
             named_by=named_by(panel.frequency),
             series=series,
-            timeline=content.Timeline(
-                {zone: axis_times(panel.frequency, steps, zone) for zone in zones},
-                {zone: before - self.start for zone, before in earlier.items()},
-                observed,
-                np.where(np.isnan(observed), values, np.nan),
-            ),
+            timeline=timeline,
             caveats=dict(
                 pair for pair in (PROVISIONAL, self.wording.foresight) if pair[0] in labels
             ),
@@ -167,11 +171,11 @@ class Builder:
     def _outlook(
         self, rows: list[int], series: list[Series], earlier: Floats
     ) -> tuple[content.Glance, list[Headline]]:
-        """`earlier` has the step that each of the timeline's is compared with."""
+        """`earlier` is the timeline's, on the top series' clock."""
         panel, frequency, step = self.panel, self.panel.frequency, self.wording.step
         horizon = int(np.isfinite(self.issued.values["forecast"][0, -1]).sum())
         ahead = {name: x[rows, -1, :horizon] for name, x in self.issued.values.items()}
-        steps = earlier[panel.stop - self.start :][:horizon]
+        steps = self.start + earlier[panel.stop - self.start :][:horizon]
         # An hour that the clocks skipped is left out on both sides.
         paired = np.isfinite(steps)
         before = panel.following(panel.values[rows], steps[paired].astype(int), 1).sum(axis=(1, 2))
@@ -199,7 +203,7 @@ class Builder:
                 f"By {maker}, from {self._seen(origin)}."
                 for maker, origin in zip(issued.makers, issued.origins, strict=True)
             ],
-            values={name: issued.values[name][rows] for name in _FAN},
+            values={name: issued.values[name][rows] for name in FAN},
             lookback=self.lookback,
             lag_name=lag_name,
             headlines=headlines,

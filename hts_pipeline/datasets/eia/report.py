@@ -1,6 +1,7 @@
 """What EIA's report has beyond any other: its words, tomorrow's peaks and the weather."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -54,24 +55,27 @@ def amend(report: Report, run: Run, builder: Builder) -> Report:
         levels = [replace(level, name=_LEVEL_NAMES[level.name]) for level in accuracy.levels]
         accuracy = replace(accuracy, levels=levels)
     fans = replace(report.fans, summary=f"{report.fans.summary} Times mark the end of each hour.")
-    sections = {
-        "glance": report.glance,
-        "fans": fans,
-        "methods": methods,
-        "accuracy": accuracy,
-        "quality": report.quality,
-        "responses": _weather(run, builder.panel),
-    }
+    weather = _weather(run, builder.panel)
+    return replace(report, fans=fans, methods=methods, accuracy=accuracy, responses=weather)
+
+
+def with_provenance(report: Report, run: Run) -> Report:
+    """The finished `report` of a `run`, credited to EIA or else marked as simulated throughout."""
     if not run.settings.simulated:
         credit = "Demand: U.S. Energy Information Administration, Form EIA-930."
-        return replace(report, credit=credit, **sections)  # type: ignore[arg-type]
-    for name, section in sections.items():
-        if type(section) is not Section:
-            sections[name] = replace(section, labels=[_SIMULATED, *section.labels])
-    listings = [replace(one, labels=[_SIMULATED, *one.labels]) for one in report.listings]
-    report = replace(report, listings=listings)
-    caveats = {_SIMULATED: "These are not real demand figures.", **report.caveats}
-    return replace(report, title=f"{report.title} (simulated)", caveats=caveats, **sections)  # type: ignore[arg-type]
+        return replace(report, credit=credit)
+
+    def marked(section: Any) -> Any:
+        is_empty = type(section) is Section
+        return section if is_empty else replace(section, labels=[_SIMULATED, *section.labels])
+
+    return replace(
+        report,
+        title=f"{report.title} (simulated)",
+        caveats={_SIMULATED: "These are not real demand figures.", **report.caveats},
+        listings=list(map(marked, report.listings)),
+        **{name: marked(x) for name, x in vars(report).items() if isinstance(x, Section)},
+    )
 
 
 def _weather(run: Run, panel: Panel) -> Section:

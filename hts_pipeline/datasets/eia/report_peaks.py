@@ -1,14 +1,16 @@
 """Tomorrow's peak in EIA's report: of the nation and regions first, and then of any series."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from datetime import datetime
+from datetime import date, datetime
 from zoneinfo import ZoneInfo
 
 import numpy as np
 
+from hts_pipeline.arrays import Floats
 from hts_pipeline.datasets.eia.local_days import tomorrow_of, whole_local_days
-from hts_pipeline.datasets.eia.tables import PUBLISHED_DAILY
 from hts_pipeline.days import DAY, HOUR, DayRange
+from hts_pipeline.forecasting.panel import Panel
 from hts_pipeline.pipeline.run import Run
 from hts_pipeline.report.builder import Builder
 from hts_pipeline.report.content import Headline, Report
@@ -39,20 +41,38 @@ class _Peak:
     before: np.ndarray
 
 
-def with_peaks(report: Report, run: Run, builder: Builder) -> Report:
-    """The `report`, with tomorrow's peaks in its first section and in each series' headline.
+@dataclass(frozen=True)
+class Peaks:
+    """By row of a panel. They are of `day`, or with None of the whole horizon, as `when` says."""
 
-    `run` ends with the forecast's partition. A horizon that ends before tomorrow does is shown
-    whole instead.
+    day: date | None
+    when: str
+    rows: Mapping[int, _Peak]
+
+    def headline(self, row: int, name: str) -> Headline:
+        """The figures of the series in that `row`, which is called `name`."""
+        if row not in self.rows:
+            return Headline(f"{name} is not in the newest forecast.", [])
+        caption = f"{name} in the newest forecast, {self.when}."
+        return Headline(caption, _tiles(self.rows[row], "Peak"))
+
+
+def peaks_of(run: Run, panel: Panel, values: Mapping[str, Floats], tomorrow: date) -> Peaks:
+    """The peaks of the `panel`'s series in the forecast from the end of the `run`.
+
+    `values` are those of `Issued`. A horizon that ends before `tomorrow` does is taken whole.
     """
-    panel, last, horizon = builder.panel, run.days.last, report.glance.steps[1]
-    origin, tomorrow = run.partitions.end(last), tomorrow_of(run.dataset, last, panel.time_zones[0])
-    ahead = {name: values[:, -1] for name, values in builder.issued.values.items()}
-    ids, is_forecast = panel.hierarchy.ids, np.isfinite(ahead["forecast"][:, 0])
-    regions = [row for row in panel.hierarchy.levels["region"] if is_forecast[row]]
-    stored = run.store.scan(PUBLISHED_DAILY, DayRange(last, last)).filter(local_day=tomorrow)
+    assert run.tables.daily
+    last, ahead = run.days.last, {name: cells[:, -1] for name, cells in values.items()}
+    origin, ids, known = (
+        run.partitions.end(last),
+        panel.hierarchy.ids,
+        np.isfinite(ahead["forecast"]),
+    )
+    rows, horizon = np.flatnonzero(known[:, 0]).tolist(), int(known.any(axis=0).sum())
+    stored = run.store.scan(run.tables.daily, DayRange(last, last)).filter(local_day=tomorrow)
     daily = {day["series_id"]: day for day in stored.collect().rows(named=True)}
-    has_tomorrow = all(ids[row] in daily for row in np.flatnonzero(is_forecast))
+    has_tomorrow = all(ids[row] in daily for row in rows)
 
     def peak(row: int) -> _Peak:
         zone, leads = ZoneInfo(panel.time_zones[row]), slice(0, horizon)
@@ -75,17 +95,23 @@ def with_peaks(report: Report, run: Run, builder: Builder) -> Report:
         energy = ahead["forecast"][row, leads].sum()
         return _Peak(value, low, high, hour, note, energy, leads, before.ravel())
 
-    peaks = {row: peak(row) for row in np.flatnonzero(is_forecast).tolist()}
-    date = f"{tomorrow:%A} {time_text(panel.frequency, tomorrow)}"
-    when = f"on {date}" if has_tomorrow else f"over the next {horizon} hours"
-    headlines = [
-        Headline(f"{one.name} in the newest forecast, {when}.", _tiles(peaks[row], "Peak"))
-        if row in peaks
-        else plain
-        for row, one, plain in zip(
-            builder.positions, report.series, report.fans.headlines, strict=True
-        )
-    ]
+    found = {row: peak(row) for row in rows}
+    if has_tomorrow:
+        return Peaks(tomorrow, f"on {tomorrow:%A} {time_text(panel.frequency, tomorrow)}", found)
+    return Peaks(None, f"over the next {horizon} hours", found)
+
+
+def with_peaks(report: Report, run: Run, builder: Builder) -> Report:
+    """The `report`, with tomorrow's peaks in its first section and in each series' headline.
+
+    `run` ends with the forecast's partition, and `builder` made the report.
+    """
+    panel, horizon = builder.panel, report.glance.steps[1]
+    tomorrow = tomorrow_of(run.dataset, run.days.last, panel.time_zones[0])
+    found = peaks_of(run, panel, builder.issued.values, tomorrow)
+    peaks, has_tomorrow = found.rows, found.day is not None
+    headlines = [found.headline(row, builder.every_series[row].name) for row in builder.positions]
+    regions = [row for row in panel.hierarchy.levels["region"] if row in peaks]
     regions.sort(key=lambda row: -peaks[row].value)
     cells = [
         [
@@ -102,7 +128,7 @@ def with_peaks(report: Report, run: Run, builder: Builder) -> Report:
     glance = replace(
         report.glance,
         title=f"{'Tomorrow' if has_tomorrow else f'The next {horizon} hours'} at a glance",
-        summary=f"{date}, on each region's own clock."
+        summary=f"{found.when.removeprefix('on ')}, on each region's own clock."
         if has_tomorrow
         else "This forecast ends before tomorrow does, so these are its highest hours.",
         tiles=_tiles(peaks[0], "National peak"),

@@ -162,9 +162,11 @@ onChoice(["fan-series"], showSeries);
 onChoice(["fan-series", "fan-origin"], drawFan);
 
 if (report.methods.forecasts) {
-  const totals = new Set(report.series.flatMap((series) => series.parents));
-  const bottoms = everySeries.filter((series) => !totals.has(series));
   const models = Object.keys(report.methods.forecasts);
+  // Zones come last, and have no forecasts by other methods.
+  const [compared] = Object.values(report.methods.forecasts[models[0]]);
+  const totals = new Set(report.series.slice(0, compared.length).flatMap((x) => x.parents));
+  const bottoms = range(0, compared.length).filter((series) => !totals.has(series));
   addSeriesList("method-series", bottoms, report.methods.series);
   onChoice(
     ["method-series", addField("method-model", models), addTabs("method-view")],

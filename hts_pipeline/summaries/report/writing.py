@@ -36,6 +36,7 @@ from hts_pipeline.summaries.report.accuracy import accuracy
 from hts_pipeline.summaries.report.chances import with_chances
 from hts_pipeline.summaries.report.drivers import with_drivers
 from hts_pipeline.summaries.report.tomorrow import led_by_tomorrow, with_track_record
+from hts_pipeline.summaries.report.zones import has_zones, with_zones
 from hts_pipeline.summaries.scores import read_scores
 from hts_pipeline.summaries.status import troubles
 from hts_pipeline.warehouse.table import PARTITION_DAY
@@ -47,6 +48,7 @@ MOST_DAYS = 3660
 _LEAST_LONG_PERIODS = 14
 # These bound the page's size, whatever the horizon.
 _FAN_STEPS, _MOST_ORIGINS, _METHOD_DAYS, _LOOKBACK_DAYS = 1008, 14, 3, 5
+_FAN_STEPS_WITH_ZONES = 672
 _TROUBLE_PARTITIONS, _MOST_NAMED = 7, 12
 
 
@@ -92,7 +94,8 @@ def _report(run: Run) -> content.Report:
     panel = _panel(run, _ending(partitions, run.days.last, count))
     panel = eia.on_local_clocks(run, panel) if is_eia else panel
 
-    issued = _issued(run, origins.tail(np.clip(_FAN_STEPS // horizon, 1, _MOST_ORIGINS)), wording)
+    room = _FAN_STEPS_WITH_ZONES if has_zones(run) else _FAN_STEPS
+    issued = _issued(run, origins.tail(np.clip(room // horizon, 1, _MOST_ORIGINS)), wording)
     builder = Builder(panel, issued, _compared(run, origins, horizon, wording), wording, lookback)
     scores = read_scores(dataset, run.days).filter("is_published").collect()
     report = builder.report(
@@ -102,16 +105,16 @@ def _report(run: Run) -> content.Report:
         _quality(run, builder),
         list(_warnings(run, origins)),
     )
-    for add in (with_chances, with_drivers):
+    if is_eia:
+        report = replace(report, accuracy=led_by_tomorrow(report.accuracy, run, scores, wording))
+        report = with_track_record(eia.amend(report, run, builder), scores)
+    for add in (with_zones, with_chances, with_drivers):
         try:
             report = add(report, run, builder)
         except Exception as error:
             # The forecast's own page matters more than any of these.
             logger.warning("The report lacks its %s: %s", add.__name__.removeprefix("with_"), error)
-    if not is_eia:
-        return report
-    report = replace(report, accuracy=led_by_tomorrow(report.accuracy, run, scores, wording))
-    return with_track_record(eia.amend(report, run, builder), scores)
+    return eia.with_provenance(report, run) if is_eia else report
 
 
 def _step_name(partitions: Partitions) -> str:
