@@ -48,7 +48,9 @@ def with_chances(report: Report, run: Run, builder: Builder) -> Report:
     ]
     note = "The value to beat is the highest of the month's earlier days, imputed ones aside."
     if run.partitions.steps > 1:
-        note += " Times are when the day's peak is likeliest."
+        note += " Times are when the day's peak is likeliest" + (
+            ", as hours ending." if run.dataset.is_demand else "."
+        )
     listing = Listing(
         name="Peaks",
         title="The chance of a monthly peak",

@@ -115,6 +115,7 @@ def _listing(report: Report, run: Run, series: dict[int, Series], peaks: Peaks) 
         through = time_text(run.partitions.frequency, seen[authority.name])
         note = (
             "Shares are of the authority's energy. Change is in the peak, from a week before. "
+            "Relative MAE is of lead day 1, and under 1 beats repeating the last known day. "
             f"These zones' own data ran to {through}."
         )
         rows = [cells(row, totals[place] or np.nan, most or 1) for row in groups[place]]
