@@ -88,6 +88,8 @@ class Fans(Section):
     lag_name: str
     headlines: Sequence[Headline]
     """One for each series."""
+    adjusted: Mapping[str, Floats] = field(default_factory=dict)
+    """By name, the newest forecast of each series that people have changed."""
 
 
 @dataclass(frozen=True, kw_only=True)

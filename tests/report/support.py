@@ -86,5 +86,14 @@ def number(text):
     return float(text.split()[0].replace(",", "").replace("−", "-").rstrip("%"))
 
 
+def overflowing(page):
+    """The text of each table, card or section bar that is wider than its place."""
+    page.evaluate("new Promise(done => requestAnimationFrame(() => setTimeout(done)))")
+    return page.eval_on_selector_all(
+        ":is(.scrolls, .card, nav .column):visible",
+        "all => all.filter(x => x.scrollWidth > x.clientWidth).map(x => x.innerText)",
+    )
+
+
 def fits_the_screen(page):
     return page.evaluate("document.documentElement.scrollWidth <= innerWidth")

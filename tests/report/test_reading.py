@@ -17,7 +17,16 @@ from hts_pipeline.days import HOUR
 from hts_pipeline.forecasting.frequency import Frequency
 from hts_pipeline.report.wording import step_text
 from tests.pipeline.support import sql
-from tests.report.support import fits_the_screen, number, opened, point_at, rows, ticks, traces
+from tests.report.support import (
+    fits_the_screen,
+    number,
+    opened,
+    overflowing,
+    point_at,
+    rows,
+    ticks,
+    traces,
+)
 
 DESKTOP, PHONE = {"width": 1280, "height": 900}, {"width": 390, "height": 800}
 LONG = "Llanfairpwllgwyngyllgogerychwyrndrobwllllantysilio"
@@ -284,12 +293,7 @@ def test_long_names_wrap_and_every_section_is_listed_on_any_screen(routes):
     routes.select_option("#fan-series", label=f"origin: {LONG} / dest: {LONG}")
     for screen in (PHONE, DESKTOP):
         routes.set_viewport_size(screen)
-        routes.evaluate("new Promise(done => requestAnimationFrame(() => setTimeout(done)))")
-        overflowing = routes.eval_on_selector_all(
-            ":is(.scrolls, .card, nav .column):visible",
-            "all => all.filter(x => x.scrollWidth > x.clientWidth).map(x => x.innerText)",
-        )
-        assert overflowing == [] and fits_the_screen(routes)
+        assert not overflowing(routes) and fits_the_screen(routes)
         assert routes.locator("nav a:visible").count() == routes.locator("section").count()
 
 

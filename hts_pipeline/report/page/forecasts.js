@@ -45,6 +45,9 @@ function drawFan(series, chosen) {
     });
   const x = at(times, whole);
   const observed = at(timeline.observed[series], whole);
+  const { name } = report.series[series];
+  const isAdjusted = chosen === newest && Object.hasOwn(fans.adjusted, name);
+  const adjusted = at(isAdjusted ? fans.adjusted[name] : [], range(0, horizon));
   const traces = [
     ...(chosen ? fan(series, at(times, past), lastMade, "Earlier forecasts", 0.7) : []),
     line(fans.lag_name, at(times, ahead), seasonBefore(series, ahead), GREY, {
@@ -57,6 +60,7 @@ function drawFan(series, chosen) {
       [observed[past.length - 1], fans.values.forecast[series][chosen][0]],
       BLUE,
     ),
+    line("Adjusted", at(times, ahead), adjusted, ORANGE, { width: 2.5 }),
     line("Observed", x, observed, INK, { width: 1.5 }),
     line("Imputed", x, at(timeline.filled[series], whole), VERMILION, { width: 1.5, dash: "dot" }),
   ];

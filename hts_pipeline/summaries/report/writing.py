@@ -33,6 +33,7 @@ from hts_pipeline.report.html import check_destination, write_page
 from hts_pipeline.report.wording import PROVISIONAL, Wording, span_text, step_text
 from hts_pipeline.summaries.latest import newest_origin_day
 from hts_pipeline.summaries.report.accuracy import accuracy
+from hts_pipeline.summaries.report.adjustments import with_adjustments
 from hts_pipeline.summaries.report.chances import with_chances
 from hts_pipeline.summaries.report.drivers import with_drivers
 from hts_pipeline.summaries.report.tomorrow import led_by_tomorrow, with_track_record
@@ -108,7 +109,7 @@ def _report(run: Run) -> content.Report:
     if is_eia:
         report = replace(report, accuracy=led_by_tomorrow(report.accuracy, run, scores, wording))
         report = with_track_record(eia.amend(report, run, builder), scores)
-    for add in (with_zones, with_chances, with_drivers):
+    for add in (with_zones, with_chances, with_drivers, with_adjustments):
         try:
             report = add(report, run, builder)
         except Exception as error:
