@@ -104,7 +104,7 @@ def _entries(run: Run, entered: pl.DataFrame, series: Mapping[str, Series], step
             replace(series[code].cell(), note="") if code in series else Cell(code or "Several"),
             Cell(_action(row), f"{row['start']} {when}", "revoked" * row["is_revoked"]),
             Cell(row["reason"], f"#{row['id']}, by {row['made_by']}"),
-            Cell(amount(row["mae"])),
+            Cell(amount(row["mae"]), "replay" * bool(row["is_replay"] and row["steps"])),
             Cell(amount(row["untouched_mae"])),
             Cell(f"{row['steps'] or 0:,}"),
         ]
@@ -114,6 +114,8 @@ def _entries(run: Run, entered: pl.DataFrame, series: Mapping[str, Series], step
         *(Column(x, on_phones=False) for x in ("MAE", "Untouched MAE", f"{step.capitalize()}s")),
     ]
     note = "An entry has helped if its MAE is below the untouched forecast's on the same values."
+    if entered["is_replay"].any():
+        note += " A replay was entered after its forecast had passed, so may have had hindsight."
     if run.dataset.is_demand:
         note += " Times are local hours ending."
     if entered.height > _MOST_LISTED:
