@@ -81,8 +81,8 @@ def test_an_adjustment_is_announced_listed_scored_and_drawn(page, home):
         "where series_id = 'ERCO' and origin = '2023-02-08' and hour_ending > '2023-02-08 06:00'",
     ).row(0)
     assert list(map(number, standing[3:])) == approx(errors, abs=0.51)
-    moved = [row[0].split()[0] for row in effects]
-    assert moved[:2] == ["US48", "ERCO"] and "BANC" not in moved
+    assert [row[0].split()[0] for row in effects] == ["US48", "ERCO"]
+    assert [number(row[2]) - number(row[1]) for row in effects] == approx([562.5] * 2, abs=1)
 
     page.click("#adjustments td >> text=ERCO")
     fan = traces(page, "fan-chart")

@@ -54,13 +54,13 @@ function drawFan(series, chosen) {
       width: 1.5,
       dash: "dot",
     }),
+    line("Adjusted", at(times, ahead), adjusted, ORANGE, { width: 2.5 }),
     ...fan(series, at(times, ahead), (origins) => origins[chosen]),
     guide(
       at(times, [origin - 1, origin]),
       [observed[past.length - 1], fans.values.forecast[series][chosen][0]],
       BLUE,
     ),
-    line("Adjusted", at(times, ahead), adjusted, ORANGE, { width: 2.5 }),
     line("Observed", x, observed, INK, { width: 1.5 }),
     line("Imputed", x, at(timeline.filled[series], whole), VERMILION, { width: 1.5, dash: "dot" }),
   ];

@@ -35,7 +35,7 @@ def with_adjustments(report: Report, run: Run, builder: Builder) -> Report:
     series, moved = dict(zip(ids, report.series, strict=True)), _moved(run, ids)
     tables = {"What was entered": _entries(run, entered, series, builder.wording.step)}
     if moved:
-        named = [run.dataset.top, *entered["series_id"].reverse(), *moved]
+        named = [run.dataset.top, *entered["series_id"].reverse()]
         shown = [code for code in dict.fromkeys(named) if code in moved][:_MOST_MOVED]
         tables["Effect on the newest forecast"] = _effects(run, shown, series, moved)
     section = Listing(
@@ -99,7 +99,7 @@ def _entries(run: Run, entered: pl.DataFrame, series: Mapping[str, Series], step
     ordered = entered.with_columns(is_revoked=is_revoked).sort(is_revoked, -pl.col("id"))
 
     def cells(row: dict[str, Any]) -> list[Cell]:
-        code, when = row["series_id"], f"to {row['end']}" if row["end"] else "on"
+        code, when = row["series_id"], f"to {row['end']}" if row["end"] else "onwards"
         return [
             replace(series[code].cell(), note="") if code in series else Cell(code or "Several"),
             Cell(_action(row), f"{row['start']} {when}", "revoked" * row["is_revoked"]),
