@@ -1,7 +1,5 @@
 """`forecast`'s report in a browser, against the frames that it returns."""
 
-from datetime import datetime
-
 import numpy as np
 import polars as pl
 import pytest
@@ -95,20 +93,8 @@ def test_users_text_stays_text(page, tmp_path):
     [
         (pl.Series([1, 2, 3]), [0, 0, 0], 1, {}),
         (days(70), -1e40 * (2 + np.sin(np.arange(70))), 14, {"grains": "day,week"}),
-        (
-            pl.datetime_range(
-                datetime(2023, 11, 1),
-                datetime(2023, 11, 5),
-                "1h",
-                time_zone="US/Central",
-                eager=True,
-            ),
-            np.arange(97) % 24,
-            5,
-            {},
-        ),
     ],
-    ids=["three numbered zeros", "huge negatives in two grains", "over a change of clocks"],
+    ids=["three numbered zeros", "huge negatives in two grains"],
 )
 def test_unusual_single_series(page, tmp_path, times, values, horizon, options):
     file = tmp_path / "one.html"

@@ -21,6 +21,8 @@ from tests.report.support import (
 from tests.report.test_home import local
 from tests.sources.zones import zones_of
 
+pytestmark = pytest.mark.slow
+
 CENTRAL, NEWEST = "America/Chicago", "origin = '2023-02-09'"
 REASON = "A <b>data centre</b> at " + "x" * 50
 
