@@ -1,6 +1,6 @@
 """`forecast`: a table of history in, coherent forecasts with quantiles out."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -25,7 +25,7 @@ from hts_pipeline.autoforecast.life_cycles.reading import read_plan
 from hts_pipeline.autoforecast.outlook import Outlook
 from hts_pipeline.autoforecast.overrides import Overrides
 from hts_pipeline.autoforecast.readout import Readout, by_grain
-from hts_pipeline.autoforecast.request import Names, Request, check_size, split_names
+from hts_pipeline.autoforecast.request import Names, Request, check_size, model_specs, split_names
 from hts_pipeline.autoforecast.result import Forecast
 from hts_pipeline.autoforecast.single_grain import Choice, Session, choose
 from hts_pipeline.autoforecast.track_record import TrackRecord
@@ -43,7 +43,7 @@ def forecast(
     levels: str | None = None,
     covariates: Names = (),
     holidays: str | None = None,
-    models: Names | Mapping[str, str] = (),
+    models: Any = (),
     methods: Names = (),
     grains: Names = (),
     total: Total | None = None,
@@ -82,7 +82,8 @@ def forecast(
         covariates: Columns known in advance. Totals average them, or sum those given as NAME:sum.
             A column of text, or one given as NAME:category, is a category.
         holidays: A country's code, such as "CN" or "AU-VIC".
-        models: The models to compare. LEVEL=MODEL, or a mapping, fixes the model of a level.
+        models: The models to compare: names, models of statsforecast or scikit-learn regressors.
+            LEVEL=MODEL, or a mapping, fixes the model of a level.
         methods: The reconciliation methods to compare.
         grains: Coarser grains, such as "week,month", to forecast too and reconcile with.
         total: Fixes the grand total: a number for the whole horizon, or a frame or file with the
@@ -121,8 +122,6 @@ def forecast(
         >>> result.forecasts["forecast"].to_list()
         [10.0, 20.0]
     """
-    if isinstance(models, Mapping):
-        models = [f"{level}={model}" for level, model in models.items()]
     if seed < 0 or (jobs is not None and jobs < 1):
         raise InputError("The seed cannot be negative, and the jobs must be at least 1.")
     if report is not None:
@@ -139,7 +138,7 @@ def forecast(
         value=value,
         levels=levels or "",
         covariate_specs=split_names(covariates),
-        model_specs=split_names(models),
+        model_specs=model_specs(models),
         methods=tuple(map(str.lower, split_names(methods))),
         grains=tuple(map(str.lower, split_names(grains))),
         holidays=holidays,

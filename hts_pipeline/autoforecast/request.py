@@ -1,11 +1,11 @@
 """What the user asked for, checked before any data is read."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence, Set
 from dataclasses import dataclass, replace
 from functools import cached_property
 from numbers import Integral
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import polars as pl
@@ -19,7 +19,9 @@ from hts_pipeline.files.cells import name_key
 from hts_pipeline.files.times import Offsets
 from hts_pipeline.forecasting.covariates import LEVEL_MARK, check_levels
 from hts_pipeline.forecasting.frequency import Frequency
-from hts_pipeline.forecasting.registry import NAMES, Recipe, default_models, recipe_of
+from hts_pipeline.forecasting.registry import Recipe, checked_name, default_models, recipe_of
+from hts_pipeline.forecasting.supplied.names import split_level, split_models
+from hts_pipeline.forecasting.supplied.objects import name_of
 from hts_pipeline.hierarchy import Hierarchy, from_keys
 from hts_pipeline.hierarchy.keys import TOTAL, node_rows, parse_levels
 from hts_pipeline.hierarchy.tables import Frame
@@ -51,7 +53,8 @@ class Request:
     value: str
     levels: str
     covariate_specs: tuple[str, ...]
-    model_specs: tuple[str, ...]
+    model_specs: tuple[tuple[str, str], ...]
+    """Each model after the level that it is fixed for, or else after an empty text."""
     methods: tuple[str, ...]
     grains: tuple[str, ...]
     holidays: str | None
@@ -66,9 +69,6 @@ class Request:
             raise InputError(f"The season must be at least 1 period long, not {self.season}.")
         if self.missing not in MISSING:
             raise InputError(f"--missing must be one of {', '.join(MISSING)}: {self.missing!r}.")
-        for spec in self.model_specs:
-            if (model := spec.rpartition("=")[2].strip().lower()) not in NAMES:
-                raise InputError(f"Unknown model {model!r}; choose from {', '.join(NAMES)}.")
         for method in self.methods:
             get_method(method)
         names = [name_key(name) for name in (self.time, self.value, *self.keys, *self.covariates)]
@@ -179,8 +179,7 @@ class Request:
         """The models to compare, and those that are fixed for a level."""
         by_columns = {_level_key(level): level for level in hierarchy.levels}
         fixed, free = {}, []
-        for spec in self.model_specs:
-            level, _, model = (part.strip() for part in spec.lower().rpartition("="))
+        for level, model in self.model_specs:
             if not level:
                 free.append(model)
                 continue
@@ -212,7 +211,7 @@ def request_of(described: "DatasetSettings", horizon: int, models: Sequence[str]
         value=described.value,
         levels=described.levels,
         covariate_specs=described.covariates,
-        model_specs=tuple(models),
+        model_specs=model_specs(models),
         methods=(),
         grains=(),
         holidays=described.holidays,
@@ -221,6 +220,23 @@ def request_of(described: "DatasetSettings", horizon: int, models: Sequence[str]
     )
     # Once a home is described, its columns keep their kinds whatever the source comes to hold.
     return request.with_categories(described.categories) if described.grid else request
+
+
+def model_specs(models: Any) -> tuple[tuple[str, str], ...]:
+    """`Request.model_specs`, from the `models` of `forecast`: names or objects, maybe by level."""
+    if isinstance(models, Mapping):
+        pairs = list(models.items())
+    else:
+        many = models if isinstance(models, Sequence | Set) else [models]
+        parts = split_models(models) if isinstance(models, str) else many
+        pairs = [split_level(x) if isinstance(x, str) else ("", x) for x in parts if x != ""]
+    objects: dict[int, str] = {}
+    for _, model in pairs:
+        if not isinstance(model, str) and id(model) not in objects:
+            taken = [*objects.values(), *(x for _, x in pairs if isinstance(x, str))]
+            objects[id(model)] = name_of(model, taken)
+    named = ((level, checked_name(objects.get(id(model), model))) for level, model in pairs)
+    return tuple(dict.fromkeys(named))
 
 
 def split_names(names: Names) -> tuple[str, ...]:

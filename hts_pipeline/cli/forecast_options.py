@@ -26,7 +26,8 @@ Models = Annotated[
     Option(
         help="Models to compare: ensemble, pooled, ets, theta, autoregression, auto_ets, arima, "
         "structural, structural_plain, croston, seasonal_naive, naive; for hourly load, "
-        "hourly_ensemble and hourly_ets too. `LEVEL=MODEL` fixes a level's."
+        "hourly_ensemble and hourly_ets too; or your own, as `statsforecast.AutoCES` or "
+        "`sklearn.Ridge(alpha=2)`. `LEVEL=MODEL` fixes a level's."
     ),
 ]
 Methods = Annotated[str, Option("--methods", "--method", help="Reconciliation methods to compare.")]

@@ -50,6 +50,7 @@ def command(
     from hts_pipeline.autoforecast.request import split_names
     from hts_pipeline.console import say
     from hts_pipeline.datasets.own.setup import initialise
+    from hts_pipeline.forecasting.supplied.names import split_models
     from hts_pipeline.home import Home
 
     reading = {
@@ -78,7 +79,7 @@ def command(
             "life_cycles": str(life_cycles.expanduser().resolve()) if life_cycles else "",
             "reading": {name: given for name, given in reading.items() if given},
         },
-        list(split_names(models)),
+        split_models(models),
         horizon=horizon,
         methods=list(split_names(methods)),
         workers=jobs,

@@ -7,6 +7,7 @@ from typing import Annotated, Any
 from typer import Option
 
 from hts_pipeline.errors import InputError
+from hts_pipeline.forecasting.supplied.names import split_models
 
 Home = Annotated[
     Path | None,
@@ -37,7 +38,7 @@ def overrides(
     """The options as settings for one run."""
     lists = {"models": models, "methods": methods}
     return {"source": source, "horizon": horizon, "weather": weather} | {
-        name: text.replace(",", " ").split() for name, text in lists.items() if text is not None
+        name: split_models(text, ", ") for name, text in lists.items() if text is not None
     }
 
 

@@ -5,6 +5,8 @@ from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from hts_pipeline.errors import InputError
+from hts_pipeline.forecasting.supplied.names import HOW_TO_NAME, SKLEARN, Given, is_supplied, parse
+from hts_pipeline.forecasting.supplied.objects import build
 
 if TYPE_CHECKING:
     from hts_pipeline.forecasting.model import Model
@@ -41,8 +43,19 @@ def _hourly(path: str, uses_covariates: bool = False, extra: str | None = None) 
     return Entry(path, is_hourly=True, uses_covariates=uses_covariates, extra=extra)
 
 
+class _Entries(dict[str, Entry]):
+    """Ours are listed. One that a user supplies is known by its name alone."""
+
+    def __missing__(self, name: str) -> Entry:
+        if not is_supplied(name):
+            raise KeyError(name)
+        if name.startswith(SKLEARN):
+            return Entry("supplied.regressor:Regressor", {"name": name}, is_pooled=True)
+        return Entry("supplied.stock:Stock", {"name": name}, is_slow=True)
+
+
 # Most trusted first: the first one in use is published until another proves better.
-MODELS = {
+_OURS = {
     "hourly_ensemble": Entry("ensemble:Ensemble", is_hourly=True, uses_guidance=True),
     MEAN: Entry(""),
     "chronos": _hourly("chronos:Chronos", extra="chronos"),
@@ -62,6 +75,7 @@ MODELS = {
     "previous_season": _univariate("seasonal_naive"),
     "naive": _univariate("naive"),
 }
+MODELS = _Entries(_OURS)
 # What a short name means for hourly electricity demand, and for any other data.
 SHORT_NAMES = {
     ENSEMBLE: ("hourly_ensemble", MEAN),
@@ -71,6 +85,22 @@ SHORT_NAMES = {
     BASELINE: ("previous_day", "previous_season"),
 }
 NAMES = (*SHORT_NAMES, *MODELS)
+
+
+def checked_name(name: str) -> str:
+    """The one spelling of a model's `name`, be it ours or one that a user supplies."""
+    if is_supplied(name):
+        return name if isinstance(name, Given) else str(parse(name))
+    if (known := name.strip().lower()) not in NAMES:
+        raise InputError(
+            f"Unknown model {name!r}; choose from {', '.join(NAMES)}, or name {HOW_TO_NAME}."
+        )
+    return known
+
+
+def trust_order(name: str) -> int:
+    """The place of a full `name`, most trusted first. A supplied model follows the ensembles."""
+    return list(MODELS).index(name if name in MODELS else "structural_rich")
 
 
 def full_name(name: str, is_demand: bool = False) -> str:
@@ -102,6 +132,8 @@ def parts(name: str, frequency: "Frequency") -> tuple[str, ...]:
 def recipe_of(models: Mapping[str, str], hierarchy: "Hierarchy", frequency: "Frequency") -> Recipe:
     """From a model's name for each level. One that does not suit the data is refused."""
     for name in map(full_name, models.values()):
+        if is_supplied(name):
+            build(name, frequency.season)  # Refuses an unknown class or argument.
         if MODELS[name].is_hourly and (frequency.name != "hourly" or hierarchy.parents is None):
             raise InputError(f"The model {name} needs hourly data, and levels that do not cross.")
     return {level: parts(full_name(name), frequency) for level, name in models.items()}

@@ -71,7 +71,7 @@ def home_resource(location: Location) -> dg.ResourceDefinition:
 
     schema = {
         "source": setting("source", dg.StringSource),
-        "models": names("models", NAMES),
+        "models": names("models", dict.fromkeys([*NAMES, *location.dataset.settings.models])),
         "methods": names("methods", METHODS),
         "horizon": setting("horizon", int),
         **({"weather": setting("weather", str)} if location.dataset.is_demand else {}),

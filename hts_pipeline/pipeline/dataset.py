@@ -16,7 +16,7 @@ from hts_pipeline.errors import InputError
 from hts_pipeline.evaluation.selection import Margin
 from hts_pipeline.files.forgiving import forgiving
 from hts_pipeline.forecasting.life_cycle import LifeCycle
-from hts_pipeline.forecasting.registry import MODELS, full_name
+from hts_pipeline.forecasting.registry import MODELS, full_name, trust_order
 from hts_pipeline.home import Home
 from hts_pipeline.pipeline.custody import open_store
 from hts_pipeline.pipeline.keys import digest
@@ -305,4 +305,4 @@ class Dataset(ABC):
         )
 
     def _by_trust(self, models: Collection[str]) -> list[str]:
-        return sorted(models, key=lambda name: (list(MODELS).index(self.full_name(name)), name))
+        return sorted(models, key=lambda name: (trust_order(self.full_name(name)), name))

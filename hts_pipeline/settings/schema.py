@@ -18,7 +18,8 @@ from pydantic import (
     ValidationInfo,
 )
 
-from hts_pipeline.forecasting.registry import MODELS, NAMES, full_name, model_class
+from hts_pipeline.errors import InputError
+from hts_pipeline.forecasting.registry import MODELS, checked_name, full_name, model_class
 from hts_pipeline.grid.regions import LEVELS, NATION, REGIONS
 from hts_pipeline.settings.chance_alerts import ChanceAlert
 from hts_pipeline.settings.destinations import Destinations
@@ -46,7 +47,10 @@ def _one_of(name: str, kind: str, known: Collection[str]) -> str:
 
 
 def _model(name: str) -> str:
-    name = _one_of(name, "model", NAMES)
+    try:
+        name = checked_name(name)
+    except InputError as error:
+        raise ValueError(str(error)[0].lower() + str(error)[1:]) from None
     if (extra := MODELS[full_name(name)].extra) and not find_spec(extra):
         raise ValueError(f"{name} needs an extra. In the checkout, run: pip install '.[{extra}]'")
     return name
