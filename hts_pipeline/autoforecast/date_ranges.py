@@ -8,7 +8,7 @@ from hts_pipeline.errors import InputError
 from hts_pipeline.files.ranges import last_days
 from hts_pipeline.forecasting.frequency import Frequency
 
-REMARKS = {"reason", "note", "notes", "comment", "author"}
+REMARKS = {"reason", "note", "notes", "comment", "comments", "remark", "remarks", "author"}
 """Columns that such a table may have for its readers."""
 
 

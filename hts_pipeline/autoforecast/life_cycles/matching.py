@@ -55,11 +55,11 @@ class Catalogue:
 
     def check(self, entries: Iterable[Entry]) -> None:
         """Refuse `entries` that name no series, which are mostly mistyped."""
-        spellings = {(place, name_key(label)): label for place, label in self._having if label}
+        spellings = {(place, _plain(label)): label for place, label in self._having if label}
         for entry in entries:
             name, likes = describe(entry.keys), self.likes(entry)
             for place, label in enumerate(entry.keys):
-                known = spellings.get((place, name_key(label or "")))
+                known = spellings.get((place, _plain(label or "")))
                 if known and (place, label) not in self._having:
                     raise InputError(f"The life cycles have {label!r}, and the history {known!r}.")
             if entry.like and not likes:
@@ -74,6 +74,10 @@ class Catalogue:
         """The keys of every series that the `entries` may add."""
         meant = {keys for entry in entries for keys in self.meant(entry, self.likes(entry))}
         return as_table(self._names, meant - self._series)
+
+
+def _plain(label: str) -> str:
+    return name_key(label).rstrip(".")
 
 
 def leaf_keys(hierarchy: Hierarchy) -> list[Keys]:
