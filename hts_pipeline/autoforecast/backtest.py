@@ -1,9 +1,11 @@
 """Every candidate's base forecasts, from past origins and from the end of the history."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import partial
 from hashlib import blake2b
+from itertools import islice
+from typing import NamedTuple
 
 import numpy as np
 
@@ -26,7 +28,10 @@ Progress = Callable[[str, int, int], None]
 FOLDS = 4
 # Large hierarchies get fewer residuals, so that each model keeps about this many.
 _RESIDUAL_CELLS = 2_000_000
-_CELLS_FOR_ONE_FOLD = 10_000_000
+# A large history gets fewer folds, so that their fits read about this many values in all.
+_FOLD_CELLS = 30_000_000
+# Beyond that, models of one series read only so many steps, or cycles, before the first origin.
+_STEPS_WHEN_LARGE, _CYCLES_WHEN_LARGE = 1000, 6
 _SERIES_A_TASK, _SLOW_SERIES_A_TASK = 48, 2
 _WITH_SPREAD = ("structural_rich", "structural_plain")
 
@@ -47,14 +52,14 @@ class Plan:
         frequency, nodes = panel.frequency, panel.hierarchy.n_nodes
         origins, reach = backtest_origins(frequency, panel.stop, horizon, nodes, whole_days)
         residuals = int(np.clip(_RESIDUAL_CELLS // nodes, 50, max(4 * frequency.season, 240)))
-        folds = np.array_split(origins, min(FOLDS, len(origins)))
+        count = np.clip(_FOLD_CELLS // panel.values.size, 1, min(FOLDS, len(origins)))
+        folds = np.array_split(origins, count)
         return cls(panel, horizon, reach, tuple(folds), residuals)
 
     def folds_of(self, name: str) -> list[Fold]:
         """The last is the end of the history alone. A slow model has one for all the others."""
         model, end = load_model(name), self.panel.stop
-        is_dear = MODELS[name].is_pooled and self.panel.values.size > _CELLS_FOR_ONE_FOLD
-        past = [np.concatenate(self.folds)] if MODELS[name].is_slow or is_dear else self.folds
+        past = [np.concatenate(self.folds)] if MODELS[name].is_slow else self.folds
         last = load_model(name, with_spread=True) if name in _WITH_SPREAD else model
         return [
             *(Fold(model, int(origins[0]), origins, self.reach) for origins in past),
@@ -99,7 +104,7 @@ class Candidate:
 
 
 def base_forecasts(
-    plan: Plan, recipes: Mapping[str, Recipe], jobs: int | None, progress: Progress
+    plan: Plan, recipes: Mapping[str, Recipe], jobs: int | str | None, progress: Progress
 ) -> tuple[dict[str, Candidate], dict[str, Ints]]:
     """Each recipe's candidate, and the series at which each model's forecast is the naive one."""
     panel, nodes = plan.panel, plan.panel.hierarchy.n_nodes
@@ -119,29 +124,28 @@ def base_forecasts(
         part: {name: np.full(shape, np.nan) for name in needed} for part, shape in shapes.items()
     }
     fell_back = {name: np.zeros(nodes, bool) for name in needed}
-    work, folds = list(_shares(panel, needed)), {name: plan.folds_of(name) for name in needed}
-    tasks = [
-        Task(read, tag, [fold for name in names for fold in folds[name]], residuals=plan.residuals)
-        for tag, (read, names, _, _) in enumerate(work)
-    ]
-    done, total = 0, sum(len(task.panel.values) for task in tasks)
-    for tag, outcomes in completed_where_quickest(tasks, jobs):
-        read, names, rows, places = work[tag]
-        for name in names:
-            count = len(folds[name])
-            (*past, last), outcomes = outcomes[:count], outcomes[count:]
-            fits = [*past * (len(plan.folds) // len(past)), last]
-            arrays = {
-                "past": np.concatenate([one.forecasts.values for one in past], axis=1),
-                "future": last.forecasts.values[:, 0],
-                "residuals": np.stack([np.asarray(one.forecasts.residuals) for one in fits], 1),
-                "spread": last.forecasts.spread,
-            }
-            for part, array in arrays.items():
-                if array is not None:
-                    made[part][name][rows] = array[places]
-            fell_back[name][rows] = last.fallbacks[places, 0] > 0
-        progress(f"Fitting {panel.frequency.name} series", done := done + len(read.values), total)
+    joint, separate = _shares(plan, needed)
+    shares, origins = [*joint, *separate], np.concatenate(plan.folds)
+    # A task holds a copy of its series, so each is made only when its turn comes.
+    tasks = (share.task(plan, tag) for tag, share in enumerate(shares))
+    large = list(islice(tasks, len(joint)))
+    done, total = 0, sum(share.size for share in shares)
+    for tag, outcomes in completed_where_quickest(tasks, len(separate), jobs, large):
+        _, fits, rows, places, size = shares[tag]
+        for (name, fold), outcome in zip(fits, outcomes, strict=True):
+            own, residuals = outcome.forecasts, np.asarray(outcome.forecasts.residuals)[places]
+            if fold.fitted_at == panel.stop:
+                made["future"][name][rows] = own.values[places, 0]
+                made["residuals"][name][rows, -1] = residuals
+                if own.spread is not None:
+                    made["spread"][name][rows] = own.spread[places]
+                fell_back[name][rows] = outcome.fallbacks[places, 0] > 0
+            else:
+                served = np.flatnonzero([one[0] in fold.origins for one in plan.folds])
+                at = origins.searchsorted(fold.origins)
+                made["past"][name][rows[:, None], at] = own.values[places]
+                made["residuals"][name][rows[:, None], served] = residuals[:, None]
+        progress(f"Fitting {panel.frequency.name} series", done := done + size, total)
     candidates = {name: _combined(plan, recipe, made) for name, recipe in recipes.items()}
     return candidates, {
         name: np.flatnonzero(rows & needed[name]) for name, rows in fell_back.items()
@@ -169,16 +173,46 @@ def _combined(plan: Plan, recipe: Recipe, made: Mapping[str, Mapping[str, Floats
     return Candidate(plan, by_origin("past", origins), future, residuals, spread)
 
 
-def _shares(
-    panel: Panel, needed: Mapping[str, np.ndarray]
-) -> Iterator[tuple[Panel, tuple[str, ...], Ints, Ints]]:
-    """Each task's panel and models, the series that it serves, and their places in its panel."""
+class _Share(NamedTuple):
+    """One task. It serves the plan's `rows`, which have these `places` in the panel that it reads.
+
+    `size` is how many series' worth of progress it is.
+    """
+
+    read: Callable[[], Panel]
+    fits: list[tuple[str, Fold]]
+    rows: Ints
+    places: Ints
+    size: int
+
+    def task(self, plan: Plan, tag: int) -> Task:
+        return Task(self.read(), tag, [fold for _, fold in self.fits], residuals=plan.residuals)
+
+
+def _shares(plan: Plan, needed: Mapping[str, np.ndarray]) -> tuple[list[_Share], list[_Share]]:
+    """A task for each fold of a model that sees all series, and one for each chunk of series."""
+    panel, folds = plan.panel, {name: plan.folds_of(name) for name in needed}
     joint = [name for name in needed if MODELS[name].is_hourly or MODELS[name].is_pooled]
-    for name in joint:
+    whole, separate = [], []
+    if joint:
         kept, places = distinct_series(panel.hierarchy)
-        yield panel.select(kept), (name,), np.arange(len(places)), places
+        distinct = panel if len(kept) == len(places) else panel.select(kept)
+    for name in joint:
+        for fold in folds[name]:
+            last = int(fold.origins[-1])
+            span = last - fold.fitted_at + max(fold.model.windows(panel.frequency))
+            # An hourly model counts its days from the panel's start.
+            length = last if MODELS[name].is_hourly else span
+            read, size = (
+                partial(distinct.window, last, length, fold.horizon),
+                len(kept) // len(folds[name]),
+            )
+            whole.append(_Share(read, [(name, fold)], np.arange(len(places)), places, size))
 
     # The other models see one series at a time, so identical series are fitted once.
+    if panel.values.size > _FOLD_CELLS:
+        before = max(_STEPS_WHEN_LARGE, _CYCLES_WHEN_LARGE * panel.frequency.season)
+        panel = panel.window(panel.stop, panel.stop - plan.folds[0][0] + before, plan.horizon)
     alike: dict[tuple[str, ...], dict[bytes, list[int]]] = {}
     for row, values in enumerate(panel.values):
         names = tuple(n for n, rows in needed.items() if rows[row] and n not in joint)
@@ -193,6 +227,10 @@ def _shares(
             groups[start : start + size] for start in range(0, len(groups), size) if names
         ):
             firsts = np.array([rows[0] for rows in chunk])
-            read = panel.select(firsts, Hierarchy.flat(panel.hierarchy.ids[row] for row in firsts))
+            read = partial(
+                panel.select, firsts, Hierarchy.flat(panel.hierarchy.ids[row] for row in firsts)
+            )
+            fits = [(name, fold) for name in names for fold in folds[name]]
             places = np.repeat(np.arange(len(chunk)), [len(rows) for rows in chunk])
-            yield read, names, np.concatenate(chunk), places
+            separate.append(_Share(read, fits, np.concatenate(chunk), places, len(chunk)))
+    return whole, separate

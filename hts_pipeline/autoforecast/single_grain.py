@@ -30,7 +30,8 @@ class Session:
 
     request: Request
     random: np.random.Generator
-    jobs: int | None
+    jobs: int | str | None
+    """The most processes, or the address of a Dask scheduler."""
     notify: Callable[[str], None]
     progress: Progress
 

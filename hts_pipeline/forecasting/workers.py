@@ -4,6 +4,7 @@ import os
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from importlib.util import find_spec
+from itertools import chain, islice
 from threading import Thread
 from typing import TypeVar
 
@@ -41,25 +42,38 @@ def completed(tasks: Iterable[Callable[[], T]], workers: int | str) -> Iterator[
 
 
 def completed_where_quickest(
-    tasks: Sequence[Callable[[], T]], workers: int | str | None
+    tasks: Iterator[Callable[[], T]],
+    count: int,
+    workers: int | str | None,
+    large: Sequence[Callable[[], T]] = (),
 ) -> Iterator[T]:
     """Start in this process, and hand the rest to workers once it is clear that they pay.
 
-    `workers` is as for `completed`, or None for every core. A cluster gets all the `tasks`.
+    Args:
+        tasks: Of about equal work.
+        count: How many they are.
+        workers: As for `completed`, or None for every core. A cluster gets every task.
+        large: Tasks whose data is dear to copy. They run here, beside any local workers.
+
+    Yields:
+        Each task's result as it ends.
     """
     if isinstance(workers, str):
-        yield from completed(tasks, workers)
+        yield from completed(chain(large, tasks), workers)
         return
+    handed_over: Iterable[T] = ()
     # The first task pays for its imports, so it is not timed.
-    yield tasks[0]()
+    yield from (task() for task in islice(tasks, 1))
     started = time.perf_counter()
-    for done, task in enumerate(tasks[1:], start=1):
+    for done, task in enumerate(tasks, start=1):
         yield task()
-        spent, left = time.perf_counter() - started, len(tasks) - 1 - done
+        spent, left = time.perf_counter() - started, count - 1 - done
         pays = spent > _TRIAL_SECONDS and spent / done * left > _WORTH_WORKERS_SECONDS
         if pays and min(workers or left, left) > 1:
-            yield from completed(tasks[done + 1 :], workers or -1)
-            return
+            handed_over = completed(tasks, workers or -1)
+            break
+    yield from (task() for task in large)
+    yield from handed_over
 
 
 def _exit_with(parent: int) -> None:

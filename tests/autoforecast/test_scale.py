@@ -8,7 +8,7 @@ import pytest
 from polars.testing import assert_frame_equal
 
 from hts_pipeline import InputError, forecast
-from tests.autoforecast.samples import months, shops
+from tests.autoforecast.samples import days, months, shops
 
 QUICK = {"levels": "area/shop", "models": "ets", "methods": "wls_var"}
 
@@ -31,6 +31,15 @@ def test_work_in_parts_gives_the_same_result(monkeypatch):
     assert parts.notes == whole.notes
     assert_frame_equal(parts.replaced, whole.replaced)
     assert_frame_equal(parts.forecasts, whole.forecasts)
+
+
+def test_a_large_history_gets_one_fold_and_its_recent_steps(monkeypatch):
+    data = shops(days(1500), season=7)
+    usual = forecast(data, 7, **QUICK).forecasts["forecast"]
+    monkeypatch.setattr("hts_pipeline.autoforecast.backtest._FOLD_CELLS", 1000)
+    result = forecast(data, 7, **QUICK)
+    np.testing.assert_allclose(result.forecasts["forecast"], usual, rtol=0.005)
+    assert result.accuracy["wape"].max() < 0.01
 
 
 def test_too_long_a_history_is_refused_before_its_arrays_exist():
