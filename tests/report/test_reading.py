@@ -37,8 +37,10 @@ QUICK = {"models": "naive,seasonal_naive", "methods": "ols", "jobs": 1}
 def open_page(browser):
     with ExitStack() as stack:
 
-        def open_page(file):
-            context = stack.enter_context(browser.new_context(viewport=DESKTOP))
+        def open_page(file, has_touch=False):
+            context = stack.enter_context(
+                browser.new_context(viewport=DESKTOP, has_touch=has_touch)
+            )
             return stack.enter_context(opened(context.new_page(), file))
 
         yield open_page
@@ -46,10 +48,10 @@ def open_page(browser):
 
 @pytest.fixture(scope="module")
 def open_forecast(open_page, tmp_path_factory):
-    def open_forecast(data, horizon, **options):
+    def open_forecast(data, horizon, has_touch=False, **options):
         file = tmp_path_factory.mktemp("page") / "report.html"
         forecast(data, horizon, report=file, **QUICK, **options)
-        return open_page(file)
+        return open_page(file, has_touch)
 
     return open_forecast
 
@@ -70,6 +72,13 @@ def routes(open_forecast):
         data = data.join(pl.DataFrame({key: cities}), how="cross")
     trips = pl.Series(np.random.default_rng(0).normal(1000, 30, data.height)).scatter(98, None)
     return open_forecast(data.with_columns(**{LONG: trips}), 1, value=LONG, levels="origin*dest")
+
+
+@pytest.fixture(scope="module")
+def years(open_forecast):
+    """On a touch screen, which no test points at with a mouse."""
+    data = pl.DataFrame({"ds": range(1990, 2025), "y": np.arange(35.0) % 4})
+    return open_forecast(data, 2, has_touch=True)
 
 
 def follow(page, link):
@@ -297,14 +306,21 @@ def test_long_names_wrap_and_every_section_is_listed_on_any_screen(routes):
         assert routes.locator("nav a:visible").count() == routes.locator("section").count()
 
 
-def test_axes_name_months_and_years(routes, open_forecast):
+def test_a_tap_reads_a_period(years):
+    years.tap("#fan-chart .plot")
+    year, _, value = years.locator("#tooltip:visible").inner_text().split()
+    assert int(value) == (int(year) - 1990) % 4
+    years.tap("#fan-chart h3")
+    assert years.is_hidden("#tooltip")
+
+
+def test_axes_name_months_and_years(routes, years):
     assert ticks(routes, "glance-chart") == ["Sep 2023"]
     assert ticks(routes, "method-chart-0") == ["Aug 2023"] and ticks(routes, "lead-chart") == ["1"]
     for chart in ("fan-chart", "time-chart", "flag-chart", "episode-chart"):
         assert all(re.fullmatch(r"[A-Z][a-z]{2}( 20\d\d)?|20\d\d", x) for x in ticks(routes, chart))
     assert point_at(routes, "glance-chart", "2023-09-01")[0] == "Sep 2023"
 
-    years = open_forecast(pl.DataFrame({"ds": range(1990, 2025), "y": np.arange(35.0) % 4}), 2)
     assert ticks(years, "glance-chart") == ["2025", "2026"]
     assert ticks(years, "fan-chart") == list(map(str, range(1990, 2026, 5)))
 

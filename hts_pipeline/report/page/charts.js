@@ -81,6 +81,9 @@ function showTooltip({ plot, traces, layout, legend, heading }, { points, event 
   tooltip.style.top = `${scrollY + plot.getBoundingClientRect().top + gap}px`;
 }
 
+const hideTooltip = () => (byId("tooltip").hidden = true);
+addEventListener("pointerdown", hideTooltip);
+
 const sizeOf = (plot) =>
   isPrinting ? PAPER : { width: plot.clientWidth, height: plot.clientHeight };
 
@@ -109,8 +112,10 @@ function paint(chart) {
 
 function listen(plot) {
   listening.add(plot);
-  plot.on("plotly_hover", (hover) => showTooltip(charts.get(plot), hover));
-  plot.on("plotly_unhover", () => (byId("tooltip").hidden = true));
+  // A tap is a click, without a hover.
+  for (const name of ["plotly_hover", "plotly_click"])
+    plot.on(name, (pointed) => showTooltip(charts.get(plot), pointed));
+  plot.on("plotly_unhover", hideTooltip);
   plot.on("plotly_relayout", () => {
     const { autorange, range, categoryarray } = plot.layout.xaxis;
     if (categoryarray) paint(Object.assign(charts.get(plot), { zoom: !autorange && [...range] }));
