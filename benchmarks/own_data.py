@@ -180,9 +180,8 @@ def main(
                 flush=True,
             )
     for who, own in ratios.items():
-        print(
-            f"{who}: geometric mean ratio {np.exp(np.log(own).mean()):.4f}, {seconds[who]:.0f} CPU s"
-        )
+        ratio = np.exp(np.log(own).mean())
+        print(f"{who}: geometric mean ratio {ratio:.4f}, {seconds[who]:.0f} CPU s")
 
 
 if __name__ == "__main__":

@@ -27,7 +27,7 @@ from hts_pipeline.warehouse.query import query
 ISOS = ["CISO", "ERCO", "ISNE", "MISO", "NYIS", "PJM", "SWPP"]
 MONTHLY, FIVE_HIGHEST, ALERT = Event(top=1, since="month"), Event(top=5, since="06-01"), 0.2
 LEADS = {1: "today", 2: "tomorrow", 3: "the day after"}
-BINS = [0.02, 0.1, 0.2, 0.4, 0.6, 0.8, 0.9]
+BINS = [0, 0.02, 0.1, 0.2, 0.4, 0.6, 0.8, 0.9]
 # What happened, worked out apart from the code under test. A day is scored if it is all sound.
 DAYS = """
 with hours as (
@@ -91,8 +91,10 @@ def brier(rows: pl.DataFrame) -> pl.DataFrame:
 
 
 def reliability(rows: pl.DataFrame) -> pl.DataFrame:
+    at_least = pl.Series(np.take(BINS, np.digitize(rows["chance"], BINS) - 1))
     return (
-        rows.group_by(stated=pl.col("chance").cut(BINS, left_closed=True))
+        rows.with_columns(at_least=at_least)
+        .group_by("at_least")
         .agg(days=pl.len(), mean_chance=pl.mean("chance"), happened=pl.mean("is_record"))
         .sort("mean_chance")
     )
@@ -125,16 +127,22 @@ def main(home: Path = typer.Option(), first: int = 2021, last: int = 2023) -> No
     print(f"Largest gap to a published quantile, as a share of the series: {made['gap'].max():.1e}")
     print(f"Climatology is from {before['day'].min()} to {before['day'].max()}. Leads: {LEADS}.")
     # A month's first day is a record by definition. The calendar knows that; a base rate does not.
-    for title, series in ("The seven ISOs", ISOS), ("All authorities", days["series_id"].unique()):
-        is_chosen = pl.col("series_id").is_in(list(series)), pl.col("nth") > 1
+    for title, series, from_day in (
+        ("The seven ISOs", ISOS, 1),
+        ("The seven ISOs, without each month's first day", ISOS, 2),
+        ("All authorities", set(days["series_id"]), 1),
+        ("All authorities, without each month's first day", set(days["series_id"]), 2),
+    ):
+        is_chosen = pl.col("series_id").is_in(list(series)), pl.col("nth") >= from_day
         past = before.filter(*is_chosen)
         scored = (
             rows.filter(*is_chosen, "is_sound", event="monthly")
             .join(past.group_by("nth").agg(calendar=pl.mean("is_record")), on="nth")
             .with_columns(base_rate=past["is_record"].mean())
         )
-        print(f"\n{title}, without each month's first day", brier(scored))
-        print("Tomorrow", reliability(scored.filter(lead=2)))
+        print(f"\n{title}", brier(scored))
+        if from_day > 1:
+            print("Tomorrow", reliability(scored.filter(lead=2)))
     ercot = rows.filter(series_id="ERCO", event="monthly")
     print("\nERCOT's monthly peaks", alerts(ercot, pl.col("in_month") == 1))
     print("PJM's five highest days", alerts(rows.filter(event="five"), pl.col("in_summer") <= 5))

@@ -1,9 +1,12 @@
 """Names for the array types used throughout."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
 Floats = NDArray[np.float64]
+AnyFloats = NDArray[np.floating[Any]]  # Where single precision is used to save time.
 Ints = NDArray[np.int64]
 Bools = NDArray[np.bool_]
 

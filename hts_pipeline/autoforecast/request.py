@@ -235,7 +235,7 @@ def model_specs(models: Any) -> tuple[tuple[str, str], ...]:
         if not isinstance(model, str) and id(model) not in objects:
             taken = [*objects.values(), *(x for _, x in pairs if isinstance(x, str))]
             objects[id(model)] = name_of(model, taken)
-    named = ((level, checked_name(objects.get(id(model), model))) for level, model in pairs)
+    named = ((level, checked_name(objects.get(id(model)) or model)) for level, model in pairs)
     return tuple(dict.fromkeys(named))
 
 

@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
+from hts_pipeline.atomic import atomic_write
 from hts_pipeline.delivery.parcel import Parcel, RefusedError, UnreachableError
-from hts_pipeline.drafts import replacing
 from hts_pipeline.files.workbook import split_sheet
 from hts_pipeline.files.writer import SUFFIXES, write_table
 from hts_pipeline.pipeline.dataset import Dataset
@@ -25,7 +25,7 @@ def send(dataset: Dataset, destination: Destination, parcel: Parcel) -> None:
     try:
         # Only the last folder is made: more would hide a share that is not mounted.
         file.parent.mkdir(exist_ok=True)
-        with replacing(file) as draft:
+        with atomic_write(file) as draft:
             write_table(parcel.labelled, draft)
     except OSError as error:
         raise UnreachableError(f"Could not write {file}: {error.strerror or error}.") from None

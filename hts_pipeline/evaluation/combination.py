@@ -58,7 +58,8 @@ class Evidence:
 
     def weights(self, origin: int) -> Weights:
         """Each level's weights, from the losses that were known at `origin`."""
-        cycles, scores, trust = cycles_seen(self.frequency, origin), {}, 0.0
+        cycles, trust = cycles_seen(self.frequency, origin), 0.0
+        scores: dict[str, Floats] = {}
         for level, losses in self.losses.items():
             aimed = self.origins[:, None] + np.arange(losses.shape[2])
             # A fit that lacked the season says nothing of one that has it.

@@ -129,7 +129,7 @@ def _terms(
     # An origin's own errors, and others' at the same steps, are what is to be foretold.
     apart = ((ages > 0) | (ages <= -reach)) * _relevance(backtest)[:, None]
     usual, then = own.mean(own.sizes, apart), own.mean(own.forecasts, apart)
-    lately = own.mean(own.sizes, (ages > 0) * np.exp2(-10 * abs(ages) / max(span, 1)))
+    lately = own.mean(own.sizes, np.where(ages > 0, np.exp2(-10 * abs(ages) / max(span, 1)), 0))
     # With nothing to learn from, a forecast may be out by its own size.
     mean_size = size.mean(axis=2, keepdims=True)
     guess = np.where(np.isnan(rough), mean_size, rough)
@@ -147,7 +147,7 @@ def _terms(
     grown, stirred = has_floor * log_ratio(size, then), log_ratio(fresh, rough)
     noisy = np.nan_to_num(metrics.ratio(anchor, anchor + size)).astype(np.float32)
     swing = abs(forecasts - forecasts.mean(axis=2, keepdims=True))
-    terms = [
+    terms: list[tuple[np.ndarray, float]] = [
         (np.ones(1), 0.0),
         (lead, 0.15),
         (lead * persistence, 0.3),

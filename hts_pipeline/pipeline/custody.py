@@ -14,7 +14,7 @@ from uuid import getnode, uuid4
 from pydantic import BaseModel, Field, ValidationError
 from pydantic_core import to_jsonable_python
 
-from hts_pipeline.drafts import set_aside
+from hts_pipeline.atomic import set_aside
 from hts_pipeline.errors import BucketError, DamageError, HtsError, InputError
 from hts_pipeline.home import Home
 from hts_pipeline.pipeline.notes import Note

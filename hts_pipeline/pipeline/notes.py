@@ -7,8 +7,8 @@ from typing import ClassVar, Self
 
 from pydantic import BaseModel, ValidationError
 
+from hts_pipeline.atomic import atomic_write
 from hts_pipeline.days import DayRange
-from hts_pipeline.drafts import replacing
 from hts_pipeline.home import Home
 
 
@@ -31,7 +31,7 @@ class Note(BaseModel):
         if self == self.read(home):
             return
         home.notes.mkdir(parents=True, exist_ok=True)
-        with replacing(self.file(home)) as draft:
+        with atomic_write(self.file(home)) as draft:
             draft.write_text(self.model_dump_json(indent=2), "utf-8")
 
 

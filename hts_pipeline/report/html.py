@@ -11,7 +11,7 @@ import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from plotly.offline import get_plotlyjs
 
-from hts_pipeline.drafts import replacing
+from hts_pipeline.atomic import atomic_write
 from hts_pipeline.errors import InputError
 from hts_pipeline.report.content import Report
 from hts_pipeline.report.tables import Table
@@ -33,7 +33,7 @@ def check_destination(file: Path) -> None:
 def write_page(report: Report, file: Path) -> None:
     """A reader finds the old page or the new one, never part of either."""
     page = _render(report)
-    with replacing(file) as draft:
+    with atomic_write(file) as draft:
         draft.write_text(page, "utf-8")
 
 

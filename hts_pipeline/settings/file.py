@@ -15,7 +15,7 @@ from pydantic import (
 )
 from tomlkit.exceptions import TOMLKitError
 
-from hts_pipeline.drafts import replacing, set_aside
+from hts_pipeline.atomic import atomic_write, set_aside
 from hts_pipeline.errors import DamageError, InputError
 from hts_pipeline.evaluation import DEFAULT_METHODS
 from hts_pipeline.forecasting.registry import default_models
@@ -142,7 +142,7 @@ def remember_source(home: Home, source: str, simulated: bool) -> None:
     file = home.spare_settings
     if not file.exists() or file.read_bytes() != text:
         file.parent.mkdir(exist_ok=True)
-        with replacing(file) as draft:
+        with atomic_write(file) as draft:
             draft.touch(0o600)
             draft.write_bytes(text)
 
@@ -214,7 +214,7 @@ def describe_dataset(home: Home, values: Mapping[str, Any]) -> None:
 
 def _save(home: Home, document: tomlkit.TOMLDocument) -> None:
     home.folder.mkdir(parents=True, exist_ok=True)
-    with replacing(home.settings_file) as draft:
+    with atomic_write(home.settings_file) as draft:
         # Some settings are secrets, so a new file is private.
         draft.touch(0o600)
         if home.settings_file.exists():

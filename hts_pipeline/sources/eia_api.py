@@ -30,7 +30,7 @@ class EiaApi:
         """The rows that the API has for a day, fetched once in this object's life."""
         if day not in self._days:
             asked = {"facets[type][]": list(_TYPES)} | period(start_of(day), end_of(day))
-            self._days[day] = self._service.persist(
+            self._days[day] = self._service.retry(
                 lambda: _demand(pages(self._service, _ROW_KEY, asked), day)
             )
         return self._days[day]

@@ -14,7 +14,7 @@ import polars as pl
 from filelock import FileLock
 from pydantic import StringConstraints, TypeAdapter, ValidationError
 
-from hts_pipeline.drafts import replacing
+from hts_pipeline.atomic import atomic_write
 from hts_pipeline.errors import InputError
 from hts_pipeline.sources.balance import HalfYear, read_balance
 from hts_pipeline.sources.web import Reply, Service, TransientError, today
@@ -101,7 +101,7 @@ class Downloads:
         with FileLock(self._cache / f"{self._name(half)}.lock"):
             rows = self._cached(half)
             if rows is None or half not in self._exists:
-                rows = self._service.persist(lambda: self._refresh(half, rows), self._name(half))
+                rows = self._service.retry(lambda: self._refresh(half, rows), self._name(half))
         self._exists[half] = rows is not None
         return rows
 
@@ -147,7 +147,7 @@ class Downloads:
     def _store(self, half: HalfYear, reply: Reply) -> pl.DataFrame:
         """Replace the cached copy, but only with a file that reads to its end."""
         is_packed = reply.body.startswith(_GZIP_MAGIC)
-        with replacing(self._copy(half)) as draft:
+        with atomic_write(self._copy(half)) as draft:
             draft.write_bytes(reply.body if is_packed else gzip.compress(reply.body, 1))
             try:
                 rows = self._kind.read(draft, half)

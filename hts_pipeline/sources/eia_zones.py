@@ -119,9 +119,7 @@ class ZoneSource:
 
 
 def _fetched(api: Service, period: dict[str, str]) -> pl.DataFrame:
-    rows = api.persist(
-        lambda: eia_api.parse(eia_api.pages(api, _ROW_KEY, period), "parent", "subba")
-    )
+    rows = api.retry(lambda: eia_api.parse(eia_api.pages(api, _ROW_KEY, period), "parent", "subba"))
     return _zone_rows(rows, "parent", "subba", "value", from_api=True)
 
 

@@ -17,8 +17,8 @@ from typing import NamedTuple
 
 import polars as pl
 
+from hts_pipeline.atomic import atomic_write
 from hts_pipeline.days import DAY, HOUR
-from hts_pipeline.drafts import replacing
 from hts_pipeline.errors import SourceError
 from hts_pipeline.sources.noaa_cycles import cycles_to
 from hts_pipeline.sources.noaa_formats import RUNS_SCHEMA, FormatError, read_archive, read_bulletin
@@ -85,7 +85,7 @@ class Bulletins:
             if self._strikes[service] >= _MOST_UNREADABLE:
                 continue
             try:
-                if (body := service.persist(partial(_body, service, name), name)) is not None:
+                if (body := service.retry(partial(_body, service, name), name)) is not None:
                     return read_bulletin(body, self._stations, cycle)
             except SourceError as error:
                 is_down = not isinstance(error, FormatError)
@@ -163,7 +163,7 @@ class Archive:
             for station in progress.track(self._lacking(span), description=described):
                 if not has_time():
                     return False
-                rows = self._service.persist(
+                rows = self._service.retry(
                     partial(self._request, span, station), f"{station}'s runs"
                 )
                 _save(rows, self._file(span, station))
@@ -221,6 +221,6 @@ def _load(file: Path) -> pl.DataFrame | None:
 
 def _save(rows: pl.DataFrame, file: Path) -> None:
     file.parent.mkdir(parents=True, exist_ok=True)
-    with replacing(file) as draft, gzip.open(draft, "wb") as stream:
+    with atomic_write(file) as draft, gzip.open(draft, "wb") as stream:
         rows.write_parquet(content := BytesIO())
         stream.write(content.getvalue())

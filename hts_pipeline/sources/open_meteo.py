@@ -18,8 +18,8 @@ import polars as pl
 from filelock import FileLock
 
 from hts_pipeline.arrays import Floats
+from hts_pipeline.atomic import atomic_write
 from hts_pipeline.days import DAY, DayRange, end_of, ranges_of, start_of
-from hts_pipeline.drafts import replacing
 from hts_pipeline.errors import SourceError
 from hts_pipeline.grid.load_centres import load_centres
 from hts_pipeline.sources.weather_files import TEMPERATURE
@@ -139,7 +139,7 @@ class _Client:
             "end_date": chunk.last.isoformat(),
         }
         service = self._service
-        return service.persist(lambda: _parse(service.get(params=params), chunk, places, ages))
+        return service.retry(lambda: _parse(service.get(params=params), chunk, places, ages))
 
 
 def _parse(reply: Reply, chunk: DayRange, places: Sequence[Place], ages: Sequence[int]) -> Readings:
@@ -198,5 +198,5 @@ def _load(path: Path) -> Readings:
 def _save(readings: Readings, path: Path) -> None:
     """A reading that is empty throughout may be an outage, so it is asked for again next time."""
     kept = {name: values for name, values in readings.items() if not np.isnan(values).all()}
-    with replacing(path) as draft:
+    with atomic_write(path) as draft:
         np.savez_compressed(draft, allow_pickle=False, **kept)

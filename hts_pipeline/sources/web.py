@@ -91,7 +91,7 @@ class Service:
         self._secrets = {key, quote(key), quote_plus(key), self._url.password} - {""}
         self.address = str(self._url.copy_with(userinfo=b"", query=None))
 
-    def persist(self, attempt: Callable[[], T], file: str | None = None) -> T:
+    def retry(self, attempt: Callable[[], T], file: str | None = None) -> T:
         """Repeat `attempt` while it raises `TransientError`, a bounded number of times."""
         retrying = Retrying(
             retry=retry_if_exception_type(TransientError),
@@ -114,7 +114,7 @@ class Service:
         params: Mapping[str, Any] | None = None,
         headers: Mapping[str, str] | None = None,
     ) -> Reply:
-        """One request. Call it inside `persist`, which keeps the key out of its errors."""
+        """One request. Call it inside `retry`, which keeps the key out of its errors."""
         url = self._url.copy_merge_params({**(params or {}), **self._key_params})
         if file:
             url = url.copy_with(path=f"{url.path.rstrip('/')}/{file}")

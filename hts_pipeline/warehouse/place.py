@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from hts_pipeline.drafts import flush, replacing, set_aside
+from hts_pipeline.atomic import atomic_write, flush, set_aside
 
 LEASE = "_lock"
 _PARQUET_END = b"PAR1"
@@ -134,7 +134,7 @@ class Disk(Place):
     def write(self, content: bytes) -> None:
         new = [folder for folder in self.path.parents if not folder.exists()]
         self.path.parent.mkdir(parents=True, exist_ok=True)
-        with replacing(self.path) as draft:
+        with atomic_write(self.path) as draft:
             draft.write_bytes(content)
         for folder in new:
             flush(folder.parent)

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from operator import eq
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -119,8 +120,8 @@ def life_cycles(entries: Sequence[Entry], past: Panel, running: Bools) -> tuple[
         likes = catalogue.likes(entry)
         # A new item does not follow its like into the stores that have dropped it.
         for keys in catalogue.meant(entry, [k for k in likes if running[row_of[k]]] or likes):
-            cells = {name: x for name, x in entry._asdict().items() if x is not None}
-            merged[keys] = merged.get(keys, entry)._replace(**cells | {"keys": keys})
+            cells: dict[str, Any] = {k: x for k, x in entry._asdict().items() if x is not None}
+            merged[keys] = merged.get(keys, entry)._replace(**cells)._replace(keys=keys)
             followed[keys] = likes or followed.get(keys, [])
 
     def is_on_sale(keys: Keys) -> bool:

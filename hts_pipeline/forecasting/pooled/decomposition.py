@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from hts_pipeline.arrays import Floats, Ints
+from hts_pipeline.arrays import AnyFloats, Ints
 from hts_pipeline.forecasting.panel import Panel
 from hts_pipeline.forecasting.pooled import drivers, seasons
 from hts_pipeline.forecasting.pooled.family import Family, evidence
@@ -32,11 +32,11 @@ class Block:
     rows: Ints
     places: Ints
     family: Family
-    values: Floats
-    drivers: Floats
-    effect: Floats
-    seasonal: Floats
-    index: Floats
+    values: AnyFloats
+    drivers: AnyFloats
+    effect: AnyFloats
+    seasonal: AnyFloats
+    index: AnyFloats
 
 
 @dataclass(frozen=True)
@@ -53,13 +53,13 @@ class Decomposition:
     start: int
     stop: int
     family: Family
-    offsets: Floats
-    units: Floats
+    offsets: AnyFloats
+    units: AnyFloats
     cycles: tuple[int, ...]
     drivers: drivers.Drivers
-    effects: Floats | None = None
-    blends: Floats | None = None
-    bounds: Floats | None = None
+    effects: AnyFloats | None = None
+    blends: AnyFloats | None = None
+    bounds: AnyFloats | None = None
 
     @classmethod
     def of(cls, history: Panel) -> "Decomposition":
@@ -96,7 +96,7 @@ class Decomposition:
             self = replace(self, blends=blends.astype(np.float32))
         return self
 
-    def _with_effects(self, history: Panel, effects: Floats) -> "Decomposition":
+    def _with_effects(self, history: Panel, effects: AnyFloats) -> "Decomposition":
         """Drivers that have only ever moved together must not add up without limit when they part,
         so an effect may pass the range that a level has seen by at most as much again."""
         level, steps = self.family.level, self.stop - self.start
@@ -133,24 +133,24 @@ class Decomposition:
             index = np.maximum(1 + _weighted(seasonal, self.blends[kept]), _LEAST_INDEX)
         return Block(kept, places, family, values, terms, effect, seasonal, index)
 
-    def restored(self, values: Floats, rows: Ints) -> Floats:
+    def restored(self, values: AnyFloats, rows: Ints) -> AnyFloats:
         """(rows, steps) `values` in the panel's units."""
         return values * self._divisors[rows, None] - self.offsets[rows, None]
 
     @property
-    def _divisors(self) -> Floats:
+    def _divisors(self) -> AnyFloats:
         """A series without a past is measured as the median one is."""
         sized = self.units[self.units > 0]
         return np.where(self.units > 0, self.units, np.median(sized) if sized.size else 1)
 
-    def _scaled(self, panel: Panel, rows: Ints, known: int, width: int) -> Floats:
+    def _scaled(self, panel: Panel, rows: Ints, known: int, width: int) -> AnyFloats:
         values = np.full((len(rows), width), np.nan, np.float32)
         lifted = panel.values[rows, :known] + self.offsets[rows, None]
         values[:, :known] = (lifted / self._divisors[rows, None]).clip(0, _LARGEST_VALUE)
         return values
 
 
-def _weighted(terms: Floats, weights: Floats) -> Floats:
+def _weighted(terms: AnyFloats, weights: AnyFloats) -> AnyFloats:
     """Term by term, so that a step's value does not depend on how many there are."""
     total = np.zeros_like(terms[:, 0])
     for place in range(terms.shape[1]):

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hts_pipeline.arrays import Bools, Floats, Ints
+from hts_pipeline.arrays import AnyFloats, Bools, Ints
 from hts_pipeline.forecasting.covariates import informative, trusted_range
 from hts_pipeline.forecasting.panel import Panel
 from hts_pipeline.forecasting.pooled.family import Family
@@ -34,9 +34,9 @@ class Drivers:
 
     names: tuple[str, ...]
     is_logged: Bools
-    means: Floats
-    limits: Floats
-    sizes: Floats
+    means: AnyFloats
+    limits: AnyFloats
+    sizes: AnyFloats
     holidays: tuple[str, ...]
 
     @classmethod
@@ -69,7 +69,7 @@ class Drivers:
             holidays = holidays[:3]  # Those of any holiday.
         return cls(tuple(given), is_logged, means, limits, sizes, holidays)
 
-    def terms(self, panel: Panel, rows: Ints, family: Family, width: int) -> Floats:
+    def terms(self, panel: Panel, rows: Ints, family: Family, width: int) -> AnyFloats:
         """(rows, terms, steps) for the first `width` steps of `panel`, zero where unknown.
 
         `family` is that of the rows. Their own covariates come first.
@@ -100,15 +100,15 @@ def some_of(rows: Ints) -> Ints:
     return rows[:: -(-len(rows) // _SERIES_FOR_A_RANGE)]
 
 
-def anomalies(values: Floats, terms: Floats, season: int) -> tuple[Floats, Floats]:
+def anomalies(values: AnyFloats, terms: AnyFloats, season: int) -> tuple[AnyFloats, AnyFloats]:
     """`terms` and the logs of `values`, each less its local mean and its `season`'s shape."""
     length = season * -(-_TREND_STEPS // season) if season < 2 * _TREND_STEPS else _TREND_STEPS
 
-    def local(x: Floats) -> Floats:
+    def local(x: AnyFloats) -> AnyFloats:
         mean = trailing_mean(x, length)
         return filled(shifted(mean, -(length // 2)), mean[:, -1:])
 
-    def unseasoned(x: Floats) -> Floats:
+    def unseasoned(x: AnyFloats) -> AnyFloats:
         if 1 < 3 * season <= x.shape[1]:
             padded = np.pad(x, ((0, 0), (0, -x.shape[1] % season)), constant_values=np.nan)
             shape = known_mean(padded.reshape(len(x), -1, season).mT)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from hts_pipeline.arrays import Floats, Ints
+from hts_pipeline.arrays import AnyFloats, Ints
 from hts_pipeline.hierarchy import Hierarchy
 
 _MOST_ANCESTORS = 7
@@ -53,7 +53,9 @@ class Family:
         ancestors, parents = (kept.searchsorted(x[kept]) for x in (self.ancestors, self.parents))
         return kept, kept.searchsorted(rows), Family(self.level[kept], ancestors, parents)
 
-    def regress(self, grams: Floats, moments: Floats, prior: Floats, spread: Floats) -> Floats:
+    def regress(
+        self, grams: AnyFloats, moments: AnyFloats, prior: AnyFloats, spread: AnyFloats
+    ) -> AnyFloats:
         """(series, terms) weights: a level's, amended by each group of siblings and each series.
 
         Args:
@@ -78,7 +80,7 @@ class Family:
         return weights
 
 
-def evidence(terms: Floats, target: Floats) -> tuple[Floats, Floats]:
+def evidence(terms: AnyFloats, target: AnyFloats) -> tuple[AnyFloats, AnyFloats]:
     """`Family.regress`'s grams and moments, from (series, terms, steps) and (series, steps).
 
     Steps whose target is NaN are left out.

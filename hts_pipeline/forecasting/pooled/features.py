@@ -9,7 +9,7 @@ from math import log
 
 import numpy as np
 
-from hts_pipeline.arrays import Floats, Ints
+from hts_pipeline.arrays import AnyFloats, Ints
 from hts_pipeline.forecasting.panel import Frequency
 from hts_pipeline.forecasting.pooled.decomposition import Block, Decomposition
 from hts_pipeline.forecasting.pooled.seasons import LONG_CYCLE
@@ -37,13 +37,13 @@ class Inputs:
         sparsity: The recent share of zeros.
     """
 
-    base: Floats
-    scale: Floats
-    rivals: list[Floats]
-    context: list[Floats]
-    log_lead: Floats
-    persistence: Floats
-    sparsity: Floats
+    base: AnyFloats
+    scale: AnyFloats
+    rivals: list[AnyFloats]
+    context: list[AnyFloats]
+    log_lead: AnyFloats
+    persistence: AnyFloats
+    sparsity: AnyFloats
 
 
 class _Cases:
@@ -61,14 +61,14 @@ class _Cases:
         self.index = block.index[self.rows, self.phases]
         self.effect = block.effect[self.rows, self.targets]
 
-    def at(self, values: Floats, steps: Ints, rows: Ints | None = None) -> Floats:
+    def at(self, values: AnyFloats, steps: Ints, rows: Ints | None = None) -> AnyFloats:
         found = values[self.rows if rows is None else rows, np.maximum(steps, 0)]
         return np.where(steps >= 0, found, np.nan)
 
-    def last(self, values: Floats, rows: Ints | None = None) -> Floats:
+    def last(self, values: AnyFloats, rows: Ints | None = None) -> AnyFloats:
         return self.at(values, self.origins - 1, rows)
 
-    def recent(self, values: Floats) -> Floats:
+    def recent(self, values: AnyFloats) -> AnyFloats:
         """Newest first."""
         padded = np.full((len(values), _RECENT_STEPS + values.shape[1]), np.nan, values.dtype)
         padded[:, _RECENT_STEPS:] = values
@@ -95,8 +95,8 @@ def describe(
     calm = np.where(sparsity < 0.3, np.minimum(past, ceiling), past)
     levels = [_mean(filled(calm), weights, half_life) for half_life in _HALF_LIVES]
     seen = np.where(np.isnan(block.values), np.nan, cases.shape)
-    long_run = quotient(*(cases.last(trailing_mean(x, _LONG_STEPS)) for x in (block.values, seen)))
-    long_run = filled(long_run)
+    sales, exposure = (cases.last(trailing_mean(x, _LONG_STEPS)) for x in (block.values, seen))
+    long_run = filled(quotient(sales, exposure))
 
     near, far = (abs(calm[:, :-lag] - calm[:, lag:]) for lag in (1, _FAR_LAG))
     noise, fresh, drift = (
@@ -131,7 +131,7 @@ def describe(
     return Inputs(level * shape, usual * shape, rivals, context, log_lead, persistence, sparsity)
 
 
-def _earlier_cycles(cases: _Cases) -> list[Floats]:
+def _earlier_cycles(cases: _Cases) -> list[AnyFloats]:
     """The adjusted value of a cycle ago, and the median of three cycles'."""
     if (season := cases.season) == 1:
         return []
@@ -140,7 +140,7 @@ def _earlier_cycles(cases: _Cases) -> list[Floats]:
     return [one, np.maximum(np.minimum(one, two), np.minimum(np.maximum(one, two), three))]
 
 
-def _trends(cases: _Cases) -> list[Floats]:
+def _trends(cases: _Cases) -> list[AnyFloats]:
     """The rise by each lead, at a short and at a long trend."""
     quick, steps = trailing_mean(cases.adjusted, 3), (cases.leads + 1).astype(np.float32)
     return [
@@ -149,7 +149,7 @@ def _trends(cases: _Cases) -> list[Floats]:
     ]
 
 
-def _ratios(cases: _Cases, fit: Decomposition, frequency: Frequency) -> list[Floats]:
+def _ratios(cases: _Cases, fit: Decomposition, frequency: Frequency) -> list[AnyFloats]:
     """Factors by which the level may be out."""
     block, adjusted, slow = cases.block, cases.adjusted, cases.slow
     parents = [column[cases.rows] for column in block.family.parents.T]
@@ -191,13 +191,13 @@ def _circumstances(cases: _Cases, fit: Decomposition, frequency: Frequency) -> l
     return found
 
 
-def _mean(values: np.ndarray, weights: np.ndarray, half_life: float) -> Floats:
+def _mean(values: np.ndarray, weights: np.ndarray, half_life: float) -> AnyFloats:
     weights = weights * np.exp2(-_AGES[: values.shape[1]] / half_life)
     total = weights.sum(axis=1, keepdims=True)
     return quotient((values * weights).sum(axis=1, keepdims=True), total, 0)
 
 
-def _quantile(values: Floats, level: float) -> Floats:
+def _quantile(values: AnyFloats, level: float) -> AnyFloats:
     """Unknown values sort last."""
     places = (level * np.isfinite(values).sum(axis=1, keepdims=True)).astype(np.int64)
     return np.take_along_axis(np.sort(values, axis=1), places, axis=1)

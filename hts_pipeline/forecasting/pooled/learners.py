@@ -3,13 +3,15 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
-from hts_pipeline.arrays import Floats
+from hts_pipeline.arrays import AnyFloats
 from hts_pipeline.forecasting.pooled.features import Inputs
 from hts_pipeline.forecasting.pooled.training import Training
+
+Predictor = Callable[[AnyFloats], AnyFloats]
 
 _RIDGE, _ROBUST_STEPS = 1000, 4
 # In usual errors. An intermittent series gets up to a hundred times as much: a sale is no outlier.
@@ -23,8 +25,8 @@ _TREES, _RATE, _LEAVES, _ROWS_A_LEAF, _SHARE_OF_INPUTS, _BINS, _L2 = 100, 0.1, 3
 class Correction:
     """`weights` is (moderators, rivals). `trees` predicts from a table of inputs."""
 
-    weights: Floats
-    trees: Callable[[Floats], Floats] | None = None
+    weights: AnyFloats
+    trees: Predictor | None = None
 
     @classmethod
     def fit(cls, rows: Training, regressor: Any) -> "Correction":
@@ -33,7 +35,7 @@ class Correction:
         target, weight = rows.targets[used], rows.weights[used]
         weight = (weight / weight.mean()).astype(np.float32)
 
-        def stacked(columns: Callable[[Inputs], Iterable[Floats]]) -> Floats:
+        def stacked(columns: Callable[[Inputs], Iterable[AnyFloats]]) -> AnyFloats:
             return np.concatenate([_table(x, columns(x)) for x in rows.inputs])[used]
 
         rivals, moderators = stacked(lambda x: x.rivals), stacked(_moderators)
@@ -58,7 +60,7 @@ class Correction:
 
         return cls(self.weights, clone(regressor).fit(table, left).predict)
 
-    def __call__(self, inputs: Inputs) -> Floats:
+    def __call__(self, inputs: Inputs) -> AnyFloats:
         """(cases, leads), in usual errors. A row's does not depend on the other rows."""
         total = np.zeros_like(inputs.base)
         for moderator, weights in zip(_moderators(inputs), self.weights, strict=True):
@@ -69,19 +71,19 @@ class Correction:
         return total + self.trees(table).reshape(total.shape)
 
 
-def _moderators(inputs: Inputs) -> list[Floats]:
+def _moderators(inputs: Inputs) -> list[AnyFloats]:
     """What a rival's weight may vary with, each of a size near one."""
     lead, ones = inputs.log_lead / 2 - 0.7, np.ones_like(inputs.sparsity)
     return [ones, lead, 3 * inputs.persistence, 2 * inputs.sparsity]
 
 
-def _table(inputs: Inputs, columns: Iterable[Floats]) -> Floats:
+def _table(inputs: Inputs, columns: Iterable[AnyFloats]) -> AnyFloats:
     """(cases × leads, columns)"""
     spread = [np.broadcast_to(column, inputs.base.shape) for column in columns]
     return np.array(spread, np.float32).reshape(len(spread), -1).T
 
 
-def _boosted(table: Floats, target: Floats, weight: Floats) -> Callable[[Floats], Floats]:
+def _boosted(table: AnyFloats, target: AnyFloats, weight: AnyFloats) -> Predictor:
     """LightGBM's trees, which take under a third of the time of scikit-learn's."""
     try:
         import lightgbm
@@ -115,4 +117,4 @@ def _boosted(table: Floats, target: Floats, weight: Floats) -> Callable[[Floats]
         "verbose": -1,
     }
     booster = lightgbm.train(settings, lightgbm.Dataset(table, target, weight=weight), _TREES)
-    return partial(booster.predict, num_threads=1)
+    return cast(Predictor, partial(booster.predict, num_threads=1))

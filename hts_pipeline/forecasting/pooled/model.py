@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from hts_pipeline.arrays import Floats, Ints
+from hts_pipeline.arrays import AnyFloats, Ints
 from hts_pipeline.forecasting.model import Forecaster, Forecasts, Refit, Windows
 from hts_pipeline.forecasting.panel import Frequency, Panel
 from hts_pipeline.forecasting.pooled.decomposition import Block, Decomposition
@@ -81,7 +81,7 @@ class FittedPooled(Forecaster):
         return Forecasts(values.reshape(count, -1, horizon), residuals)
 
 
-def _one_step_ahead(block: Block, steps: int) -> Floats:
+def _one_step_ahead(block: Block, steps: int) -> AnyFloats:
     """A smoothed level times the shape. The trees have seen these steps, and would flatter."""
     values = block.values[block.places, :steps]
     shape = (block.index * block.effect)[block.places, :steps]

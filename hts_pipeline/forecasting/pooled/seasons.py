@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from hts_pipeline.arrays import Floats
+from hts_pipeline.arrays import AnyFloats
 from hts_pipeline.forecasting.pooled.family import Family
 from hts_pipeline.forecasting.pooled.windows import filled, quotient, shifted, trailing_mean
 
@@ -13,8 +13,8 @@ SPREAD = np.array([0.15, 0.04])
 
 
 def seasonal_terms(
-    values: Floats, seasons: tuple[int, ...], fitted: int, family: Family
-) -> tuple[Floats, Floats, Floats]:
+    values: AnyFloats, seasons: tuple[int, ...], fitted: int, family: Family
+) -> tuple[AnyFloats, AnyFloats, AnyFloats]:
     """What earlier cycles say of each step, as shares above or below the level.
 
     Args:
@@ -48,7 +48,7 @@ def seasonal_terms(
     return np.stack(terms, axis=1), np.array(prior), actual
 
 
-def _indices(values: Floats, season: int, fitted: int) -> tuple[Floats, ...]:
+def _indices(values: AnyFloats, season: int, fitted: int) -> tuple[AnyFloats, ...]:
     """The last cycle's share, the mean of a few and of many, and each step's own."""
     count, width = values.shape
     level = trailing_mean(values, season, least=season)

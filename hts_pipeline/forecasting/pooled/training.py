@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hts_pipeline.arrays import Floats, Ints
+from hts_pipeline.arrays import AnyFloats, Ints
 from hts_pipeline.forecasting.panel import Panel
 from hts_pipeline.forecasting.pooled.decomposition import Decomposition
 from hts_pipeline.forecasting.pooled.features import Inputs, describe
@@ -25,8 +25,8 @@ class Training(NamedTuple):
     """
 
     inputs: list[Inputs]
-    targets: Floats
-    weights: Floats
+    targets: AnyFloats
+    weights: AnyFloats
     cells: int
 
 

@@ -54,7 +54,7 @@ def _informative(covariates: Floats) -> tuple[list[int], Floats]:
     """The covariates that a constant and the earlier ones do not add up to, and their means."""
     means = np.nan_to_num(np.nanmean(covariates, axis=1, keepdims=True))
     centred, kept = np.nan_to_num(covariates - means), list[int]()
-    for place in np.flatnonzero(np.ptp(centred, axis=1) > 0):
+    for place in np.flatnonzero(np.ptp(centred, axis=1) > 0).tolist():
         rows = centred[[*kept, place]]
         if np.linalg.matrix_rank(rows / abs(rows).max(axis=1, keepdims=True), 1e-6) > len(kept):
             kept.append(place)

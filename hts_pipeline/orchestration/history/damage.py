@@ -7,7 +7,7 @@ from pathlib import Path
 
 from sqlalchemy.exc import DBAPIError
 
-from hts_pipeline.drafts import set_aside
+from hts_pipeline.atomic import set_aside
 from hts_pipeline.errors import DamageError
 from hts_pipeline.home import Home
 

@@ -8,7 +8,7 @@ import dagster as dg
 import yaml
 from filelock import FileLock
 
-from hts_pipeline.drafts import replacing
+from hts_pipeline.atomic import atomic_write
 from hts_pipeline.errors import InputError
 from hts_pipeline.home import Home
 from hts_pipeline.orchestration.history.damage import naming_damage
@@ -102,7 +102,7 @@ def _read(file: Path) -> dict[str, Any]:
 def _write(file: Path, text: str) -> None:
     """Only a change is written, so that the instance still opens on a full disk."""
     if not file.exists() or file.read_bytes() != text.encode():
-        with replacing(file) as draft:
+        with atomic_write(file) as draft:
             # It may repeat a password from the user's file.
             draft.touch(mode=0o600)
             draft.write_bytes(text.encode())

@@ -10,7 +10,7 @@ from tempfile import TemporaryDirectory
 
 
 @contextmanager
-def replacing(file: Path) -> Iterator[Path]:
+def atomic_write(file: Path) -> Iterator[Path]:
     """A private path of the same name to write to. It becomes `file` unless the block raises."""
     # A link, as configuration tools make them, stays a link.
     target = file.resolve()

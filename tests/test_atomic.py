@@ -2,7 +2,7 @@
 
 import pytest
 
-from hts_pipeline.drafts import replacing
+from hts_pipeline.atomic import atomic_write
 from hts_pipeline.home import Home
 from hts_pipeline.settings import remember
 
@@ -10,7 +10,7 @@ from hts_pipeline.settings import remember
 def test_a_failed_write_leaves_the_old_file_and_nothing_else(tmp_path):
     file = tmp_path / "note.json"
     file.write_text("old")
-    with pytest.raises(OSError, match="full"), replacing(file) as draft:
+    with pytest.raises(OSError, match="full"), atomic_write(file) as draft:
         draft.write_text("ne")
         raise OSError("full")
     assert [(path, path.read_text()) for path in tmp_path.iterdir()] == [(file, "old")]
@@ -18,9 +18,9 @@ def test_a_failed_write_leaves_the_old_file_and_nothing_else(tmp_path):
 
 def test_two_writers_do_not_share_a_draft(tmp_path):
     file = tmp_path / "note.json"
-    with replacing(file) as slow:
+    with atomic_write(file) as slow:
         slow.write_text("slow")
-        with replacing(file) as quick:
+        with atomic_write(file) as quick:
             quick.write_text("quick")
         assert file.read_text() == "quick"
     assert file.read_text() == "slow"
