@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from scipy import linalg, optimize
 
 import hts_pipeline as hts
-from hts_pipeline.reconciliation import bounds, holding, many_bounds
+from hts_pipeline.reconciliation import bounds, many_bounds, soft_constraints
 from hts_pipeline.reconciliation.rounding import round_tree
 from tests.reconciliation.support import (
     PAIR,
@@ -34,7 +34,7 @@ def problem(seed, method):
 @pytest.fixture(params=["refactored", "updated", "together"], scope="module")
 def every_route(request):
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(holding, "_UPDATE_ROWS", 0 if request.param == "refactored" else 400)
+        patch.setattr(soft_constraints, "_UPDATE_ROWS", 0 if request.param == "refactored" else 400)
         patch.setattr(bounds, "_MANY_NODES", 0 if request.param == "together" else 1000)
         yield
 
