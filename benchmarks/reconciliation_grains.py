@@ -18,7 +18,7 @@ import typer
 import hts_pipeline as hts
 from hts_pipeline.arrays import Floats
 from hts_pipeline.cleaning.demand import LOOKBACK_DAYS, clean_demand
-from hts_pipeline.datasets.eia.dataset import Demand
+from hts_pipeline.datasets.eia.dataset import EiaDataset
 from hts_pipeline.days import DayRange
 from hts_pipeline.evaluation.backtest import in_blocks
 from hts_pipeline.forecasting.panel import Panel
@@ -53,10 +53,10 @@ def load(data: Path, days: DayRange) -> Panel:
     zones = dict(nodes["series_id", "time_zone"].rows())
     return Panel(
         hierarchy,
-        Demand.partitions.frequency,
+        EiaDataset.partitions.frequency,
         values,
         hierarchy.aggregate(demand * ~imputed) / values,
-        start=Demand.partitions.origin(days.first) - 24,
+        start=EiaDataset.partitions.origin(days.first) - 24,
         time_zones=tuple(zones[name] for name in hierarchy.ids),
     )
 

@@ -144,27 +144,27 @@ def _enter(
 ) -> int:
     from functools import partial
 
-    from hts_pipeline.pipeline.custody import writing
-    from hts_pipeline.pipeline.entering import Desk
-    from hts_pipeline.pipeline.outside_files import read_outside_file
-    from hts_pipeline.pipeline.spans import span_of
+    from hts_pipeline.pipeline.adjustments.editor import AdjustmentEditor
+    from hts_pipeline.pipeline.adjustments.outside_forecasts import read_outside_file
+    from hts_pipeline.pipeline.adjustments.time_spans import span_of
+    from hts_pipeline.pipeline.ownership import write_lease
     from hts_pipeline.summaries import latest
 
     start, end = given.get("--start"), given.get("--end")
     first, last = span_of(dataset, start, end, (node or {}).get("time_zone"))
-    with dataset.home.locked(), writing(dataset):
-        desk = Desk(dataset, latest.newest_origin_day(dataset), by or _login())
+    with dataset.home.locked(), write_lease(dataset):
+        editor = AdjustmentEditor(dataset, latest.newest_origin_day(dataset), by or _login())
         if action == "--revoke":
-            return desk.revoke(given[action])
+            return editor.revoke(given[action])
         if action == "--forecast":
             find = partial(latest.find_series, dataset)
             rows = read_outside_file(dataset, given[action], node, find, **reading)
-            return desk.supply(rows, given.get("--reason", given[action].name))
+            return editor.add_outside_forecast(rows, given.get("--reason", given[action].name))
         assert node
         if action == "--bad":
-            return desk.mark(node["series_id"], (first, last), given["--reason"])
+            return editor.mark_bad_history(node["series_id"], (first, last), given["--reason"])
         kind, fade = action.lstrip("-"), given.get("--fade")
-        return desk.change(
+        return editor.add_change(
             node["series_id"], kind, given[action], (first, last), given["--reason"], fade
         )
 

@@ -56,10 +56,10 @@ def command(series: Series, day: Day = None, out: Out = None, home: options.Home
 def say_if_adjusted(dataset: "Dataset", day: date | None) -> None:
     """Say if the forecast from `day`, or else the newest, is not the one that `hts show` gives."""
     from hts_pipeline.console import say
-    from hts_pipeline.pipeline.adjustments import in_force
+    from hts_pipeline.pipeline.adjustments.effects import adjustments_in_force
     from hts_pipeline.summaries.latest import newest_origin_day
 
-    if in_force(dataset, newest_origin_day(dataset, day)).height:
+    if adjustments_in_force(dataset, newest_origin_day(dataset, day)).height:
         say("This is the published forecast, without the adjustments in `hts adjust --list`.")
 
 

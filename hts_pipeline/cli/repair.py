@@ -35,7 +35,7 @@ def command(
     from hts_pipeline.errors import InputError
     from hts_pipeline.home import Home
     from hts_pipeline.orchestration.history.damage import repair_history
-    from hts_pipeline.pipeline import custody
+    from hts_pipeline.pipeline import ownership
     from hts_pipeline.pipeline.repair import repair_tables
     from hts_pipeline.settings import repair_settings
 
@@ -48,9 +48,9 @@ def command(
         yield from repair_settings(where, aside)
         yield from repair_history(where, aside)
         if move or adopt:
-            yield from (custody.move if move else custody.adopt)(where, aside)
-        yield from custody.give_up_if_gone(where, accept_loss)
-        with custody.writing(dataset := open_dataset(where)):
+            yield from (ownership.move_tables if move else ownership.adopt_tables)(where, aside)
+        yield from ownership.forget_lost_tables(where, accept_loss)
+        with ownership.write_lease(dataset := open_dataset(where)):
             yield from repair_tables(dataset, aside, accept_loss)
 
     is_sound = True

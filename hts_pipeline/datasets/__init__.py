@@ -24,6 +24,6 @@ def dataset_of(home: Home, settings: Settings) -> Dataset:
         from hts_pipeline.datasets.own.dataset import OwnDataset
 
         return OwnDataset(home, settings)
-    from hts_pipeline.datasets.eia.dataset import Demand
+    from hts_pipeline.datasets.eia.dataset import EiaDataset
 
-    return Demand(home, settings)
+    return EiaDataset(home, settings)

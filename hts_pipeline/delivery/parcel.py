@@ -8,7 +8,7 @@ import polars as pl
 
 from hts_pipeline.days import DayRange
 from hts_pipeline.errors import HtsError, InputError
-from hts_pipeline.pipeline.adjustments import current_rows
+from hts_pipeline.pipeline.adjustments.effects import current_rows
 from hts_pipeline.pipeline.dataset import Dataset
 from hts_pipeline.settings import is_simulated
 from hts_pipeline.settings.destinations import Destination

@@ -25,11 +25,11 @@ from hts_pipeline.forecasting.registry import MODELS
 from hts_pipeline.forecasting.rolling import Weights, blend, distinct_series, refit_origin
 from hts_pipeline.pipeline import kept_fits
 from hts_pipeline.pipeline.arrays import (
-    Stored,
+    StoredForecasts,
+    model_inputs,
     read_forecasts,
     read_model_panel,
     read_published,
-    seen_by,
 )
 from hts_pipeline.pipeline.dataset import BLEND, PER_LEVEL, Dataset
 from hts_pipeline.pipeline.model_weights import model_weights
@@ -116,7 +116,7 @@ class Issue:
         return self.run.partitions.back(self.days, self.run.reconciling_lookback)
 
     @cached_property
-    def _evidence(self) -> tuple[Panel, Stored]:
+    def _evidence(self) -> tuple[Panel, StoredForecasts]:
         run, model = self.run, self.variant[0]
         length = len(run.partitions.numbers(self._weighed)) * run.partitions.steps
         base = read_forecasts(run, run.tables.base, self._weighed, self.horizon, model=model)
@@ -165,7 +165,7 @@ class Replay:
         distinct, places = distinct_series(inputs.hierarchy)
         for name, forecaster in self.forecasters.items():
             context = run.models[name].windows(inputs.frequency).context
-            recent = seen_by(run, name, inputs).window(inputs.stop, context, horizon)
+            recent = model_inputs(run, name, inputs).window(inputs.stop, context, horizon)
             recent = recent.select(distinct)
             values = forecaster.forecast(recent, horizon) if forecaster else None
             is_hourly, keep_absurd = MODELS[name].is_hourly, not run.settings.guard
@@ -228,7 +228,7 @@ def _fitted_again(issue: Issue, day: date, name: str) -> Forecaster | None:
     if not issue.may_fit:
         raise FitGoneError(f"The fit of {name} that served {day} is not kept.")
     run, model, rows = issue.run, issue.run.models[name], issue.members(day)
-    panel = seen_by(run, name, issue.training)
+    panel = model_inputs(run, name, issue.training)
     fitted_at = refit_origin(model, panel, run.partitions.origin(day))
     history = panel.window(fitted_at, model.windows(panel.frequency).training)
     history = history.select(rows[distinct_series(run.members(rows))[0]])

@@ -19,7 +19,7 @@ from hts_pipeline.pipeline.catch_up import corrected_days, next_range, ranges_du
 from hts_pipeline.pipeline.checks import FRESHNESS
 from hts_pipeline.pipeline.freshness import day_due, last_due_time
 from hts_pipeline.pipeline.keys import digest
-from hts_pipeline.pipeline.notes import LastRun, Plan
+from hts_pipeline.pipeline.notes import LastRun, RunPlan
 from hts_pipeline.pipeline.record import provisional_days
 
 CHECK_SOURCE = "check_source"
@@ -48,7 +48,7 @@ def automation(location: Location, forecast_job: Any) -> dg.Definitions:
     )
     def plan_forecasts(context: dg.OpExecutionContext) -> None:
         dataset = getattr(context.resources, resource).dataset
-        ranges, last = ranges_due(dataset), Plan.read(dataset.home)
+        ranges, last = ranges_due(dataset), RunPlan.read(dataset.home)
         alerts.update(dataset.home, alerts.SOURCE, None)
         # With nothing new, one run a day is enough to take in revisions.
         if (
@@ -59,7 +59,7 @@ def automation(location: Location, forecast_job: Any) -> dg.Definitions:
         ):
             context.log.info("Nothing new: the source's newest partition is still %s.", last.newest)
         else:
-            Plan(made_at=datetime.now(UTC), ranges=ranges).write(dataset.home)
+            RunPlan(made_at=datetime.now(UTC), ranges=ranges).write(dataset.home)
             context.log.info("To forecast: %s.", ", ".join(map(str, ranges)))
 
     @dg.job(
@@ -79,7 +79,7 @@ def automation(location: Location, forecast_job: Any) -> dg.Definitions:
         "forecast. Catches up on missed ones, and takes in revisions.",
     )
     def daily_forecast(context: dg.ScheduleEvaluationContext) -> dg.RunRequest | dg.SkipReason:
-        dataset, plan = location.dataset, Plan.read(location.home)
+        dataset, plan = location.dataset, RunPlan.read(location.home)
         if (
             plan
             and plan.is_done_since(last_due_time(dataset))
@@ -102,7 +102,7 @@ def automation(location: Location, forecast_job: Any) -> dg.Definitions:
     def launch_forecasts(context: dg.SensorEvaluationContext) -> dg.RunRequest | dg.SkipReason:
         home = location.home
         note_last_run(location, context.instance)
-        plan = Plan.read(home)
+        plan = RunPlan.read(home)
         if plan is None or plan.is_done:
             return dg.SkipReason("No day is waiting.")
         made_at = f"{plan.made_at:%Y%m%dT%H%M%S.%f}"

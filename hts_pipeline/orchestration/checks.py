@@ -22,7 +22,7 @@ def check_specs(location: Location, tables: Sequence[Table]) -> list[dg.AssetChe
             check.name,
             asset=location.key(check.table),
             description=check.description,
-            blocking=check.is_fault,
+            blocking=check.is_blocking,
         )
         for check in checks_of(location.dataset)
         if check.table.name in {table.name for table in tables}
@@ -39,7 +39,7 @@ def check_results(
             continue
         finding = check.inspect(run)
         # A fault fails the run, and freshness is reviewed between runs. Both have their alert.
-        if run.live and not check.is_fault and check.name != FRESHNESS:
+        if run.live and not check.is_blocking and check.name != FRESHNESS:
             failure = (
                 f"The check {check.name} failed for {run.partitions.describe(finding.bad_days)}."
             )
@@ -50,7 +50,9 @@ def check_results(
             check_name=check.name,
             passed=not finding.bad_days,
             description=finding.summary,
-            severity=dg.AssetCheckSeverity.ERROR if check.is_fault else dg.AssetCheckSeverity.WARN,
+            severity=dg.AssetCheckSeverity.ERROR
+            if check.is_blocking
+            else dg.AssetCheckSeverity.WARN,
             metadata={"days": str(run.days), **bad_days(run.dataset, finding)},
         )
 

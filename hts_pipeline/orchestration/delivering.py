@@ -5,8 +5,8 @@ from datetime import date
 
 from hts_pipeline.delivery.rounds import Outcome, deliver
 from hts_pipeline.orchestration import alerts
-from hts_pipeline.pipeline.custody import writing
 from hts_pipeline.pipeline.dataset import Dataset
+from hts_pipeline.pipeline.ownership import write_lease
 
 
 def deliver_now(
@@ -17,7 +17,7 @@ def deliver_now(
     Returns:
         Each one's outcome.
     """
-    with dataset.home.locked(), writing(dataset):
+    with dataset.home.locked(), write_lease(dataset):
         outcomes = deliver(
             dataset, [to] if to else dataset.settings.destinations, again, again=True
         )

@@ -15,7 +15,7 @@ from hts_pipeline.orchestration.checks import check_results, check_specs
 from hts_pipeline.orchestration.location import Location, report_link
 from hts_pipeline.orchestration.materializations import elsewhere, results
 from hts_pipeline.orchestration.resources import Session
-from hts_pipeline.pipeline.notes import LeftBehind
+from hts_pipeline.pipeline.notes import TablesBehind
 from hts_pipeline.pipeline.run import Run
 from hts_pipeline.warehouse.table import Table
 
@@ -150,7 +150,7 @@ class Graph:
                     run.store.tidy(table)
             session.built.add(one.name)
             if is_refreshed:
-                LeftBehind.of(run.dataset.home).without(one.name, days).write(run.dataset.home)
+                TablesBehind.of(run.dataset.home).without(one.name, days).write(run.dataset.home)
 
     def _finish(self, session: Session, asset: _Asset) -> None:
         """The run is over: no later one completes it. What it left out is noted as behind."""
@@ -161,7 +161,7 @@ class Graph:
         changed = {day for commit in run.store.commits for day in commit.rows if day}
         if days := changed & set(run.partitions.days(run.days)):
             names = [one.name for one in later]
-            LeftBehind.of(home).plus(names, asset.name, days).write(home)
+            TablesBehind.of(home).plus(names, asset.name, days).write(home)
         recovery.end(is_whole=not later)
         if not any(one.name == run.tables.published.name for one in later):
             if run.live:

@@ -20,8 +20,8 @@ from hts_pipeline.orchestration.history.damage import naming_damage
 from hts_pipeline.orchestration.history.instance import open_instance
 from hts_pipeline.orchestration.history.liveness import living
 from hts_pipeline.orchestration.location import Location, range_tags
-from hts_pipeline.pipeline.custody import admit
 from hts_pipeline.pipeline.dataset import Dataset
+from hts_pipeline.pipeline.ownership import check_may_write
 from hts_pipeline.pipeline.run import Run
 from hts_pipeline.pipeline.steps.history import read_requested
 from hts_pipeline.sources.redaction import without_passwords
@@ -43,7 +43,7 @@ def launch(
     """
     dataset = open_dataset(home, **overrides)
     _check_range(dataset, days)
-    admit(dataset)
+    check_may_write(dataset)
     dataset.store.check(dataset.tables.all)
     read_requested(Run(dataset, days), set(dataset.partitions.days(days)))
     given = {name for name, value in overrides.items() if value is not None}

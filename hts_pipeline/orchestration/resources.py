@@ -13,8 +13,8 @@ from hts_pipeline.days import DayRange
 from hts_pipeline.forecasting.registry import NAMES
 from hts_pipeline.orchestration.history.liveness import alive
 from hts_pipeline.orchestration.location import Location
-from hts_pipeline.pipeline.custody import writing
 from hts_pipeline.pipeline.dataset import Dataset
+from hts_pipeline.pipeline.ownership import write_lease
 from hts_pipeline.pipeline.run import Run
 from hts_pipeline.settings import METHODS, Settings
 
@@ -52,7 +52,7 @@ class Session:
 
         assert self._run
         if not self._recovery:
-            self.held.enter_context(writing(self.dataset))
+            self.held.enter_context(write_lease(self.dataset))
             self._recovery = Recovery(self._run)
         return self._run, self._recovery
 

@@ -4,7 +4,7 @@ from collections.abc import Set
 from datetime import date
 from typing import cast
 
-from hts_pipeline.datasets.eia.dataset import Demand
+from hts_pipeline.datasets.eia.dataset import EiaDataset
 from hts_pipeline.datasets.eia.tables import TABLES, ZONE_TABLES
 from hts_pipeline.orchestration import alerts
 from hts_pipeline.orchestration.graph import Graph
@@ -42,6 +42,6 @@ def add_zone_assets(graph: Graph) -> None:
 
         steps.score(run, requested)
         if run.live:
-            troubles = cast(Demand, run.dataset).zone_troubles
+            troubles = cast(EiaDataset, run.dataset).zone_troubles
             problem = f"Zones may be missing or out of date. {troubles[0]}" if troubles else None
             alerts.update(graph.location.home, _ALERT, problem)

@@ -20,20 +20,20 @@ POSITION = ("_node", "_offset", "_step")
 
 
 @dataclass(frozen=True)
-class Stored:
+class StoredForecasts:
     """`values` is (series, origins, horizon). `labels` is (series, origins) of the codes above."""
 
     values: Floats
     labels: Ints
 
     def labels_drawn_on(self, start: int, stop: int) -> Ints:
-        """The codes for what is made from these origins. Any foresight in them taints all of it."""
+        """The last origin's codes, or `FORESIGHT` for all if any of these origins had it."""
         codes = self.labels[:, stop - 1]
         tainted = (self.labels[:, start:stop] == FORESIGHT).any()
         return np.full_like(codes, FORESIGHT) if tainted else codes
 
 
-def positioned(
+def with_positions(
     rows: pl.LazyFrame, run: Run, days: DayRange, stamp: str, step: pl.Expr | None = None
 ) -> pl.LazyFrame:
     """Adds each row's place in a (series, partitions, steps) array. Unknown series are dropped.
@@ -55,15 +55,15 @@ def scatter(into: Floats, rows: pl.DataFrame, column: str) -> Floats:
     return into
 
 
-def blank(run: Run, days: DayRange, steps: int) -> Floats:
+def nan_array(run: Run, days: DayRange, steps: int) -> Floats:
     return np.full((run.hierarchy.n_nodes, len(run.partitions.numbers(days)), steps), np.nan)
 
 
 def read_columns(run: Run, table: Table, days: DayRange, columns: Sequence[str]) -> list[Floats]:
     """(series, steps) for each column of a table that has a row for each series and time."""
-    rows = positioned(run.store.scan(table, days), run, days, run.tables.names.time)
+    rows = with_positions(run.store.scan(table, days), run, days, run.tables.names.time)
     found = rows.select(*POSITION, pl.col(columns).cast(pl.Float64)).collect()
-    arrays = (scatter(blank(run, days, run.partitions.steps), found, name) for name in columns)
+    arrays = (scatter(nan_array(run, days, run.partitions.steps), found, name) for name in columns)
     return [array.reshape(len(array), -1) for array in arrays]
 
 
@@ -77,7 +77,7 @@ def read_panel(run: Run, days: DayRange) -> Panel:
 
 
 def read_model_panel(run: Run, days: DayRange) -> tuple[Panel, Ints]:
-    """All that the run's models read of those days, and its (series, partitions) codes."""
+    """The history with covariates and guidance, and (series, partitions) covariate codes."""
     dataset = run.dataset
     panel = replace(
         read_panel(run, days),
@@ -91,8 +91,8 @@ def read_model_panel(run: Run, days: DayRange) -> tuple[Panel, Ints]:
     return panel, np.zeros_like(panel.values[:, :: run.partitions.steps], np.int64)
 
 
-def seen_by(run: Run, model: str, panel: Panel) -> Panel:
-    """That panel without the inputs that this model does not read."""
+def model_inputs(run: Run, model: str, panel: Panel) -> Panel:
+    """The panel without the inputs that this model does not read."""
     if not run.dataset.takes_covariates(model):
         panel = replace(panel, covariates={}, vintages={})
     return panel if MODELS[model].uses_guidance else replace(panel, guidance=None)
@@ -100,19 +100,19 @@ def seen_by(run: Run, model: str, panel: Panel) -> Panel:
 
 def read_forecasts(
     run: Run, table: Table, days: DayRange, horizon: int, **only: str
-) -> dict[Variant, Stored]:
+) -> dict[Variant, StoredForecasts]:
     """Each variant that the table holds for origins in those days, or `only` a `model`'s."""
     names, keys = run.tables.names, variant_columns(table)
     label = pl.col(names.label).cast(pl.Enum(names.labels)).to_physical().add(1).fill_null(0)
-    found: dict[Variant, Stored] = {}
+    found: dict[Variant, StoredForecasts] = {}
     for batch in run.partitions.batches(run.partitions.days(days), months=1):
         stored = _forecast_rows(run, table, DayRange.spanning(batch), days, horizon)
         stored = stored.filter(**only) if only else stored
         rows = stored.select(*POSITION, label, *keys, names.forecast).collect()
         for variant, part in rows.partition_by(keys, as_dict=True, include_key=False).items():
             if variant not in found:
-                values = blank(run, days, horizon)
-                found[variant] = Stored(values, np.zeros(values.shape[:2], dtype=np.int8))
+                values = nan_array(run, days, horizon)
+                found[variant] = StoredForecasts(values, np.zeros(values.shape[:2], dtype=np.int8))
             scatter(found[variant].values, part, names.forecast)
             first = part.filter(_step=0)
             found[variant].labels[first["_node"], first["_offset"]] = first[names.label]
@@ -129,21 +129,25 @@ def read_published(
 def read_issued(
     run: Run, table: Table, days: DayRange, horizon: int, names: Sequence[str]
 ) -> dict[str, Floats]:
-    """The same for any columns, by their `names` without a unit, of a table like that one."""
+    """(series, origins, horizon) for columns of a forecast table, named without their unit."""
     columns = {name: run.tables.names.in_unit(name) for name in names}
     rows = _forecast_rows(run, table, days, days, horizon)
     found = rows.select(*POSITION, *columns.values()).collect()
-    return {name: scatter(blank(run, days, horizon), found, own) for name, own in columns.items()}
+    return {
+        name: scatter(nan_array(run, days, horizon), found, own) for name, own in columns.items()
+    }
 
 
 def _forecast_rows(
     run: Run, table: Table, read: DayRange, days: DayRange, horizon: int
 ) -> pl.LazyFrame:
-    rows = positioned(run.store.scan(table, read), run, days, "origin", lead_of(run.dataset) - 1)
+    rows = with_positions(
+        run.store.scan(table, read), run, days, "origin", lead_of(run.dataset) - 1
+    )
     return rows.filter(pl.col("_step") < horizon)
 
 
-def allowed(run: Run, covariate: str | None) -> np.ndarray:
+def covariate_allowed(run: Run, covariate: str | None) -> np.ndarray:
     """Which series the settings allow this covariate, or with None any covariate at all."""
     uses = np.ones(run.hierarchy.n_nodes, bool)
     for name, level in run.settings.levels.items():

@@ -37,7 +37,7 @@ def ranges_due(dataset: Dataset) -> list[DayRange]:
     lacking = {partitions.shift(day, -back) for day in missed for back in backs} - held
     with dataset.reading():
         rows = partitions.assign(dataset.source.read(lacking), dataset.tables.names.time)
-    found = dataset.published(rows, lacking)
+    found = dataset.available_days(rows, lacking)
     due = {*dataset.forecastable(missed, held | found), *corrected_days(dataset, newest), newest}
     return partitions.ranges(due)
 
@@ -53,11 +53,11 @@ def corrected_days(dataset: Dataset, newest: date) -> set[date]:
     stored = dataset.store.scan(tables.raw, recent).collect()
     values = [*tables.raw.key, tables.names.reported]
     revised = rows.drop_nulls(values).join(stored, on=values, how="anti")[PARTITION_DAY]
-    return {day for day in days if day in revised or not _is_in_doubt(dataset, day)}
+    return {day for day in days if day in revised or not _is_still_provisional(dataset, day)}
 
 
-def _is_in_doubt(dataset: Dataset, day: date) -> bool:
-    """By the stored history, into which another day's run may have taken a correction."""
+def _is_still_provisional(dataset: Dataset, day: date) -> bool:
+    """Judged on the stored history, which another day's run may have corrected since."""
     # Imported here so that loading the definitions stays quick.
     from hts_pipeline.evaluation.provisional import provisional_reason
     from hts_pipeline.pipeline.arrays import read_panel
@@ -69,7 +69,10 @@ def _is_in_doubt(dataset: Dataset, day: date) -> bool:
 def next_range(
     ranges: Sequence[DayRange], done: Collection[DayRange], failed: Collection[DayRange]
 ) -> DayRange | None:
-    """The newest goes first, and a failure holds up no other. If it fails, today goes alone."""
+    """The next range to run, or None. The newest goes first, and a failure blocks no other.
+
+    If the newest range fails, its last day is tried alone.
+    """
     *older, last = ranges
     alone = [DayRange(last.last, last.last)] if last in failed else []
     return next((one for one in (last, *alone, *older) if one not in (*done, *failed)), None)

@@ -1,4 +1,7 @@
-"""Checks on what a run stored. They report and list the bad days; validation came before."""
+"""Data quality checks on what a run stored. Each lists its bad days.
+
+Schemas are validated earlier, before each commit, in `warehouse/validation.py`.
+"""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -30,13 +33,13 @@ class Finding:
 
 @dataclass(frozen=True)
 class Check:
-    """A check that `is_fault` fails only through a defect; the others warn about the data."""
+    """A blocking check fails only through a bug, and stops the run. The others warn about data."""
 
     table: Table
     name: str
     description: str
     inspect: Callable[[Run], Finding]
-    is_fault: bool = False
+    is_blocking: bool = False
 
 
 def checks_of(dataset: Dataset) -> list[Check]:
@@ -57,7 +60,7 @@ def checks_of(dataset: Dataset) -> list[Check]:
             for table in (tables.raw, tables.published)
         ),
         *(
-            Check(table, "coherence", coherent, partial(_coherence, table), is_fault=True)
+            Check(table, "coherence", coherent, partial(_coherence, table), is_blocking=True)
             for table in (tables.history, tables.reconciled, tables.published)
         ),
     ]

@@ -18,8 +18,8 @@ from hts_pipeline.files.forgiving import forgiving
 from hts_pipeline.forecasting.life_cycle import LifeCycle
 from hts_pipeline.forecasting.registry import MODELS, full_name, trust_order
 from hts_pipeline.home import Home
-from hts_pipeline.pipeline.custody import open_store
 from hts_pipeline.pipeline.keys import digest
+from hts_pipeline.pipeline.ownership import open_store
 from hts_pipeline.pipeline.partitions import Partitions
 from hts_pipeline.settings import Settings
 from hts_pipeline.sources.registry import Source
@@ -33,10 +33,10 @@ if TYPE_CHECKING:
     from hts_pipeline.forecasting.panel import Panel
     from hts_pipeline.hierarchy import Hierarchy
     from hts_pipeline.pipeline.checks import Check
-    from hts_pipeline.pipeline.rows import Block
+    from hts_pipeline.pipeline.rows import ForecastBlock
     from hts_pipeline.pipeline.run import Run
     from hts_pipeline.pipeline.sampling import Paths
-    from hts_pipeline.pipeline.steps.publish import Follower
+    from hts_pipeline.pipeline.steps.publish import PathConsumer
 
 PER_LEVEL, BLEND = "per_level", "outside_blend"
 
@@ -47,7 +47,8 @@ class Lookbacks:
 
     Attributes:
         revisions: Those that a run reads from the source again; None for all that it needs.
-        errors: Those whose errors set the weights and decide a contest of candidates.
+        cleaning: Those that screening and imputation read.
+        errors: Those whose errors set the weights and select the model and method.
         publishing: Those that selection and intervals read.
         scale: Those whose seasonal changes are MASE's denominator.
         leads: The furthest that any stored forecast reaches.
@@ -80,7 +81,7 @@ class Dataset(ABC):
     naive_season: int
     """The steps that the naive forecast repeats, against which errors are measured."""
     is_demand = False
-    """Positive and hourly, which settles the short names of models and the kind of intervals."""
+    """Whether this is hourly, positive demand. It selects the models and the kind of intervals."""
     seed = 0
     holidays: str | None = None
 
@@ -113,9 +114,9 @@ class Dataset(ABC):
         return False
 
     def reading(self) -> AbstractContextManager[None]:
-        """Within this, a bad number in a stored row of the source is a blank, which erases nothing.
+        """A context for reading the source, in which a bad number on a stored day reads as null.
 
-        Not so among transactions, where a blank would change a total.
+        The stored value is then kept. Transactions are exempt, since a null would change a total.
         """
         newest, own = self.store.newest_day(self.tables.raw), self.settings.dataset
         if not newest or (own and own.reading.get("sum_by")):
@@ -176,26 +177,26 @@ class Dataset(ABC):
     def check_partitions(self) -> None:  # noqa: B027
         """Refuse settings under which the stored rows would belong to other partitions."""
 
-    def contest(self, day: date) -> tuple[list[date], Margin]:
-        """The days whose contests decide `day`'s model and method, and the margin to win by."""
+    def selection_days(self, day: date) -> tuple[list[date], Margin]:
+        """The days whose scores select `day`'s model and method, and the margin to win by."""
         return [day], Margin()
 
     def error_window(self, day: date) -> int:
-        """The partitions whose errors count on a day."""
+        """How many partitions of past errors are used for weights and selection on a day."""
         return self.lookbacks.errors
 
     def covariates_read(self, days: DayRange) -> DayRange:
         """The partitions of covariates that a model reads with these of history."""
         return days
 
-    def published(self, rows: pl.DataFrame, days: Collection[date]) -> set[date]:
-        """Those of `days` that exist, given the source's rows for them."""
+    def available_days(self, rows: pl.DataFrame, days: Collection[date]) -> set[date]:
+        """Those of `days` that the source has, given the rows that it returned for them."""
         return set(rows[PARTITION_DAY].unique())
 
     def days_to_clean(self, raw: Set[date], wanted: Set[date]) -> Set[date]:
         return raw & wanted
 
-    def daily_rows(self, run: "Run", block: "Block", paths: Floats) -> pl.DataFrame:
+    def daily_rows(self, run: "Run", block: "ForecastBlock", paths: Floats) -> pl.DataFrame:
         """The rows of `tables.daily`, for a dataset that has that table."""
         raise NotImplementedError
 
@@ -210,20 +211,20 @@ class Dataset(ABC):
         """More columns of `forecast_metrics`, as (series, origins, lead partitions)."""
         return {}
 
-    def plan_at(self, day: date) -> Sequence[object]:
+    def life_cycle_entries(self, day: date) -> Sequence[object]:
         """A user's planned launches and ends, as far as the forecast from a `day` reads them."""
         return ()
 
     def life_cycles(self, past: "Panel") -> tuple[LifeCycle, ...]:
-        """What that plan means for the forecast from the end of `past`, which has every series."""
+        """The launches and ends in the forecast from the end of `past`, which has every series."""
         return ()
 
-    def followers(self, run: "Run") -> list["Follower"]:
-        """What else takes each origin's paths while the `run` publishes it."""
+    def path_consumers(self, run: "Run") -> list["PathConsumer"]:
+        """Hooks that receive each origin's sample paths while the `run` publishes it."""
         return []
 
     def by_level(self, run: "Run") -> list["Run"]:
-        """The `run`, and the same over the tables of any lower level."""
+        """The `run`, followed by its counterpart over the tables of any lower level."""
         return [run]
 
     def with_lower_level(self, paths: "Paths") -> "Paths":
@@ -231,10 +232,10 @@ class Dataset(ABC):
         return paths
 
     def complete_lower_level(self, run: "Run", requested: Set[date]) -> None:  # noqa: B027
-        """Do for `tables.lower` all of an interrupted `run` that needs no source."""
+        """Finish an interrupted `run` for `tables.lower`, without reading the source."""
 
     def rebuild_lower_level(self, run: "Run", lost: Mapping[str, Set[date]]) -> None:  # noqa: B027
-        """Make again what can be of the days that `tables.lower` have `lost`, by name."""
+        """Rebuild what can be rebuilt of `tables.lower`. `lost` has the days by table name."""
 
     def extra_checks(self) -> list["Check"]:
         return []

@@ -14,18 +14,18 @@ from hts_pipeline.days import DayRange
 from hts_pipeline.errors import InputError, PathsError
 from hts_pipeline.pipeline.arrays import (
     POSITION,
-    blank,
-    positioned,
+    nan_array,
     read_columns,
     read_panel,
     scatter,
+    with_positions,
 )
 from hts_pipeline.pipeline.dataset import Dataset
 from hts_pipeline.pipeline.recipes import Issue, Recipe, issues_in, with_settings_read
 from hts_pipeline.pipeline.record import lead_of
 from hts_pipeline.pipeline.revisions import former_cells
 from hts_pipeline.pipeline.run import Run
-from hts_pipeline.pipeline.sampling import Paths, draw
+from hts_pipeline.pipeline.sampling import Paths, draw_paths
 from hts_pipeline.quantiles import QUANTILES
 from hts_pipeline.warehouse.table import Table
 
@@ -105,14 +105,14 @@ class _Inputs:
         days = DayRange(seen, days.last)
         self._panel = read_panel(run, days)
         former = former_cells(then, tables.history, days, revision)
-        cells = positioned(former, run, days, tables.names.time).collect()
+        cells = with_positions(former, run, days, tables.names.time).collect()
         at = cells["_node"], cells["_offset"] * partitions.steps + cells["_step"]
         self._panel.values[at] = cells[tables.names.value]
         self._panel.trust[at] = (1 - cells["imputed_share"]).fill_null(0)
 
         days = DayRange(min(partitions.shift(day, 1 - r.origins) for day, r in recipes), days.last)
         self._first_origin = partitions.number(days.first)
-        self._forecasts, column = blank(run, days, first.horizon), tables.names.forecast
+        self._forecasts, column = nan_array(run, days, first.horizon), tables.names.forecast
         for rows in (
             then.store.scan(tables.reconciled, days),
             former_cells(then, tables.reconciled, days, revision),
@@ -137,7 +137,9 @@ class _Inputs:
         if np.isnan(forecasts[:, -1]).any() or np.isnan(recent.values[0]).all():
             raise self._refusal(issue)
         with threadpool_limits(1):
-            paths = draw(run.dataset, day, recent, forecasts, recipe.reported, recipe.life_cycles)
+            paths = draw_paths(
+                run.dataset, day, recent, forecasts, recipe.reported, recipe.life_cycles
+            )
         drawn = np.stack([paths.forecast, *paths.quantiles.values()])
         wanted = np.stack(list(published.values()))[:, shown]
         if (
@@ -155,13 +157,13 @@ class _Inputs:
         rows = run.store.scan(self._table, days).filter(issued_at=issue.issued_at)
         found = self._placed(rows, days, list(columns.values()))
         return {
-            name: scatter(blank(run, days, issue.horizon), found, column)[:, 0]
+            name: scatter(nan_array(run, days, issue.horizon), found, column)[:, 0]
             for name, column in columns.items()
         }
 
     def _placed(self, rows: pl.LazyFrame, days: DayRange, columns: list[str]) -> pl.DataFrame:
         run = self._run
-        rows = positioned(rows, run, days, "origin", lead_of(run.dataset) - 1)
+        rows = with_positions(rows, run, days, "origin", lead_of(run.dataset) - 1)
         rows = rows.filter(pl.col("_step") < run.settings.horizon)
         return rows.select(*POSITION, *columns).collect()
 

@@ -1,7 +1,7 @@
 """A journal of the runs that have begun to write and not finished.
 
 Each table commits on its own, and a stored forecast is kept by any run that does not ask for its
-day. So before a run writes, it enters what the next one would need to complete its rows.
+day. So before a run writes, it records its request here, for the next run to complete its rows.
 """
 
 from collections.abc import Iterator
@@ -17,7 +17,7 @@ from hts_pipeline.warehouse.place import Place
 from hts_pipeline.warehouse.store import Store
 
 
-class Entry(BaseModel):
+class JournalEntry(BaseModel):
     """A run's request. Its forecasts may have changed from the first day up to `reached`."""
 
     model_config = ConfigDict(frozen=True)
@@ -33,7 +33,7 @@ class Entry(BaseModel):
         return DayRange(self.days.first, self.reached) if self.reached else None
 
     def file(self, store: Store) -> Place:
-        """The same request has the same file."""
+        """Named by a digest of the request, so that repeating a run finds its earlier entry."""
         request = digest(self.model_dump_json(exclude={"reached"}), release="")
         return _folder(store) / f"{self.days.first}_{self.days.last}_{abs(request):x}.json"
 
@@ -41,7 +41,7 @@ class Entry(BaseModel):
         self.file(store).write(self.model_dump_json(indent=2).encode())
 
 
-def entries(store: Store) -> dict[Place, Entry]:
+def entries(store: Store) -> dict[Place, JournalEntry]:
     found = {}
     for file, entry in _read(store):
         if entry is None:
@@ -54,13 +54,13 @@ def damaged(store: Store) -> list[Place]:
     return [file for file, entry in _read(store) if entry is None]
 
 
-def _read(store: Store) -> Iterator[tuple[Place, Entry | None]]:
+def _read(store: Store) -> Iterator[tuple[Place, JournalEntry | None]]:
     for name in _folder(store).names():
         file = _folder(store) / name
         # One that is gone belongs to a run that has just finished.
         if name.endswith(".json") and (content := file.read()) is not None:
             try:
-                yield file, Entry.model_validate_json(content)
+                yield file, JournalEntry.model_validate_json(content)
             except ValidationError:
                 yield file, None
 

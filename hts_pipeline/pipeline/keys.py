@@ -47,11 +47,13 @@ def content_keys(rows: pl.DataFrame) -> dict[date, int]:
     return {day: digest(day, total) for day, total in sums.iter_rows()}
 
 
-def changed(wanted: Mapping[date, int], held: Mapping[date, int]) -> list[date]:
+def changed_days(wanted: Mapping[date, int], held: Mapping[date, int]) -> list[date]:
     return sorted(day for day, key in wanted.items() if held.get(day) != key)
 
 
-def keyed(rows: pl.DataFrame, keys: Mapping[date, int], days: Iterable[date]) -> pl.DataFrame:
+def with_input_keys(
+    rows: pl.DataFrame, keys: Mapping[date, int], days: Iterable[date]
+) -> pl.DataFrame:
     """The rows of those days, each with its day's key."""
     lookup = pl.DataFrame(
         [(day, keys[day]) for day in days if day in keys],

@@ -1,4 +1,4 @@
-"""Small JSON files in which a home's processes leave word for each other."""
+"""Small JSON state files in a home's `notes` folder, which its processes share."""
 
 from collections.abc import Iterable
 from datetime import date, datetime
@@ -42,8 +42,8 @@ class FirstTick(Note):
     day: date
 
 
-class Plan(Note):
-    """The runs that the schedule's newest look at the source called for, oldest days first."""
+class RunPlan(Note):
+    """The ranges of days to run, oldest first. The schedule writes it, and a sensor runs them."""
 
     name = "plan"
     made_at: datetime
@@ -58,8 +58,8 @@ class Plan(Note):
         return self.is_done and self.made_at >= moment
 
 
-class LeftBehind(Note):
-    """For each table that a run of a few assets left out: the table that moved on, and its days."""
+class TablesBehind(Note):
+    """Tables that a partial run left out of date: for each, the upstream table and the days."""
 
     name = "left_behind"
     tables: dict[str, tuple[str, set[date]]] = {}

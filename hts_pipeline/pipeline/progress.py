@@ -27,7 +27,7 @@ class _Steps:
     spent: float = 0.0
 
 
-class Estimate:
+class TimeEstimate:
     """The time left for steps of several kinds, which may differ a thousandfold in cost."""
 
     def __init__(self, clock: Callable[[], float] = perf_counter) -> None:
@@ -62,11 +62,11 @@ class Progress:
     def __init__(self) -> None:
         self.log: Callable[[str], object] = lambda line: None
         """Told each activity, and each minute how far it has come."""
-        self._activity, self._estimate, self._said_at = "", Estimate(), 0.0
+        self._activity, self._estimate, self._said_at = "", TimeEstimate(), 0.0
 
     @contextmanager
     def of(self, activity: str) -> Iterator[None]:
-        self._activity, self._estimate, self._said_at = activity, Estimate(), 0.0
+        self._activity, self._estimate, self._said_at = activity, TimeEstimate(), 0.0
         self.log(f"{activity}.")
         if messages.is_terminal:
             with Live(console=messages, transient=True, get_renderable=self._bar):

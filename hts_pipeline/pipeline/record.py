@@ -1,9 +1,12 @@
-"""Forecasts are a record: which ones a run may issue, and what it must keep.
+"""The overwrite policy: which stored forecasts a run may replace, and which it must keep.
 
-A requested day is made to match the settings, unless the schedule issued it. Any other day only
-gains the models, methods and leads that it lacks. The exception is warm-up that nobody asked for or
-has scored: it is made again when the settings change. A provisional forecast can be replaced even
-if the schedule issued it. What the schedule issued is always copied before it is replaced.
+Forecasts are a record of what was predicted, so a run treats each day in one of three ways:
+
+- A requested day is recomputed if its inputs or settings changed. A live day, which the schedule
+  issued, counts only if it is provisional or the run is a reissue. Its rows are then copied to a
+  `superseded_` table first.
+- A warm-up day that no score rests on is recomputed only if the settings changed.
+- Any other day keeps its rows, and only gains the models, methods and leads that it lacks.
 """
 
 from collections import defaultdict
@@ -26,14 +29,16 @@ Variant = tuple[str, ...]
 
 
 @dataclass(frozen=True)
-class Held:
+class StoredVariant:
+    """One variant's stored forecast for one day: its input key, settings key and horizon."""
+
     key: int
     settings: int
     horizon: int
 
 
 @dataclass(frozen=True)
-class Changes:
+class PendingChanges:
     """For each day that changes: the variants to compute with their keys, and those to keep."""
 
     due: dict[date, dict[Variant, int]]
@@ -69,6 +74,7 @@ def reopened_days(run: Run) -> set[date]:
 
 
 def replaceable_days(run: Run, days: Collection[date]) -> set[date]:
+    """Those of the `days` that are not live, or that the run has reopened."""
     if not days:
         return set()
     return set(days) - (live_days(run.dataset, DayRange.spanning(days)) - reopened_days(run))
@@ -88,34 +94,34 @@ def settings_key(run: Run, table: Table, variant: Variant) -> int:
     return run.dataset.settings_key(None if is_published else variant[0])
 
 
-def held_variants(
+def stored_variants(
     dataset: Dataset, table: Table, days: DayRange | None
-) -> dict[Variant, dict[date, Held]]:
+) -> dict[Variant, dict[date, StoredVariant]]:
     rows = (
         dataset.store.scan(table, days)
         .filter(series_id=dataset.top)
         .group_by(PARTITION_DAY, *variant_columns(table))
         .agg(pl.col(INPUT_KEY, SETTINGS_KEY).max(), lead_of(dataset).max())
     )
-    held: dict[Variant, dict[date, Held]] = defaultdict(dict)
+    held: dict[Variant, dict[date, StoredVariant]] = defaultdict(dict)
     for day, *variant, key, settings, horizon in rows.collect().iter_rows():
-        held[tuple(variant)][day] = Held(key, settings, horizon)
+        held[tuple(variant)][day] = StoredVariant(key, settings, horizon)
     return held
 
 
-def published_by_day(dataset: Dataset, days: DayRange | None = None) -> dict[date, Held]:
-    variants = held_variants(dataset, dataset.tables.published, days).values()
+def published_by_day(dataset: Dataset, days: DayRange | None = None) -> dict[date, StoredVariant]:
+    variants = stored_variants(dataset, dataset.tables.published, days).values()
     return {day: held for by_day in variants for day, held in by_day.items()}
 
 
 def variant_keys(run: Run, table: Table, days: DayRange) -> dict[Variant, DayKeys]:
     return {
         variant: DayKeys({day: held.key for day, held in by_day.items()})
-        for variant, by_day in held_variants(run.dataset, table, days).items()
+        for variant, by_day in stored_variants(run.dataset, table, days).items()
     }
 
 
-def changes(
+def pending_changes(
     run: Run,
     table: Table,
     days: Sequence[date],
@@ -123,25 +129,26 @@ def changes(
     variants: Sequence[Variant],
     key_of: Callable[[date, Variant], int],
     spared: Collection[Variant] = (),
-) -> Changes:
-    """What it takes for each of the days to hold these variants, under the policy above.
+) -> PendingChanges:
+    """What to compute and keep so that each day holds these variants, under the module's policy.
 
-    Those that are `spared` are another step's, and stay as they are.
+    `key_of` gives a variant's current input key. Those that are `spared` are written by another
+    step, and stay as they are.
     """
-    held = held_variants(run.dataset, table, DayRange.spanning(days))
+    held = stored_variants(run.dataset, table, DayRange.spanning(days))
     replaceable = replaceable_days(run, requested)
     warm_up = unscored_warm_up(run, DayRange.spanning(days))
     settings = {variant: settings_key(run, table, variant) for variant in variants}
-    result = Changes({}, {}, set())
+    result = PendingChanges({}, {}, set())
     for day in days:
         present = {variant: by_day[day] for variant, by_day in held.items() if day in by_day}
         wanted = [variant for variant in variants if variant in present]
         outdated = [v for v in wanted if present[v].settings != settings[v]]
-        if day in replaceable:
+        if day in replaceable:  # Keep only what is wanted and has unchanged inputs.
             kept = [variant for variant in wanted if present[variant].key == key_of(day, variant)]
-        elif day in warm_up:
+        elif day in warm_up:  # Keep all but what was made under other settings.
             kept = [variant for variant in present if variant not in outdated]
-        else:
+        else:  # On record: keep everything.
             kept = list(present)
             result.kept_from_other_settings.update([day] if outdated else [])
         kept += [variant for variant in present if variant in spared and variant not in kept]
@@ -165,7 +172,7 @@ def commit(run: Run, table: Table, rows: pl.DataFrame, kept: dict[date, list[Var
         # A row that comes out the same is from this reissue's own interrupted attempt.
         originals = rows_on_record(run, table, days).join(keeping, on=names, how="anti")
         same = [*names, INPUT_KEY]
-        set_aside(run, table, originals.join(rows.select(same).unique(), on=same, how="anti"))
+        keep_superseded(run, table, originals.join(rows.select(same).unique(), on=same, how="anti"))
     if not keeping.is_empty():
         old = _rows_of(run, table, days).join(keeping, on=names, how="semi")
         rows = old.vstack(rows.select(old.columns).join(old, on=table.key, how="anti"))
@@ -178,8 +185,8 @@ def rows_on_record(run: Run, table: Table, days: Collection[date]) -> pl.DataFra
     return _rows_of(run, table, live_days(run.dataset, DayRange.spanning(days)) & set(days))
 
 
-def set_aside(run: Run, table: Table, originals: pl.DataFrame) -> None:
-    """Copy rows to the table's twin before they are replaced. The first copy of a row stands."""
+def keep_superseded(run: Run, table: Table, originals: pl.DataFrame) -> None:
+    """Copy rows to the `superseded_` table before they are replaced. The first copy is kept."""
     twin = run.tables.superseded[table.name]
     if days := set(originals[PARTITION_DAY].unique()):
         rows = _rows_of(run, twin, days).vstack(originals)
@@ -187,11 +194,11 @@ def set_aside(run: Run, table: Table, originals: pl.DataFrame) -> None:
         run.store.tidy(twin)
 
 
-def keep_inputs(run: Run, table: Table, days: Collection[date]) -> None:
-    """Set aside a table of inputs, dated by the live forecasts that saw them."""
+def keep_superseded_inputs(run: Run, table: Table, days: Collection[date]) -> None:
+    """`keep_superseded` for inputs, stamped with the issue time of the forecast that read them."""
     published = run.store.scan(run.tables.published, DayRange.spanning(days))
     issued = published.select("origin", "issued_at").unique().collect()
-    set_aside(run, table, rows_on_record(run, table, days).join(issued, on="origin"))
+    keep_superseded(run, table, rows_on_record(run, table, days).join(issued, on="origin"))
 
 
 def _rows_of(run: Run, table: Table, days: Collection[date]) -> pl.DataFrame:

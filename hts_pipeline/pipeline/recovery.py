@@ -7,8 +7,8 @@ from datetime import date
 
 from hts_pipeline.errors import HtsError
 from hts_pipeline.pipeline.checks import checks_of
-from hts_pipeline.pipeline.custody import claim
-from hts_pipeline.pipeline.journal import Entry, entries
+from hts_pipeline.pipeline.journal import JournalEntry, entries
+from hts_pipeline.pipeline.ownership import record_ownership
 from hts_pipeline.pipeline.run import Run
 from hts_pipeline.pipeline.steps import adjust, base, history, publish, reconcile, score
 from hts_pipeline.settings import Settings
@@ -16,26 +16,28 @@ from hts_pipeline.warehouse.table import Table
 
 logger = logging.getLogger(__name__)
 
-# The others are addresses, which may hold secrets, or say only where the work is done.
-_SHAPE_FORECASTS = {
+# The settings that affect forecasts. The others hold addresses, with secrets, or worker counts.
+_JOURNALED_SETTINGS = {
     *("models", "model_options", "guard", "methods", "horizon"),
     *("weather", "placements", "levels", "zones", "zone_delay_days"),
 }
 
 
 class Recovery:
-    """Keeps one run's entry in the journal. It needs the home's lock, and `custody.writing`."""
+    """Keeps one run's entry in the journal. It needs the home's lock, and `write_lease`."""
 
     def __init__(self, run: Run) -> None:
-        """Complete other runs' rows. The same request needs no help: it goes on from its entry."""
+        """Complete other interrupted runs. An entry for this same request is resumed instead."""
         run.store.check(run.tables.all)
-        settings = run.settings.model_dump(mode="json", include=_SHAPE_FORECASTS)
+        settings = run.settings.model_dump(mode="json", include=_JOURNALED_SETTINGS)
         self._run, self._is_saved, self.completed = run, False, set[date]()
-        self._entry = Entry(days=run.days, live=run.live, reissue=run.reissue, settings=settings)
+        self._entry = JournalEntry(
+            days=run.days, live=run.live, reissue=run.reissue, settings=settings
+        )
         for file, entry in entries(run.store).items():
             if file == self._entry.file(run.store):
                 self._entry, self._is_saved = entry, True
-            elif _completed(run, entry):
+            elif _complete_run(run, entry):
                 file.delete()
                 self.completed.update(run.partitions.days(entry.days))
         run.store.before_write = self._enter
@@ -46,9 +48,9 @@ class Recovery:
         return self._entry.reached is not None
 
     def end(self, is_whole: bool) -> None:
-        """Drop this run's entry and, if it went as far as the scores, any that it has made good."""
+        """Delete this run's entry and, if every step ran, the entries whose days it covered."""
         run = self._run
-        claim(run.dataset.home, run.store.place, run.settings)
+        record_ownership(run.dataset.home, run.store.place, run.settings)
         self._entry.file(run.store).delete()
         self._is_saved = False
         for file, entry in entries(run.store).items() if is_whole else ():
@@ -57,6 +59,7 @@ class Recovery:
                 file.delete()
 
     def _enter(self, table: Table, days: Collection[date]) -> None:
+        """Called before each commit: save the entry, with how far its forecasts have come."""
         tables, asked, reached = self._run.tables, self._run.days, self._entry.reached
         if "issued_at" in table.schema:
             # Base forecasts are committed in order, and are whole before the next step starts.
@@ -65,14 +68,14 @@ class Recovery:
                 reached = max(newest, reached or newest)
         if not self._is_saved or reached != self._entry.reached:
             dataset = self._run.dataset
-            claim(dataset.home, dataset.store.place, dataset.settings)
+            record_ownership(dataset.home, dataset.store.place, dataset.settings)
             self._entry = self._entry.model_copy(update={"reached": reached})
             self._entry.save(dataset.store)
             self._is_saved = True
 
 
-def _completed(run: Run, entry: Entry) -> bool:
-    """Do all that needs no source, under the entry's settings, as far as its run had come."""
+def _complete_run(run: Run, entry: JournalEntry) -> bool:
+    """Rerun an entry's steps under its settings, except ingestion. Returns whether that worked."""
     days, tables = entry.forecast_days or entry.days, run.tables
     logger.warning(
         "An earlier run of %s did not finish. Completing its %s first.%s",
@@ -116,5 +119,5 @@ def _completed(run: Run, entry: Entry) -> bool:
 def _check(run: Run, table: Table) -> None:
     """Rows that a check stopped in their own run must not be published by the next."""
     for check in checks_of(run.dataset):
-        if check.is_fault and check.table is table and (finding := check.inspect(run)).bad_days:
+        if check.is_blocking and check.table is table and (finding := check.inspect(run)).bad_days:
             raise HtsError(f"{table.name} fails its {check.name} check. {finding.summary}")

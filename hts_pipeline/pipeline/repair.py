@@ -10,7 +10,7 @@ from hts_pipeline.days import DAY, DayRange
 from hts_pipeline.errors import HtsError
 from hts_pipeline.pipeline import journal
 from hts_pipeline.pipeline.dataset import Dataset
-from hts_pipeline.pipeline.keys import content_keys, keyed
+from hts_pipeline.pipeline.keys import content_keys, with_input_keys
 from hts_pipeline.pipeline.run import Run
 from hts_pipeline.pipeline.steps import adjust, history, score
 from hts_pipeline.warehouse.salvage import Salvage, examine
@@ -42,10 +42,12 @@ def repair_tables(dataset: Dataset, aside: Path, accept_loss: bool) -> Iterator[
     if tables.raw.name in lost:
         rows = dataset.source.read(lost[tables.raw.name])
         rows = dataset.partitions.assign(rows, tables.names.time)
-        if tables.clean.name not in lost and (gone := _gone(dataset, rows, lost[tables.raw.name])):
+        if tables.clean.name not in lost and (
+            gone := _days_gone_from_source(dataset, rows, lost[tables.raw.name])
+        ):
             for_good[tables.raw.name] = gone
     if for_good and not accept_loss:
-        losses = "; ".join(f"{name}{_for(dataset, days)}" for name, days in for_good.items())
+        losses = "; ".join(f"{name}{_for_days(dataset, days)}" for name, days in for_good.items())
         files = ", ".join(_to_put_back(found[name]) for name in for_good)
         raise HtsError(
             f"These rows cannot be made again as they were: {losses}. Put back {files} from a "
@@ -56,11 +58,11 @@ def repair_tables(dataset: Dataset, aside: Path, accept_loss: bool) -> Iterator[
     if tables.raw.name in lost:
         keys = content_keys(rows)
         days_read = keys.keys() - dataset.store.keys(tables.raw).keys()
-        dataset.store.replace_days(tables.raw, keyed(rows, keys, days_read), days_read)
-    _derive(dataset, lost)
+        dataset.store.replace_days(tables.raw, with_input_keys(rows, keys, days_read), days_read)
+    _rebuild_derived_tables(dataset, lost)
     for name, days in lost.items():
         if any(name == table.name for table in tables.entered):
-            yield f"{name}: the rows{_for(dataset, days)} are given up. Enter them again."
+            yield f"{name}: the rows{_for_days(dataset, days)} are given up. Enter them again."
         elif name in for_good:
             yield (
                 f"{name}: the rows for {describe(for_good[name])} are given up. A backfill of "
@@ -68,10 +70,10 @@ def repair_tables(dataset: Dataset, aside: Path, accept_loss: bool) -> Iterator[
             )
         else:
             how = "read from the source again" if name == tables.raw.name else "rebuilt"
-            yield f"{name}: {how}{_for(dataset, days)}."
+            yield f"{name}: {how}{_for_days(dataset, days)}."
 
 
-def _for(dataset: Dataset, days: set[date]) -> str:
+def _for_days(dataset: Dataset, days: set[date]) -> str:
     return f" for {dataset.partitions.describe(days)}" if days else ""
 
 
@@ -93,7 +95,7 @@ def _days_lost(dataset: Dataset, salvage: Salvage) -> set[date]:
     return days
 
 
-def _gone(dataset: Dataset, rows: pl.DataFrame, days: set[date]) -> set[date]:
+def _days_gone_from_source(dataset: Dataset, rows: pl.DataFrame, days: set[date]) -> set[date]:
     """The days with a report that was cleaned once, and that the source no longer has."""
     tables, reported = dataset.tables, dataset.tables.names.reported
     cleaned = dataset.store.scan(tables.clean, DayRange.spanning(days)).drop_nulls(reported)
@@ -101,8 +103,8 @@ def _gone(dataset: Dataset, rows: pl.DataFrame, days: set[date]) -> set[date]:
     return set(lacking[PARTITION_DAY]) & days
 
 
-def _derive(dataset: Dataset, lost: dict[str, set[date]]) -> None:
-    """No published forecast is touched."""
+def _rebuild_derived_tables(dataset: Dataset, lost: dict[str, set[date]]) -> None:
+    """Rebuild the cleaned history, adjusted forecasts and scores. Published ones stay."""
     store, tables = dataset.store, dataset.tables
     cleaned = {*store.keys(tables.history), *lost.get(tables.clean.name, ())}
     if not (newest := max(cleaned | store.keys(tables.clean).keys(), default=None)):

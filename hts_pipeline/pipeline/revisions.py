@@ -81,6 +81,7 @@ def drop_unread(run: Run) -> None:
 
 
 def _group(table: Table) -> list[str]:
+    """The columns that identify what a forecast reads of a table: a day, and any variant."""
     return [name for name in (PARTITION_DAY, "model", "method") if name in table.schema]
 
 

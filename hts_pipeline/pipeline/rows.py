@@ -15,7 +15,7 @@ from hts_pipeline.warehouse.table import INPUT_KEY, PARTITION_DAY, SETTINGS_KEY,
 
 
 @dataclass(frozen=True)
-class Block:
+class ForecastBlock:
     """One variant's forecast from one origin, for the run's series numbered in `nodes`.
 
     `columns` are (nodes, horizon), `labels` has a code for each node, and a note is one value for
@@ -31,7 +31,7 @@ class Block:
     notes: Mapping[str, Any] = field(default_factory=dict)
 
 
-def rows_of(run: Run, table: Table, blocks: Sequence[Block]) -> pl.DataFrame:
+def rows_of(run: Run, table: Table, blocks: Sequence[ForecastBlock]) -> pl.DataFrame:
     if not blocks:
         return pl.DataFrame(schema=table.schema)
     heads, horizon, names = series_rows(run, table, blocks), run.settings.horizon, run.tables.names
@@ -48,7 +48,7 @@ def rows_of(run: Run, table: Table, blocks: Sequence[Block]) -> pl.DataFrame:
     )
 
 
-def series_rows(run: Run, table: Table, blocks: Sequence[Block]) -> pl.DataFrame:
+def series_rows(run: Run, table: Table, blocks: Sequence[ForecastBlock]) -> pl.DataFrame:
     """One row per block and node, with everything that does not vary by lead."""
     names = (PARTITION_DAY, INPUT_KEY, SETTINGS_KEY, "issued_at", *variant_columns(table))
     settings = {
@@ -86,7 +86,7 @@ def labels_of(run: Run, codes: Ints) -> pl.Series:
     return pl.Series(names.label, [None, *names.labels]).gather(codes.astype(np.uint32))
 
 
-def _note(name: str, table: Table, blocks: Sequence[Block]) -> pl.Series:
+def _note(name: str, table: Table, blocks: Sequence[ForecastBlock]) -> pl.Series:
     cells: list[object] = []
     for block in blocks:
         note = block.notes[name]

@@ -100,7 +100,7 @@ class Run:
 
     @property
     def weighted_leads(self) -> int:
-        """A day of many steps has its own weights at each lead. Otherwise the first serves all."""
+        """How many leads get reconciliation weights of their own: all, for sub-daily data."""
         return self.leads if self.partitions.steps > 1 else 1
 
     @property
@@ -144,7 +144,10 @@ class Run:
         return partitions.day(step // partitions.steps)
 
     def first_day_seen(self, day: date) -> date:
-        """Floors and checks see all that the models saw, such as last year's peak."""
+        """The first partition of the history behind a forecast's floors and plausibility checks.
+
+        For a user's data it is all that the models read, so that last year's peak counts.
+        """
         models = () if self.dataset.is_demand else self.models.values()
         own = self.partitions.shift(day, -self.publishing_lookback)
         return min([own, *(self.first_day_read(model, day) for model in models)])
@@ -160,7 +163,7 @@ class Run:
         return {}
 
     def days_in_memory(self, variants: int, cells: int = _CELLS_READ) -> int:
-        """For how many days so many variants' forecasts come to `cells`."""
+        """How many days of forecasts by this many variants fit in `cells` values."""
         return max(cells // (self.hierarchy.n_nodes * self.settings.horizon * variants), 1)
 
     def batches(self, days: Iterable[date], variants: int) -> list[list[list[date]]]:

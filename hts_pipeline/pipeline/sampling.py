@@ -50,7 +50,7 @@ class Paths:
     remarks: str = ""
 
 
-def draw(
+def draw_paths(
     dataset: Dataset,
     day: date,
     recent: Panel,

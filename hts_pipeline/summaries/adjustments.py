@@ -7,9 +7,13 @@ from typing import Any
 import polars as pl
 
 from hts_pipeline.days import DayRange
-from hts_pipeline.pipeline.adjustments import entered, in_force, plans
+from hts_pipeline.pipeline.adjustments.effects import (
+    adjustment_rows,
+    adjustments_by_origin,
+    adjustments_in_force,
+)
+from hts_pipeline.pipeline.adjustments.time_spans import format_times
 from hts_pipeline.pipeline.dataset import Dataset
-from hts_pipeline.pipeline.spans import written
 from hts_pipeline.warehouse.adjustment_tables import BAD, CHANGES, OUTSIDE
 from hts_pipeline.warehouse.table import PARTITION_DAY
 
@@ -29,7 +33,7 @@ def listing(dataset: Dataset, until: date = date.max) -> pl.DataFrame:
         series and over all leads, the `steps` scored, their `mae`, and the published forecast's
         `untouched_mae` on the same. Adjustments that overlap share their scores.
     """
-    rows = entered(dataset).filter(pl.col("made_on_day") <= until)
+    rows = adjustment_rows(dataset).filter(pl.col("made_on_day") <= until)
     scores = pl.DataFrame(schema={"id": pl.Int32(), **_SCORES})
     for found in (_change_scores(dataset, rows, until), _outside_scores(dataset, rows, until)):
         scores = scores if found is None else scores.vstack(found.cast(scores.schema))
@@ -76,14 +80,14 @@ def outcome(dataset: Dataset, row: Mapping[str, Any]) -> Iterator[str]:
 def remarks(dataset: Dataset, day: date) -> Iterator[str]:
     """What a reader of the dataset's forecast from `day` should know of its adjustments."""
     plan, held = (
-        plans(dataset, day).get(day),
+        adjustments_by_origin(dataset, day).get(day),
         dataset.store.keys(dataset.tables.adjusted, DayRange(day, day)),
     )
     if held.get(day) != (plan and plan.key):
         yield "Warning: The adjusted forecast is behind its adjustments. The next run mends that."
     if not plan:
         return
-    rows = _with_texts(dataset, in_force(dataset, day)).to_dicts()
+    rows = _with_texts(dataset, adjustments_in_force(dataset, day)).to_dicts()
     yield from (f"ADJUSTED: {describe(dataset, row)}" for row in rows[-_MOST_DESCRIBED:])
     if len(rows) > _MOST_DESCRIBED:
         yield f"ADJUSTED: by {len(rows) - _MOST_DESCRIBED:,} more. See `hts adjust --list`."
@@ -108,7 +112,7 @@ def _with_texts(dataset: Dataset, rows: pl.DataFrame) -> pl.DataFrame:
 
     def local(name: str) -> pl.Series:
         cells = (
-            written(dataset, rows[name].slice(place, 1), zones.get(series))[0]
+            format_times(dataset, rows[name].slice(place, 1), zones.get(series))[0]
             for place, series in enumerate(rows["series_id"])
         )
         return pl.Series(cells, dtype=pl.String)

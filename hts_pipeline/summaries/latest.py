@@ -12,7 +12,7 @@ import polars as pl
 from hts_pipeline.datasets.eia.local_days import tomorrow_of
 from hts_pipeline.days import DayRange
 from hts_pipeline.errors import HtsError, InputError
-from hts_pipeline.pipeline.adjustments import current_rows
+from hts_pipeline.pipeline.adjustments.effects import current_rows
 from hts_pipeline.pipeline.dataset import Dataset
 from hts_pipeline.quantiles import QUANTILES
 from hts_pipeline.summaries.zones import zones_called

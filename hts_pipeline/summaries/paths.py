@@ -14,7 +14,7 @@ from hts_pipeline.datasets import open_dataset
 from hts_pipeline.days import DayRange
 from hts_pipeline.errors import InputError
 from hts_pipeline.home import Home
-from hts_pipeline.pipeline.adjusting import adjusted_paths
+from hts_pipeline.pipeline.adjustments.apply import adjusted_paths
 from hts_pipeline.pipeline.dataset import Dataset
 from hts_pipeline.pipeline.issued_paths import find_issue, issued_paths
 from hts_pipeline.pipeline.rows import stamps_of

@@ -6,7 +6,7 @@ from itertools import pairwise
 
 import polars as pl
 
-from hts_pipeline.datasets.eia.zones.checks import standing
+from hts_pipeline.datasets.eia.zones.checks import zone_status
 from hts_pipeline.days import DayRange
 from hts_pipeline.pipeline.consistency import out_of_step, under_other_settings
 from hts_pipeline.pipeline.dataset import Dataset
@@ -33,7 +33,7 @@ def status_lines(dataset: Dataset) -> Iterator[tuple[str, str]]:
     yield "source", f"{source} (simulated)" if dataset.settings.simulated else source
     yield from _holdings(dataset)
     if dataset.tables.lower:
-        yield "zones", "; ".join(standing(dataset))
+        yield "zones", "; ".join(zone_status(dataset))
     yield "tables", "; ".join([*_lags(dataset), *described(out_of_step(dataset))]) or "in step"
     for others in described(under_other_settings(dataset)):
         yield "settings", others

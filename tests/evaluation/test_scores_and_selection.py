@@ -16,7 +16,7 @@ START, LOOKBACK_DAYS = date(2023, 1, 1), 117
 
 def choose(losses, names, day):
     """As the pipeline does for demand. The losses end with that day's."""
-    days, margin = open_dataset(Home.at()).contest(day)
+    days, margin = open_dataset(Home.at()).selection_days(day)
     windows = {one: losses[:, : losses.shape[1] - (day - one).days][:, -56:] for one in days}
     contests = [
         Contest(f"over the 56 days to {one}", own.mean(axis=1), own) for one, own in windows.items()

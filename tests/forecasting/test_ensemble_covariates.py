@@ -120,5 +120,5 @@ def test_three_weeks_of_weather_help_and_of_its_companions_only_what_matters_is_
     for values in panel.covariates.values():
         values[:, : FITTED - 21] = np.nan
     forecaster = fit(panel)
-    assert [one.name for one in forecaster.informed.covariates] == ["temperature_c", "dew_point_c"]
+    assert [one.name for one in forecaster.exogenous.covariates] == ["temperature_c", "dew_point_c"]
     assert score(forecaster, panel) < 0.8 * score(forecaster, demand)

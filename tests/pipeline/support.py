@@ -11,7 +11,7 @@ from polars.testing import assert_frame_equal
 from hts_pipeline.datasets import dataset_shape, open_dataset
 from hts_pipeline.days import DayRange, end_of, start_of
 from hts_pipeline.home import Home
-from hts_pipeline.pipeline.custody import writing
+from hts_pipeline.pipeline.ownership import write_lease
 from hts_pipeline.pipeline.recovery import Recovery
 from hts_pipeline.pipeline.run import Run
 from hts_pipeline.pipeline.steps import adjust, base, history, publish, reconcile, score
@@ -53,7 +53,7 @@ def build(folder, source, span, live=False, reissue=False, **settings):
 
 def build_days(folder, span, live=False, reissue=False, **settings):
     run = Run(open_dataset(Home.at(folder), **settings), span, live, reissue)
-    with run.dataset.home.locked(), writing(run.dataset):
+    with run.dataset.home.locked(), write_lease(run.dataset):
         recovery, requested = Recovery(run), set(run.partitions.days(span))
         for step in (
             *(history.ingest, run.dataset.store_covariates),

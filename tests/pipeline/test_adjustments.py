@@ -14,10 +14,10 @@ from hts_pipeline import InputError
 from hts_pipeline.datasets import open_dataset
 from hts_pipeline.errors import HtsError, PathsError
 from hts_pipeline.home import Home
-from hts_pipeline.pipeline.adjustments import Adjustment, effects
-from hts_pipeline.pipeline.spans import span_of, written
+from hts_pipeline.pipeline.adjustments.effects import Adjustment, effects
+from hts_pipeline.pipeline.adjustments.time_spans import format_times, span_of
 from hts_pipeline.pipeline.steps import adjust as step
-from hts_pipeline.pipeline.steps.blend import pull
+from hts_pipeline.pipeline.steps.blend import blend_shift
 from tests.pipeline import own
 from tests.pipeline.support import assert_same, build, build_days, dataset_at, days, snapshot, sql
 
@@ -193,7 +193,7 @@ def test_an_outside_forecast_earns_its_weight_from_what_each_origin_had(shops, t
 def test_the_pull_is_least_squares_shrunk_and_no_slip_gets_through():
     gaps = np.tile([[[2.0], [-4.0]]], (3, 1, 1))
     errors = gaps * [[[0.5]], [[-1]], [[1]]]
-    assert_allclose(pull(np.array([[4.0], [4], [4000]]), gaps, errors)[:, 0], [1, 0, 4])
+    assert_allclose(blend_shift(np.array([[4.0], [4], [4000]]), gaps, errors)[:, 0], [1, 0, 4])
 
 
 def test_a_fading_change_gives_way_as_the_model_sees_it(built):
@@ -216,7 +216,7 @@ def test_a_fading_change_gives_way_as_the_model_sees_it(built):
 def test_times_are_on_the_series_clock(built, start, end, first, last):
     dataset = open_dataset(Home.at(built))
     stamps = dataset.partitions.frequency.stamps(span_of(dataset, start, end, "America/Chicago"))
-    assert written(dataset, stamps, "America/Chicago").to_list() == [first, last]
+    assert format_times(dataset, stamps, "America/Chicago").to_list() == [first, last]
 
 
 @pytest.mark.slow

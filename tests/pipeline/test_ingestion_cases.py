@@ -74,7 +74,7 @@ def test_an_unknown_code_is_kept_named_and_can_be_placed(tmp_path):
     )
     assert sql(tmp_path, northwest).item() == members["reported_mw"].sum()
     assert not any(
-        check.inspect(run).bad_days for check in checks_of(run.dataset) if check.is_fault
+        check.inspect(run).bad_days for check in checks_of(run.dataset) if check.is_blocking
     )
 
 

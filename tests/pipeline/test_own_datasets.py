@@ -87,7 +87,7 @@ def test_forecasts_add_up_in_the_datas_own_columns(case):
     np.testing.assert_allclose(both["forecast"], both["forecast_right"], rtol=1e-12)
     assert published["q03"].min() >= 0
     assert not any(
-        check.inspect(run).bad_days for check in checks_of(run.dataset) if check.is_fault
+        check.inspect(run).bad_days for check in checks_of(run.dataset) if check.is_blocking
     )
 
 

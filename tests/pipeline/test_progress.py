@@ -2,12 +2,12 @@
 
 import pytest
 
-from hts_pipeline.pipeline.progress import Estimate
+from hts_pipeline.pipeline.progress import TimeEstimate
 
 
 def test_the_time_left_is_right_once_each_kind_is_timed_and_counts_down_between_steps():
     now = 0.0
-    estimate = Estimate(lambda: now)
+    estimate = TimeEstimate(lambda: now)
     estimate.expect(900, "cheap", 0.01)
     estimate.expect(900, "dear", 0.5)
     for _ in range(900):
@@ -26,14 +26,14 @@ def test_the_time_left_is_right_once_each_kind_is_timed_and_counts_down_between_
 
 
 def test_nothing_is_promised_before_any_cost_is_known():
-    estimate = Estimate()
+    estimate = TimeEstimate()
     estimate.expect(10, "", None)
     assert estimate.left() is None
 
 
 def test_a_slow_first_step_is_not_taken_for_the_cost_of_all():
     now = 0.0
-    estimate = Estimate(lambda: now)
+    estimate = TimeEstimate(lambda: now)
     estimate.expect(100, "model", 0.5)
     now += 10
     estimate.advance(1, "model")

@@ -22,7 +22,7 @@ def run(shared, tmp_path_factory):
 
 def test_every_day_is_complete_coherent_and_scored(run):
     for check in checks_of(run.dataset):
-        if check.is_fault or check.name == "completeness":
+        if check.is_blocking or check.name == "completeness":
             assert not check.inspect(run).bad_days
     members = """select origin::date::text, count(distinct series_id) from published_forecasts
         where origin between '2021-09-01' and '2021-09-02' group by all order by all"""

@@ -70,5 +70,5 @@ def test_a_kept_forecast_is_not_checked_against_a_later_membership(home, source)
     build(home, source, LIVE, live=True)
     run = build(home, source, LIVE, live=True, placements={"PACE": "CAL"})
     assert not any(
-        check.inspect(run).bad_days for check in checks_of(run.dataset) if check.is_fault
+        check.inspect(run).bad_days for check in checks_of(run.dataset) if check.is_blocking
     )

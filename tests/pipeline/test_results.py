@@ -170,7 +170,7 @@ def test_every_method_is_coherent_and_says_when_it_fell_back(source, tmp_path):
     methods = [name for name in METHODS if name != "mint_custom"]
     run = build(tmp_path, source, days("2023-01-15", "2023-02-05"), methods=methods, horizon=30)
     for check in checks_of(run.dataset):
-        if check.is_fault or check.name == "completeness":
+        if check.is_blocking or check.name == "completeness":
             assert not check.inspect(run).bad_days
     fell_back = "select distinct method from reconciled_forecasts where fallback = 'bottom_up'"
     assert set(sql(tmp_path, f"{fell_back} and origin = '2023-01-16'")["method"]) == {
@@ -201,7 +201,7 @@ def test_a_negative_reconciled_forecast_is_not_published(tmp_path):
     assert sql(tmp_path / "h", lowest.format("reconciled_forecasts")).item() < 0
     assert sql(tmp_path / "h", lowest.format("published_forecasts")).item() == 0
     assert not any(
-        check.inspect(run).bad_days for check in checks_of(run.dataset) if check.is_fault
+        check.inspect(run).bad_days for check in checks_of(run.dataset) if check.is_blocking
     )
 
 

@@ -27,7 +27,7 @@ from hts_pipeline.orchestration.launch import launch
 from hts_pipeline.orchestration.location import Location, range_tags
 from hts_pipeline.orchestration.tick import tick
 from hts_pipeline.pipeline.catch_up import ranges_due
-from hts_pipeline.pipeline.notes import Plan
+from hts_pipeline.pipeline.notes import RunPlan
 from hts_pipeline.pipeline.record import live_days
 from hts_pipeline.pipeline.steps import history, score
 from hts_pipeline.settings import remember
@@ -207,7 +207,7 @@ def test_a_bad_cell_in_a_stored_row_is_alerted_and_holds_nothing_back(site, tmp_
 def test_a_run_that_is_executed_again_does_not_count_for_the_next_days(site):
     ranges = [days("2023-02-08"), days("2023-02-10")]
     launch_forecasts = defs.resolve_sensor_def("launch_forecasts")
-    Plan(made_at=february(11), ranges=ranges).write(site.home)
+    RunPlan(made_at=february(11), ranges=ranges).write(site.home)
     with dg.build_sensor_context(site.daemon.instance) as context:
         first = launch_forecasts(context)
         for _ in ranges:
@@ -215,7 +215,7 @@ def test_a_run_that_is_executed_again_does_not_count_for_the_next_days(site):
                 dg.DagsterRun(JOB_NAME, tags=first.tags, status=dg.DagsterRunStatus.SUCCESS)
             )
         assert launch_forecasts(context).tags.items() >= range_tags(ranges[0]).items()
-    assert not Plan.read(site.home).is_done
+    assert not RunPlan.read(site.home).is_done
 
 
 def test_an_outage_is_one_alert_and_no_secret_is_shown(site, monkeypatch, caplog, capfd):

@@ -11,16 +11,16 @@ import hts_pipeline as hts
 from hts_pipeline.datasets import open_dataset
 from hts_pipeline.datasets.eia.tables import TABLES
 from hts_pipeline.datasets.eia.zones import forecasts, steps
-from hts_pipeline.datasets.eia.zones.checks import adding_up, overdue, standing
+from hts_pipeline.datasets.eia.zones.checks import check_coherence, overdue, zone_status
 from hts_pipeline.days import end_of
 from hts_pipeline.errors import HtsError
 from hts_pipeline.grid.zones import PARENT
 from hts_pipeline.home import Home
 from hts_pipeline.orchestration.delivering import deliver_now
 from hts_pipeline.orchestration.launch import launch
-from hts_pipeline.pipeline.custody import writing
 from hts_pipeline.pipeline.issued_paths import issued_paths
 from hts_pipeline.pipeline.notes import Alerts
+from hts_pipeline.pipeline.ownership import write_lease
 from hts_pipeline.pipeline.recovery import Recovery
 from hts_pipeline.pipeline.repair import repair_tables
 from hts_pipeline.pipeline.run import Run
@@ -58,7 +58,7 @@ def publish(folder, demand, zones):
 
 
 def take_zones(run):
-    with run.dataset.home.locked(), writing(run.dataset):
+    with run.dataset.home.locked(), write_lease(run.dataset):
         for step in (steps.ingest, steps.clean, steps.forecast, steps.score):
             step(run, set(run.days))
     return run
@@ -100,7 +100,7 @@ def test_zones_are_series_of_the_usual_tables_and_add_up(built):
         ).item()
         < 0
     )
-    assert not adding_up(Run(dataset_at(built), SPAN)).bad_days
+    assert not check_coherence(Run(dataset_at(built), SPAN)).bad_days
 
 
 def test_faults_are_filled_and_never_scored(built, demand):
@@ -197,7 +197,7 @@ def test_a_live_run_uses_what_has_arrived_and_stays_as_issued(built, demand, zon
     build(publish(home, demand, arrived), NEXT, live=True)
     issued = snapshot(home, NEXT, without=())
     assert dict(issued["zone_forecasts"].select(PARENT, "data_through").rows()) == behind
-    assert next(standing(dataset_at(home))) == "5 forecast in ERCO, PNM, with data 1 day late"
+    assert next(zone_status(dataset_at(home))) == "5 forecast in ERCO, PNM, with data 1 day late"
 
     only_zones(publish(home, demand, zones), NEXT, zone_delay_days=0)
     later = snapshot(home, NEXT, without=())
@@ -229,13 +229,13 @@ def test_zones_come_and_go_and_may_be_30_days_late(tmp_path):
     )
     span, last = days("2023-06-29", "2023-07-10"), days("2023-07-10")
     run = build(publish(tmp_path / "range", demand, zones), span)
-    assert not run.dataset.zone_troubles and not adding_up(run).bad_days
+    assert not run.dataset.zone_troubles and not check_coherence(run).bad_days
     spans = """select series_id, min(origin)::date::text, max(origin)::date::text
         from zone_forecasts group by all"""
     spans = {code: span for code, *span in sql(tmp_path / "range", spans).rows()}
     assert spans["ERCO.NEW"] == ["2023-07-09", "2023-07-11"]
     assert (spans["ERCO.NRTH"][1], spans["PNM.PNM"][1]) == ("2023-07-10", "2023-07-11")
-    assert "2 forecast in PNM, with data 30 days late" in standing(run.dataset)
+    assert "2 forecast in PNM, with data 30 days late" in zone_status(run.dataset)
     assert not overdue(run.dataset, last.last)
     gone = sql(tmp_path / "range", "select series_id from zone_nodes where valid_to is not null")
     assert gone.item() == "ERCO.NRTH"
@@ -262,9 +262,9 @@ def test_an_earlier_live_forecast_gains_no_zones_until_it_is_reissued(demand, zo
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(Recovery, "end", lambda *_, **__: None)
         support.build_days(home, both, reissue=True)
-    assert "none forecast in ERCO, PNM from 2023-02-09" in standing(dataset_at(home))
+    assert "none forecast in ERCO, PNM from 2023-02-09" in zone_status(dataset_at(home))
     run = support.build_days(home, days("2023-02-10"))
-    assert not adding_up(Run(run.dataset, both)).bad_days
+    assert not check_coherence(Run(run.dataset, both)).bad_days
     after = snapshot(home, both)
     assert after["zone_forecasts"]["origin"].n_unique() == 2
     assert after["superseded_zone_forecasts"].equals(first)

@@ -7,7 +7,7 @@ import polars as pl
 import pytest
 from deltalake import DeltaTable
 
-from hts_pipeline.datasets.eia.dataset import Demand
+from hts_pipeline.datasets.eia.dataset import EiaDataset
 from hts_pipeline.datasets.eia.tables import TABLES
 from hts_pipeline.days import DAY, DayRange
 from hts_pipeline.errors import DamageError, HtsError
@@ -25,7 +25,7 @@ FIRST = date(2023, 1, 30)
 def rows(days, mw=1.0):
     start = datetime(days.first.year, days.first.month, days.first.day, 1, tzinfo=UTC)
     hours = pl.datetime_range(start, start + len(days) * DAY, "1h", closed="left", eager=True)
-    return Demand.partitions.assign(hours.to_frame("hour_ending"), "hour_ending").with_columns(
+    return EiaDataset.partitions.assign(hours.to_frame("hour_ending"), "hour_ending").with_columns(
         series_id=pl.lit("A"),
         reported_mw=mw,
         demand_mw=mw,

@@ -41,13 +41,13 @@ if TYPE_CHECKING:
     from hts_pipeline.evaluation.backtest import Backtest
     from hts_pipeline.forecasting.panel import Panel
     from hts_pipeline.hierarchy import Hierarchy
-    from hts_pipeline.pipeline.rows import Block
+    from hts_pipeline.pipeline.rows import ForecastBlock
     from hts_pipeline.pipeline.sampling import Paths
-    from hts_pipeline.pipeline.steps.publish import Follower
+    from hts_pipeline.pipeline.steps.publish import PathConsumer
 
 SIMULATED_MARKER = "SIMULATED.txt"
 _ERROR_DAYS = 56
-# A contest is replayed from the first of last month, which is at most this many days ago.
+# Model selection is replayed from the first of last month, at most this many days ago.
 _REPLAY_DAYS = 61
 _MARGIN = Margin(gain=0.01, standard_errors=2.5, least_periods=14)
 # The files reach this hour, UTC, for every authority: it is midnight on the summer's Eastern clock.
@@ -64,7 +64,7 @@ def _partitions(origin_hour: int) -> Partitions:
     )
 
 
-class Demand(Dataset):
+class EiaDataset(Dataset):
     title, unit, group, job = "US electricity demand", "MW", "electricity_demand", "forecast_demand"
     top, levels, tables = NATION, LEVELS, TABLES
     partitions = _partitions(origin_hour=0)
@@ -123,7 +123,7 @@ class Demand(Dataset):
             )
 
     def _stored_origin_hour(self) -> int | None:
-        """A stored day ends with that hour. A damaged table is for its readers to report."""
+        """The UTC hour at which stored days end. None if the tables are empty or damaged."""
         for table, stamp in (TABLES.published, "origin"), (TABLES.raw, "hour_ending"):
             with suppress(DamageError, pl.exceptions.PolarsError):
                 if day := self.store.newest_day(table):
@@ -207,11 +207,11 @@ class Demand(Dataset):
 
         return with_operator_forecasts(run, panel)
 
-    def contest(self, day: date) -> tuple[list[date], Margin]:
-        """It restarts on a date of the calendar, so that it does not matter when a run began."""
+    def selection_days(self, day: date) -> tuple[list[date], Margin]:
+        """From the first of last month, so that the choice does not depend on when a run began."""
         return list(DayRange((day.replace(day=1) - DAY).replace(day=1), day)), _MARGIN
 
-    def daily_rows(self, run: Run, block: "Block", paths: Floats) -> pl.DataFrame:
+    def daily_rows(self, run: Run, block: "ForecastBlock", paths: Floats) -> pl.DataFrame:
         from hts_pipeline.datasets.eia.local_days import daily_rows
 
         return daily_rows(run, block, paths)
@@ -221,15 +221,19 @@ class Demand(Dataset):
 
         return demand_scores(run, published)
 
-    def followers(self, run: Run) -> list["Follower"]:
-        from hts_pipeline.datasets.eia.zones.record import Withdrawal
+    def path_consumers(self, run: Run) -> list["PathConsumer"]:
+        from hts_pipeline.datasets.eia.zones.record import ZoneForecastRemover
 
-        return [Withdrawal(run), self.kept_paths] if self.settings.zones else [Withdrawal(run)]
+        return (
+            [ZoneForecastRemover(run), self.kept_paths]
+            if self.settings.zones
+            else [ZoneForecastRemover(run)]
+        )
 
     def by_level(self, run: Run) -> list[Run]:
-        from hts_pipeline.datasets.eia.zones.level import of_zones
+        from hts_pipeline.datasets.eia.zones.dataset import zone_run
 
-        return [run, of_zones(run)]
+        return [run, zone_run(run)]
 
     def with_lower_level(self, paths: "Paths") -> "Paths":
         from hts_pipeline.datasets.eia.zones.paths import with_zones
@@ -256,9 +260,9 @@ class Demand(Dataset):
 
 
 def _zones_add_up(run: Run) -> Finding:
-    from hts_pipeline.datasets.eia.zones.checks import adding_up
+    from hts_pipeline.datasets.eia.zones.checks import check_coherence
 
-    return adding_up(run)
+    return check_coherence(run)
 
 
 def _known_codes(run: Run) -> Finding:

@@ -11,7 +11,7 @@ import polars as pl
 from hts_pipeline.arrays import Floats
 from hts_pipeline.days import DAY, HOUR
 from hts_pipeline.pipeline.dataset import Dataset
-from hts_pipeline.pipeline.rows import Block, series_rows
+from hts_pipeline.pipeline.rows import ForecastBlock, series_rows
 from hts_pipeline.pipeline.run import Run
 from hts_pipeline.quantiles import quantiles_of
 
@@ -33,7 +33,7 @@ def whole_local_days(origin: datetime, time_zone: str, horizon: int) -> dict[dat
     return {one: span for one, span in spans.items() if span.start >= 0 and span.stop <= horizon}
 
 
-def daily_rows(run: Run, block: Block, paths: Floats) -> pl.DataFrame:
+def daily_rows(run: Run, block: ForecastBlock, paths: Floats) -> pl.DataFrame:
     """The block's rows of `published_daily`."""
     zones, parts = run.nodes["time_zone"].to_numpy()[block.nodes], []
     origin, table = run.partitions.end(block.day), run.tables.daily

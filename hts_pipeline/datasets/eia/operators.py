@@ -17,7 +17,7 @@ from hts_pipeline.errors import SourceError
 from hts_pipeline.forecasting.panel import GUIDANCE_DAYS, Panel
 from hts_pipeline.grid.authorities import STAMP, demand_authorities
 from hts_pipeline.pipeline import arrays, record
-from hts_pipeline.pipeline.keys import changed, content_keys, keyed
+from hts_pipeline.pipeline.keys import changed_days, content_keys, with_input_keys
 from hts_pipeline.pipeline.run import Run
 from hts_pipeline.warehouse.table import PARTITION_DAY
 
@@ -34,7 +34,7 @@ def store_operator_forecasts(run: Run, requested: Set[date]) -> None:
     span = run.history_days.with_lookback(GUIDANCE_DAYS)
     ingested, held = set(run.store.keys(TABLES.raw, span)), run.store.keys(OPERATOR_FORECASTS, span)
     due = (ingested - held.keys()) | (ingested & requested)
-    # A live forecast that saw none stays so on record. An older home first gets all of its past.
+    # Live days keep the inputs that they had, even none. An empty table is filled in for all days.
     if held:
         due = record.replaceable_days(run, due)
     if not due:
@@ -50,10 +50,10 @@ def store_operator_forecasts(run: Run, requested: Set[date]) -> None:
     rows = _current_days(run, due, stated)
     keys = content_keys(rows)
     # A source that has lost a day's forecasts does not delete them.
-    if stale := changed(keys, held):
+    if stale := changed_days(keys, held):
         if record.reopened_days(run):
-            record.keep_inputs(run, OPERATOR_FORECASTS, stale)
-        run.store.replace_days(OPERATOR_FORECASTS, keyed(rows, keys, stale), stale)
+            record.keep_superseded_inputs(run, OPERATOR_FORECASTS, stale)
+        run.store.replace_days(OPERATOR_FORECASTS, with_input_keys(rows, keys, stale), stale)
 
 
 def with_operator_forecasts(run: Run, panel: Panel) -> Panel:
@@ -62,7 +62,7 @@ def with_operator_forecasts(run: Run, panel: Panel) -> Panel:
     hours = DayRange(first, last + GUIDANCE_DAYS * DAY)
     stored = run.store.scan(OPERATOR_FORECASTS, DayRange(first, last).with_lookback(GUIDANCE_DAYS))
     rows = (
-        arrays.positioned(stored, run, hours, "hour_ending")
+        arrays.with_positions(stored, run, hours, "hour_ending")
         .filter(pl.col("_offset") >= 0)
         .select(*arrays.POSITION, _FORECAST, seen=(pl.col(PARTITION_DAY) - first).dt.total_days())
         .collect()
@@ -71,14 +71,14 @@ def with_operator_forecasts(run: Run, panel: Panel) -> Panel:
         return panel
 
     def by_origin(column: str) -> np.ndarray:
-        hourly = arrays.scatter(arrays.blank(run, hours, 24), rows, column).astype(np.float32)
+        hourly = arrays.scatter(arrays.nan_array(run, hours, 24), rows, column).astype(np.float32)
         width = 24 * (1 + GUIDANCE_DAYS)
         return sliding_window_view(hourly.reshape(len(hourly), -1), width, axis=1)[:, ::24]
 
     seen = by_origin("seen")
     origins = np.arange(seen.shape[1])[:, None]
     is_known = seen <= origins
-    # Where today's forecast is absent, the last hours of yesterday's are no news.
+    # An origin without rows of its own gets no guidance from what is left of the day before's.
     is_known[..., 24:] &= (seen == origins).any(axis=2, keepdims=True)
     return replace(panel, guidance=np.where(is_known, by_origin(_FORECAST), np.nan))
 

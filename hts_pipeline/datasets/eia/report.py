@@ -45,7 +45,7 @@ def on_local_clocks(run: Run, panel: Panel) -> Panel:
     return replace(panel, time_zones=tuple(run.nodes["time_zone"]))
 
 
-def amend(report: Report, run: Run, builder: Builder) -> Report:
+def with_eia_sections(report: Report, run: Run, builder: Builder) -> Report:
     report = with_peaks(report, run, builder)
     methods, accuracy, codes = report.methods, report.accuracy, [s.name for s in report.series]
     if isinstance(methods, Methods):

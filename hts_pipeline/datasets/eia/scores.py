@@ -10,7 +10,13 @@ from hts_pipeline.days import DayRange
 from hts_pipeline.evaluation import metrics
 from hts_pipeline.evaluation.backtest import Backtest, in_blocks
 from hts_pipeline.evaluation.clock_offsets import OFFSET_DAYS, in_step
-from hts_pipeline.pipeline.arrays import blank, positioned, read_columns, read_panel, scatter
+from hts_pipeline.pipeline.arrays import (
+    nan_array,
+    read_columns,
+    read_panel,
+    scatter,
+    with_positions,
+)
 from hts_pipeline.pipeline.run import Run
 
 # EIA says that these authorities forecast other load than they report.
@@ -65,8 +71,8 @@ def _local_days(
     outcomes, errors = published.actuals, published.errors
     assert run.tables.daily
     ahead = (pl.col("local_day") - pl.col("origin").dt.date()).dt.total_days()
-    rows = positioned(run.store.scan(run.tables.daily, origins), run, origins, "origin", ahead)
-    peaks = scatter(blank(run, origins, horizon // 24 + 1), rows.collect(), "peak_mw")
+    rows = with_positions(run.store.scan(run.tables.daily, origins), run, origins, "origin", ahead)
+    peaks = scatter(nan_array(run, origins, horizon // 24 + 1), rows.collect(), "peak_mw")
 
     names = ("peak_error_mw", "local_day_mae", "local_day_naive_mae", "tomorrow_peak_error")
     scores = np.full((len(names), *in_blocks(errors, 24).shape[:3]), np.nan)
@@ -92,9 +98,13 @@ def _operators_errors(run: Run, published: Backtest) -> Floats:
     days = _days_of(run, published).with_lookback(OFFSET_DAYS)
     history = read_panel(run, days)
     (stated,) = read_columns(run, TABLES.raw, days, ["operator_forecast_mw"])
-    sound = (stated < history.values * _FAULT_FACTOR) & (stated > history.values / _FAULT_FACTOR)
-    sound[run.nodes["series_id"].is_in(INCOMPARABLE).to_numpy()] = False
-    stated, actual = (in_blocks(x, 24) for x in (np.where(sound, stated, np.nan), history.observed))
+    is_plausible = (stated < history.values * _FAULT_FACTOR) & (
+        stated > history.values / _FAULT_FACTOR
+    )
+    is_plausible[run.nodes["series_id"].is_in(INCOMPARABLE).to_numpy()] = False
+    stated, actual = (
+        in_blocks(x, 24) for x in (np.where(is_plausible, stated, np.nan), history.observed)
+    )
     aligned = in_step(stated, actual)
     aligned[metrics.trailing_mean(np.abs(stated / actual - 1), OFFSET_DAYS) > _OTHER_LOAD_MISS] = (
         np.nan

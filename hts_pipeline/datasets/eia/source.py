@@ -21,7 +21,10 @@ logger = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class HomeSource:
-    """A file is judged on the authorities in it, so one that has only a few seems whole."""
+    """Wraps a source, and drops new days that lack much of the load that the home holds.
+
+    The source alone cannot tell: to it, a file with only a few authorities looks complete.
+    """
 
     source: Source
     store: Store

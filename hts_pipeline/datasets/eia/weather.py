@@ -15,7 +15,7 @@ from hts_pipeline.errors import InputError, SourceError
 from hts_pipeline.forecasting.panel import Panel
 from hts_pipeline.grid.load_centres import load_centres
 from hts_pipeline.pipeline import arrays, record
-from hts_pipeline.pipeline.keys import changed, content_keys, digest, keyed
+from hts_pipeline.pipeline.keys import changed_days, content_keys, digest, with_input_keys
 from hts_pipeline.pipeline.run import Run
 from hts_pipeline.settings import AUTO_WEATHER, NO_WEATHER, NOAA, OPEN_METEO
 from hts_pipeline.sources.noaa import LONGEST_LEAD, runs_used
@@ -88,7 +88,7 @@ def _store_noaa(run: Run, days: Set[date], requested: Set[date]) -> None:
         for day in days
         if issue_of(day) > FIRST_RUN
     }
-    due = changed(whole, held)
+    due = changed_days(whole, held)
     runs = NoaaRuns(run.dataset.home.downloads, run.settings.weather_url or None)
     awaited = [run.days.last] if run.live else requested & set(due)
     runs.fetch(map(issue_of, awaited), map(issue_of, due))
@@ -136,7 +136,7 @@ def with_weather(run: Run, panel: Panel, source: str, horizon: int) -> tuple[Pan
     for batch in run.partitions.batches(days, months=6):
         stored = run.store.scan(WEATHER, DayRange.spanning(batch))
         rows = (
-            arrays.positioned(stored, run, days, "origin", LEAD + 23)
+            arrays.with_positions(stored, run, days, "origin", LEAD + 23)
             .filter(pl.col("source") == source, LEAD.le(horizon))
             .select(*arrays.POSITION, "covariate", "value", "is_foresight")
             .collect()
@@ -144,16 +144,16 @@ def with_weather(run: Run, panel: Panel, source: str, horizon: int) -> tuple[Pan
         foresight[rows.filter("is_foresight")["_offset"].unique()] = True
         for (name,), part in rows.partition_by("covariate", as_dict=True).items():
             if name not in covariates:
-                covariates[name] = arrays.blank(run, days, 24 + horizon)
+                covariates[name] = arrays.nan_array(run, days, 24 + horizon)
             arrays.scatter(covariates[name], part, "value")
 
     known = np.zeros((len(panel.values), len(days)), dtype=bool)
     for name, values in covariates.items():
         _fill_totals(values, panel)
-        values[~arrays.allowed(run, name)] = np.nan
+        values[~arrays.covariate_allowed(run, name)] = np.nan
         known |= ~np.isnan(values[..., 24:]).all(axis=2)
     codes = np.where(known, np.where(foresight, arrays.FORESIGHT, arrays.GIVEN), arrays.MISSING)
-    codes[~arrays.allowed(run, None)] = arrays.NOT_ASKED
+    codes[~arrays.covariate_allowed(run, None)] = arrays.NOT_ASKED
     return replace(panel, vintages=dict(sorted(covariates.items()))), codes
 
 
@@ -178,8 +178,8 @@ def _replace(run: Run, rows: pl.DataFrame, keys: Mapping[date, int], days: list[
     held = run.store.keys(WEATHER, DayRange.spanning(days))
     stale = [day for day in days if keys.get(day) != held.get(day)]
     if stale and record.reopened_days(run):
-        record.keep_inputs(run, WEATHER, stale)
-    run.store.replace_days(WEATHER, keyed(rows, keys, stale), stale)
+        record.keep_superseded_inputs(run, WEATHER, stale)
+    run.store.replace_days(WEATHER, with_input_keys(rows, keys, stale), stale)
 
 
 def _read(

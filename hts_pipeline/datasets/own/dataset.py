@@ -22,7 +22,7 @@ from hts_pipeline.forecasting.covariates import as_numbers, covariate_of, levels
 from hts_pipeline.forecasting.life_cycle import LifeCycle
 from hts_pipeline.home import Home
 from hts_pipeline.pipeline.dataset import Dataset, Lookbacks
-from hts_pipeline.pipeline.keys import changed, content_keys, keyed
+from hts_pipeline.pipeline.keys import changed_days, content_keys, with_input_keys
 from hts_pipeline.pipeline.partitions import Partitions
 from hts_pipeline.pipeline.run import Run
 from hts_pipeline.quantiles import QUANTILES
@@ -34,7 +34,7 @@ from hts_pipeline.warehouse.upkeep import MONTH
 
 if TYPE_CHECKING:
     from hts_pipeline.autoforecast.request import Request
-    from hts_pipeline.datasets.own.life_cycles import Plan
+    from hts_pipeline.datasets.own.life_cycles import LifeCyclePlan
     from hts_pipeline.datasets.own.source import OwnSource
     from hts_pipeline.forecasting.panel import Panel
     from hts_pipeline.hierarchy import Hierarchy
@@ -151,8 +151,8 @@ class OwnDataset(Dataset):
 
         return OwnSource(self)
 
-    def published(self, rows: pl.DataFrame, days: Collection[date]) -> set[date]:
-        return self._source.published(days)
+    def available_days(self, rows: pl.DataFrame, days: Collection[date]) -> set[date]:
+        return self._source.available_days(days)
 
     def days_to_clean(self, raw: Set[date], wanted: Set[date]) -> Set[date]:
         first = min(raw, default=date.max)
@@ -182,14 +182,14 @@ class OwnDataset(Dataset):
             recipe_of(models, hierarchy, self.partitions.frequency)
         replace(self.request, methods=self.settings.methods).methods_for(hierarchy)
         self._refuse_renamed(rows)
-        if self._plan.entries:
+        if self._life_cycle_plan.entries:
             sold = self._leaves(
                 rows.lazy().drop_nulls("reported"), self.store.scan(self.tables.raw)
             )
-            self._plan.check(sold)
+            self._life_cycle_plan.check(sold)
 
     def _refuse_renamed(self, rows: pl.DataFrame) -> None:
-        """Stored rows outlive their absence from the source, so a new name would count twice."""
+        """Refuse a series that seems renamed. Its old rows stay stored, so it would count twice."""
         from hts_pipeline.hierarchy.labels import refuse_respellings
         from hts_pipeline.hierarchy.naming import first_few
 
@@ -230,7 +230,7 @@ class OwnDataset(Dataset):
             )
 
     def _warn_of_new_values(self, leaves: Ints, steps: Ints) -> None:
-        """Of the covariates after the source's last value. The arrays place the source's rows."""
+        """Warn of future covariates unlike past ones. `leaves` and `steps` locate each row."""
         from hts_pipeline.autoforecast.history import notes_on_new_values
 
         hierarchy, rows = self._source.hierarchy, self._source.rows
@@ -246,8 +246,8 @@ class OwnDataset(Dataset):
     def hierarchy(self) -> "Hierarchy":
         """With the series that are, or once were, planned. Only a run reads the plan."""
         leaves = self._leaves(self.store.scan(self.tables.raw), self._listed_leaves())
-        if "source" in vars(self) and self.described.keys and self._plan.entries:
-            leaves = leaves.vstack(self._plan.newcomers(leaves))
+        if "source" in vars(self) and self.described.keys and self._life_cycle_plan.entries:
+            leaves = leaves.vstack(self._life_cycle_plan.newcomers(leaves))
         return self.request.hierarchy_of(leaves)[0]
 
     def _leaves(self, *tables: pl.LazyFrame) -> pl.DataFrame:
@@ -259,8 +259,8 @@ class OwnDataset(Dataset):
         return self.store.scan(self.tables.nodes).filter(level=self.levels[-1])
 
     @cached_property
-    def _plan(self) -> "Plan":
-        from hts_pipeline.datasets.own.life_cycles import Plan
+    def _life_cycle_plan(self) -> "LifeCyclePlan":
+        from hts_pipeline.datasets.own.life_cycles import LifeCyclePlan
 
         # A step that runs alone reads the source only if that may have announced a series.
         reads_source = "source" in vars(self) or not (
@@ -269,13 +269,13 @@ class OwnDataset(Dataset):
             .collect()
             .is_empty()
         )
-        return Plan.of(self, self._source.announced if reads_source else [])
+        return LifeCyclePlan.of(self, self._source.announced if reads_source else [])
 
-    def plan_at(self, day: date) -> Sequence[object]:
-        return self._plan.as_seen_from(self.partitions.origin(day))
+    def life_cycle_entries(self, day: date) -> Sequence[object]:
+        return self._life_cycle_plan.as_seen_from(self.partitions.origin(day))
 
     def life_cycles(self, past: "Panel") -> tuple[LifeCycle, ...]:
-        return self._plan.life_cycles(past) if self._plan.entries else ()
+        return self._life_cycle_plan.life_cycles(past) if self._life_cycle_plan.entries else ()
 
     def nodes(self, run: Run) -> pl.DataFrame:
         from hts_pipeline.pipeline.rows import stamps_of
@@ -394,8 +394,8 @@ class OwnDataset(Dataset):
             pl.col(PARTITION_DAY).is_between(days.first, days.last)
         )
         keys = content_keys(made)
-        for batch in self.partitions.batches(changed(keys, self.store.keys(table)), months=12):
-            self.store.replace_days(table, keyed(made, keys, batch), batch)
+        for batch in self.partitions.batches(changed_days(keys, self.store.keys(table)), months=12):
+            self.store.replace_days(table, with_input_keys(made, keys, batch), batch)
 
     def with_covariates(self, run: Run, panel: "Panel") -> tuple["Panel", Ints]:
         from hts_pipeline.pipeline import arrays
@@ -418,12 +418,13 @@ class OwnDataset(Dataset):
         )
         for column, values in stored.items():
             name = covariate_of(column)
-            values[~arrays.allowed(run, name)] = np.nan
-            lacking |= np.isnan(values) & arrays.allowed(run, name)[:, None]
+            values[~arrays.covariate_allowed(run, name)] = np.nan
+            lacking |= np.isnan(values) & arrays.covariate_allowed(run, name)[:, None]
         so_far = lacking.cumsum(axis=1)
         is_missing = so_far[:, origins + horizon - 1] > so_far[:, origins - 1]
         codes = (
-            np.where(is_missing, arrays.MISSING, arrays.GIVEN) * arrays.allowed(run, None)[:, None]
+            np.where(is_missing, arrays.MISSING, arrays.GIVEN)
+            * arrays.covariate_allowed(run, None)[:, None]
         )
         return replace(panel, covariates=stored), codes
 
@@ -435,7 +436,7 @@ class OwnDataset(Dataset):
         from hts_pipeline.forecasting.panel import node_covariate
         from hts_pipeline.pipeline import arrays
 
-        partitions, blank = self.partitions, arrays.blank(run, days, self.partitions.steps)
+        partitions, blank = self.partitions, arrays.nan_array(run, days, self.partitions.steps)
         blank = blank.reshape(len(blank), -1)
         rows = (
             self.store.scan(self.tables.covariates, days).drop_nulls(self.columns[name]).collect()

@@ -17,13 +17,15 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True)
-class Plan:
+class LifeCyclePlan:
+    """The planned launches and ends of series, which are named by their `keys`."""
+
     keys: tuple[str, ...]
     entries: list[Entry]
     horizon: int
 
     @classmethod
-    def of(cls, dataset: "OwnDataset", announced: list[Entry]) -> "Plan":
+    def of(cls, dataset: "OwnDataset", announced: list[Entry]) -> "LifeCyclePlan":
         """The rows of the `dataset`'s file, after those `announced` by its source."""
         described, partitions, entries = dataset.described, dataset.partitions, list(announced)
         horizon = dataset.settings.horizon

@@ -18,7 +18,7 @@ from hts_pipeline.pipeline.run import Run
 from hts_pipeline.settings import Grid, checked, describe_dataset, stored_dataset
 
 # What the tables' columns, values and partitions follow from.
-_SHAPE: dict[str, Any] = {
+_SCHEMA_SETTINGS: dict[str, Any] = {
     **dict.fromkeys(["value", "levels", "keys", "covariates", "categories"], True),
     "grid": {"months", "seconds", "time_zone"},
 }
@@ -49,7 +49,9 @@ def initialise(
     if earlier and home.has_tables:
         # A source that keeps only recent rows starts later, but is still on the same grid.
         longest = max(earlier.longest_horizon, draft.longest_horizon)
-        is_alike = draft.model_dump(include=_SHAPE) == earlier.model_dump(include=_SHAPE)
+        is_alike = draft.model_dump(include=_SCHEMA_SETTINGS) == earlier.model_dump(
+            include=_SCHEMA_SETTINGS
+        )
         draft = draft.model_copy(update={"grid": earlier.grid, "longest_horizon": longest})
         if not is_alike:
             raise InputError(

@@ -169,7 +169,7 @@ class OwnSource:
         self.rows = rows.filter(~early).select(*names, PARTITION_DAY).sort("series_id", "time")
 
     def read(self, days: Collection[date]) -> pl.DataFrame:
-        held = pl.col(PARTITION_DAY).is_in(list(self.published(days)))
+        held = pl.col(PARTITION_DAY).is_in(list(self.available_days(days)))
         rows, dataset = self.rows.filter(held), self._dataset
         first = self.rows.row(self.rows["time"].arg_min() or 0, named=True)
         if dataset.described.reading.get("sum_by") and (
@@ -179,7 +179,7 @@ class OwnSource:
             rows = rows.filter(pl.col("time") != first["time"])
         return rows.drop(PARTITION_DAY)
 
-    def published(self, days: Collection[date]) -> set[date]:
+    def available_days(self, days: Collection[date]) -> set[date]:
         """A period without rows exists too, once a later one does."""
         first, last = self._span
         return {day for day in days if first <= day <= last}

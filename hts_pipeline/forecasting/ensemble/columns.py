@@ -4,9 +4,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 Singles = NDArray[np.float32]
+"""An array in single precision."""
 
 
-def side_by_side(*parts: NDArray) -> Singles:
+def concat_columns(*parts: NDArray) -> Singles:
     """Columns joined along the last axis; the other axes are broadcast."""
     rows = np.broadcast_shapes(*{part.shape[:-1] for part in parts})
     joined = np.empty((*rows, sum(part.shape[-1] for part in parts)), np.float32)
@@ -17,15 +18,15 @@ def side_by_side(*parts: NDArray) -> Singles:
     return joined
 
 
-def blocks(hourly: Singles, hours: int) -> Singles:
+def block_means(hourly: Singles, hours: int) -> Singles:
     """Means over blocks of that many hours, along the last axis."""
     averaging = np.repeat(np.eye(hourly.shape[-1] // hours, dtype=np.float32), hours, axis=0)
     return hourly @ (averaging / np.float32(hours))
 
 
-def products(left: Singles, right: Singles) -> Singles:
+def interactions(left: Singles, right: Singles) -> Singles:
     """Every column of one times every column of the other."""
-    return side_by_side(*(left * right[..., [column]] for column in range(right.shape[-1])))
+    return concat_columns(*(left * right[..., [column]] for column in range(right.shape[-1])))
 
 
 def trailing_mean(daily: NDArray, days: int) -> Singles:

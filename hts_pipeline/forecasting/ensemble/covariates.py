@@ -9,13 +9,18 @@ from dataclasses import dataclass
 import numpy as np
 
 from hts_pipeline.arrays import Bools
-from hts_pipeline.forecasting.ensemble.columns import Singles, blocks, products, side_by_side
+from hts_pipeline.forecasting.ensemble.columns import (
+    Singles,
+    block_means,
+    concat_columns,
+    interactions,
+)
 from hts_pipeline.forecasting.ensemble.features import Features
 from hts_pipeline.forecasting.ensemble.origins import WEEK, Origins
 from hts_pipeline.forecasting.ensemble.response import Effects, Response, fit_response
 from hts_pipeline.forecasting.ensemble.ridge import Ridges, fit_ridges, solve_ridge
 
-_PENALTIES = (10.0, 200.0)
+_PENALTIES = (10.0, 200.0)  # Of the shared ridge, and of each series' own.
 # Hours are far from independent, so a few weeks of them must not move a series' weights much.
 _SHARED_PENALTY, _OWN_PENALTY = 500.0, 3000.0
 # The share of the unexplained day-on-day change that a covariate's curves must explain on held-out
@@ -111,14 +116,14 @@ def fit_covariates(
 def network_columns(all_effects: Sequence[Effects], day: int) -> Iterator[Singles]:
     """What the networks read of each covariate on a lead day (from 0). Zero where it is unknown."""
     for effects in all_effects:
-        yield effects.known[day].any(axis=-1, keepdims=True) * side_by_side(
-            blocks(effects.known[day].astype(np.float32), 12),
-            blocks(effects.moves[day], 2),
-            blocks(effects.change, 6),
+        yield effects.known[day].any(axis=-1, keepdims=True) * concat_columns(
+            block_means(effects.known[day].astype(np.float32), 12),
+            block_means(effects.moves[day], 2),
+            block_means(effects.change, 6),
             effects.change[..., -1:],
-            blocks(effects.readings[0], 6),
-            blocks(effects.readings[day + 1], 4),
-            blocks(effects.readings[day + 1] - effects.readings[0], 4) * 2,
+            block_means(effects.readings[0], 6),
+            block_means(effects.readings[day + 1], 4),
+            block_means(effects.readings[day + 1] - effects.readings[0], 4) * 2,
         )
 
 
@@ -197,34 +202,39 @@ def _hourly_terms(features: Features, effects: Effects, day: int, move: Singles)
 def _columns(
     features: Features, effects: Effects, day: int, move: Singles
 ) -> tuple[Singles, Iterator[Singles]]:
-    """The covariate's past matters too: what it did to the last days will not simply go on."""
+    """The ridges' shared columns, and each series' extra ones. Multipliers act as in `features`.
+
+    They include the covariate's past effects, which would otherwise be taken to persist.
+    """
     origins = features.origins
-    nearby = side_by_side(
-        blocks(effects.moves[day] * effects.known[day], 6) * 2,
-        blocks(effects.change, 6) * 2,
-        blocks(move, 12),
-        blocks(origins.change, 6),
+    nearby = concat_columns(
+        block_means(effects.moves[day] * effects.known[day], 6) * 2,
+        block_means(effects.change, 6) * 2,
+        block_means(move, 12),
+        block_means(origins.change, 6),
     )[features.neighbours[:, :5]].mean(axis=1)
     # Demand is more sensitive in some seasons than in others.
-    seasons = side_by_side(features.season[:, :4], origins.spread * 2 - 2)
-    own = side_by_side(
+    seasons = concat_columns(features.season[:, :4], origins.spread * 2 - 2)
+    own = concat_columns(
         features.own(day + 1) * 0.75,
         nearby,
-        products(blocks(effects.moves[day], 8), seasons) * 1.5,
-        blocks(effects.moves[0], 4) * 2,
-        blocks(effects.moves[max(day - 1, 0)], 6) * 2,
+        interactions(block_means(effects.moves[day], 8), seasons) * 1.5,
+        block_means(effects.moves[0], 4) * 2,
+        block_means(effects.moves[max(day - 1, 0)], 6) * 2,
         move,
         effects.moves[day],
-        blocks(effects.usual_moves[day], 4),
-        blocks(effects.readings[day + 1] - effects.readings[0], 3) * 2,
+        block_means(effects.usual_moves[day], 4),
+        block_means(effects.readings[day + 1] - effects.readings[0], 3) * 2,
         effects.anomaly,
-        blocks(effects.above_month, 3),
-        blocks(effects.change_before, 6),
-        blocks(effects.change, 3),
+        block_means(effects.above_month, 3),
+        block_means(effects.change_before, 6),
+        block_means(effects.change, 3),
         effects.change[..., -6:],
         np.diff(effects.change[..., -5:]) * 2,
     )
     rest = origins.change - effects.change
-    news = side_by_side(blocks(effects.moves[day], 12), blocks(rest, 12), rest[..., -1:])
-    news *= effects.known[day].any(axis=-1, keepdims=True) * np.float32(0.8)
-    return own, (side_by_side(*news[rows]) for rows in features.neighbours)
+    shared = concat_columns(
+        block_means(effects.moves[day], 12), block_means(rest, 12), rest[..., -1:]
+    )
+    shared *= effects.known[day].any(axis=-1, keepdims=True) * np.float32(0.8)
+    return own, (concat_columns(*shared[rows]) for rows in features.neighbours)

@@ -11,7 +11,12 @@ import numpy as np
 
 from hts_pipeline.arrays import Ints
 from hts_pipeline.forecasting.ensemble.calendar import COMMON_OCCASIONS
-from hts_pipeline.forecasting.ensemble.columns import Singles, blocks, products, side_by_side
+from hts_pipeline.forecasting.ensemble.columns import (
+    Singles,
+    block_means,
+    concat_columns,
+    interactions,
+)
 from hts_pipeline.forecasting.ensemble.origins import WEEK, Origins
 from hts_pipeline.forecasting.hourly import Days
 
@@ -62,10 +67,10 @@ class Features:
         common, rare = np.split(origins.calendar.occasions, [COMMON_OCCASIONS], axis=1)
         days = sorted({-1, 0, lead_day - 1, lead_day, lead_day + 1})
         last_weeks_move = origins.lag(WEEK - lead_day) - origins.lag(WEEK)
-        return side_by_side(
+        return concat_columns(
             self._own_past,
-            blocks(origins.usual_move(lead_day), hours=2),
-            blocks(last_weeks_move, hours=4),
+            block_means(origins.usual_move(lead_day), hours=2),
+            block_means(last_weeks_move, hours=4),
             *(origins.on(common, day) * _COMMON_OCCASION for day in days),
             *(origins.on(rare, day) * _RARE_OCCASION for day in days),
             self._clock_changes(lead_day) * _CLOCK_CHANGE,
@@ -77,18 +82,18 @@ class Features:
         regions = states[:, self.regions].reshape(len(states), -1) * _REGIONS_STATE
         for rows in self.neighbours:
             neighbours = states[:, rows].reshape(len(states), -1) * _NEIGHBOURS_STATE
-            yield side_by_side(regions, neighbours)
+            yield concat_columns(regions, neighbours)
 
     def at_origin(self) -> Singles:
         """For the networks: what all lead days share."""
         origins, calendar = self.origins, self.origins.calendar
-        profile = side_by_side(self._daily_shape, blocks(origins.above_year, hours=4))
-        imputed = 1 - side_by_side(blocks(origins.trust, hours=12), origins.trust[..., -1:])
-        return side_by_side(
-            side_by_side(self._departures, origins.change) / origins.spread,
+        profile = concat_columns(self._daily_shape, block_means(origins.above_year, hours=4))
+        imputed = 1 - concat_columns(block_means(origins.trust, hours=12), origins.trust[..., -1:])
+        return concat_columns(
+            concat_columns(self._departures, origins.change) / origins.spread,
             profile * origins.scale * _LOG_DEMAND,
-            blocks(origins.change, hours=6)[self.parents],
-            blocks(origins.anomaly, hours=12)[self.parents],
+            block_means(origins.change, hours=6)[self.parents],
+            block_means(origins.anomaly, hours=12)[self.parents],
             self._shared_state[self.neighbours[:, :_NEAR]].mean(axis=1),
             np.log(origins.spread) * 2,
             np.log(origins.scale) - _USUAL_LOG_SCALE,
@@ -102,16 +107,16 @@ class Features:
     def surroundings(self) -> Iterator[Singles]:
         """For the networks that do without the ridges: a summary of `elsewhere`."""
         origins, nearest = self.origins, self.neighbours[:, :_NEAREST]
-        yield side_by_side(origins.change, origins.anomaly)[nearest].mean(axis=1)
+        yield concat_columns(origins.change, origins.anomaly)[nearest].mean(axis=1)
         yield from self._shared_state[self.regions][..., list(_SUMMARY.values())] * _REGIONS_SUMMARY
 
     def at_lead(self, lead_day: int, move: Singles) -> Singles:
         """For the networks: one lead day's calendar, and the forecast of its move so far."""
         origins, calendar = self.origins, self.origins.calendar
-        return side_by_side(
+        return concat_columns(
             move / origins.spread,
-            blocks(move, hours=12)[self.parents],
-            blocks(origins.usual_move(lead_day), hours=2) / origins.spread,
+            block_means(move, hours=12)[self.parents],
+            block_means(origins.usual_move(lead_day), hours=2) / origins.spread,
             np.array([np.log(lead_day), lead_day == 1]),
             origins.on(calendar.weekday, lead_day) * _FLAG,
             *(origins.on(calendar.occasions, lead_day + day) * _FLAG for day in (-1, 0, 1)),
@@ -122,29 +127,29 @@ class Features:
     def regime(self) -> Singles:
         """The day's level and shape. They tell heating from cooling, which fade differently."""
         origins = self.origins
-        level = blocks(origins.above_year, hours=24)
-        late_shape = blocks(origins.above_year - level, hours=6)[..., 2:]
-        return np.tanh(side_by_side(level, late_shape * 2) * _LOG_DEMAND * origins.scale)
+        level = block_means(origins.above_year, hours=24)
+        late_shape = block_means(origins.above_year - level, hours=6)[..., 2:]
+        return np.tanh(concat_columns(level, late_shape * 2) * _LOG_DEMAND * origins.scale)
 
     @cached_property
     def _own_past(self) -> Singles:
         origins, time_of_year = self.origins, self.season[:, :2]
-        varies_by_season = side_by_side(
+        varies_by_season = concat_columns(
             origins.change[..., -1:],
-            blocks(origins.change, hours=8),
-            blocks(origins.anomaly, hours=6),
+            block_means(origins.change, hours=8),
+            block_means(origins.anomaly, hours=6),
             self._weekday * _FLAG,
         )
-        varies_by_regime = side_by_side(self._last_hours, self.regime * 2)
-        return side_by_side(
+        varies_by_regime = concat_columns(self._last_hours, self.regime * 2)
+        return concat_columns(
             self._departures,
             origins.change[..., -6:],
-            blocks(origins.change, hours=3),
-            blocks(self._daily_shape, hours=2) / 2,
+            block_means(origins.change, hours=3),
+            block_means(self._daily_shape, hours=2) / 2,
             self._weekday * _WEEKDAY,
             self.season,
-            products(varies_by_season, time_of_year * _BY_SEASON),
-            products(varies_by_regime, self.regime * _BY_REGIME),
+            interactions(varies_by_season, time_of_year * _BY_SEASON),
+            interactions(varies_by_regime, self.regime * _BY_REGIME),
         )
 
     @cached_property
@@ -153,18 +158,18 @@ class Features:
         origins = self.origins
         yesterdays_change = origins.lag(1) - origins.lag(2)
         week_above_year = origins.above_year - origins.anomaly
-        return side_by_side(
+        return concat_columns(
             origins.anomaly,
-            blocks(yesterdays_change, hours=6),
-            blocks(origins.above_month, hours=3),
+            block_means(yesterdays_change, hours=6),
+            block_means(origins.above_month, hours=3),
             np.diff(origins.today[..., -5:]) * _SLOPE,
             np.diff(origins.change[..., -5:]) * _SLOPE,
-            blocks(week_above_year, hours=24) / 2,
+            block_means(week_above_year, hours=24) / 2,
         )
 
     @cached_property
     def _daily_shape(self) -> Singles:
-        return self.origins.week - blocks(self.origins.week, hours=24)
+        return self.origins.week - block_means(self.origins.week, hours=24)
 
     @cached_property
     def _last_hours(self) -> Singles:
@@ -172,10 +177,10 @@ class Features:
         change, anomaly = self.origins.change, self.origins.anomaly
         over_one_hour = ((day[..., -1:] - day[..., -2:-1]) * 3 for day in (change, anomaly))
         over_three = ((day[..., -1:] - day[..., -4:-3]) * _SLOPE for day in (change, anomaly))
-        return side_by_side(
+        return concat_columns(
             change[..., -1:],
-            blocks(change, hours=6),
-            blocks(anomaly, hours=8),
+            block_means(change, hours=6),
+            block_means(anomaly, hours=8),
             *over_one_hour,
             *over_three,
         )
@@ -183,8 +188,8 @@ class Features:
     @cached_property
     def _shared_state(self) -> Singles:
         """What other series read of each one."""
-        level = blocks(self.origins.above_year, hours=4)
-        return side_by_side(
+        level = block_means(self.origins.above_year, hours=4)
+        return concat_columns(
             np.clip(self._last_hours, -_MOST_SHARED_CHANGE, _MOST_SHARED_CHANGE),
             np.clip(level, -_MOST_SHARED_LEVEL, _MOST_SHARED_LEVEL),
         )
@@ -193,7 +198,7 @@ class Features:
         """Hours that the clock moved on the origin's day, before the lead day, and on it."""
         offsets = self.origins.calendar.utc_offset
         days = (-1, 0, lead_day - 1, lead_day)
-        return np.diff(side_by_side(*(self.origins.on(offsets, day) for day in days)))
+        return np.diff(concat_columns(*(self.origins.on(offsets, day) for day in days)))
 
 
 def find_regions(panel: Days) -> Ints:
@@ -208,7 +213,7 @@ def find_neighbours(origins: Origins) -> Ints:
     # Imported here because it takes longer than a day's forecast, which does without it.
     from sklearn.metrics.pairwise import cosine_similarity
 
-    change = blocks(origins.change * origins.trust, hours=6)
+    change = block_means(origins.change * origins.trust, hours=6)
     change = np.clip(change, -_MOST_SHARED_CHANGE, _MOST_SHARED_CHANGE)
     whole = change.reshape(len(change), -1)
     similarity = cosine_similarity(whole) + cosine_similarity(

@@ -10,8 +10,8 @@ from threadpoolctl import threadpool_limits
 from hts_pipeline.arrays import Floats, Ints
 from hts_pipeline.days import DAY
 from hts_pipeline.forecasting.countries import check_country
+from hts_pipeline.forecasting.ensemble.exogenous import ExogenousStages, fit_exogenous
 from hts_pipeline.forecasting.ensemble.features import Features, find_neighbours, find_regions
-from hts_pipeline.forecasting.ensemble.informed import Informed, fit_informed
 from hts_pipeline.forecasting.ensemble.linear import Linear, fit_linear
 from hts_pipeline.forecasting.ensemble.networks import Networks, fit_networks
 from hts_pipeline.forecasting.ensemble.origins import WEEK, YEAR, Origins, Scales, measure_scales
@@ -62,13 +62,13 @@ class Ensemble(HourlyModel):
             features.regions,
             linear,
             fit_networks(features, held_out, seed),
-            fit_informed(features, held_out, seed),
+            fit_exogenous(features, held_out, seed),
         )
 
 
 @dataclass(frozen=True)
 class FittedEnsemble:
-    """`networks` serve a series that has neither covariates nor guidance, `informed` the rest."""
+    """`networks` serve a series that has neither covariates nor guidance, `exogenous` the rest."""
 
     country: str
     scales: Scales
@@ -76,7 +76,7 @@ class FittedEnsemble:
     regions: Ints
     linear: tuple[Linear, ...]
     networks: Networks
-    informed: Informed | None
+    exogenous: ExogenousStages | None
 
     def forecast(self, recent: Days, horizon: int) -> Floats:
         return self.forecast_from_last(recent, 1)[:, 0, :horizon]
@@ -87,6 +87,6 @@ class FittedEnsemble:
         features = Features(origins, self.neighbours, self.regions)
         moves = np.stack([linear.predict(features) for linear in self.linear])
         best = without_seams(self.networks.improve(features, moves), origins)
-        if self.informed:
-            best = self.informed.improve(features, moves, best)
+        if self.exogenous:
+            best = self.exogenous.improve(features, moves, best)
         return np.concatenate(recent.values[:, -days:] * np.exp(best * origins.scale), axis=-1)

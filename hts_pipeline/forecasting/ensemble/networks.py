@@ -10,15 +10,15 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from hts_pipeline.arrays import Bools, Ints
-from hts_pipeline.forecasting.ensemble.columns import Singles, side_by_side
+from hts_pipeline.forecasting.ensemble.columns import Singles, concat_columns
 from hts_pipeline.forecasting.ensemble.features import Features
-from hts_pipeline.forecasting.ensemble.linear import rule_of_thumb
+from hts_pipeline.forecasting.ensemble.linear import baseline_move
 from hts_pipeline.forecasting.ensemble.perceptron import Batch, Inputs, Perceptron, train
 
 
 @dataclass(frozen=True)
-class _Recipe:
-    """`share` is how much of the networks' change to the forecast so far is kept."""
+class _Training:
+    """How one kind of network is trained. `share` of its change to the forecast is kept."""
 
     networks: int
     most_steps: int
@@ -27,18 +27,18 @@ class _Recipe:
     share: float
 
 
-_REFINER = _Recipe(networks=1, most_steps=2400, most_passes=4, decay=1.0, share=0.85)
-_RIVALS = _Recipe(networks=2, most_steps=6500, most_passes=6, decay=0.4, share=0.3)
-# With evidence there is less left to find.
-_INFORMED_REFINER = replace(_REFINER, share=0.7)
-_INFORMED_RIVALS = _Recipe(networks=1, most_steps=4000, most_passes=6, decay=0.4, share=0.2)
+_REFINER = _Training(networks=1, most_steps=2400, most_passes=4, decay=1.0, share=0.85)
+_RIVALS = _Training(networks=2, most_steps=6500, most_passes=6, decay=0.4, share=0.3)
+# The ridges have already used the exogenous inputs, so these networks get smaller shares.
+_EXOGENOUS_REFINER = replace(_REFINER, share=0.7)
+_EXOGENOUS_RIVALS = _Training(networks=1, most_steps=4000, most_passes=6, decay=0.4, share=0.2)
 _BATCH = 256
 _FIRST_DAY_REPEATS = 3
 _INPUT_LIMIT = 8.0
 
 
 @dataclass(frozen=True)
-class Evidence:
+class ExogenousInputs:
     """What the networks read of covariates and guidance.
 
     Attributes:
@@ -62,42 +62,46 @@ class Networks:
     rivals: list[Perceptron]
 
     def improve(
-        self, features: Features, linear: Singles, evidence: Evidence | None = None
+        self, features: Features, linear: Singles, exogenous: ExogenousInputs | None = None
     ) -> Singles:
-        refiner, rivals = _recipes(evidence)
-        refined = linear + refiner.share * _Task(features, linear, evidence).predict(self.refiner)
-        task = _rivals_task(features, len(linear), evidence)
+        refiner, rivals = _trainings(exogenous)
+        refined = linear + refiner.share * _Task(features, linear, exogenous).predict(self.refiner)
+        task = _rivals_task(features, len(linear), exogenous)
         return refined + rivals.share * (task.start + task.predict(self.rivals) - refined)
 
 
 def fit_networks(
-    features: Features, held_out: Singles, seed: int, evidence: Evidence | None = None
+    features: Features, held_out: Singles, seed: int, exogenous: ExogenousInputs | None = None
 ) -> Networks:
-    """Given evidence, the networks learn only from the origins that have some."""
+    """Given exogenous inputs, the networks learn only from the origins that have some."""
     rng = np.random.default_rng(seed)
-    refiner, rivals = _recipes(evidence)
+    refiner, rivals = _trainings(exogenous)
     return Networks(
-        _Task(features, held_out, evidence).fit(refiner, rng),
-        _rivals_task(features, len(held_out), evidence).fit(rivals, rng),
+        _Task(features, held_out, exogenous).fit(refiner, rng),
+        _rivals_task(features, len(held_out), exogenous).fit(rivals, rng),
     )
 
 
-def _recipes(evidence: Evidence | None) -> tuple[_Recipe, _Recipe]:
-    return (_INFORMED_REFINER, _INFORMED_RIVALS) if evidence else (_REFINER, _RIVALS)
+def _trainings(exogenous: ExogenousInputs | None) -> tuple[_Training, _Training]:
+    return (_EXOGENOUS_REFINER, _EXOGENOUS_RIVALS) if exogenous else (_REFINER, _RIVALS)
 
 
 class _Task:
-    """To correct `start`. There is a row for each lead day, series and origin."""
+    """The data for learning corrections to `start`: a row per lead day, series and origin."""
 
     def __init__(
-        self, features: Features, start: Singles, evidence: Evidence | None, *extras: Singles
+        self,
+        features: Features,
+        start: Singles,
+        exogenous: ExogenousInputs | None,
+        *extras: Singles,
     ) -> None:
-        self.start, self._origins, self._evidence = start, features.origins, evidence
+        self.start, self._origins, self._exogenous = start, features.origins, exogenous
         at_origin = [features.at_origin(), *extras]
         at_leads = [[features.at_lead(day + 1, move)] for day, move in enumerate(start)]
-        if evidence:
-            at_origin.append(evidence.at_origin)
-            for parts, columns in zip(at_leads, evidence.at_lead, strict=True):
+        if exogenous:
+            at_origin.append(exogenous.at_origin)
+            for parts, columns in zip(at_leads, exogenous.at_lead, strict=True):
                 parts.append(columns)
         self._at_origin = _limited(*at_origin)
         self._at_lead = np.concatenate([_limited(*parts) for parts in at_leads])
@@ -107,17 +111,17 @@ class _Task:
         outputs = np.mean([network.predict(inputs) for network in networks], axis=0)
         return outputs.reshape(self.start.shape) * self._origins.spread
 
-    def fit(self, recipe: _Recipe, rng: np.random.Generator) -> list[Perceptron]:
+    def fit(self, training: _Training, rng: np.random.Generator) -> list[Perceptron]:
         origins = self._origins
         moves, trust = np.stack([origins.outcome(d + 1) for d in range(len(self.start))], axis=1)
-        if self._evidence:
-            trust *= self._evidence.known
+        if self._exogenous:
+            trust *= self._exogenous.known
         targets = ((moves - self.start) / origins.spread).reshape(-1, 24)
         # Errors are judged in the series' own units, so hours of high demand count for more.
         size = origins.spread * np.exp(np.clip(origins.above_year * origins.scale, -0.6, 0.6))
         weights = (trust * size).reshape(-1, 24)
         usable = np.flatnonzero(weights.any(axis=1))
-        steps = min(recipe.most_steps, recipe.most_passes * len(usable) // _BATCH)
+        steps = min(training.most_steps, training.most_passes * len(usable) // _BATCH)
         pool = np.repeat(usable, np.where(usable < len(self._at_origin), _FIRST_DAY_REPEATS, 1))
 
         def batches() -> Iterator[Batch]:
@@ -125,7 +129,9 @@ class _Task:
                 yield self._inputs(rows), targets[rows], weights[rows]
 
         shape = self._inputs(usable[:0]).features.shape[1] + self.start.shape[1], 24
-        return [train(batches(), steps, shape, recipe.decay, rng) for _ in range(recipe.networks)]
+        return [
+            train(batches(), steps, shape, training.decay, rng) for _ in range(training.networks)
+        ]
 
     def _inputs(self, rows: Ints) -> Inputs:
         """Put together on demand, so that what the lead days share is stored once."""
@@ -134,12 +140,12 @@ class _Task:
         return Inputs(features, shared // self._origins.count)
 
 
-def _rivals_task(features: Features, lead_days: int, evidence: Evidence | None) -> _Task:
-    guesses = [rule_of_thumb(features.origins, day + 1) for day in range(lead_days)]
-    start = np.stack(guesses) + (evidence.step if evidence else 0)
-    return _Task(features, start, evidence, *features.surroundings())
+def _rivals_task(features: Features, lead_days: int, exogenous: ExogenousInputs | None) -> _Task:
+    guesses = [baseline_move(features.origins, day + 1) for day in range(lead_days)]
+    start = np.stack(guesses) + (exogenous.step if exogenous else 0)
+    return _Task(features, start, exogenous, *features.surroundings())
 
 
 def _limited(*parts: Singles) -> Singles:
-    columns = side_by_side(*parts)
+    columns = concat_columns(*parts)
     return np.clip(columns, -_INPUT_LIMIT, _INPUT_LIMIT, out=columns).reshape(-1, columns.shape[-1])

@@ -11,7 +11,7 @@ import numpy as np
 
 from hts_pipeline.days import DAY, DayRange
 from hts_pipeline.forecasting.ensemble.calendar import calendar
-from hts_pipeline.forecasting.ensemble.columns import Singles, blocks, trailing_mean
+from hts_pipeline.forecasting.ensemble.columns import Singles, block_means, trailing_mean
 from hts_pipeline.forecasting.hourly import Days
 
 WEEK, MONTH, YEAR = 7, 28, 365
@@ -80,7 +80,7 @@ class Origins:
         unbroken = np.clip(2 - np.abs(week - year) / scales.season, 0, 1)
         self.above_year = self.today - (week + unbroken * (year - week)) / self.scale
         self.above_month = unbroken * (self.week - trailing_mean(self._logs, MONTH)[:, -count:])
-        unrest = blocks(np.abs(np.diff(self._logs, axis=1)), 24)
+        unrest = block_means(np.abs(np.diff(self._logs, axis=1)), 24)
         self.spread = np.sqrt(trailing_mean(unrest, MONTH)[:, -count:] + 0.02)
 
     def last(self, count: int) -> "Origins":
@@ -104,5 +104,5 @@ class Origins:
         known = max(self.count - lead_day, 0)
         move, trust = np.zeros_like(self.today), np.zeros_like(self.today)
         move[:, :known] = self.today[:, lead_day:] - self.today[:, :known]
-        trust[:, :known] = self.trust[:, lead_day:] * blocks(self.trust[:, :known], 24)
+        trust[:, :known] = self.trust[:, lead_day:] * block_means(self.trust[:, :known], 24)
         return move, trust

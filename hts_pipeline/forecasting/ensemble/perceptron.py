@@ -13,11 +13,13 @@ from hts_pipeline.forecasting.ensemble.columns import Singles
 
 _HIDDEN = (192, 192)
 _LEARNING_RATE = 0.002
-_SHARPNESS = 10
-_WARM_UP = 0.05
-_MOMENTUM, _MEMORY = 0.9, 0.99
+# The loss is Huber's: quadratic for errors under the inverse of this, and absolute beyond.
+_HUBER_SLOPE = 10
+# The learning rate rises over this share of the steps, then falls linearly to zero.
+_WARM_UP_SHARE = 0.05
+_BETA1, _BETA2 = 0.9, 0.99  # Adam's decay rates.
 
-_FLAG = 4.0
+_SERIES_FLAG = 4.0  # The value of the one-hot input that names a row's series.
 
 
 class Inputs(NamedTuple):
@@ -50,7 +52,7 @@ class Perceptron:
             value = values[-1] @ layer[:width]
             value += layer[-1]
             if layer is self.layers[0]:
-                value += _FLAG * layer[width + inputs.series]
+                value += _SERIES_FLAG * layer[width + inputs.series]
             if layer is not self.layers[-1]:
                 np.maximum(value, 0, out=value)
             values.append(value)
@@ -59,7 +61,7 @@ class Perceptron:
     def gradients(self, inputs: Inputs, targets: Singles, weights: Singles) -> list[Singles]:
         """Of the summed, weighted absolute error, with its corner rounded off."""
         *values, outputs = self.activations(inputs)
-        slope = np.clip((outputs - targets) * _SHARPNESS, -1, 1) * weights
+        slope = np.clip((outputs - targets) * _HUBER_SLOPE, -1, 1) * weights
         gradients = [np.empty_like(layer) for layer in self.layers]
         for depth in reversed(range(len(self.layers))):
             width = values[depth].shape[1]
@@ -69,7 +71,7 @@ class Perceptron:
                 slope = slope @ self.layers[depth][:-1].T
                 slope *= values[depth] > 0
         by_series, rows = gradients[0][width:-1], len(slope)
-        flags = (np.full(rows, _FLAG, slope.dtype), inputs.series, np.arange(rows + 1))
+        flags = (np.full(rows, _SERIES_FLAG, slope.dtype), inputs.series, np.arange(rows + 1))
         by_series[:] = sparse.csc_array(flags, shape=(len(by_series), rows)) @ slope
         return gradients
 
@@ -95,15 +97,19 @@ def train(
     means = [np.zeros_like(layer) for layer in layers]
     squares = [np.zeros_like(layer) for layer in layers]
     for step, batch in enumerate(batches):
-        rate = _LEARNING_RATE / steps * min((step + 1) / _WARM_UP, (steps - step) / (1 - _WARM_UP))
-        unbiased = rate * (1 - _MEMORY ** (step + 1)) ** 0.5
+        rate = (
+            _LEARNING_RATE
+            / steps
+            * min((step + 1) / _WARM_UP_SHARE, (steps - step) / (1 - _WARM_UP_SHARE))
+        )
+        unbiased = rate * (1 - _BETA2 ** (step + 1)) ** 0.5
         for layer, gradient, mean, square in zip(
             layers, network.gradients(*batch), means, squares, strict=True
         ):
             gradient += 1e-12  # Keeps idle weights' moments clear of slow subnormal numbers.
-            mean *= _MOMENTUM
+            mean *= _BETA1
             mean += gradient
-            square *= _MEMORY
+            square *= _BETA2
             square += np.square(gradient, out=gradient)
             update = np.divide(mean, np.sqrt(square, out=gradient) + 1e-6, out=gradient)
             update *= unbiased

@@ -14,7 +14,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from hts_pipeline.arrays import Bools, Floats, Ints
-from hts_pipeline.forecasting.ensemble.columns import Singles, side_by_side, trailing_mean
+from hts_pipeline.forecasting.ensemble.columns import Singles, concat_columns, trailing_mean
 from hts_pipeline.forecasting.ensemble.origins import MONTH, WEEK, Origins
 from hts_pipeline.forecasting.ensemble.ridge import FOLDS, folds_of
 
@@ -30,9 +30,9 @@ _COMMON_SCALES = {"temperature_c": (15.0, 9.0), "dew_point_c": (8.0, 9.0)}
 # The errors given to observations that stand in for a forecast, in the covariate's standard
 # deviations: fresh at each origin, their growth each day ahead, and shared by all origins.
 _ERROR, _ERROR_GROWTH, _LASTING_ERROR = 0.14, 0.03, 0.1
-_ERROR_MEMORY = 0.95
+_ERROR_AUTOCORRELATION = 0.95
 _ANGLES = np.arange(24)[:, None] * 2 * np.pi / 24 * np.array([1, 2])
-_HOURS = side_by_side(np.ones(1), np.sin(_ANGLES) * [1, 0.7], np.cos(_ANGLES) * [1, 0.7])
+_HOURS = concat_columns(np.ones(1), np.sin(_ANGLES) * [1, 0.7], np.cos(_ANGLES) * [1, 0.7])
 
 
 @dataclass(frozen=True)
@@ -102,7 +102,7 @@ def fit_response(
     centre = np.where(varies, mean, 0)[:, None, None]
     deviation = np.where(varies, deviation, np.inf)[:, None, None]
     standard = ((covariate - centre) / deviation).astype(np.float32)
-    readings, known = _windows(_with_stand_ins(standard, seed), lead_days)
+    readings, known = _windows(_with_simulated_forecasts(standard, seed), lead_days)
 
     weights = (known[:, :, 2] * origins.panel.trust[:, -known.shape[1] :]).astype(np.float32)
     weights = weights[:, WEEK:] * weights[:, WEEK - 1 : -1]
@@ -123,7 +123,7 @@ def fit_response(
     return Response(centre, deviation, curves[:, FOLDS:], learnt), effects, share
 
 
-def _with_stand_ins(standard: Singles, seed: int) -> Singles:
+def _with_simulated_forecasts(standard: Singles, seed: int) -> Singles:
     """At a training origin that had no forecast, what was seen later stands in, with errors added.
 
     So a history of observations teaches the use of the forecasts that follow it.
@@ -152,8 +152,8 @@ def _errors(rng: np.random.Generator, count: int, hours: int) -> Floats:
     from scipy.signal import lfilter
 
     shocks = rng.standard_normal((count, hours))
-    shocks[:, 1:] *= np.sqrt(1 - _ERROR_MEMORY**2)
-    return np.asarray(lfilter([1], [1, -_ERROR_MEMORY], shocks))
+    shocks[:, 1:] *= np.sqrt(1 - _ERROR_AUTOCORRELATION**2)
+    return np.asarray(lfilter([1], [1, -_ERROR_AUTOCORRELATION], shocks))
 
 
 def _windows(standard: NDArray, lead_days: int) -> tuple[Singles, Bools]:

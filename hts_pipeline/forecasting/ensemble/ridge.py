@@ -10,15 +10,17 @@ import numpy as np
 from scipy import linalg
 
 from hts_pipeline.arrays import Bools, Ints
-from hts_pipeline.forecasting.ensemble.columns import Singles, side_by_side
+from hts_pipeline.forecasting.ensemble.columns import Singles, concat_columns
 
 FOLDS = 4
 _LONGEST_RUN_DAYS = 28
 _FEATURE_LIMIT = 8.0
+# A day's weight is the median error over its own, up to this.
 _MOST_WEIGHT = 1.5
+# An hour's error is clipped at this many times its day's mean absolute error.
 _OUTLIER = 2.5
 # Divided by the number of training days, and added to each penalty.
-_CAUTION = 6000
+_SHORT_HISTORY_PENALTY = 6000
 _DAYS_TO_MID_QUARTER = 45
 
 
@@ -44,7 +46,7 @@ class Ridges:
     def predict(self, features: Singles, extras: Iterable[Singles]) -> Singles:
         return self.shared.predict(features) + np.stack(
             [
-                ridge.predict(side_by_side(own, extra))
+                ridge.predict(concat_columns(own, extra))
                 for ridge, own, extra in zip(self.by_series, features, extras, strict=True)
             ]
         )
@@ -64,13 +66,15 @@ def fit_ridges(
         extras: For each series, (days, columns) that only its own ridge reads.
         penalties: Of the shared ridge, per series, and of each series' own.
     """
-    caution = _CAUTION / max(trust.any(axis=(0, 2)).sum(), 1)
-    shared, held_out = _fit(features, targets, trust, float(penalties[0] * len(features) + caution))
+    extra_penalty = _SHORT_HISTORY_PENALTY / max(trust.any(axis=(0, 2)).sum(), 1)
+    shared, held_out = _fit(
+        features, targets, trust, float(penalties[0] * len(features) + extra_penalty)
+    )
     by_series = []
     for row, extra in enumerate(extras):
-        own = side_by_side(features[row], extra)
+        own = concat_columns(features[row], extra)
         ridge, step = _fit(
-            own, targets[row] - held_out[row], trust[row], float(penalties[1] + caution)
+            own, targets[row] - held_out[row], trust[row], float(penalties[1] + extra_penalty)
         )
         by_series.append(ridge)
         held_out[row] += step
@@ -91,22 +95,23 @@ def _fit(
     design = _design(features, centre)
     weights = trust.mean(axis=-1, keepdims=True) ** 2 * _seasonal_weights(days)
 
-    # A first pass finds the odd days, which then count less, and mends odd and imputed hours.
+    # A first fit finds outliers. Days with large errors then get less weight, and outlying or
+    # imputed hours are pulled towards that fit.
     credence = np.minimum(2 * trust, 1)
     first = design @ solve_ridge(design, targets * credence, weights, penalty)
     errors = (targets - first) * credence
     sizes = np.abs(errors).mean(axis=-1, keepdims=True) + 1e-6
     if weights.any():
         weights *= np.minimum(np.median(sizes[weights > 0]) / sizes, _MOST_WEIGHT)
-    mended = first + np.clip(errors, -_OUTLIER * sizes, _OUTLIER * sizes)
+    winsorized = first + np.clip(errors, -_OUTLIER * sizes, _OUTLIER * sizes)
 
     held_out = np.empty_like(targets)
     folds = folds_of(days) == np.arange(FOLDS)[:, None]
-    *without_fold, whole = _solve_folds(design, mended, weights, folds, penalty)
+    *without_fold, whole = _solve_folds(design, winsorized, weights, folds, penalty)
     for out, coefficients in zip(folds, without_fold, strict=True):
         held_out[..., out, :] = design[..., out, :] @ coefficients
-    # A fit is scaled down if the held-out days bear out less than half of it.
-    borne_out = np.sum(weights * held_out * mended) / (np.sum(weights * held_out**2) + 1e-6)
+    # The fit is shrunk if the slope of the targets on its held-out forecasts is under a half.
+    borne_out = np.sum(weights * held_out * winsorized) / (np.sum(weights * held_out**2) + 1e-6)
     share = np.clip(borne_out * 2, 0, 1)
     return Ridge(centre, share * whole), share * held_out
 
@@ -141,7 +146,7 @@ def _seasonal_weights(days: int) -> Singles:
 
 
 def _design(features: Singles, centre: Singles) -> Singles:
-    design = side_by_side(features, np.ones(1))
+    design = concat_columns(features, np.ones(1))
     design[..., :-1] -= centre
     return np.clip(design, -_FEATURE_LIMIT, _FEATURE_LIMIT, out=design)
 

@@ -9,10 +9,14 @@ import polars as pl
 from hts_pipeline.days import DayRange
 from hts_pipeline.errors import PathsError
 from hts_pipeline.pipeline import record
-from hts_pipeline.pipeline.adjusting import Untouched
-from hts_pipeline.pipeline.adjustments import Plan, entered, plans
+from hts_pipeline.pipeline.adjustments.apply import PublishedForecast
+from hts_pipeline.pipeline.adjustments.effects import (
+    OriginAdjustments,
+    adjustment_rows,
+    adjustments_by_origin,
+)
 from hts_pipeline.pipeline.issued_paths import paths_of
-from hts_pipeline.pipeline.keys import changed
+from hts_pipeline.pipeline.keys import changed_days
 from hts_pipeline.pipeline.run import Run
 from hts_pipeline.pipeline.sampling import Paths
 from hts_pipeline.pipeline.steps.score import score
@@ -20,19 +24,22 @@ from hts_pipeline.warehouse.table import INPUT_KEY, PARTITION_DAY, Table
 
 logger = logging.getLogger(__name__)
 
+# For sizing batches: a day's adjusted rows count as this many variants' point forecasts.
+_MEMORY_IN_VARIANTS = 30
+
 
 def adjust(run: Run, requested: Set[date]) -> None:
     """Besides the requested days, every day whose forecast or adjustments have changed."""
-    tables, store, wanted = run.tables, run.store, plans(run.dataset)
+    tables, store, wanted = run.tables, run.store, adjustments_by_origin(run.dataset)
     keys, held = {day: plan.key for day, plan in wanted.items()}, store.keys(tables.adjusted)
-    due = {*changed(keys, held), *held.keys() - keys.keys()}
+    due = {*changed_days(keys, held), *held.keys() - keys.keys()}
     if tables.daily and tables.adjusted_daily and keys:
         with_days = store.keys(tables.daily, DayRange.spanning(keys)).keys() & keys.keys()
         due.update(
-            changed({day: keys[day] for day in with_days}, store.keys(tables.adjusted_daily))
+            changed_days({day: keys[day] for day in with_days}, store.keys(tables.adjusted_daily))
         )
     run.progress.expect(len(due))
-    for batch in run.partitions.batches(due, 1, run.days_in_memory(30)):
+    for batch in run.partitions.batches(due, 1, run.days_in_memory(_MEMORY_IN_VARIANTS)):
         made = [
             _rows(run, day, wanted[day], paths)
             for day, paths in _paths(run, [day for day in batch if day in wanted])
@@ -46,11 +53,11 @@ def adjust(run: Run, requested: Set[date]) -> None:
 
 
 def adjust_lower_level(run: Run, requested: Set[date]) -> None:
-    """Take in a lower level's forecasts, which come last. A change there moves the scores above."""
+    """Adjust again once zones are forecast, and rescore if an adjustment at a zone moved totals."""
     commits = len(run.store.commits)
     adjust(run, requested)
     if len(run.store.commits) > commits:
-        named = entered(run.dataset)["series_id"].drop_nulls()
+        named = adjustment_rows(run.dataset)["series_id"].drop_nulls()
         if not named.is_in(run.hierarchy.ids).all():
             score(run, requested)
 
@@ -66,7 +73,7 @@ def _keep_replaced(run: Run, parts: list[pl.DataFrame], days: list[date]) -> Non
     rows = (
         old.collect().join(new, on=table.key, how="left").filter(differs.any().over(PARTITION_DAY))
     )
-    record.set_aside(run, table, rows.drop("_new"))
+    record.keep_superseded(run, table, rows.drop("_new"))
 
 
 def _paths(run: Run, days: list[date]) -> Iterator[tuple[date, Paths | None]]:
@@ -86,11 +93,11 @@ def _paths(run: Run, days: list[date]) -> Iterator[tuple[date, Paths | None]]:
 
 
 def _rows(
-    run: Run, day: date, plan: Plan, paths: Paths | None
+    run: Run, day: date, plan: OriginAdjustments, paths: Paths | None
 ) -> tuple[pl.DataFrame, pl.DataFrame | None]:
-    untouched = Untouched(run, day)
-    standing = untouched.honouring(plan.standing)
-    scored = standing if plan.scored == plan.standing else untouched.honouring(plan.scored)
+    untouched = PublishedForecast(run, day)
+    standing = untouched.apply_compatible(plan.standing)
+    scored = standing if plan.scored == plan.standing else untouched.apply_compatible(plan.scored)
     for note in standing.notes:
         logger.warning("In the forecast from %s: %s", day, note)
     stamp = pl.lit(run.issued_at).alias("issued_at"), pl.lit(plan.key, pl.Int64).alias(INPUT_KEY)

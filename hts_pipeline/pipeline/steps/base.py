@@ -17,11 +17,11 @@ from hts_pipeline.forecasting.panel import GUIDANCE_DAYS
 from hts_pipeline.forecasting.registry import MODELS
 from hts_pipeline.forecasting.rolling import OriginForecast, Weights, blend, rolling_forecasts
 from hts_pipeline.pipeline import kept_fits, record
-from hts_pipeline.pipeline.arrays import read_model_panel, seen_by
+from hts_pipeline.pipeline.arrays import model_inputs, read_model_panel
 from hts_pipeline.pipeline.keys import DayKeys, digest
 from hts_pipeline.pipeline.model_weights import model_weights
 from hts_pipeline.pipeline.record import Variant
-from hts_pipeline.pipeline.rows import Block, rows_of
+from hts_pipeline.pipeline.rows import ForecastBlock, rows_of
 from hts_pipeline.pipeline.run import Run
 from hts_pipeline.pipeline.steps.blend import blend_outside
 
@@ -47,7 +47,7 @@ def forecast(run: Run, requested: Set[date]) -> None:
 
     def key_of(day: date, variant: Variant) -> int:
         parts: list[object] = [dataset.settings_key(variant[0])]
-        for name in _behind(run, variant):
+        for name in _component_models(run, variant):
             read = DayRange(run.first_day_read(run.models[name], day), day)
             parts += [run.models[name], history_keys.within(read)]
             if dataset.takes_covariates(name):
@@ -59,7 +59,7 @@ def forecast(run: Run, requested: Set[date]) -> None:
     days = dataset.forecastable(partitions.days(run.base_days), history)
     variants = [(name,) for name in dataset.models]
     blends = [(name,) for name in dataset.blends]
-    changes = record.changes(run, tables.base, days, requested, variants, key_of, blends)
+    changes = record.pending_changes(run, tables.base, days, requested, variants, key_of, blends)
     if changes.kept_from_other_settings:
         logger.warning(
             "The forecasts of %s were made under other settings, and are kept. Weights, "
@@ -74,7 +74,7 @@ def forecast(run: Run, requested: Set[date]) -> None:
         due = {day: changes.due[day] for day in batch}
         parts = deque(part for commit in commits if (part := [d for d in commit if d in due]))
         # When a commit fails, joblib's advice on the tasks left over would only bury the cause.
-        with warnings.catch_warnings(), closing(_as_made(run, due, parts)) as made:
+        with warnings.catch_warnings(), closing(_forecast_batches(run, due, parts)) as made:
             warnings.filterwarnings("ignore", module="joblib")
             for part, blocks in made:
                 rows = rows_of(run, tables.base, blocks)
@@ -88,19 +88,19 @@ def _rough_seconds(model: str) -> float:
     return _ROUGH_SECONDS.get(model, _ROUGH_OTHERS * (10 if MODELS[model].is_slow else 1))
 
 
-def _behind(run: Run, variant: Variant) -> list[str]:
+def _component_models(run: Run, variant: Variant) -> list[str]:
     return sorted({name for names in run.recipes[variant[0]].values() for name in names})
 
 
 def _days_of(run: Run, model: str, due: _Due) -> set[date]:
     """The days that need a model's forecast, for itself or as part of another."""
-    variants = {(name,) for name in run.recipes if model in _behind(run, (name,))}
+    variants = {(name,) for name in run.recipes if model in _component_models(run, (name,))}
     return {day for day in due if variants & due[day].keys()}
 
 
-def _as_made(
+def _forecast_batches(
     run: Run, due: _Due, parts: deque[list[date]]
-) -> Generator[tuple[list[date], list[Block]], None, None]:
+) -> Generator[tuple[list[date], list[ForecastBlock]], None, None]:
     """Each part's days and forecasts, oldest first, as soon as every model has made them."""
     dataset, partitions = run.dataset, run.partitions
     first = min(run.first_day_read(model, min(due)) for model in run.models.values())
@@ -113,7 +113,7 @@ def _as_made(
     awaited = Counter(day for days in days_of.values() for day in days)
     made: dict[date, dict[str, OriginForecast]] = {day: {} for day in due}
 
-    def ready() -> Iterator[tuple[list[date], list[Block]]]:
+    def ready() -> Iterator[tuple[list[date], list[ForecastBlock]]]:
         while parts and not any(awaited[day] for day in parts[0]):
             part, blocks = parts.popleft(), []
             for day in part:
@@ -133,7 +133,7 @@ def _as_made(
         days = {partitions.origin(day): day for day in days_of[name]}
         for issued in rolling_forecasts(
             run.models[name],
-            seen := seen_by(run, name, panel),
+            seen := model_inputs(run, name, panel),
             days,
             run.settings.horizon,
             # The other models take less time to fit again than to store.
@@ -159,7 +159,7 @@ def _block(
     made: dict[str, OriginForecast],
     weights: Weights,
     labels: Ints,
-) -> Block:
+) -> ForecastBlock:
     recipe, nodes = run.recipes[variant[0]], next(iter(made.values())).rows
     levels = run.members(nodes).levels
     values = blend(recipe, levels, {name: one.values for name, one in made.items()}, weights)
@@ -168,4 +168,4 @@ def _block(
         fallbacks[rows] = np.max([made[name].fallbacks[rows] for name in recipe[level]], axis=0)
         codes[rows] = labels[nodes[rows]] * any(map(run.dataset.takes_covariates, recipe[level]))
     notes = {"fallback": [REASONS[reason] for reason in fallbacks]}
-    return Block(day, variant, key, nodes, {"forecast": values}, codes, notes)
+    return ForecastBlock(day, variant, key, nodes, {"forecast": values}, codes, notes)

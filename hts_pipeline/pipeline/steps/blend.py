@@ -1,4 +1,4 @@
-"""One more model in `base_forecasts`: the first, moved towards the outside forecast."""
+"""The `outside_blend` rows of `base_forecasts`: our forecast, moved towards an outside one."""
 
 from collections.abc import Set
 from datetime import date
@@ -9,20 +9,20 @@ from hts_pipeline.arrays import Floats
 from hts_pipeline.days import DayRange
 from hts_pipeline.evaluation import metrics
 from hts_pipeline.pipeline import record
-from hts_pipeline.pipeline.adjustments import adjustments_of, entered
+from hts_pipeline.pipeline.adjustments.effects import adjustment_rows, adjustments_of
+from hts_pipeline.pipeline.adjustments.outside_forecasts import read_outside
 from hts_pipeline.pipeline.arrays import read_forecasts, read_panel
 from hts_pipeline.pipeline.dataset import BLEND
 from hts_pipeline.pipeline.keys import DayKeys, digest
-from hts_pipeline.pipeline.outside import read_outside
 from hts_pipeline.pipeline.record import Variant
-from hts_pipeline.pipeline.rows import Block, rows_of
+from hts_pipeline.pipeline.rows import ForecastBlock, rows_of
 from hts_pipeline.pipeline.run import Run
 from hts_pipeline.warehouse.adjustment_tables import OUTSIDE
 
-# With so many past origins to judge by, a weight is half of what least squares gives.
-_DOUBT_ORIGINS = 2
-# A value further from ours than this many times any past gap or error is probably a slip.
-_FURTHEST = 2
+# The least-squares weight is shrunk by n / (n + this), where n is the number of past origins.
+_SHRINKAGE_ORIGINS = 2
+# A gap is clipped at this many times the largest past gap or error, as it is probably a typo.
+_MOST_GAP_RATIO = 2
 
 
 def blend_outside(run: Run, requested: Set[date]) -> None:
@@ -31,10 +31,13 @@ def blend_outside(run: Run, requested: Set[date]) -> None:
     if not dataset.blends:
         return
     own, lookback = (dataset.model_behind(BLEND),), dataset.lookbacks.errors
-    horizon, held = run.settings.horizon, record.held_variants(dataset, tables.base, run.base_days)
+    horizon, held = (
+        run.settings.horizon,
+        record.stored_variants(dataset, tables.base, run.base_days),
+    )
     own_keys = DayKeys({day: one.key for day, one in held[own].items()})
     history_keys = DayKeys(run.store.keys(tables.history, run.base_days))
-    files = adjustments_of(dataset, entered(dataset), OUTSIDE)
+    files = adjustments_of(dataset, adjustment_rows(dataset), OUTSIDE)
 
     def key_of(day: date, variant: Variant) -> int:
         read = partitions.back(day, lookback)
@@ -43,7 +46,7 @@ def blend_outside(run: Run, requested: Set[date]) -> None:
 
     days = sorted(day for day in held[own] if day in run.blended_days)
     others = held.keys() - {(BLEND,)}
-    changes = record.changes(run, tables.base, days, requested, [(BLEND,)], key_of, others)
+    changes = record.pending_changes(run, tables.base, days, requested, [(BLEND,)], key_of, others)
     for parts in run.batches(changes.due, len(held) + 1):
         read = partitions.back(DayRange(parts[0][0], parts[-1][-1]), lookback)
         base, panel = (
@@ -62,10 +65,12 @@ def blend_outside(run: Run, requested: Set[date]) -> None:
                 )
                 is_known = origins[past, None] + np.arange(horizon) < origins[at]
                 known = np.where(is_known, errors[nodes, past], np.nan)
-                values = base.values[nodes, at] + pull(gaps[nodes, at], gaps[nodes, past], known)
+                values = base.values[nodes, at] + blend_shift(
+                    gaps[nodes, at], gaps[nodes, past], known
+                )
                 labels, key = base.labels[nodes, at], changes.due[day][BLEND,]
                 blocks.append(
-                    Block(
+                    ForecastBlock(
                         day, (BLEND,), key, nodes, {"forecast": values}, labels, {"fallback": None}
                     )
                 )
@@ -73,7 +78,7 @@ def blend_outside(run: Run, requested: Set[date]) -> None:
             record.commit(run, tables.base, rows_of(run, tables.base, blocks), kept)
 
 
-def pull(gap: Floats, past_gaps: Floats, past_errors: Floats) -> Floats:
+def blend_shift(gap: Floats, past_gaps: Floats, past_errors: Floats) -> Floats:
     """How far to move a forecast: by the share of the gap that would have served best so far.
 
     Args:
@@ -88,6 +93,6 @@ def pull(gap: Floats, past_gaps: Floats, past_errors: Floats) -> Floats:
     gaps, errors = (np.where(is_paired, x, 0).reshape(len(x), -1) for x in (past_gaps, past_errors))
     best = metrics.ratio(metrics.total(gaps * errors), metrics.total(gaps * gaps))
     origins = is_paired.any(axis=2).sum(axis=1)
-    weights = np.nan_to_num(best).clip(0, 1) * origins / (origins + _DOUBT_ORIGINS)
-    most = _FURTHEST * np.maximum(abs(gaps), abs(errors)).max(axis=1, keepdims=True)
+    weights = np.nan_to_num(best).clip(0, 1) * origins / (origins + _SHRINKAGE_ORIGINS)
+    most = _MOST_GAP_RATIO * np.maximum(abs(gaps), abs(errors)).max(axis=1, keepdims=True)
     return weights[:, None] * np.nan_to_num(gap).clip(-most, most)

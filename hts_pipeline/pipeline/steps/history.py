@@ -13,9 +13,9 @@ import polars as pl
 from hts_pipeline.days import DayRange
 from hts_pipeline.errors import InputError, NotPublishedError
 from hts_pipeline.forecasting.panel import Panel
+from hts_pipeline.pipeline.adjustments.bad_history import BadHistoryMarks
 from hts_pipeline.pipeline.arrays import read_columns
-from hts_pipeline.pipeline.keys import DayKeys, changed, content_keys, digest, keyed
-from hts_pipeline.pipeline.marks import Marks
+from hts_pipeline.pipeline.keys import DayKeys, changed_days, content_keys, digest, with_input_keys
 from hts_pipeline.pipeline.revisions import keep_replaced
 from hts_pipeline.pipeline.rows import series_of, stamps_of
 from hts_pipeline.pipeline.run import Run
@@ -34,7 +34,7 @@ def read_requested(run: Run, requested: Set[date]) -> pl.DataFrame:
         dataset.check_inputs(run)
     days = _revisable(run) if requested else _revisable(run) - held
     rows = _read(run, days)
-    published = dataset.published(rows, days)
+    published = dataset.available_days(rows, days)
     _check_days(run, published if requested else published | held, held)
     return rows
 
@@ -55,15 +55,15 @@ def ingest(run: Run, requested: Set[date]) -> None:
         rows = rows.vstack(same_days.join(rows, on=table.key, how="anti"))
     rows = history.vstack(rows)
     keys = content_keys(rows)
-    for batch in run.partitions.batches(changed(keys, held), months=12):
-        run.store.replace_days(table, keyed(rows, keys, batch), batch)
+    for batch in run.partitions.batches(changed_days(keys, held), months=12):
+        run.store.replace_days(table, with_input_keys(rows, keys, batch), batch)
 
 
 def clean(run: Run, requested: Set[date]) -> None:
     dataset, tables, partitions = run.dataset, run.tables, run.partitions
     raw, held = run.store.keys(tables.raw), run.store.keys(tables.clean)
     raw_keys, lookback = DayKeys(raw), dataset.lookbacks.cleaning
-    marks = Marks(run)
+    marks = BadHistoryMarks(run)
     wanted = {*partitions.days(run.history_days), *held, *requested}
     keys = {
         day: digest(
@@ -74,13 +74,13 @@ def clean(run: Run, requested: Set[date]) -> None:
         )
         for day in dataset.days_to_clean(raw.keys(), wanted)
     }
-    due = changed(keys, held)
+    due = changed_days(keys, held)
     run.progress.expect(len(due))
-    for batch in partitions.batches(due, 36, _fitting(run, _CELLS_CLEANED)):
+    for batch in partitions.batches(due, 36, _partitions_holding(run, _CELLS_CLEANED)):
         days = DayRange.spanning(batch)
         reported = run.store.scan(tables.raw, partitions.back(days, lookback)).collect()
         rows = partitions.assign(marks.clean(reported, days, dataset.clean), tables.names.time)
-        run.store.replace_days(tables.clean, keyed(rows, keys, batch), batch)
+        run.store.replace_days(tables.clean, with_input_keys(rows, keys, batch), batch)
         run.progress.advance(len(batch))
 
 
@@ -94,8 +94,8 @@ def list_nodes(run: Run, requested: Set[date]) -> None:
 def add_up(run: Run, requested: Set[date]) -> None:
     tables, partitions, names = run.tables, run.partitions, run.tables.names
     keys, leaves = run.store.keys(tables.clean), slice(run.hierarchy.n_uppers, None)
-    due = changed(keys, run.store.keys(tables.history))
-    for batch in partitions.batches(due, 12, _fitting(run, _CELLS_ADDED)):
+    due = changed_days(keys, run.store.keys(tables.history))
+    for batch in partitions.batches(due, 12, _partitions_holding(run, _CELLS_ADDED)):
         days = DayRange.spanning(batch)
         values, imputed = read_columns(run, tables.clean, days, [names.value, "is_imputed"])
         panel = Panel.from_leaves(
@@ -107,7 +107,7 @@ def add_up(run: Run, requested: Set[date]) -> None:
             pl.Series(names.value, panel.values[nodes, steps]),
             imputed_share=1 - panel.trust[nodes, steps],
         )
-        rows = keyed(partitions.assign(rows, names.time), keys, batch)
+        rows = with_input_keys(partitions.assign(rows, names.time), keys, batch)
         keep_replaced(run, tables.history, rows, batch)
         run.store.replace_days(tables.history, rows, batch)
 
@@ -125,7 +125,7 @@ def _without_new_blanks(run: Run, rows: pl.DataFrame, stored: pl.DataFrame) -> p
     return rows.with_columns(rows[name].fill_null(before[name]) for name in values)
 
 
-def _fitting(run: Run, cells: int) -> int:
+def _partitions_holding(run: Run, cells: int) -> int:
     """How many partitions hold about so many values."""
     return max(cells // (run.hierarchy.n_nodes * run.partitions.steps), 1)
 

@@ -21,25 +21,25 @@ from hts_pipeline.evaluation.provisional import provisional_reason
 from hts_pipeline.forecasting.registry import contenders
 from hts_pipeline.pipeline import record, revisions
 from hts_pipeline.pipeline.arrays import read_columns, read_forecasts, read_panel
-from hts_pipeline.pipeline.consistency import half_published
+from hts_pipeline.pipeline.consistency import half_published_days
 from hts_pipeline.pipeline.dataset import PER_LEVEL
 from hts_pipeline.pipeline.issued_paths import without_paths
 from hts_pipeline.pipeline.keys import DayKeys, digest
 from hts_pipeline.pipeline.recipes import Recipe, settings_read
 from hts_pipeline.pipeline.record import Variant
-from hts_pipeline.pipeline.rows import Block, rows_of
+from hts_pipeline.pipeline.rows import ForecastBlock, rows_of
 from hts_pipeline.pipeline.run import Run
-from hts_pipeline.pipeline.sampling import Paths, draw
+from hts_pipeline.pipeline.sampling import Paths, draw_paths
 from hts_pipeline.warehouse.table import IS_LIVE, Table
 from hts_pipeline.warehouse.tables import PROVISIONAL, RECIPE
 
 logger = logging.getLogger(__name__)
 
 
-class Follower(Protocol):
-    """Makes something of each origin's paths while they are in memory."""
+class PathConsumer(Protocol):
+    """A hook that derives something from each origin's sample paths, which are never stored."""
 
-    def take(self, block: Block, paths: Paths) -> Any:
+    def take(self, block: ForecastBlock, paths: Paths) -> Any:
         """Called on several threads at once. It must not change the paths."""
 
     def commit(self, days: Sequence[date], taken: Sequence[Any]) -> None:
@@ -47,11 +47,11 @@ class Follower(Protocol):
 
 
 @dataclass(frozen=True)
-class _Daily:
+class _DailyRows:
     run: Run
     table: Table
 
-    def take(self, block: Block, paths: Paths) -> pl.DataFrame:
+    def take(self, block: ForecastBlock, paths: Paths) -> pl.DataFrame:
         return self.run.dataset.daily_rows(self.run, block, paths.values)
 
     def commit(self, days: Sequence[date], taken: Sequence[pl.DataFrame]) -> None:
@@ -75,8 +75,10 @@ def publish(run: Run, requested: Set[date]) -> None:
                     delayed(publisher.issue)(day, due[day], day in live) for day in part
                 )
             blocks, taken = zip(*issued, strict=True)
-            for follower, own in zip(publisher.followers, zip(*taken, strict=True), strict=True):
-                follower.commit(part, own)
+            for consumer, own in zip(
+                publisher.path_consumers, zip(*taken, strict=True), strict=True
+            ):
+                consumer.commit(part, own)
             # This table goes last: a day counts as published once it is there.
             rows = rows_of(run, tables.published, blocks)
             record.commit(run, tables.published, rows, {day: [] for day in part})
@@ -85,10 +87,9 @@ def publish(run: Run, requested: Set[date]) -> None:
         revisions.drop_unread(run)
 
 
-def _followers(run: Run, days: DayRange) -> list[Follower]:
-    """Those for a batch of origins."""
-    daily = [_Daily(run, run.tables.daily)] if run.tables.daily else []
-    return [*daily, *run.dataset.followers(run)]
+def _path_consumers(run: Run) -> list[PathConsumer]:
+    daily = [_DailyRows(run, run.tables.daily)] if run.tables.daily else []
+    return [*daily, *run.dataset.path_consumers(run)]
 
 
 def _due(
@@ -100,13 +101,13 @@ def _due(
     warm_up = record.unscored_warm_up(run, run.published_days)
     settings = run.dataset.settings_key(None)
     replaceable = record.replaceable_days(run, requested)
-    torn = half_published(run.dataset, run.days)
+    half_published = half_published_days(run.dataset, run.days)
     due = {}
     for day in sorted(run.store.keys(run.tables.reconciled, run.published_days)):
         read = run.partitions.back(day, run.publishing_lookback)
         inputs = history.within(read), *(reconciled[one].within(read) for one in candidates)
-        key = digest(*inputs, *run.dataset.plan_at(day))
-        is_unsettled = day in torn or (run.live and day not in live)
+        key = digest(*inputs, *run.dataset.life_cycle_entries(day))
+        is_unsettled = day in half_published or (run.live and day not in live)
         if (
             day not in held
             or (day in replaceable and (held[day].key != key or is_unsettled))
@@ -120,18 +121,22 @@ def _due(
                 day,
             )
     if run.reissue:
-        # Under its old key, the forecast would pass for this run's own, and not be set aside.
+        # Reissue those whose paths cannot be redrawn. Each needs a new key, or `record.commit`
+        # would take the old rows for this run's own, and keep no copy of them.
         for day in without_paths(run.dataset, requested - due.keys()):
             due[day] = digest(held[day].key)
     return due
 
 
 class _Publisher:
-    """Holds the candidates' forecasts from a range of origins, and what came of them."""
+    """Holds the candidates' forecasts and errors for a range of origins, to select among them."""
 
     def __init__(self, run: Run, days: DayRange, candidates: Sequence[Variant]) -> None:
         self._run, self._candidates, partitions = run, candidates, run.partitions
-        self.followers, self._revision = _followers(run, days), revisions.next_revision(run.dataset)
+        self.path_consumers, self._revision = (
+            _path_consumers(run),
+            revisions.next_revision(run.dataset),
+        )
         read = partitions.back(days, run.publishing_lookback)
         self._origins = partitions.origins(read)
         # The season before gives the first errors their scale.
@@ -147,23 +152,23 @@ class _Publisher:
         backtest = Backtest.of(self._panel, self._origins, self._stored[candidates[0]].values)
         # Forecasts made before a model could see the season favour the naive one.
         self._two_seasons = 2 * partitions.frequency.season
-        is_seasoned = (self._origins >= self._two_seasons)[:, None]
+        has_two_seasons = (self._origins >= self._two_seasons)[:, None]
         every, seasoned = [], []
         for candidate in candidates:
             squares = np.square(backtest.using(self._stored[candidate].values).errors)
             squares = in_blocks(squares, partitions.steps)
             sums = metrics.total(squares), metrics.count(squares)
             every.append([_by_target(one) for one in sums])
-            seasoned.append([_by_target(one * is_seasoned) for one in sums])
+            seasoned.append([_by_target(one * has_two_seasons) for one in sums])
         # Squares and counts, each (candidates, series, the partitions aimed at).
         self._every, self._seasoned = np.swapaxes(every, 0, 1), np.swapaxes(seasoned, 0, 1)
-        self._contest = cache(self._hold_contest)
+        self._contest = cache(self._score_candidates)
 
-    def issue(self, day: date, key: int, is_live: bool) -> tuple[Block, list[Any]]:
-        """The origin's forecast, and what each follower takes from its paths."""
+    def issue(self, day: date, key: int, is_live: bool) -> tuple[ForecastBlock, list[Any]]:
+        """The origin's forecast, and what each consumer takes from its paths."""
         run, dataset, stop = self._run, self._run.dataset, self._stop(day)
         names = ["/".join(candidate) for candidate in self._candidates]
-        days, margin = dataset.contest(day)
+        days, margin = dataset.selection_days(day)
         choice = selection.choose(list(map(self._contest, days)), names, margin)
         variant = self._candidates[choice.candidate]
         chosen = self._stored[variant]
@@ -178,8 +183,8 @@ class _Publisher:
         reported = {}
         if not dataset.is_demand:
             last = self._reported[nodes, origin - 1 - self._first_reported]
-            doubted = np.flatnonzero(np.isfinite(last) & (last != recent.values[:, -1]))
-            reported = {ids[row]: last[row] for row in doubted}
+            replaced = np.flatnonzero(np.isfinite(last) & (last != recent.values[:, -1]))
+            reported = {ids[row]: last[row] for row in replaced}
         recipe = Recipe(
             revision=self._revision,
             steps=recent.values.shape[1],
@@ -190,10 +195,10 @@ class _Publisher:
             life_cycles=life_cycles,
             settings=settings_read(run.settings),
         )
-        paths = draw(dataset, day, recent, forecasts, reported, life_cycles)
+        paths = draw_paths(dataset, day, recent, forecasts, reported, life_cycles)
         if life_cycles:
             ids, nodes = paths.hierarchy.ids, run.hierarchy.rows(paths.hierarchy.ids)
-        block = Block(
+        block = ForecastBlock(
             day,
             variant,
             key,
@@ -211,12 +216,12 @@ class _Publisher:
                 ],
             },
         )
-        return block, [follower.take(block, paths) for follower in self.followers]
+        return block, [consumer.take(block, paths) for consumer in self.path_consumers]
 
     def _stop(self, day: date) -> int:
         return int(self._origins.searchsorted(self._run.partitions.origin(day))) + 1
 
-    def _hold_contest(self, day: date) -> selection.Contest:
+    def _score_candidates(self, day: date) -> selection.Contest:
         partitions, length = self._run.partitions, self._run.dataset.error_window(day)
         window = slice(self._stop(day) - length, self._stop(day))
         steps = length * partitions.steps + partitions.frequency.season

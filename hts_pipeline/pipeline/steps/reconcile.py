@@ -14,14 +14,14 @@ from hts_pipeline.evaluation.containment import contained
 from hts_pipeline.evaluation.weights import fit_on_errors
 from hts_pipeline.forecasting.panel import Panel
 from hts_pipeline.pipeline import record
-from hts_pipeline.pipeline.arrays import Stored, read_forecasts, read_panel
+from hts_pipeline.pipeline.arrays import StoredForecasts, read_forecasts, read_panel
 from hts_pipeline.pipeline.keys import DayKeys, digest
 from hts_pipeline.pipeline.record import Variant
-from hts_pipeline.pipeline.rows import Block, rows_of
+from hts_pipeline.pipeline.rows import ForecastBlock, rows_of
 from hts_pipeline.pipeline.run import Run
 from hts_pipeline.reconciliation import fit
 
-FALLBACK, SET_ASIDE = "bottom_up", "sum_of_parts"
+FALLBACK, SUM_OF_PARTS = "bottom_up", "sum_of_parts"
 _LEAST_ERROR_PARTITIONS = 7
 
 
@@ -38,7 +38,7 @@ def reconcile(run: Run, requested: Set[date]) -> None:
     days = sorted(run.store.keys(tables.base, run.reconciled_days))
     models = [*run.dataset.blends, *run.dataset.models]
     variants = [(model, method) for model in models for method in run.settings.methods]
-    changes = record.changes(run, tables.reconciled, days, requested, variants, key_of)
+    changes = record.pending_changes(run, tables.reconciled, days, requested, variants, key_of)
     run.progress.expect(len(changes.due))
     for parts in run.batches(changes.due, len(variants)):
         read = back(DayRange(parts[0][0], parts[-1][-1]), lookback)
@@ -56,12 +56,12 @@ def reconcile(run: Run, requested: Set[date]) -> None:
 
 def _reconcile_days(
     run: Run,
-    changes: record.Changes,
+    changes: record.PendingChanges,
     panel: Panel,
-    base: Mapping[Variant, Stored],
+    base: Mapping[Variant, StoredForecasts],
     days: list[date],
-) -> list[Block]:
-    blocks: list[Block] = []
+) -> list[ForecastBlock]:
+    blocks: list[ForecastBlock] = []
     for day in days:
         for model in (*run.dataset.blends, *run.dataset.models):
             if due := {v: key for v, key in changes.due[day].items() if v[0] == model}:
@@ -70,8 +70,8 @@ def _reconcile_days(
 
 
 def reconcile_origin(
-    run: Run, day: date, due: Mapping[Variant, int], panel: Panel, base: Stored
-) -> Iterator[Block]:
+    run: Run, day: date, due: Mapping[Variant, int], panel: Panel, base: StoredForecasts
+) -> Iterator[ForecastBlock]:
     """The block of each variant that is `due`, from one model's `base` forecasts up to `day`."""
     steps = run.partitions.steps
     stop = (run.partitions.origin(day) - panel.start) // steps
@@ -100,9 +100,9 @@ def reconcile_origin(
             if reconciler is None:
                 reconciler, fallbacks[variant][:] = fit(hierarchy, FALLBACK), FALLBACK
             elif variant[1] != FALLBACK:
-                fallbacks[variant][np.flatnonzero(aside)] = SET_ASIDE
+                fallbacks[variant][np.flatnonzero(aside)] = SUM_OF_PARTS
             values[:, served] = reconciler.apply(ahead)
     labels = base.labels_drawn_on(stop - 1 - run.reconciling_lookback, stop)[nodes]
     for variant, values in reconciled.items():
         notes = {"fallback": fallbacks[variant].tolist()}
-        yield Block(day, variant, due[variant], nodes, {"forecast": values}, labels, notes)
+        yield ForecastBlock(day, variant, due[variant], nodes, {"forecast": values}, labels, notes)

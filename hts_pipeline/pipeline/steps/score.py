@@ -13,7 +13,7 @@ from hts_pipeline.evaluation import metrics
 from hts_pipeline.evaluation.backtest import UNRECONCILED, Backtest, in_blocks
 from hts_pipeline.pipeline import record
 from hts_pipeline.pipeline.arrays import read_forecasts, read_panel, read_published
-from hts_pipeline.pipeline.keys import DayKeys, changed, digest, keyed
+from hts_pipeline.pipeline.keys import DayKeys, changed_days, digest, with_input_keys
 from hts_pipeline.pipeline.rows import labels_of, series_of
 from hts_pipeline.pipeline.run import Run
 from hts_pipeline.pipeline.steps.score_adjustments import adjustment_scores
@@ -32,12 +32,12 @@ def score(run: Run, requested: Set[date]) -> None:
         for day in (requested | held.keys()) & history.keys()
     }
     aimed_at = DayRange(run.days.first, partitions.shift(run.days.last, lookbacks.leads))
-    due = {*changed(keys, held), *(day for day in keys if day in aimed_at)}
+    due = {*changed_days(keys, held), *(day for day in keys if day in aimed_at)}
     run.progress.expect(len(due))
     most = run.days_in_memory(len(run.recipes) * (1 + len(run.settings.methods)))
     for batch in partitions.batches(due, 6, most):
         rows = _scores(run, DayRange.spanning(batch))
-        run.store.replace_days(table, keyed(rows, keys, batch), batch)
+        run.store.replace_days(table, with_input_keys(rows, keys, batch), batch)
         run.progress.advance(len(batch))
 
 
@@ -45,8 +45,8 @@ def _scores(run: Run, days: DayRange) -> pl.DataFrame:
     dataset, tables, partitions, names = run.dataset, run.tables, run.partitions, run.tables.names
     read, steps = partitions.back(days, dataset.lookbacks.leads), partitions.steps
     # Stored forecasts may reach further than today's settings do.
-    chosen = record.held_variants(dataset, tables.published, read)
-    variants = [*record.held_variants(dataset, tables.base, read).values(), *chosen.values()]
+    chosen = record.stored_variants(dataset, tables.published, read)
+    variants = [*record.stored_variants(dataset, tables.base, read).values(), *chosen.values()]
     horizon = max((held.horizon for by_day in variants for held in by_day.values()), default=0)
     if not horizon:
         return tables.metrics.schema.to_frame().drop(INPUT_KEY)

@@ -8,8 +8,8 @@ from hts_pipeline.arrays import Floats
 from hts_pipeline.days import DayRange
 from hts_pipeline.evaluation import metrics
 from hts_pipeline.evaluation.backtest import in_blocks
+from hts_pipeline.pipeline.adjustments.outside_forecasts import read_outside
 from hts_pipeline.pipeline.arrays import read_issued
-from hts_pipeline.pipeline.outside import read_outside
 from hts_pipeline.pipeline.run import Run
 from hts_pipeline.quantiles import QUANTILES
 

@@ -13,7 +13,7 @@ import polars as pl
 from hts_pipeline.arrays import Floats
 from hts_pipeline.datasets import open_dataset
 from hts_pipeline.datasets.eia import report as eia
-from hts_pipeline.datasets.eia.dataset import Demand
+from hts_pipeline.datasets.eia.dataset import EiaDataset
 from hts_pipeline.days import DAY, HOUR, DayRange
 from hts_pipeline.errors import InputError
 from hts_pipeline.evaluation.backtest import UNRECONCILED
@@ -84,7 +84,7 @@ def _ending(partitions: Partitions, last: date, count: int) -> DayRange:
 def _report(run: Run) -> content.Report:
     """`run.days` ends with the origin that the report is about. Nothing later is read."""
     dataset, partitions, frequency = run.dataset, run.partitions, run.partitions.frequency
-    is_eia, steps = isinstance(dataset, Demand), partitions.steps
+    is_eia, steps = isinstance(dataset, EiaDataset), partitions.steps
     wording = eia.wording(run) if is_eia else Wording(dataset.unit, _step_name(partitions))
     recent = _ending(partitions, run.days.last, _MOST_ORIGINS + max(run.leads, 7))
     origins = _origins(run, recent)
@@ -108,7 +108,7 @@ def _report(run: Run) -> content.Report:
     )
     if is_eia:
         report = replace(report, accuracy=led_by_tomorrow(report.accuracy, run, scores, wording))
-        report = with_track_record(eia.amend(report, run, builder), scores)
+        report = with_track_record(eia.with_eia_sections(report, run, builder), scores)
     for add in (with_zones, with_chances, with_drivers, with_adjustments):
         try:
             report = add(report, run, builder)
@@ -197,7 +197,7 @@ def _quality(run: Run, builder: Builder) -> content.Section:
         return content.Section(title=quality.TITLE, summary=summary)
     days = DayRange.spanning(held)
     rows = run.store.scan(run.tables.clean, days).filter("is_imputed")
-    imputed = arrays.positioned(rows, run, days, names.time).select(
+    imputed = arrays.with_positions(rows, run, days, names.time).select(
         "reason",
         row=pl.col("_node").cast(pl.Int64),
         step=partitions.frequency.steps(pl.col(names.time)),

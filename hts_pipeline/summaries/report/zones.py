@@ -8,7 +8,7 @@ import polars as pl
 from hts_pipeline.datasets.eia.local_days import tomorrow_of
 from hts_pipeline.datasets.eia.report_peaks import Peaks, peaks_of
 from hts_pipeline.datasets.eia.tables import ZONE_TABLES
-from hts_pipeline.datasets.eia.zones.level import of_zones
+from hts_pipeline.datasets.eia.zones.dataset import zone_run
 from hts_pipeline.days import DayRange
 from hts_pipeline.grid.zones import PARENT, REMAINDER, ZONE
 from hts_pipeline.pipeline.arrays import read_panel, read_published
@@ -42,7 +42,7 @@ def with_zones(report: Report, run: Run, builder: Builder) -> Report:
     """The `report` that `builder` made, with any zones of the forecast from the end of `run`."""
     if not has_zones(run):
         return report
-    zones, partitions, issued = of_zones(run), run.partitions, builder.issued
+    zones, partitions, issued = zone_run(run), run.partitions, builder.issued
     days = DayRange(partitions.day(int(issued.origins[0]) // partitions.steps - 1), run.days.last)
     stored = read_published(zones, days, issued.values["forecast"].shape[2], list(QUANTILES))
     held = partitions.origins(days).searchsorted(issued.origins)

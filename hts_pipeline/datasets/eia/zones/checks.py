@@ -1,4 +1,4 @@
-"""Whether the zones add up, and how they stand."""
+"""The zones' coherence check, and their lines in `hts status`."""
 
 from collections.abc import Iterator
 from datetime import date
@@ -6,7 +6,7 @@ from datetime import date
 import polars as pl
 
 from hts_pipeline.datasets.eia.tables import TABLES, ZONE_TABLES
-from hts_pipeline.datasets.eia.zones.level import LATE_DAYS
+from hts_pipeline.datasets.eia.zones.dataset import LATE_DAYS
 from hts_pipeline.days import DayRange
 from hts_pipeline.grid.zones import IS_REMAINDER, PARENT
 from hts_pipeline.pipeline.checks import MOST_RELATIVE_GAP, Finding
@@ -17,7 +17,7 @@ from hts_pipeline.warehouse.table import PARTITION_DAY
 _DUE_DAYS = 30
 
 
-def adding_up(run: Run) -> Finding:
+def check_coherence(run: Run) -> Finding:
     """Each authority against its zones, in the history and the forecasts of the `run`'s days."""
     worst, bad = 0.0, set[date]()
     for above, own, value in (
@@ -45,7 +45,7 @@ def adding_up(run: Run) -> Finding:
     return Finding(f"The largest relative gap between zones and authority is {worst:.1e}.", bad)
 
 
-def standing(dataset: Dataset) -> Iterator[str]:
+def zone_status(dataset: Dataset) -> Iterator[str]:
     """For `hts status`: what the `dataset`'s newest forecast has of zones, and what is amiss."""
     store, newest = dataset.store, dataset.store.newest_day(TABLES.published)
     if not dataset.settings.zones:

@@ -16,11 +16,11 @@ import polars as pl
 from threadpoolctl import threadpool_limits
 
 from hts_pipeline.arrays import Floats, Ints
-from hts_pipeline.datasets.eia.dataset import Demand
+from hts_pipeline.datasets.eia.dataset import EiaDataset
 from hts_pipeline.datasets.eia.local_days import daily_rows
 from hts_pipeline.datasets.eia.tables import LEAD, TABLES
+from hts_pipeline.datasets.eia.zones.dataset import LATE_DAYS, zone_run
 from hts_pipeline.datasets.eia.zones.history import HISTORY, LOOKBACK_DAYS
-from hts_pipeline.datasets.eia.zones.level import LATE_DAYS, of_zones
 from hts_pipeline.datasets.eia.zones.paths import as_stored, mixing_rows, seed_of
 from hts_pipeline.datasets.eia.zones.record import FORECASTS, replace_forecasts
 from hts_pipeline.days import DAY, HOUR, DayRange
@@ -31,7 +31,7 @@ from hts_pipeline.pipeline import record
 from hts_pipeline.pipeline.arrays import read_panel, read_published
 from hts_pipeline.pipeline.issued_paths import paths_of
 from hts_pipeline.pipeline.keys import DayKeys, digest
-from hts_pipeline.pipeline.rows import Block, rows_of
+from hts_pipeline.pipeline.rows import ForecastBlock, rows_of
 from hts_pipeline.pipeline.run import Run
 from hts_pipeline.quantiles import quantiles_of
 from hts_pipeline.warehouse.table import INPUT_KEY, IS_LIVE, PARTITION_DAY
@@ -39,13 +39,13 @@ from hts_pipeline.warehouse.tables import RECIPE
 
 logger = logging.getLogger(__name__)
 
-Issue = dict[str, Any]
+_IssueRow = dict[str, Any]
 """A row of `_issues`, with the `key` and the `delay` of the zones' forecast."""
 _NOTES = ("interval_basis", "provisional", IS_LIVE)
 _BY_HOUR = ("forecast", "response", "spread")
 
 
-class _Family(NamedTuple):
+class _AuthoritySplit(NamedTuple):
     """One authority's split, the rows of its parts, and the last hour of their data."""
 
     split: Split
@@ -57,7 +57,7 @@ def forecast(run: Run, requested: Set[date]) -> None:
     due = _due(run, requested)
     run.progress.expect(len(due))
     for horizon, alike in groupby(due, lambda day: due[day]["horizon"]):
-        zones = of_zones(run, horizon)
+        zones = zone_run(run, horizon)
         for batch in run.partitions.batches(alike, months=6):
             splitter = _Splitter(run, zones, DayRange.spanning(batch))
             for part in run.partitions.batches(batch, months=2):
@@ -72,7 +72,7 @@ def forecast(run: Run, requested: Set[date]) -> None:
                 run.progress.advance(len(part))
 
 
-def _due(run: Run, requested: Set[date]) -> dict[date, Issue]:
+def _due(run: Run, requested: Set[date]) -> dict[date, _IssueRow]:
     """A live forecast is a record: only the schedule or a reissue gives it zones if it had none."""
     days = run.published_days
     if not (cleaned := run.store.keys(HISTORY, days.with_lookback(LOOKBACK_DAYS))):
@@ -122,7 +122,7 @@ class _Splitter:
             if parent in run.hierarchy.ids
         }
 
-    def split(self, day: date, delay: int) -> dict[str, _Family]:
+    def split(self, day: date, delay: int) -> dict[str, _AuthoritySplit]:
         """By authority, from its zones' data up to `delay` days before the end of `day`."""
         own, above, found = self._own, self._above, {}
         origin, moment = self._run.partitions.origin(day) - own.start, self._run.partitions.end(day)
@@ -152,12 +152,16 @@ class _Splitter:
                 published.shape[1],
             )
             rows, through = np.append(zones, family[-1]), moment - (origin - end) * HOUR
-            found[parent] = _Family(as_stored(split), rows, through)
+            found[parent] = _AuthoritySplit(as_stored(split), rows, through)
         return found
 
     def issue(
-        self, day: date, issue: Issue, families: dict[str, _Family], above: dict[str, Floats]
-    ) -> tuple[Block, pl.DataFrame]:
+        self,
+        day: date,
+        issue: _IssueRow,
+        families: dict[str, _AuthoritySplit],
+        above: dict[str, Floats],
+    ) -> tuple[ForecastBlock, pl.DataFrame]:
         """An origin's forecast and its rows of the daily table, given the paths `above`."""
         splits, rows, ends = zip(*families.values(), strict=True)
         paths = np.concatenate(
@@ -173,7 +177,7 @@ class _Splitter:
         def for_each_part(values: Iterable[Any]) -> list[Any]:
             return [value for value, parts in zip(values, rows, strict=True) for _ in parts]
 
-        block = Block(
+        block = ForecastBlock(
             day,
             (issue["model"], issue["method"]),
             issue["key"],
@@ -192,10 +196,10 @@ class _Splitter:
 
 
 def _authorities_paths(
-    run: Run, splits: dict[date, dict[str, _Family]], due: dict[date, Issue]
+    run: Run, splits: dict[date, dict[str, _AuthoritySplit]], due: dict[date, _IssueRow]
 ) -> Iterator[tuple[date, dict[str, Floats]]]:
     """Those that publishing has just drawn, or else the same drawn again."""
-    kept, lacking = cast(Demand, run.dataset).kept_paths, []
+    kept, lacking = cast(EiaDataset, run.dataset).kept_paths, []
     for day in filter(splits.get, splits):
         paths = kept.get(day, due[day][INPUT_KEY])
         if paths.keys() >= splits[day].keys():
@@ -210,7 +214,7 @@ def _authorities_paths(
             logger.warning("The forecast from %s gets no zones. %s", lacking.pop(0), error)
 
 
-def _hourly_rows(zones: Run, blocks: Sequence[Block]) -> pl.DataFrame:
+def _hourly_rows(zones: Run, blocks: Sequence[ForecastBlock]) -> pl.DataFrame:
     if not blocks:
         return FORECASTS.schema.to_frame()
     return rows_of(zones, FORECASTS, blocks).with_columns(

@@ -11,16 +11,16 @@ import polars as pl
 
 from hts_pipeline.cleaning.demand import SCREENING_DAYS
 from hts_pipeline.console import say
-from hts_pipeline.datasets.eia.dataset import Demand
+from hts_pipeline.datasets.eia.dataset import EiaDataset
 from hts_pipeline.datasets.eia.source import HomeSource
 from hts_pipeline.datasets.eia.tables import TABLES, ZONE_TABLES
-from hts_pipeline.datasets.eia.zones.level import LATE_DAYS
+from hts_pipeline.datasets.eia.zones.dataset import LATE_DAYS
 from hts_pipeline.days import DAY, HOUR, DayRange, start_of
 from hts_pipeline.forecasting.shares import HISTORY_DAYS
 from hts_pipeline.grid.regions import FIRST_DAY
 from hts_pipeline.grid.zones import IS_REMAINDER, PARENT, REMAINDER, ZONE, known_zones
-from hts_pipeline.pipeline.keys import DayKeys, changed, content_keys, digest, keyed
-from hts_pipeline.pipeline.marks import Marks
+from hts_pipeline.pipeline.adjustments.bad_history import BadHistoryMarks
+from hts_pipeline.pipeline.keys import DayKeys, changed_days, content_keys, digest, with_input_keys
 from hts_pipeline.pipeline.run import Run
 from hts_pipeline.sources.balance import KEY, HalfYear
 from hts_pipeline.warehouse.table import INPUT_KEY, PARTITION_DAY
@@ -58,8 +58,8 @@ def read_days(run: Run, days: Collection[date], recent: DayRange | None = None) 
         same_days = stored.drop(INPUT_KEY).collect().join(rows, on=PARTITION_DAY, how="semi")
         rows = rows.vstack(same_days.join(rows, on=KEY, how="anti"))
         keys = content_keys(rows)
-        for batch in run.partitions.batches(changed(keys, run.store.keys(RAW)), months=12):
-            run.store.replace_days(RAW, keyed(rows, keys, batch), batch)
+        for batch in run.partitions.batches(changed_days(keys, run.store.keys(RAW)), months=12):
+            run.store.replace_days(RAW, with_input_keys(rows, keys, batch), batch)
     return faults
 
 
@@ -68,7 +68,7 @@ def clean(run: Run, requested: Set[date]) -> None:
     store = run.store
     if not (raw := store.keys(RAW)):
         return
-    held, totals, marks = store.keys(HISTORY), store.keys(TABLES.history), Marks(run)
+    held, totals, marks = store.keys(HISTORY), store.keys(TABLES.history), BadHistoryMarks(run)
     inputs = DayKeys(raw), DayKeys(store.keys(TABLES.raw))
     keys = {
         day: digest(
@@ -76,12 +76,12 @@ def clean(run: Run, requested: Set[date]) -> None:
         )
         for day in {*_cleaned_days(run), *held, *requested} & raw.keys() & totals.keys()
     }
-    due = changed(keys, held)
+    due = changed_days(keys, held)
     run.progress.expect(len(due))
     for _, some in groupby(due, HalfYear.of):
         days = DayRange.spanning(batch := list(some))
         rows = _with_remainders(run, _screened(run, days), days)
-        store.replace_days(HISTORY, keyed(rows, keys, batch), batch)
+        store.replace_days(HISTORY, with_input_keys(rows, keys, batch), batch)
         run.progress.advance(len(batch))
     _list_nodes(run)
 
@@ -98,7 +98,7 @@ def _screened_with(day: date) -> DayRange:
 
 
 def _screened(run: Run, days: DayRange) -> pl.DataFrame:
-    """The authorities go in too, since they tell most about a gap in all of their zones."""
+    """The zones' cleaned rows. Authorities are included, to fill gaps in all of their zones."""
     read = DayRange(_screened_with(days.first).first, days.last)
     zones = run.store.scan(RAW, read).collect()
     donors = known_zones().select(PARENT).unique()
@@ -109,8 +109,8 @@ def _screened(run: Run, days: DayRange) -> pl.DataFrame:
         .join(known_zones(), on="series_id", how="left")
         .with_columns(region=PARENT, valid_from=start_of(FIRST_DAY))
     )
-    screen = partial(cast(Demand, run.dataset).screen, members=members)
-    rows = run.partitions.assign(Marks(run).clean(raw, days, screen), KEY[1])
+    screen = partial(cast(EiaDataset, run.dataset).screen, members=members)
+    rows = run.partitions.assign(BadHistoryMarks(run).clean(raw, days, screen), KEY[1])
     last_heard = (
         zones.filter(pl.col("reported_mw") > 0)
         .select("series_id", PARTITION_DAY)
@@ -133,7 +133,7 @@ def _screened(run: Run, days: DayRange) -> pl.DataFrame:
 
 
 def _with_remainders(run: Run, zones: pl.DataFrame, days: DayRange) -> pl.DataFrame:
-    """A remainder is no better known than the worst known of the values that it comes from."""
+    """Add each authority's total less its zones, with the highest imputed share among those."""
     hour = ["parent_id", "hour_ending"]
     totals = (
         run.store.scan(TABLES.history, days)
@@ -158,7 +158,7 @@ def _with_remainders(run: Run, zones: pl.DataFrame, days: DayRange) -> pl.DataFr
 
 
 def _list_nodes(run: Run) -> None:
-    """A zone has left if the others go on without it."""
+    """Write `zone_nodes`. A zone whose history ends before the others' gets a `valid_to`."""
     last, hours = pl.col("last"), pl.col("hour_ending")
     authorities = run.nodes.select("time_zone", parent_id="series_id", authority="name")
     unlisted = pl.when(IS_REMAINDER).then(pl.col("authority") + ", outside its zones")

@@ -16,7 +16,7 @@ from hts_pipeline.arrays import Floats
 from hts_pipeline.grid.zones import FIRST_ZONE_DAY, PARENT, known_zones
 
 if TYPE_CHECKING:
-    from hts_pipeline.pipeline.rows import Block
+    from hts_pipeline.pipeline.rows import ForecastBlock
     from hts_pipeline.pipeline.sampling import Paths
 
 # A day takes about 1.5 MB, and 0.1 s to draw again.
@@ -25,13 +25,13 @@ _Taken = tuple[int, list[str], Floats]
 
 
 class KeptPaths:
-    """A follower of publishing. Its file in `folder` has no name, so no kill can leave it."""
+    """A `PathConsumer` that spills paths to an unnamed temporary file, which a kill cannot leak."""
 
     def __init__(self, folder: Path) -> None:
         self._folder, self._parents = folder, set(known_zones().select(PARENT).to_series())
         self._places: dict[tuple[date, int], tuple[list[str], int]] = {}
 
-    def take(self, block: "Block", paths: "Paths") -> _Taken:
+    def take(self, block: "ForecastBlock", paths: "Paths") -> _Taken:
         ids = [name for name in paths.hierarchy.ids if name in self._parents]
         return block.key, ids, paths.values[paths.hierarchy.rows(ids)]
 

@@ -1,4 +1,4 @@
-"""Zones' forecasts stand for as long as the forecast that they split, and are a record like it."""
+"""Replaces zone forecasts, and removes them when the forecast that they split is replaced."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
@@ -7,9 +7,9 @@ from datetime import date
 import polars as pl
 
 from hts_pipeline.datasets.eia.tables import ZONE_TABLES
-from hts_pipeline.datasets.eia.zones.level import of_zones
+from hts_pipeline.datasets.eia.zones.dataset import zone_run
 from hts_pipeline.pipeline import record
-from hts_pipeline.pipeline.rows import Block
+from hts_pipeline.pipeline.rows import ForecastBlock
 from hts_pipeline.pipeline.run import Run
 from hts_pipeline.pipeline.sampling import Paths
 
@@ -18,13 +18,15 @@ FORECASTS, DAILY = ZONE_TABLES.published, ZONE_TABLES.daily
 
 
 @dataclass(frozen=True)
-class Withdrawal:
-    """A follower of publishing. A forecast loses its zones just before it is replaced, so that no
-    reader sees zones that do not add up."""
+class ZoneForecastRemover:
+    """A `PathConsumer` that removes a forecast's zones just before the forecast is replaced.
+
+    So no reader sees zones that do not add up.
+    """
 
     run: Run
 
-    def take(self, block: Block, paths: Paths) -> None:
+    def take(self, block: ForecastBlock, paths: Paths) -> None:
         return None
 
     def commit(self, days: Sequence[date], taken: Sequence[None]) -> None:
@@ -38,12 +40,12 @@ def replace_forecasts(
 
     What the schedule issued is copied first.
     """
-    zones, store = of_zones(run), run.store
+    zones, store = zone_run(run), run.store
     if hourly.is_empty():
         days = (store.keys(DAILY).keys() | store.keys(FORECASTS).keys()) & set(days)
     if not days:
         return
     # The hourly table goes last: a day has zones once they are there.
     for table, rows in (DAILY, pl.concat([DAILY.schema.to_frame(), *daily])), (FORECASTS, hourly):
-        record.set_aside(zones, table, record.rows_on_record(zones, table, days))
+        record.keep_superseded(zones, table, record.rows_on_record(zones, table, days))
         store.replace_days(table, rows, days)

@@ -8,8 +8,8 @@ import polars as pl
 
 from hts_pipeline.datasets.eia.scores import demand_scores
 from hts_pipeline.datasets.eia.tables import TABLES, ZONE_TABLES
+from hts_pipeline.datasets.eia.zones.dataset import zone_run
 from hts_pipeline.datasets.eia.zones.history import HISTORY
-from hts_pipeline.datasets.eia.zones.level import of_zones
 from hts_pipeline.datasets.eia.zones.record import FORECASTS
 from hts_pipeline.days import HOUR, DayRange
 from hts_pipeline.evaluation import metrics
@@ -17,7 +17,7 @@ from hts_pipeline.evaluation.backtest import Backtest, in_blocks
 from hts_pipeline.forecasting.shares import HISTORY_DAYS
 from hts_pipeline.grid.zones import IS_REMAINDER
 from hts_pipeline.pipeline.arrays import read_panel, read_published
-from hts_pipeline.pipeline.keys import DayKeys, changed, digest, keyed
+from hts_pipeline.pipeline.keys import DayKeys, changed_days, digest, with_input_keys
 from hts_pipeline.pipeline.rows import series_of
 from hts_pipeline.pipeline.run import Run
 from hts_pipeline.pipeline.steps.score import interval_scores
@@ -43,10 +43,10 @@ def score(run: Run, requested: Set[date]) -> None:
         if (forecasts := issued.within(aimed_from)) or day in held:
             seen = history.within(aimed_from.with_lookback(HISTORY_DAYS))
             keys[day] = digest(seen, forecasts, METRICS.schema.names())
-    zones, due = of_zones(run), changed(keys, held)
+    zones, due = zone_run(run), changed_days(keys, held)
     run.progress.expect(len(due))
     for batch in run.partitions.batches(due, months=6):
-        rows = keyed(_scores(zones, DayRange.spanning(batch)), keys, batch)
+        rows = with_input_keys(_scores(zones, DayRange.spanning(batch)), keys, batch)
         store.replace_days(METRICS, rows, batch if rows.height else held.keys() & batch)
         run.progress.advance(len(batch))
 

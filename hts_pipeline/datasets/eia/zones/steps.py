@@ -1,11 +1,11 @@
-"""The zones' steps as a run takes them: whatever goes wrong in one, the run goes on."""
+"""The zones' steps, wrapped so that a failure is a warning and does not stop the run."""
 
 import logging
 from collections.abc import Callable, Mapping, Set
 from datetime import date
 from typing import cast
 
-from hts_pipeline.datasets.eia.dataset import Demand
+from hts_pipeline.datasets.eia.dataset import EiaDataset
 from hts_pipeline.datasets.eia.zones import checks, forecasts, history, scores
 from hts_pipeline.pipeline.run import Run
 from hts_pipeline.pipeline.steps.adjust import adjust_lower_level
@@ -14,23 +14,23 @@ logger = logging.getLogger(__name__)
 
 
 def ingest(run: Run, requested: Set[date]) -> None:
-    _take(history.ingest, run, requested)
+    _run_step(history.ingest, run, requested)
 
 
 def clean(run: Run, requested: Set[date]) -> None:
-    _take(history.clean, run, requested)
+    _run_step(history.clean, run, requested)
 
 
 def forecast(run: Run, requested: Set[date]) -> None:
-    _take(forecasts.forecast, run, requested)
+    _run_step(forecasts.forecast, run, requested)
     if run.live and (overdue := checks.overdue(run.dataset, run.days.last)):
-        cast(Demand, run.dataset).zone_troubles.append(overdue)
+        cast(EiaDataset, run.dataset).zone_troubles.append(overdue)
         logger.warning("%s", overdue)
     adjust_lower_level(run, requested)
 
 
 def score(run: Run, requested: Set[date]) -> None:
-    _take(scores.score, run, requested)
+    _run_step(scores.score, run, requested)
 
 
 def rebuild(run: Run, lost: Mapping[str, Set[date]]) -> None:
@@ -41,11 +41,11 @@ def rebuild(run: Run, lost: Mapping[str, Set[date]]) -> None:
     scores.score(run, set())
 
 
-def _take(
+def _run_step(
     step: Callable[[Run, Set[date]], list[str] | None], run: Run, requested: Set[date]
 ) -> None:
     """A failure of the home's own storage still stops the run, so that the next completes it."""
-    troubles = cast(Demand, run.dataset).zone_troubles
+    troubles = cast(EiaDataset, run.dataset).zone_troubles
     try:
         troubles += (run.settings.zones and step(run, requested)) or []
     except OSError:

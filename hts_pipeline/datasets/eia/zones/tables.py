@@ -16,11 +16,13 @@ _REPORTED = Column("reported_mw", NUMBER, "As reported, untouched, in MW.")
 def zone_tables(above: Tables) -> Tables:
     """The tables of the levels `above`, with the zones' in place of those that zones have."""
     assert above.daily
-    history = _under(above.history, "zone_demand", "Zones' screened and filled demand").plus(
+    history = _zone_table(above.history, "zone_demand", "Zones' screened and filled demand").plus(
         replace(_REPORTED, nullable=True),
         Column("reason", TEXT, "Why a zone's value is not as reported.", nullable=True),
     )
-    published = _under(above.published, "zone_forecasts", "Each published forecast by zone").plus(
+    published = _zone_table(
+        above.published, "zone_forecasts", "Each published forecast by zone"
+    ).plus(
         Column("data_through", STAMP, "The last hour of the zones' own data that it used."),
         Column("response", pl.Float32(), "Its share of the authority's error.", hidden=True),
         Column("spread", pl.Float32(), "The scale of its own error, in MW.", hidden=True),
@@ -40,14 +42,14 @@ def zone_tables(above: Tables) -> Tables:
         ),
         clean=history,
         history=history,
-        nodes=_under(above.nodes, "zone_nodes", "Every zone and remainder, past and present"),
+        nodes=_zone_table(above.nodes, "zone_nodes", "Every zone and remainder, past and present"),
         published=published,
-        daily=_under(above.daily, "zone_daily", "Zones' peak and energy by local day"),
-        metrics=_under(above.metrics, "zone_metrics", "The scores of zones' forecasts"),
+        daily=_zone_table(above.daily, "zone_daily", "Zones' peak and energy by local day"),
+        metrics=_zone_table(above.metrics, "zone_metrics", "The scores of zones' forecasts"),
     )
 
 
-def _under(table: Table, name: str, holds: str) -> Table:
+def _zone_table(table: Table, name: str, holds: str) -> Table:
     """What zones leave over of their authority can be negative, unlike any other demand."""
     amounts = [c.name for c in table.columns if c.minimum == 0 and "_mw" in c.name]
     own = {"series_id": _SERIES, "level": _LEVEL} | {

@@ -1,21 +1,68 @@
-"""Reads a file of somebody else's forecasts of a home's series."""
+"""Somebody else's forecasts: read from a user's file, and from storage as each origin saw them."""
 
 from collections.abc import Callable
 from datetime import date, datetime
+from math import ceil
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import polars as pl
 
+from hts_pipeline.arrays import Floats
+from hts_pipeline.days import DayRange
 from hts_pipeline.errors import InputError
 from hts_pipeline.files import NUMBER, TEXT, TIME, Kind, read_table
 from hts_pipeline.files.local_times import in_zone
 from hts_pipeline.hierarchy.naming import first_few
+from hts_pipeline.pipeline.adjustments.effects import adjustment_rows
+from hts_pipeline.pipeline.adjustments.time_spans import localize
+from hts_pipeline.pipeline.arrays import nan_array
 from hts_pipeline.pipeline.dataset import Dataset
-from hts_pipeline.pipeline.spans import on_clock
+from hts_pipeline.pipeline.run import Run
 
 _ID, _ISSUED = "series_id", "issued_at"
 Node = dict[str, Any]
+
+
+def read_outside(run: Run, days: DayRange, horizon: int) -> Floats:
+    """The newest value that each origin could use.
+
+    Args:
+        run: Its series are the rows.
+        days: The partitions at whose ends the origins are.
+        horizon: The steps to read after each.
+
+    Returns:
+        (series, origins, horizon), NaN where nothing had been supplied.
+    """
+    partitions, names, values = run.partitions, run.tables.names, nan_array(run, days, horizon)
+    leads = ceil(horizon / partitions.steps)
+    aimed_at = DayRange(days.first, partitions.shift(days.last, leads))
+    files = adjustment_rows(run.dataset).select("revoked_on_day", adjustment="id")
+    rows = run.store.scan(run.tables.outside, aimed_at).collect().join(files, on="adjustment")
+    if rows.is_empty():
+        return values
+    origins = partitions.days(days)
+    rows = rows.sort("usable_from", "adjustment").select(
+        pl.col("series_id").cast(run.hierarchy.id_type, strict=False).to_physical().alias("node"),
+        step=partitions.frequency.steps(pl.col(names.time)) - partitions.origin(origins[0]),
+        value=names.forecast,
+        first=pl.lit(pl.Series(origins)).search_sorted(pl.col("usable_from"), "left"),
+        last=pl.lit(pl.Series(origins)).search_sorted(
+            pl.col("revoked_on_day").fill_null(origins[-1]), "right"
+        ),
+    )
+    for lead in range(leads):
+        origin = pl.col("step") // partitions.steps - lead
+        known = (
+            rows.with_columns(origin=origin, step=pl.col("step") - origin * partitions.steps)
+            .filter(pl.col("origin").is_between("first", "last", "left"), pl.col("step") < horizon)
+            .drop_nulls("node")
+            .unique(["node", "origin", "step"], keep="last")
+        )
+        values[*(np.asarray(known[name]) for name in ("node", "origin", "step"))] = known["value"]
+    return values
 
 
 def read_outside_file(
@@ -104,7 +151,7 @@ def _nodes(
 
 
 def _with_steps(dataset: Dataset, rows: pl.DataFrame, path: Path) -> pl.DataFrame:
-    """For rows on one clock. Times without an offset are on it."""
+    """Add each row's `step`. The rows share a time zone, which times without an offset are in."""
     frequency, times = dataset.partitions.frequency, rows["time"]
     if not times.dtype.is_temporal() or (times.dtype == pl.Date and frequency.days < 1):
         raise InputError(f"{path} needs {frequency.name} times, and has {times[0]}.")
@@ -139,7 +186,7 @@ def _moments(dataset: Dataset, issued: pl.Series) -> pl.Series:
     if issued.dtype == pl.Date:
         issued = issued.dt.offset_by("1d").cast(pl.Datetime("us"))
     if not _zone_of(issued):
-        issued = on_clock(issued, dataset.partitions.time_zone, "latest")
+        issued = localize(issued, dataset.partitions.time_zone, "latest")
     return issued.dt.convert_time_zone("UTC")
 
 

@@ -1,4 +1,4 @@
-"""The steps that a person means by a start and an end, on a series' own clock."""
+"""Converts `--start` and `--end` to steps, and stamps back to text, in a series' time zone."""
 
 from typing import Literal
 
@@ -51,7 +51,7 @@ def _step(dataset: Dataset, text: str, option: str, time_zone: str | None, is_en
         moment = (last_days(given, moment) + DAY if is_end else moment).cast(pl.Datetime("us"))
     if not getattr(moment.dtype, "time_zone", None):
         # A time that the clocks repeat is taken to include the most.
-        moment = on_clock(moment, zone, "latest" if is_end and not is_day else "earliest")
+        moment = localize(moment, zone, "latest" if is_end and not is_day else "earliest")
     elif not zone:
         raise InputError(f"This data's times have no zone, so leave the offset out of {option}.")
 
@@ -70,8 +70,8 @@ def _step(dataset: Dataset, text: str, option: str, time_zone: str | None, is_en
     return at + int(frequency.spans([at])[1][0] < day)
 
 
-def on_clock(times: pl.Series, zone: str | None, which: Literal["earliest", "latest"]) -> pl.Series:
-    """Wall-clock `times` in a `zone`: `which` of a repeated hour, and a skipped one an hour on."""
+def localize(times: pl.Series, zone: str | None, which: Literal["earliest", "latest"]) -> pl.Series:
+    """Put naive `times` in a `zone`. `which` settles a repeated hour; a skipped one moves on."""
     exact, later = (
         own.dt.replace_time_zone(zone, ambiguous=which, non_existent="null")
         for own in (times, times.dt.offset_by("1h"))
@@ -79,7 +79,7 @@ def on_clock(times: pl.Series, zone: str | None, which: Literal["earliest", "lat
     return exact.fill_null(later)
 
 
-def written(dataset: Dataset, stamps: pl.Series, time_zone: str | None = None) -> pl.Series:
+def format_times(dataset: Dataset, stamps: pl.Series, time_zone: str | None = None) -> pl.Series:
     """A dataset's `stamps` as text for people, on the clock of `time_zone` or else its own."""
     frequency = dataset.partitions.frequency
     if zone := time_zone or frequency.time_zone:

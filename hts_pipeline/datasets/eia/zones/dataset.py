@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import polars as pl
 
-from hts_pipeline.datasets.eia.dataset import Demand
+from hts_pipeline.datasets.eia.dataset import EiaDataset
 from hts_pipeline.datasets.eia.tables import ZONE_TABLES
 from hts_pipeline.grid.zones import IS_REMAINDER
 from hts_pipeline.pipeline.run import Run
@@ -17,7 +17,7 @@ LATE_DAYS = 35
 """EIA allows zones 30 days. One that has been silent for longer than this has gone."""
 
 
-class Zones(Demand):
+class ZoneDataset(EiaDataset):
     """The series of `zone_nodes`, each authority's together and its remainder last."""
 
     tables = ZONE_TABLES
@@ -32,9 +32,9 @@ class Zones(Demand):
         return Hierarchy.flat(self.nodes()["series_id"])
 
 
-def of_zones(run: Run, horizon: int | None = None) -> Run:
+def zone_run(run: Run, horizon: int | None = None) -> Run:
     """The same `run` over the zones' tables, for forecasts of a `horizon` if not the settings'."""
     settings = run.settings.model_copy(update={"horizon": horizon or run.settings.horizon})
-    dataset = Zones(run.dataset.home, settings)
+    dataset = ZoneDataset(run.dataset.home, settings)
     dataset.store = run.store
     return replace(run, dataset=dataset)

@@ -1,4 +1,4 @@
-"""What people have entered, which of it a forecast has, and that forecast's rows."""
+"""Reads the `adjustments` table, and works out which adjustments apply to each forecast."""
 
 from dataclasses import dataclass
 from datetime import date
@@ -11,8 +11,8 @@ from hts_pipeline.pipeline.keys import digest
 from hts_pipeline.pipeline.record import published_by_day
 from hts_pipeline.warehouse.adjustment_tables import CHANGES
 
-NEVER = 2**62
-"""The step at which an open end comes."""
+OPEN_END = 2**62
+"""The `stop` of a range that has no end."""
 
 
 @dataclass(frozen=True)
@@ -32,13 +32,16 @@ class Adjustment:
     scored_stop: int
 
     def is_in(self, day: date) -> bool:
-        """Whether the forecast from the end of `day` has it. Older ones keep what is revoked."""
+        """Whether it applies to the forecast from `day`. Revoking spares earlier forecasts."""
         return self.made_on_day <= day < (self.revoked_on_day or date.max)
 
 
 @dataclass(frozen=True)
 class Effect:
-    """What an adjustment does to one forecast: its amount there, and its steps."""
+    """What an adjustment does to one forecast: its amount there, and its steps.
+
+    Its `repr` goes into stored input keys, so renaming it or a field recomputes adjusted rows.
+    """
 
     id: int
     series_id: str
@@ -49,15 +52,21 @@ class Effect:
 
 
 @dataclass(frozen=True)
-class Plan:
-    """What one origin's adjusted rows are made of; see `effects`. `key` digests all of it."""
+class OriginAdjustments:
+    """The effects on one origin's forecast.
+
+    Attributes:
+        standing: Those in force now, which give the forecast that users see.
+        scored: Those in force when each actual became known, which give the one that is scored.
+        key: A digest of both and of the published forecast, stored as the rows' input key.
+    """
 
     standing: list[Effect]
     scored: list[Effect]
     key: int
 
 
-def entered(dataset: Dataset) -> pl.DataFrame:
+def adjustment_rows(dataset: Dataset) -> pl.DataFrame:
     """Every row of the dataset's `adjustments`, oldest first."""
     return dataset.store.scan(dataset.tables.adjustments).collect().sort("id")
 
@@ -68,7 +77,7 @@ def adjustments_of(dataset: Dataset, rows: pl.DataFrame, *kinds: str) -> list[Ad
         return []
 
     def after(name: str) -> pl.Expr:
-        return (dataset.partitions.frequency.steps(pl.col(name)) + 1).fill_null(NEVER)
+        return (dataset.partitions.frequency.steps(pl.col(name)) + 1).fill_null(OPEN_END)
 
     steps = rows.select(
         *("id", "series_id", "kind", "amount", "fade", "made_on_day", "revoked_on_day"),
@@ -83,7 +92,7 @@ def adjustments_of(dataset: Dataset, rows: pl.DataFrame, *kinds: str) -> list[Ad
 def effects(
     dataset: Dataset, adjustments: list[Adjustment], day: date, horizon: int, scored: bool = False
 ) -> list[Effect]:
-    """What changes do to one forecast.
+    """The effects of adjustments on one forecast, clipped to its horizon and faded.
 
     Args:
         dataset: The home's.
@@ -104,6 +113,7 @@ def effects(
             stop = stop if one.is_in(day) else min(stop, one.scored_stop)
         elif not one.is_in(day):
             continue
+        # A fade assumes that the model learns the change linearly as it enters the history.
         seen = max(origin - one.start, 0) / dataset.partitions.steps
         learnt = seen / one.fade if one.fade else 0
         if start < stop and learnt < 1:
@@ -114,9 +124,11 @@ def effects(
     return found
 
 
-def plans(dataset: Dataset, only: date | None = None) -> dict[date, Plan]:
-    """For each of the dataset's forecasts that has adjusted rows, or for `only` one, their plan."""
-    if not (changes := adjustments_of(dataset, entered(dataset), *CHANGES)):
+def adjustments_by_origin(
+    dataset: Dataset, only: date | None = None
+) -> dict[date, OriginAdjustments]:
+    """The effects on each published forecast that has any, or on the one from `only`."""
+    if not (changes := adjustments_of(dataset, adjustment_rows(dataset), *CHANGES)):
         return {}
     days, found = DayRange(only or min(one.made_on_day for one in changes), only or date.max), {}
     tables = (one for one in dataset.tables.lower if one.part_of == dataset.tables.published.name)
@@ -126,7 +138,7 @@ def plans(dataset: Dataset, only: date | None = None) -> dict[date, Plan]:
         if standing or scored:
             published = held.key, held.settings, *(keys.get(day) for keys in lower)
             key = digest(published, standing, scored, release="")
-            found[day] = Plan(standing, scored, key)
+            found[day] = OriginAdjustments(standing, scored, key)
     return found
 
 
@@ -136,8 +148,8 @@ def horizon_of(dataset: Dataset, day: date) -> int:
     return int(rows.filter(series_id=dataset.top).select(pl.len()).collect().item())
 
 
-def in_force(dataset: Dataset, day: date) -> pl.DataFrame:
-    """The changes that one forecast has.
+def adjustments_in_force(dataset: Dataset, day: date) -> pl.DataFrame:
+    """The adjustments that apply to one forecast.
 
     Args:
         dataset: The home's.
@@ -146,7 +158,7 @@ def in_force(dataset: Dataset, day: date) -> pl.DataFrame:
     Returns:
         Their rows of `adjustments`, with the amount that is left of any that fades.
     """
-    rows = entered(dataset)
+    rows = adjustment_rows(dataset)
     changes = adjustments_of(dataset, rows, *CHANGES)
     found = effects(dataset, changes, day, horizon_of(dataset, day)) if changes else []
     return rows.filter(pl.col("id").is_in([one.id for one in found])).with_columns(

@@ -1,4 +1,4 @@
-"""Makes and revokes adjustments. The caller holds the home's lock, within `custody.writing`."""
+"""Makes and revokes adjustments. The caller holds the home's lock, within `write_lease`."""
 
 from datetime import UTC, date, datetime
 from math import ceil, isfinite
@@ -10,34 +10,34 @@ import polars as pl
 
 from hts_pipeline.days import DayRange
 from hts_pipeline.errors import InputError
-from hts_pipeline.pipeline.adjusting import Untouched
-from hts_pipeline.pipeline.adjustments import (
+from hts_pipeline.pipeline.adjustments.apply import PublishedForecast
+from hts_pipeline.pipeline.adjustments.effects import (
     Adjustment,
     Effect,
+    adjustment_rows,
     adjustments_of,
-    entered,
     horizon_of,
 )
+from hts_pipeline.pipeline.adjustments.time_spans import Span, format_times
 from hts_pipeline.pipeline.dataset import Dataset
 from hts_pipeline.pipeline.freshness import Freshness
-from hts_pipeline.pipeline.keys import content_keys, keyed
+from hts_pipeline.pipeline.keys import content_keys, with_input_keys
 from hts_pipeline.pipeline.rows import stamps_of
 from hts_pipeline.pipeline.run import Run
-from hts_pipeline.pipeline.spans import Span, written
 from hts_pipeline.pipeline.steps.adjust import adjust
 from hts_pipeline.warehouse.adjustment_tables import BAD, CHANGES, OUTSIDE
 from hts_pipeline.warehouse.table import INPUT_KEY, PARTITION_DAY
 
-_LARGEST = 1e100
+_LARGEST_AMOUNT = 1e100
 
 
-class Desk:
-    """A home as one person finds it now.
+class AdjustmentEditor:
+    """Enters and revokes one person's adjustments, and updates the adjusted forecasts.
 
     Attributes:
         day: The partition of the newest forecast.
-        is_replay: Whether that is stale and wholly past. The clock then says nothing of what is
-            known, and only the home's data does.
+        is_replay: Whether that forecast is stale and wholly in the past. Which actuals count as
+            known then follows from the home's data, and not from the wall clock.
     """
 
     def __init__(self, dataset: Dataset, day: date, person: str) -> None:
@@ -45,10 +45,10 @@ class Desk:
         self._dataset, self._now, partitions = dataset, datetime.now(UTC), dataset.partitions
         last = partitions.shift(day, ceil(horizon_of(dataset, day) / partitions.steps))
         self.is_replay = partitions.end(last) <= self._now and Freshness(dataset, day).is_stale
-        self._rows = entered(dataset)
+        self._rows = adjustment_rows(dataset)
         self._id = max(self._rows["id"], default=0) + 1
 
-    def change(
+    def add_change(
         self,
         series_id: str,
         kind: str,
@@ -73,27 +73,32 @@ class Desk:
         Raises:
             InputError: It is past, or contradicts those that stand. Nothing is stored then.
         """
-        untouched, origin = Untouched(self._run, self.day), self._run.partitions.origin(self.day)
+        untouched, origin = (
+            PublishedForecast(self._run, self.day),
+            self._run.partitions.origin(self.day),
+        )
         if series_id not in untouched.hierarchy.ids:
             raise InputError(f"{series_id} is no member of the newest forecast, from {self.day}.")
         if steps[1] is not None and steps[1] < origin:
-            first = written(self._dataset, stamps_of(self._run, np.array([origin])))[0]
+            first = format_times(self._dataset, stamps_of(self._run, np.array([origin])))[0]
             raise InputError(
                 f"That is history: the forecast starts at {first}. To mark history, give --bad."
             )
         steps = origin if steps[0] is None else steps[0], steps[1]
-        rows = self._with(series_id, kind, steps, reason, amount=amount, fade=fade)
+        rows = self._rows_with(series_id, kind, steps, reason, amount=amount, fade=fade)
         standing = adjustments_of(self._dataset, rows, *CHANGES)
-        if not isfinite(amount) or abs(amount) > _LARGEST:
-            raise InputError(f"--{kind} must be a number within ±{_LARGEST:g}, not {amount}.")
+        if not isfinite(amount) or abs(amount) > _LARGEST_AMOUNT:
+            raise InputError(
+                f"--{kind} must be a number within ±{_LARGEST_AMOUNT:g}, not {amount}."
+            )
         self._check(untouched, [one for one in standing if one.is_in(self.day)])
         return self._store(rows)
 
-    def mark(self, series_id: str, steps: Span, reason: str) -> int:
+    def mark_bad_history(self, series_id: str, steps: Span, reason: str) -> int:
         """Mark the `steps` of a series' history, first to last, as bad. Returns the mark's id."""
-        return self._store(self._with(series_id, BAD, steps, reason))
+        return self._store(self._rows_with(series_id, BAD, steps, reason))
 
-    def supply(self, forecasts: pl.DataFrame, reason: str) -> int:
+    def add_outside_forecast(self, forecasts: pl.DataFrame, reason: str) -> int:
         """Keep an outside forecast.
 
         Args:
@@ -127,10 +132,10 @@ class Desk:
         held = run.store.scan(table).select(names).collect()
         days = {*rows[PARTITION_DAY], *held.filter(adjustment=self._id)[PARTITION_DAY]}
         rows = held.filter(pl.col("adjustment") != self._id).vstack(rows)
-        run.store.replace_days(table, keyed(rows, content_keys(rows), days), days)
+        run.store.replace_days(table, with_input_keys(rows, content_keys(rows), days), days)
         run.store.tidy(table)
         only = series[0] if len(series) == 1 else None
-        return self._store(self._with(only, OUTSIDE, (steps.min(), steps.max()), reason))
+        return self._store(self._rows_with(only, OUTSIDE, (steps.min(), steps.max()), reason))
 
     def revoke(self, number: int) -> int:
         """Withdraw the adjustment with that id from now on. Returns the id."""
@@ -147,8 +152,11 @@ class Desk:
         self._store(self._rows.update(revoked, on="id"))
         return number
 
-    def _check(self, untouched: Untouched, standing: list[Adjustment]) -> None:
-        """The new one, which is last, is tried at every step where those that it meets change."""
+    def _check(self, untouched: PublishedForecast, standing: list[Adjustment]) -> None:
+        """Raise if the last adjustment contradicts an earlier one, even beyond the horizon.
+
+        It is enough to try the steps at which an overlapping adjustment starts or stops.
+        """
         new, origin = standing[-1], self._run.partitions.origin(self.day)
         met = [
             Effect(
@@ -163,12 +171,12 @@ class Desk:
             if one.start < new.stop and new.start < one.stop
         ]
         edges = {step for one in met for step in (one.start, one.stop) if origin <= step < new.stop}
-        untouched.changed(met, sorted(edges))
+        untouched.apply(met, sorted(edges))
 
-    def _with(
+    def _rows_with(
         self, series_id: str | None, kind: str, steps: Span, reason: str, **more: Any
     ) -> pl.DataFrame:
-        """The list with one more row."""
+        """The rows of `adjustments`, plus a new one."""
         first, last = (
             None if step is None else stamps_of(self._run, np.array([step])) for step in steps
         )
@@ -186,7 +194,7 @@ class Desk:
         return pl.concat([self._rows, row], how="diagonal_relaxed").cast(self._rows.schema)
 
     def _store(self, rows: pl.DataFrame) -> int:
-        """The list goes first. If the forecast does not follow, the next run brings it in line."""
+        """Commit `adjustments`, then apply them. If that is cut short, the next run does it."""
         run = self._run
         run.store.replace_all(run.tables.adjustments, rows)
         adjust(run, set())

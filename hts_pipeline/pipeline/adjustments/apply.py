@@ -1,4 +1,4 @@
-"""One published forecast as arrays, and what people's adjustments make of it."""
+"""Applies adjustments to a published forecast, and to its quantiles and sample paths."""
 
 import logging
 from collections.abc import Sequence
@@ -16,13 +16,13 @@ from hts_pipeline.evaluation.result_checks import checked_quantiles
 from hts_pipeline.forecasting.panel import Panel
 from hts_pipeline.grid.zones import REMAINDER
 from hts_pipeline.hierarchy import from_edges
-from hts_pipeline.pipeline.adjustments import Effect, plans
+from hts_pipeline.pipeline.adjustments.effects import Effect, adjustments_by_origin
+from hts_pipeline.pipeline.adjustments.time_spans import format_times
 from hts_pipeline.pipeline.arrays import read_panel
 from hts_pipeline.pipeline.dataset import Dataset
-from hts_pipeline.pipeline.rows import Block
+from hts_pipeline.pipeline.rows import ForecastBlock
 from hts_pipeline.pipeline.run import Run
 from hts_pipeline.pipeline.sampling import Paths
-from hts_pipeline.pipeline.spans import written
 from hts_pipeline.quantiles import QUANTILES, quantiles_of
 from hts_pipeline.reconciliation.changes import Change, Changed, apply_changes
 
@@ -39,10 +39,10 @@ def adjusted_paths(dataset: Dataset, paths: Paths) -> Paths:
     Returns:
         The paths behind `adjusted_forecasts`, or `paths` itself if there is no adjustment.
     """
-    if not (plan := plans(dataset, paths.day).get(paths.day)) or not plan.standing:
+    if not (plan := adjustments_by_origin(dataset, paths.day).get(paths.day)) or not plan.standing:
         return paths
-    untouched = Untouched(Run(dataset, DayRange(paths.day, paths.day)), paths.day)
-    changed, hierarchy = untouched.honouring(plan.standing), untouched.hierarchy
+    untouched = PublishedForecast(Run(dataset, DayRange(paths.day, paths.day)), paths.day)
+    changed, hierarchy = untouched.apply_compatible(plan.standing), untouched.hierarchy
     values = changed.paths(paths.values[paths.hierarchy.rows(hierarchy.ids)])
     quantiles = untouched.quantiles(changed, values)
     return replace(
@@ -50,8 +50,8 @@ def adjusted_paths(dataset: Dataset, paths: Paths) -> Paths:
     )
 
 
-class Untouched:
-    """The forecast that was published from the end of a partition, with any lower level."""
+class PublishedForecast:
+    """One origin's published forecast as arrays, before adjustments, with any zones."""
 
     def __init__(self, run: Run, day: date) -> None:
         dataset, days, self._names = run.dataset, DayRange(day, day), run.tables.names
@@ -63,7 +63,7 @@ class Untouched:
             edges = dataset.scan(run.tables.nodes).select("parent_id", "series_id").collect()
             lower = edges.filter(~pl.col("series_id").is_in(run.hierarchy.ids))
             self._parents = dict(lower.select("series_id", "parent_id").iter_rows())
-            # Parts that do not add up are of an issue that has just been replaced.
+            # Zones that do not sum to their parent belong to a forecast that was just replaced.
             totals = rows.select(self._names.time, parent_id="series_id", total=forecast)
             parts = (
                 dataset.scan(run.tables.published, days)
@@ -86,7 +86,7 @@ class Untouched:
         self.forecast = self._array("forecast")
         self._steps = run.partitions.origin(day) + np.arange(self.forecast.shape[1])
 
-    def changed(self, effects: Sequence[Effect], later: Sequence[int] = ()) -> Changed:
+    def apply(self, effects: Sequence[Effect], later: Sequence[int] = ()) -> Changed:
         """Apply adjustments.
 
         Args:
@@ -109,20 +109,22 @@ class Untouched:
                 label = f"#{one.id}, {one.kind} {one.amount:,.10g} at {one.series_id}"
                 changes.append(Change(ids.index(name), own, one.kind, one.amount, label))
         forecast = self.forecast.take(np.arange(len(steps)), axis=1, mode="clip")
-        times = written(self._run.dataset, self._run.partitions.frequency.stamps(steps)).to_list()
+        times = format_times(
+            self._run.dataset, self._run.partitions.frequency.stamps(steps)
+        ).to_list()
         return apply_changes(
             self.hierarchy, forecast, changes, self._floors, times, remainders=self._remainders
         )
 
-    def honouring(self, effects: Sequence[Effect]) -> Changed:
-        """As `changed`, but one of the `effects` that contradicts older ones is left out."""
+    def apply_compatible(self, effects: Sequence[Effect]) -> Changed:
+        """Like `apply`, but skip, with a warning, each effect that contradicts older ones."""
         try:
-            return self.changed(effects)
+            return self.apply(effects)
         except InputError:
-            kept, changed = list[Effect](), self.changed([])
+            kept, changed = list[Effect](), self.apply([])
         for one in effects:
             try:
-                changed = self.changed([*kept, one])
+                changed = self.apply([*kept, one])
                 kept.append(one)
             except InputError as error:
                 logger.warning("The forecast from %s leaves out #%d. %s", self._day, one.id, error)
@@ -156,7 +158,7 @@ class Untouched:
         return rows, self._daily(changed, moved)
 
     def quantiles(self, changed: Changed, paths: Floats | None) -> dict[str, Floats]:
-        """Those of the `changed` forecast's `paths`, or without any the published ones moved."""
+        """The quantiles of the adjusted `paths`. Without paths, the published ones are shifted."""
         if paths is None:
             found = {q: self._array(q) + changed.forecast - self.forecast for q in QUANTILES}
         elif self._run.dataset.is_demand:
@@ -177,7 +179,7 @@ class Untouched:
 
     @cached_property
     def _recent(self) -> Panel:
-        """A new series has no history, so its forecast stands in for the checks."""
+        """Recent history, for floors and quantile checks. A new series gets its mean forecast."""
         panel = read_panel(self._run, DayRange(self._run.first_day_seen(self._day), self._day))
         panel = panel.select(self._nodes, self.hierarchy)
         is_new = np.isnan(panel.values).all(axis=1)
@@ -191,7 +193,7 @@ class Untouched:
 
     @cached_property
     def _floors(self) -> Floats:
-        """(leaves,). Later history may put a floor where the published forecast had none."""
+        """(leaves,) lower bounds. Remainders, and leaves with a negative quantile, have none."""
         leaves = slice(self.hierarchy.n_uppers, None)
         floors = 0.0 if self._run.dataset.is_demand else self._recent.floors[leaves]
         is_below = (self._array("q03")[leaves] < 0).any(axis=1)
@@ -221,6 +223,6 @@ class Untouched:
         for run in self._run.dataset.by_level(self._run):
             _, own, nodes = np.intersect1d(self.hierarchy.ids, run.hierarchy.ids, True, True)
             columns, notes = {"forecast": forecast[own]}, {"provisional": None}
-            block = Block(self._day, (), 0, nodes, columns, np.zeros_like(nodes), notes)
+            block = ForecastBlock(self._day, (), 0, nodes, columns, np.zeros_like(nodes), notes)
             parts += [run.dataset.daily_rows(run, block, paths[own])] if own.size else []
         return pl.concat(parts)

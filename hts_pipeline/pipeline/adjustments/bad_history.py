@@ -8,7 +8,7 @@ import polars as pl
 
 from hts_pipeline.cleaning.history import IS_MARKED
 from hts_pipeline.days import DayRange
-from hts_pipeline.pipeline.adjustments import adjustments_of, entered
+from hts_pipeline.pipeline.adjustments.effects import adjustment_rows, adjustments_of
 from hts_pipeline.pipeline.rows import stamps_of
 from hts_pipeline.pipeline.run import Run
 from hts_pipeline.warehouse.adjustment_tables import BAD
@@ -16,15 +16,15 @@ from hts_pipeline.warehouse.adjustment_tables import BAD
 REASON = "marked_bad"
 
 
-class Marks:
-    """The marks that stand."""
+class BadHistoryMarks:
+    """The ranges marked with `hts adjust --bad` that have not been revoked."""
 
     def __init__(self, run: Run) -> None:
-        standing = entered(run.dataset).filter(pl.col("revoked_at").is_null())
+        standing = adjustment_rows(run.dataset).filter(pl.col("revoked_at").is_null())
         self._run, self._marks = run, adjustments_of(run.dataset, standing, BAD)
 
     def read_by(self, day: date) -> list[int]:
-        """The ids of those on which a partition's cleaning depends."""
+        """The ids of the marks inside the window that a partition's cleaning reads."""
         stop, steps = self._run.partitions.origin(day), self._run.partitions.steps
         start = stop - (self._run.dataset.lookbacks.cleaning + 1) * steps
         return [one.id for one in self._marks if one.start < stop and start < one.stop]
@@ -47,7 +47,7 @@ class Marks:
         dataset, names = self._run.dataset, self._run.tables.names
         step, key = dataset.partitions.frequency.steps(pl.col(names.time)), dataset.tables.raw.key
         is_marked = pl.any_horizontal(
-            pl.col("series_id").is_in(self._within(one.series_id))
+            pl.col("series_id").is_in(self._leaves_under(one.series_id))
             & step.is_between(one.start, one.stop, "left")
             for one in self._marks
         )
@@ -82,12 +82,12 @@ class Marks:
                 max(one.start, first, 0), min(one.stop, run.partitions.origin(days.last))
             )
             if steps.size:
-                leaves = nodes.filter(pl.col("series_id").is_in(self._within(one.series_id)))
+                leaves = nodes.filter(pl.col("series_id").is_in(self._leaves_under(one.series_id)))
                 cells.append(leaves.join(stamps_of(run, steps).to_frame(), how="cross"))
         return pl.concat(cells).unique(maintain_order=True)
 
-    def _within(self, series_id: str) -> list[str]:
-        """The series, and the leaves under it."""
+    def _leaves_under(self, series_id: str) -> list[str]:
+        """The ids of the leaves under a series. A leaf, or a zone, gives its own."""
         hierarchy = self._run.hierarchy
         if series_id not in hierarchy.ids:
             return [series_id]

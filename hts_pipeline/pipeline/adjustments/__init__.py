@@ -1,0 +1,1 @@
+"""What users enter with `hts adjust`: changes to forecasts, bad history and outside forecasts."""
