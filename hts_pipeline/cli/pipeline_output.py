@@ -26,7 +26,7 @@ _CAVEATS = {
 
 def say_if_simulated(home: Home) -> None:
     if is_simulated(home):
-        say("SIMULATED DATA: these are not real demand figures.")
+        say("SIMULATED DATA: these are not real figures.")
 
 
 def emit_labelled(home: Home, rows: pl.DataFrame, out: Path | None = None) -> None:

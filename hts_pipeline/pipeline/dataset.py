@@ -21,8 +21,9 @@ from hts_pipeline.home import Home
 from hts_pipeline.pipeline.keys import digest
 from hts_pipeline.pipeline.ownership import open_store
 from hts_pipeline.pipeline.partitions import Partitions
-from hts_pipeline.settings import Settings
+from hts_pipeline.settings import Settings, is_simulated
 from hts_pipeline.sources.registry import Source
+from hts_pipeline.sources.simulated import is_marked_simulated
 from hts_pipeline.warehouse.adjustment_tables import OUTSIDE
 from hts_pipeline.warehouse.store import Store
 from hts_pipeline.warehouse.table import PARTITION_DAY, Table
@@ -129,6 +130,12 @@ class Dataset(ABC):
     @abstractmethod
     def check_inputs(self, run: "Run") -> None:
         """Refuse what the source or the covariates get wrong, before anything is written."""
+        if self.is_simulated != is_simulated(self.home) and self.store.files(self.tables.raw):
+            holds, offers = ("real", "simulated") if self.is_simulated else ("simulated", "real")
+            raise InputError(
+                f"The home {self.home.folder} holds {holds} data, and the source's is {offers}. "
+                "They never mix: choose another --home."
+            )
 
     @abstractmethod
     def hierarchy(self) -> "Hierarchy":
@@ -161,7 +168,7 @@ class Dataset(ABC):
     @property
     def is_simulated(self) -> bool:
         """Whether the source's data is."""
-        return False
+        return is_marked_simulated(self.settings.source)
 
     @property
     def issue_time(self) -> time:

@@ -27,7 +27,6 @@ from hts_pipeline.warehouse.place import Disk
 from hts_pipeline.warehouse.version import check_format
 
 _ONLY_FOR_EIA = (
-    "simulated",
     "origin_hour",
     "weather",
     "api_url",

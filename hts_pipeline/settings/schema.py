@@ -212,7 +212,7 @@ class Settings(BaseModel):
         description="eia, a folder of EIA's files, or a base URL. For your own data: a file, a "
         "folder of files, or a database's URL.",
     )
-    simulated: bool = Field(False, description="Whether the tables hold the simulated sample.")
+    simulated: bool = Field(False, description="Whether the tables hold simulated data.")
     models: Annotated[tuple[ModelName, ...], Distinct] = Field(
         ("ensemble", "ets", "seasonal_naive"), min_length=1, description="Base models to run."
     )

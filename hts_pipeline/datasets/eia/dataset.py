@@ -9,7 +9,6 @@ from collections.abc import Mapping, Set
 from contextlib import suppress
 from datetime import date
 from functools import cached_property
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -32,7 +31,7 @@ from hts_pipeline.pipeline.checks import Check, Finding
 from hts_pipeline.pipeline.dataset import Dataset, Lookbacks
 from hts_pipeline.pipeline.partitions import Partitions
 from hts_pipeline.pipeline.run import Run
-from hts_pipeline.settings import NO_WEATHER, Settings, is_simulated
+from hts_pipeline.settings import NO_WEATHER, Settings
 from hts_pipeline.sources.registry import Source, open_source
 from hts_pipeline.warehouse.table import PARTITION_DAY
 from hts_pipeline.warehouse.tables import STAMP
@@ -45,7 +44,6 @@ if TYPE_CHECKING:
     from hts_pipeline.pipeline.sampling import Paths
     from hts_pipeline.pipeline.steps.publish import PathConsumer
 
-SIMULATED_MARKER = "SIMULATED.txt"
 _ERROR_DAYS = 56
 # Model selection is replayed from the first of last month, at most this many days ago.
 _REPLAY_DAYS = 61
@@ -95,10 +93,6 @@ class EiaDataset(Dataset):
         return super().first_forecastable_day + DAY
 
     @property
-    def is_simulated(self) -> bool:
-        return (Path(self.settings.source) / SIMULATED_MARKER).exists()
-
-    @property
     def has_covariates(self) -> bool:
         return self.settings.weather_source != NO_WEATHER
 
@@ -140,12 +134,7 @@ class EiaDataset(Dataset):
     def check_inputs(self, run: Run) -> None:
         from hts_pipeline.datasets.eia.weather import check_weather
 
-        if self.store.files(TABLES.raw) and self.is_simulated != is_simulated(self.home):
-            holds, offers = ("real", "simulated") if self.is_simulated else ("simulated", "real")
-            raise InputError(
-                f"The home {self.home.folder} holds {holds} data, and the source's is {offers}. "
-                "They never mix: choose another --home."
-            )
+        super().check_inputs(run)
         if (
             run.live
             and self.partitions.hour > _FILES_END_HOUR

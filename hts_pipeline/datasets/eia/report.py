@@ -1,7 +1,6 @@
 """What EIA's report has beyond any other: its words, tomorrow's peaks and the weather."""
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import polars as pl
@@ -25,7 +24,8 @@ from hts_pipeline.report.content import (
 from hts_pipeline.report.responses import fit_responses
 from hts_pipeline.report.wording import Wording, span_text
 
-_SIMULATED, _FORESIGHT = "Simulated data", "Perfect-foresight weather"
+CREDIT = "Demand: U.S. Energy Information Administration, Form EIA-930."
+_FORESIGHT = "Perfect-foresight weather"
 _LEVEL_NAMES = dict(zip(LEVELS, ("Nation", "Regions", "Authorities"), strict=True))
 _FIRST_SHOWN, _TEMPERATURE = "BANC", "temperature_c"
 _MOST_WEATHER_DAYS, _SATURDAY, _WEEK_HOURS = 365, 6, 168
@@ -57,25 +57,6 @@ def with_eia_sections(report: Report, run: Run, builder: Builder) -> Report:
     fans = replace(report.fans, summary=f"{report.fans.summary} Times mark the end of each hour.")
     weather = _weather(run, builder.panel)
     return replace(report, fans=fans, methods=methods, accuracy=accuracy, responses=weather)
-
-
-def with_provenance(report: Report, run: Run) -> Report:
-    """The finished `report` of a `run`, credited to EIA or else marked as simulated throughout."""
-    if not run.settings.simulated:
-        credit = "Demand: U.S. Energy Information Administration, Form EIA-930."
-        return replace(report, credit=credit)
-
-    def marked(section: Any) -> Any:
-        is_empty = type(section) is Section
-        return section if is_empty else replace(section, labels=[_SIMULATED, *section.labels])
-
-    return replace(
-        report,
-        title=f"{report.title} (simulated)",
-        caveats={_SIMULATED: "These are not real demand figures.", **report.caveats},
-        listings=list(map(marked, report.listings)),
-        **{name: marked(x) for name, x in vars(report).items() if isinstance(x, Section)},
-    )
 
 
 def _weather(run: Run, panel: Panel) -> Section:

@@ -172,6 +172,7 @@ class OwnDataset(Dataset):
     def check_inputs(self, run: Run) -> None:
         from hts_pipeline.forecasting.registry import recipe_of
 
+        super().check_inputs(run)
         hierarchy, rows = self._source.hierarchy, self._source.rows
         if (count := hierarchy.n_nodes * self.settings.horizon) > MOST_FORECASTS:
             raise InputError(

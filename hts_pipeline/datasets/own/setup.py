@@ -78,7 +78,7 @@ def initialise(
         from hts_pipeline.forecasting.univariate.calendar_terms import calendar_terms
 
         calendar_terms(draft.holidays, partitions.frequency, 0, 1)
-    describe_dataset(home, values)
+    describe_dataset(home, values | {"simulated": dataset.is_simulated})
     return dataset
 
 

@@ -21,6 +21,7 @@ from hts_pipeline.hierarchy.labels import refuse_respellings, without_subtotals
 from hts_pipeline.hierarchy.user_history import ReadOptions, is_category
 from hts_pipeline.settings import DatasetSettings
 from hts_pipeline.sources.redaction import without_passwords
+from hts_pipeline.sources.simulated import SIMULATED_MARKER
 from hts_pipeline.warehouse.table import PARTITION_DAY
 
 logger = logging.getLogger(__name__)
@@ -131,7 +132,9 @@ def _files(source: str) -> list[Path]:
     files = sorted(
         file
         for file in Path(source).iterdir()
-        if file.suffix.lower() in _SUFFIXES and not file.name.startswith((".", "~"))
+        if file.suffix.lower() in _SUFFIXES
+        and not file.name.startswith((".", "~"))
+        and file.name != SIMULATED_MARKER
     )
     if not files:
         raise InputError(f"The folder {source} has no file that ends in {', '.join(_SUFFIXES)}.")

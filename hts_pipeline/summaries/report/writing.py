@@ -30,6 +30,7 @@ from hts_pipeline.report import content, quality
 from hts_pipeline.report.builder import Builder, Compared, Issued, usual_lookback
 from hts_pipeline.report.glance import seasons_back
 from hts_pipeline.report.html import check_destination, write_page
+from hts_pipeline.report.simulated import as_simulated
 from hts_pipeline.report.wording import PROVISIONAL, Wording, span_text, step_text
 from hts_pipeline.summaries.latest import newest_origin_day
 from hts_pipeline.summaries.report.accuracy import accuracy
@@ -115,7 +116,9 @@ def _report(run: Run) -> content.Report:
         except Exception as error:
             # The forecast's own page matters more than any of these.
             logger.warning("The report lacks its %s: %s", add.__name__.removeprefix("with_"), error)
-    return eia.with_provenance(report, run) if is_eia else report
+    if run.settings.simulated:
+        return as_simulated(report)
+    return replace(report, credit=eia.CREDIT) if is_eia else report
 
 
 def _step_name(partitions: Partitions) -> str:
