@@ -1,46 +1,28 @@
 """Runs the manual's examples, a page at a time, in an empty folder beside `../shared`.
 
-- A `python` block runs, and one with `>>>` must print what it shows. `python fragment` does not.
-- A block that opens with `csv NAME` is saved as that file.
-- In an `sh` block, the commands on users' own data run if the page has supplied their first file.
+In an `sh` block, the commands on users' own data run if the page has supplied their first file.
+`test_tutorials.py` runs the tutorials.
 """
 
-import doctest
 import re
 import shlex
-import socket
 from pathlib import Path
 
 import pytest
-from markdown_it import MarkdownIt
 from typer.testing import CliRunner
 
 import hts_pipeline as hts
 from hts_pipeline.cli.main import app
+from tests.manual import ROOT, TUTORIALS, examples, forbid_network, run_python
 
-ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+ALL_PAGES = [*PAGES, *sorted(TUTORIALS.glob("*.md")), ROOT / "CHANGELOG.md"]
 SUPPLY_ALL_FILES = {"reconciliation.md", "conditioning.md", "forecast.md", "files.md"}
 OWN_DATA = re.compile(r"^hts (?:reconcile|forecast|allocate|condition) .*", re.MULTILINE)
 
 
-def examples(page):
-    """Each block's opening words, first line and text."""
-    blocks = [t for t in MarkdownIt().parse(page.read_text("utf-8")) if t.type == "fence"]
-    return [(block.info.split(), block.map[0] + 1, block.content) for block in blocks]
-
-
 def has_examples(page):
     return any(words == ["python"] or OWN_DATA.search(text) for words, _, text in examples(page))
-
-
-def run_python(page, line, text, names):
-    if ">>>" not in text:
-        exec(compile("\n" * line + text, page, "exec"), names)
-        return
-    session = doctest.DocTestParser().get_doctest(text, names, page.name, str(page), line)
-    assert not doctest.DocTestRunner(verbose=False).run(session, clear_globs=False).failed
-    names.update(session.globs)
 
 
 def run_commands(page, text):
@@ -54,7 +36,7 @@ def run_commands(page, text):
 
 @pytest.mark.parametrize("page", [*filter(has_examples, PAGES)], ids=lambda page: page.name)
 def test_the_examples_run(page, request, tmp_path, monkeypatch):
-    monkeypatch.setattr(socket.socket, "connect", lambda *_: pytest.fail("used the network"))
+    forbid_network(monkeypatch)
     (tmp_path / "checkout").mkdir()
     monkeypatch.chdir(tmp_path / "checkout")
     names = {}
@@ -77,7 +59,7 @@ def test_every_method_is_described():
     ] == []
 
 
-@pytest.mark.parametrize("page", [*PAGES, ROOT / "CHANGELOG.md"], ids=lambda page: page.name)
+@pytest.mark.parametrize("page", ALL_PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
     for path, anchor in re.findall(
         r"\]\((?!https?:)([^)#\s]*)#?([^)\s]*)\)", page.read_text("utf-8")

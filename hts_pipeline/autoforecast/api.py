@@ -73,8 +73,8 @@ def forecast(
     """Forecast every series of a hierarchy, in numbers that add up.
 
     Args:
-        data: A Polars or pandas frame, or a CSV or Parquet file, with one row per bottom series
-            and period. Trailing rows with an empty value supply future covariates.
+        data: A Polars or pandas frame, or a CSV, Parquet or Excel file, with one row per bottom
+            series and period. Trailing rows with an empty value supply future covariates.
         horizon: The number of the data's periods to forecast; by default the lead time.
         time: The column of dates, times or period numbers; or two, as "Year,Week".
         value: The column to forecast.
@@ -116,11 +116,18 @@ def forecast(
     Returns:
         The forecasts, with their paths, backtest and notes.
 
+    Raises:
+        InputError: The data or an argument is wrong, or the job is too large.
+
     Examples:
-        >>> history = pl.DataFrame({"ds": range(12), "y": [10, 20, 30] * 4})
-        >>> result = hts.forecast(history, 2, season=3, models="seasonal_naive")
-        >>> result.forecasts["forecast"].to_list()
-        [10.0, 20.0]
+        >>> history = pl.DataFrame({
+        ...     "store": ["A"] * 12 + ["B"] * 12,
+        ...     "ds": [*range(12)] * 2,
+        ...     "y": [10, 20, 30] * 4 + [5, 7, 6] * 4,
+        ... })
+        >>> result = hts.forecast(history, 1, levels="store", season=3, models="seasonal_naive")
+        >>> result.forecasts.select("store", pl.col("forecast").round(6)).rows()
+        [(None, 15.0), ('A', 10.0), ('B', 5.0)]
     """
     if seed < 0 or (jobs is not None and jobs < 1):
         raise InputError("The seed cannot be negative, and the jobs must be at least 1.")

@@ -13,7 +13,20 @@ from hts_pipeline.hierarchy.tables import Frame, like
 
 @dataclass(frozen=True)
 class Forecast:
-    """Its frames are of the kind that `forecast` was given. Properties are made when first read."""
+    """What `forecast` returns.
+
+    Its frames are of the kind that `forecast` was given. Properties are made when first read.
+
+    Attributes:
+        model: The name of the chosen model.
+        method: That of the chosen reconciliation method.
+
+    Examples:
+        >>> history = pl.DataFrame({"ds": range(24), "y": [10, 20, 30] * 8})
+        >>> result = hts.forecast(history, 2, season=3, models="seasonal_naive")
+        >>> result.model, result.accuracy["wape"].to_list()
+        ('seasonal_naive', [0.0])
+    """
 
     forecasts: Frame
     """The keys, null where summed over; `grain` if asked for; the time; `forecast`; quantiles."""

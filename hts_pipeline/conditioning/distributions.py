@@ -18,7 +18,17 @@ from hts_pipeline.hierarchy import Hierarchy
 
 @dataclass(frozen=True)
 class Normal:
-    """An sd of zero is a known value. A covariance or residuals can stand in for the sd."""
+    """A Gaussian forecast, for `condition`.
+
+    Attributes:
+        mean: A number, or one for each time.
+        sd: Likewise. Zero is a known value. A covariance or residuals can stand in for it.
+
+    Examples:
+        >>> base = {"T": hts.Normal(10, sd=0), "A": hts.Normal(4, 1), "B": hts.Normal(3, 1)}
+        >>> hts.condition(base, {"T": ["A", "B"]}).mean[:, 0].round(6).tolist()
+        [10.0, 5.5, 4.5]
+    """
 
     mean: ArrayLike
     sd: ArrayLike = np.nan
@@ -26,14 +36,33 @@ class Normal:
 
 @dataclass(frozen=True)
 class Poisson:
-    """Counts whose variance equals their mean."""
+    """A forecast of counts whose variance equals their mean, for `condition`.
+
+    Attributes:
+        mean: A number, or one for each time.
+
+    Examples:
+        >>> base = {"T": hts.Normal(8, sd=0), "A": hts.Poisson(3), "B": hts.Poisson(1)}
+        >>> hts.condition(base, {"T": ["A", "B"]}).mean[:, 0].round(6).tolist()
+        [8.0, 6.0, 2.0]
+    """
 
     mean: ArrayLike
 
 
 @dataclass(frozen=True)
 class NegativeBinomial:
-    """Its variance is mean + mean² / size."""
+    """A forecast of counts that vary more than a Poisson's, for `condition`.
+
+    Attributes:
+        mean: A number, or one for each time.
+        size: Likewise. The variance is mean + mean² / size.
+
+    Examples:
+        >>> base = {"T": hts.Normal(8, sd=0)} | dict.fromkeys("AB", hts.NegativeBinomial(3, size=2))
+        >>> hts.condition(base, {"T": ["A", "B"]}).mean[:, 0].round(6).tolist()
+        [8.0, 4.0, 4.0]
+    """
 
     mean: ArrayLike
     size: ArrayLike
@@ -41,14 +70,32 @@ class NegativeBinomial:
 
 @dataclass(frozen=True)
 class Pmf:
-    """The probabilities of 0, 1, 2 and so on, along the last axis."""
+    """A forecast of counts by their probabilities, for `condition`.
+
+    Attributes:
+        probabilities: Of 0, 1, 2 and so on, along the last axis.
+
+    Examples:
+        >>> base = {"T": hts.Pmf([0, 1]), "A": hts.Pmf([0.2, 0.8]), "B": hts.Pmf([0.5, 0.5])}
+        >>> hts.condition(base, {"T": ["A", "B"]}).pmf("A").round(6).tolist()
+        [0.2, 0.8]
+    """
 
     probabilities: ArrayLike
 
 
 @dataclass(frozen=True)
 class Samples:
-    """Draws along the last axis. They are counts if all are whole and none is negative."""
+    """A forecast given as draws, for `condition`.
+
+    Attributes:
+        values: Draws along the last axis. They are counts if all are whole and none is negative.
+
+    Examples:
+        >>> base = {"T": hts.Samples([3, 3]), "A": hts.Samples([1, 5]), "B": hts.Samples([0, 2])}
+        >>> hts.condition(base, {"T": ["A", "B"]}).mean[:, 0].round(6).tolist()
+        [3.0, 1.0, 2.0]
+    """
 
     values: ArrayLike
 

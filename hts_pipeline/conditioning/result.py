@@ -20,7 +20,24 @@ MAX_TABLE_ROWS = 100_000_000
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Conditioned:
-    """Arrays are (nodes, slots, ...): a row for each of `ids`, and a slot for each time."""
+    """What `condition` returns.
+
+    Arrays are (nodes, slots, ...): a row for each of `ids`, and a slot for each time.
+
+    Attributes:
+        method: The name of the method that was used.
+        mean: (nodes, slots).
+        variance: (nodes, slots).
+        levels: The levels of the quantiles.
+        notes: Warnings, such as of forecasts that disagree.
+
+    Examples:
+        >>> base = {"T": hts.Poisson(9), "A": hts.Poisson(2), "B": hts.Poisson(4)}
+        >>> result = hts.condition(base, {"T": ["A", "B"]}, draws=100)
+        >>> total, a, b = result.draws[:, 0]
+        >>> result.method, bool((total == a + b).all())
+        ('convolution', True)
+    """
 
     method: str
     layout: Layout

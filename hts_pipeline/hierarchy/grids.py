@@ -20,7 +20,22 @@ MAX_CELLS = 500_000_000
 
 @dataclass(frozen=True)
 class Columns:
-    """The names of a long table's columns. Every other numeric column holds values."""
+    """The names of a long table's columns. Every other numeric column holds values.
+
+    Attributes:
+        id: The series.
+        time: A date, a time or a period's number.
+        cutoff: The origin of a backtest's fold.
+        actual: The actual values.
+        grain: The time grain, in a table that has several.
+        forecasts: The columns to reconcile or split. By default they are inferred.
+
+    Examples:
+        >>> base = pl.DataFrame({"shop": ["T", "A", "B"], "week": 1, "plan": [10, 4, 3]})
+        >>> names = hts.Columns(id="shop", time="week")
+        >>> hts.reconcile(base, {"T": ["A", "B"]}, "ols", columns=names)["plan"].round().to_list()
+        [9.0, 5.0, 4.0]
+    """
 
     id: str = "unique_id"
     time: str = "ds"
@@ -28,7 +43,6 @@ class Columns:
     actual: str = "y"
     grain: str = "grain"
     forecasts: tuple[str, ...] = ()
-    """The columns to reconcile or split, if they should not be told from the values."""
 
     def values(self, table: pl.DataFrame, keys: list[str]) -> list[str]:
         labels = {self.id, self.time, self.cutoff, self.grain, *keys}

@@ -26,7 +26,13 @@ Matrix: TypeAlias = sparse.csr_array | Floats
 class Hierarchy:
     """Series of which some, the uppers, are sums of the others, the leaves.
 
-    Every array over the nodes has one row per id: the uppers first, then the leaves.
+    Every array over the nodes has one row per id: the uppers first, then the leaves. Make one with
+    `from_edges`, `from_keys`, `from_summing_matrix` or `from_constraints`.
+
+    Examples:
+        >>> tree = hts.from_edges({"T": ["A", "B"]})
+        >>> tree.ids, tree.aggregate([4, 3]).tolist()
+        (('T', 'A', 'B'), [7.0, 4.0, 3.0])
     """
 
     ids: tuple[str, ...] = field(repr=False)

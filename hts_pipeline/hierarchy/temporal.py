@@ -146,7 +146,18 @@ def _periods(edges: Mapping[str, Ints], starts: Mapping[str, pl.Series]) -> Peri
 
 @dataclass(frozen=True, eq=False)
 class CrossTemporal:
-    """Every series at every period. Values travel as one (series, periods, ...) array a grain."""
+    """Every series at every period. Values travel as one (series, periods, ...) array a grain.
+
+    Attributes:
+        series: The hierarchy of the series.
+        periods: From `from_calendar` or `from_factors`.
+
+    Examples:
+        >>> shops = hts.from_edges({"T": ["A", "B"]})
+        >>> joint = hts.CrossTemporal(shops, hts.from_factors(7, {"day": 1, "week": 7})).hierarchy
+        >>> joint.n_nodes, joint.n_leaves
+        (24, 14)
+    """
 
     series: Hierarchy
     periods: Periods

@@ -5,6 +5,8 @@ from datetime import date, timedelta
 import numpy as np
 import polars as pl
 
+from hts_pipeline.arrays import Floats
+
 LEVELS = "region/store*product"
 FIRST_WEEK = date(2023, 1, 2)
 PRICE_ELASTICITY = -1.5
@@ -52,7 +54,7 @@ def simulate_sales(weeks: int = 156, planned_weeks: int = 8, seed: int = 0) -> p
     starts = pl.Series("week", [FIRST_WEEK + timedelta(weeks=int(n)) for n in week])
     shape = series.height, len(week)
 
-    def of_series(name: str) -> np.ndarray:
+    def of_series(name: str) -> Floats:
         return series[name].to_numpy()[:, None]
 
     promotion = random.random(shape) < _PROMOTED_SHARE

@@ -144,7 +144,7 @@ def chance(
         HtsError: The question is unclear, or there is no such forecast or series.
 
     Examples:
-        >>> rows = hts.chance("ERCOT", top=1, since="month", home="home")
+        >>> rows = hts.chance("ERCOT", top=1, since="month", home="grid")
         >>> rows.columns[1:7]
         ['series_id', 'day', 'chance', 'level', 'peak', 'likely_hour']
     """

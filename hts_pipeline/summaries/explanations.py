@@ -30,7 +30,7 @@ def explain(series: str, home: Path | str | None = None, day: date | None = None
         period's total. A period of many steps has the same three at the forecast's peak too.
 
     Examples:
-        >>> rows = hts.explain("ERCOT", "home").filter(against="typical")
+        >>> rows = hts.explain("ERCOT", home="grid").filter(against="typical")
         >>> rows["driver"].to_list()
         ['calendar', 'recent level']
         >>> round(rows["reference"][0] + rows["amount"].sum()) == round(rows["forecast"][0])
@@ -63,11 +63,9 @@ def what_if(
         A row for each step: its time, the published `forecast`, `what_if` and the `change`.
 
     Examples:
-        This home's model reads no weather.
-
-        >>> hts.what_if("ERCOT", {"temperature_c": 3}, "home")  # doctest: +ELLIPSIS
-        Traceback (most recent call last):
-        hts_pipeline.errors.InputError: ... used no covariates, so there is nothing to shift.
+        >>> rows = hts.what_if("tea", {"price": "-10%"}, home="shop")
+        >>> rows.height, (rows["what_if"] > rows["forecast"]).all()
+        (8, True)
     """
     dataset, day, node, published = _found(series, home, day)
     names = dataset.tables.names

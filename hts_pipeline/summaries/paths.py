@@ -159,7 +159,7 @@ def paths(
         HtsError: There is no such forecast, or its paths cannot be drawn again as they were.
 
     Examples:
-        >>> rows = hts.paths(["ERCOT", "PJM"], home="home")
+        >>> rows = hts.paths(["ERCOT", "PJM"], home="grid")
         >>> rows.columns[:5]
         ['origin', 'series_id', 'hour_ending', 'path', 'demand_mw']
     """

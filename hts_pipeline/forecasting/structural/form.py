@@ -13,7 +13,9 @@ class Form:
     """The model's terms. Those that the data's frequency or length cannot show are left out.
 
     Attributes:
-        daily_harmonics, weekly_harmonics, yearly_harmonics: The most Fourier pairs in each cycle.
+        daily_harmonics: The most Fourier pairs in the daily cycle.
+        weekly_harmonics: Those in the weekly one.
+        yearly_harmonics: Those in the yearly one.
         day_types: Whether Mondays, Fridays, Saturdays, Sundays and holidays have shapes of their
             own.
         bends: The knots of each covariate's spline. With none, its response is quadratic.
@@ -24,6 +26,12 @@ class Form:
         noise_lags: How many of its last values the noise depends on.
         noise_days: How many days back it also depends on the same time of day.
         logs: Whether components multiply, for a series that stays clear of zero.
+
+    Examples:
+        >>> values = np.random.default_rng(0).normal(100, 1, 40)
+        >>> posterior = hts.fit_structural(values, np.arange(40), form=hts.Form(logs=False))
+        >>> posterior.forecast([40]).multiplies
+        False
     """
 
     daily_harmonics: int = 11

@@ -47,7 +47,16 @@ class Prediction:
 
 @dataclass(frozen=True, repr=False)
 class Posterior:
-    """A fitted structural model. Its methods give the same draws each time."""
+    """What `fit_structural` returns. Its methods give the same draws each time.
+
+    Examples:
+        >>> random = np.random.default_rng(0)
+        >>> heat = random.uniform(0, 10, 50)
+        >>> demand = random.normal(100 + 2 * heat, 0.1)
+        >>> posterior = hts.fit_structural(demand, np.arange(50), {"heat": heat}, form="plain")
+        >>> round(np.median(posterior.forecast([50], {"heat": [5]}).draws))
+        110
+    """
 
     _chain: Chain
     _times: pl.Series
