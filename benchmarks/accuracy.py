@@ -18,8 +18,14 @@ from hts_pipeline.home import Home
 from hts_pipeline.pipeline.dataset import Dataset
 from hts_pipeline.pipeline.run import Run
 from hts_pipeline.quantiles import INTERVALS
-from hts_pipeline.summaries.scores import by_level, leaderboard, over_steps, read_scores, relative
-from hts_pipeline.summaries.tomorrow import Comparison, headline
+from hts_pipeline.summaries.scores import (
+    by_level,
+    leaderboard,
+    read_scores,
+    relative_mae,
+    step_weighted_mean,
+)
+from hts_pipeline.summaries.tomorrow import OperatorComparison, headline
 
 # These operators have been seen to change their forecasts afterwards, which flatters them here.
 REVISING = ("FMPP", "PSEI", "SOCO")
@@ -71,10 +77,10 @@ def tomorrows_hours(dataset: Dataset, days: DayRange) -> pl.DataFrame:
 
 
 def show_operators(scores: pl.DataFrame) -> None:
-    if not (every := Comparison.of(scores)):
+    if not (every := OperatorComparison.of(scores)):
         print("No operator's forecast can be compared.")
         return
-    steady = Comparison(every.authorities.filter(~pl.col("series_id").is_in(REVISING)))
+    steady = OperatorComparison(every.authorities.filter(~pl.col("series_id").is_in(REVISING)))
     rows = [
         {"operators": name, "ratio": one.ratio, "beaten": one.beaten, "compared": one.compared}
         for name, one in {"all": every, f"without {', '.join(REVISING)}": steady}.items()
@@ -136,13 +142,15 @@ def main(
     print("Relative MAE", leaderboard(dataset, days), sep="\n")
     rows = rows.rename({"period": "day", "lead": "lead_day"})
     first = rows.filter(pl.col("lead_day") == 1)
-    coverage = {f"coverage_{width}": over_steps(f"coverage_{width}") for width in INTERVALS}
-    scores = by_level(rows.lazy(), ["lead_day"], mae=relative(), crps=relative("crps"), **coverage)
+    coverage = {f"coverage_{width}": step_weighted_mean(f"coverage_{width}") for width in INTERVALS}
+    scores = by_level(
+        rows.lazy(), ["lead_day"], mae=relative_mae(), crps=relative_mae("crps"), **coverage
+    )
     show("By lead day; MAE and CRPS are relative to naive's MAE", scores, ["lead_day"])
     quarters = first.lazy().with_columns(quarter=pl.col("day").dt.quarter())
     show("Lead day 1 by quarter", by_level(quarters, ["quarter"], **coverage), ["quarter"])
 
-    series = rows.group_by("series_id", "lead_day").agg(relative_mae=relative())
+    series = rows.group_by("series_id", "lead_day").agg(relative_mae=relative_mae())
     print("Worst series", series.top_k(4, by="relative_mae"), sep="\n")
     choices = first.filter(pl.col("level") == LEVELS[0]).sort("day")
     print(

@@ -29,7 +29,7 @@ from hts_pipeline.days import DayRange
 from hts_pipeline.grid.regions import FIRST_DAY
 from hts_pipeline.home import Home
 from hts_pipeline.settings import remember
-from hts_pipeline.sources.balance import HalfYear, read_balance
+from hts_pipeline.sources.eia_balance import HalfYear, read_balance
 from hts_pipeline.sources.noaa_downloads import ARCHIVE_PAUSE_SECONDS
 from hts_pipeline.warehouse.query import query
 from hts_pipeline.warehouse.store import Store

@@ -35,7 +35,7 @@ from hts_pipeline.datasets.eia.tables import TABLES
 from hts_pipeline.home import Home
 from hts_pipeline.pipeline.consistency import out_of_step
 from hts_pipeline.settings import remember
-from hts_pipeline.sources.balance import AUTHORITY
+from hts_pipeline.sources.eia_balance import AUTHORITY
 from tests.warehouse import s3
 
 FILE = "EIA930_BALANCE_2018_Jan_Jun.csv"

@@ -13,7 +13,7 @@ import numpy as np
 import typer
 
 from hts_pipeline.datasets import open_dataset
-from hts_pipeline.explaining.replay import Issue, Replay
+from hts_pipeline.explaining.replay import IssuedForecast, Replay
 from hts_pipeline.home import Home
 from hts_pipeline.summaries.latest import newest_origin_day
 
@@ -23,7 +23,7 @@ DAYS = (1, 2, 3, 7, 14)
 def main(home: Path, series: str = "PJM", step_mw: float = 1000) -> None:
     dataset = open_dataset(Home.at(home).existing())
     day = newest_origin_day(dataset)
-    issue = Issue(dataset, day, may_fit=True, may_keep=True)
+    issue = IssuedForecast(dataset, day, may_fit=True, may_keep=True)
     replay = Replay.of(issue, day)
     inputs, (row,) = replace(replay.inputs, guidance=None), issue.run.hierarchy.rows([series])
     step = inputs.hierarchy.aggregate(np.array(inputs.hierarchy.leaves) == series) * step_mw

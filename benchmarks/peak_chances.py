@@ -21,7 +21,7 @@ from hts_pipeline.pipeline.dataset import Dataset
 from hts_pipeline.pipeline.issued_paths import paths_of
 from hts_pipeline.quantiles import QUANTILES
 from hts_pipeline.summaries.chances import chances_of
-from hts_pipeline.summaries.paths import Issued
+from hts_pipeline.summaries.paths import IssuedPaths
 from hts_pipeline.warehouse.query import query
 
 ISOS = ["CISO", "ERCO", "ISNE", "MISO", "NYIS", "PJM", "SWPP"]
@@ -57,7 +57,7 @@ def forecasts(dataset: Dataset, years: range) -> pl.DataFrame:
     days = [day for year in years for day in DayRange(date(year, 5, 29), date(year, 9, 29))]
     parts = []
     for paths in paths_of(dataset, days):
-        issued = Issued(dataset, paths)
+        issued = IssuedPaths(dataset, paths)
         nodes = [node for node in issued.nodes(None) if node["level"] == "authority"]
         monthly = chances_of(issued, nodes, MONTHLY).rows.with_columns(event=pl.lit("monthly"))
         five = chances_of(issued, issued.nodes("PJM"), FIVE_HIGHEST).rows

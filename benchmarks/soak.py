@@ -37,9 +37,9 @@ from hts_pipeline.pipeline.notes import Alerts
 from hts_pipeline.pipeline.record import live_days
 from hts_pipeline.settings import remember
 from hts_pipeline.sources import noaa_downloads, web
-from hts_pipeline.sources.balance import KEY as HOUR_KEY
-from hts_pipeline.sources.balance import HalfYear
-from hts_pipeline.warehouse import upkeep
+from hts_pipeline.sources.eia_balance import KEY as HOUR_KEY
+from hts_pipeline.sources.eia_balance import HalfYear
+from hts_pipeline.warehouse import maintenance
 from hts_pipeline.warehouse.place import Disk
 from hts_pipeline.warehouse.query import query
 from hts_pipeline.warehouse.store import Store
@@ -79,7 +79,7 @@ def replay(home: Home, scenario: Scenario, server: HTTPServer) -> Seen:
     remember(home, source=eia.files_url, api_url=eia.api_url, webhook_url=hook.url, workers=1)
     noaa = StubNoaa(server)
     remember(home, weather="noaa", weather_url=noaa.url)
-    now, served, tidy = due_time(scenario.days.first), None, upkeep.tidy
+    now, served, tidy = due_time(scenario.days.first), None, maintenance.tidy
 
     def measured_tidy(table: Disk) -> None:
         before = _sizes(table.path).total()
@@ -88,7 +88,7 @@ def replay(home: Home, scenario: Scenario, server: HTTPServer) -> Seen:
 
     with (
         time_machine.travel(now) as clock,
-        patch.multiple(upkeep, GRACE_HOURS=0, tidy=measured_tidy),
+        patch.multiple(maintenance, GRACE_HOURS=0, tidy=measured_tidy),
         patch.object(web, "FIRST_WAIT_SECONDS", 0),
         patch.object(noaa_downloads, "ARCHIVE_PAUSE_SECONDS", 0),
         open_instance(home) as instance,

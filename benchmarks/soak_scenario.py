@@ -9,8 +9,8 @@ import polars as pl
 
 from hts_pipeline.days import DAY, HOUR, DayRange, end_of
 from hts_pipeline.settings import Settings
-from hts_pipeline.sources.balance import HalfYear, read_balance
-from hts_pipeline.sources.publication import day_of_row
+from hts_pipeline.sources.complete_days import day_of_row
+from hts_pipeline.sources.eia_balance import HalfYear, read_balance
 
 _REVISED = ("PJM", "MISO", "ERCO", "CISO", "SOCO", "BANC")
 _FIRST_REPORT_ERROR = 1.03

@@ -82,7 +82,7 @@ def many_series(setup: Setup) -> Work:
     from hts_pipeline.grid.authorities import demand_authorities
     from hts_pipeline.settings import remember
     from hts_pipeline.sources.eia import EiaSource
-    from hts_pipeline.sources.sample_files import write_eia_files
+    from hts_pipeline.sources.sample import write_eia_files
 
     archive = EiaSource(str(setup.data / "eia930"), setup.folder)
     real = archive.read(DayRange(_SHORT_HISTORY.first, _SHORT_HISTORY.last + DAY))

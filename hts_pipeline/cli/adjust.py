@@ -91,7 +91,7 @@ def command(
     from hts_pipeline.datasets import dataset_shape, open_dataset
     from hts_pipeline.home import Home
     from hts_pipeline.summaries import latest
-    from hts_pipeline.summaries.adjustments import listing
+    from hts_pipeline.summaries.adjustments import list_adjustments
 
     given = {
         **{"SERIES": series, "--start": start, "--end": end, "--fade": fade, "--out": out},
@@ -106,14 +106,14 @@ def command(
     latest.newest_origin_day(dataset)
     node = latest.find_series(dataset, series) if series is not None else None
     if action == "--list":
-        rows = listing(dataset)
+        rows = list_adjustments(dataset)
         rows = rows.filter(series_id=node["series_id"]) if node else rows
         if (rows["is_replay"] & rows["steps"].is_not_null()).any():
             say("REPLAY: some were made after their times had passed, though not yet in this home.")
     else:
         reading = {"time_format": time_format, "decimal": decimal, "encoding": encoding}
         number = _enter(dataset, action, given, node, by, reading)
-        rows = listing(dataset).filter(id=number)
+        rows = list_adjustments(dataset).filter(id=number)
         _report(dataset, action, rows.row(0, named=True))
         if dataset.settings.destinations:
             say("`hts deliver` sends any change now. So will the daemon, or the next run.")
@@ -171,10 +171,10 @@ def _enter(
 
 def _report(dataset: "Dataset", action: str, row: dict[str, Any]) -> None:
     from hts_pipeline.console import say
-    from hts_pipeline.summaries.adjustments import describe, outcome
+    from hts_pipeline.summaries.adjustments import describe, outcome_messages
 
     say(f"{'Revoked' if action == '--revoke' else 'Entered'} {describe(dataset, row)}")
-    for line in outcome(dataset, row):
+    for line in outcome_messages(dataset, row):
         say(line)
 
 

@@ -6,7 +6,7 @@ import typer
 
 from hts_pipeline.cli import pipeline_options as options
 from hts_pipeline.cli.options import Out
-from hts_pipeline.cli.paths import Day, Unadjusted, introduce
+from hts_pipeline.cli.paths import describe_forecast
 from hts_pipeline.errors import InputError
 
 
@@ -23,8 +23,8 @@ def command(
         str | None,
         typer.Option(metavar="DAY", help="With --top: 2023-06-01, each year's 06-01, or `month`."),
     ] = None,
-    day: Day = None,
-    unadjusted: Unadjusted = False,
+    day: options.Day = None,
+    unadjusted: options.Unadjusted = False,
     out: Out = None,
     home: options.Home = None,
 ) -> None:
@@ -45,17 +45,19 @@ def command(
     from hts_pipeline.datasets import open_dataset
     from hts_pipeline.evaluation.chances import Event
     from hts_pipeline.home import Home
-    from hts_pipeline.summaries.chances import answer
-    from hts_pipeline.summaries.paths import Issued
+    from hts_pipeline.summaries.chances import labelled_chances
+    from hts_pipeline.summaries.paths import IssuedPaths
 
     if (above is None) == (top is None) or (top is None) != (since is None):
         raise InputError("Give either --above X, or --top N with --since DAY.")
     event, where = Event(above, top, since), Home.at(home).existing()
     dataset = open_dataset(where)
     check_out(out, dataset.settings.source)
-    issued = Issued.of(dataset, options.day(day, "--day") if day else None, adjusted=not unadjusted)
-    rows = answer(issued, issued.nodes(series), event)
+    issued = IssuedPaths.of(
+        dataset, options.day(day, "--day") if day else None, adjusted=not unadjusted
+    )
+    rows = labelled_chances(issued, issued.nodes(series), event)
     noun = dataset.partitions.noun + "'s peak" * (dataset.partitions.steps > 1)
     say(f"The chance that each {noun} is {event}.")
-    introduce(issued, is_newest=not day)
+    describe_forecast(issued, is_newest=not day)
     emit_labelled(where, rows, out)

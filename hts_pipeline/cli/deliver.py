@@ -34,7 +34,7 @@ def command(
     from hts_pipeline.console import say
     from hts_pipeline.datasets import open_dataset
     from hts_pipeline.home import Home
-    from hts_pipeline.orchestration.delivering import deliver_now
+    from hts_pipeline.orchestration.deliver_now import deliver_now
     from hts_pipeline.summaries.latest import newest_origin_day
 
     dataset = open_dataset(where := Home.at(home).existing())

@@ -2,9 +2,7 @@
 
 import sys
 from datetime import date
-from typing import TYPE_CHECKING, Annotated
-
-import typer
+from typing import TYPE_CHECKING
 
 from hts_pipeline.cli import pipeline_options as options
 from hts_pipeline.cli.options import Out
@@ -14,14 +12,10 @@ if TYPE_CHECKING:
 
     from hts_pipeline.pipeline.dataset import Dataset
 
-Series = Annotated[str, typer.Argument(help="An id or a name: ERCO, ERCOT, Texas; total, store=A.")]
-Day = Annotated[
-    str | None,
-    typer.Option("--day", metavar="DAY", help="The forecast from this partition, not the newest."),
-]
 
-
-def command(series: Series, day: Day = None, out: Out = None, home: options.Home = None) -> None:
+def command(
+    series: options.Series, day: options.Day = None, out: Out = None, home: options.Home = None
+) -> None:
     """Why tomorrow's forecast differs from a typical day, and from the forecast before.
 
     The drivers are the calendar, the recent level, the weather or each covariate, and the

@@ -9,13 +9,7 @@ from hts_pipeline.cli.options import Out
 from hts_pipeline.errors import InputError
 
 if TYPE_CHECKING:
-    from hts_pipeline.summaries.paths import Issued
-
-Day = Annotated[
-    str | None,
-    typer.Option("--day", metavar="DAY", help="The forecast from this partition, not the newest."),
-]
-Unadjusted = Annotated[bool, typer.Option("--unadjusted", help="Leave out any adjustments.")]
+    from hts_pipeline.summaries.paths import IssuedPaths
 
 
 def command(
@@ -23,11 +17,11 @@ def command(
         list[str] | None, typer.Argument(help="Ids or names, as for `hts show`.")
     ] = None,
     every: Annotated[bool, typer.Option("--all", help="Every series.")] = False,
-    day: Day = None,
+    day: options.Day = None,
     original: Annotated[
         bool, typer.Option("--original", help="As first issued, if a reissue has replaced it.")
     ] = False,
-    unadjusted: Unadjusted = False,
+    unadjusted: options.Unadjusted = False,
     out: Out = None,
     home: options.Home = None,
 ) -> None:
@@ -46,18 +40,18 @@ def command(
     from hts_pipeline.datasets import open_dataset
     from hts_pipeline.hierarchy.naming import first_few
     from hts_pipeline.home import Home
-    from hts_pipeline.summaries.paths import Issued
+    from hts_pipeline.summaries.paths import IssuedPaths
 
     if every == bool(series):
         raise InputError("Name one or more series, or give --all.")
     where = Home.at(home).existing()
     dataset = open_dataset(where)
     check_out(out, dataset.settings.source)
-    issued = Issued.of(
+    issued = IssuedPaths.of(
         dataset, options.day(day, "--day") if day else None, original, not unadjusted
     )
     nodes = issued.nodes(series or None)
-    introduce(issued, is_newest=not day)
+    describe_forecast(issued, is_newest=not day)
     if amended := issued.amended(nodes):
         say(
             f"The published quantiles of {first_few(amended)} were then rounded to counts, or "
@@ -66,18 +60,18 @@ def command(
     emit_labelled(where, issued.table(nodes), out)
 
 
-def introduce(issued: "Issued", is_newest: bool) -> None:
+def describe_forecast(issued: "IssuedPaths", is_newest: bool) -> None:
     """Say which forecast was `issued` and, if it `is_newest`, whether it is stale."""
     from hts_pipeline.console import say
     from hts_pipeline.pipeline.freshness import Freshness
     from hts_pipeline.settings import is_simulated
-    from hts_pipeline.summaries.adjustments import remarks
+    from hts_pipeline.summaries.adjustments import adjustment_notices
 
     dataset, day = issued.dataset, issued.paths.day
     when = f"{day} UTC" if dataset.is_demand else f"the {dataset.partitions.noun} of {day}"
     count, having = issued.paths.values.shape[2], "with" if issued.is_adjusted else "without"
     say(f"{count} paths from the end of {when}, in {dataset.unit}, {having} adjustments.")
-    for line in remarks(dataset, day) if issued.is_adjusted else ():
+    for line in adjustment_notices(dataset, day) if issued.is_adjusted else ():
         say(line)
     freshness = Freshness(dataset, day)
     if is_newest and freshness.is_stale and not is_simulated(dataset.home):

@@ -4,11 +4,17 @@ from datetime import date
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Option
+from typer import Argument, Option
 
 from hts_pipeline.errors import InputError
 from hts_pipeline.forecasting.supplied.names import split_models
 
+Series = Annotated[str, Argument(help="An id or a name: ERCO, ERCOT, Texas; total, store=A.")]
+Day = Annotated[
+    str | None,
+    Option("--day", metavar="DAY", help="The forecast from this partition, not the newest."),
+]
+Unadjusted = Annotated[bool, Option("--unadjusted", help="Leave out any adjustments.")]
 Home = Annotated[
     Path | None,
     Option(metavar="DIR", help="The folder that holds all state. Default: $HTS_HOME, or ~/.hts."),

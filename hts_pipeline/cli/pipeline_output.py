@@ -12,7 +12,7 @@ from hts_pipeline.home import Home
 from hts_pipeline.pipeline.dataset import Dataset
 from hts_pipeline.settings import is_simulated
 from hts_pipeline.summaries.scores import leaderboard, read_scores
-from hts_pipeline.summaries.tomorrow import Comparison, headline
+from hts_pipeline.summaries.tomorrow import OperatorComparison, headline
 from hts_pipeline.summaries.zones import zone_headline
 
 _CAVEATS = {
@@ -53,14 +53,14 @@ def emit_scores(dataset: Dataset, days: DayRange) -> None:
         say(f"No earlier forecast aimed at {days}, so there are no scores yet.")
         return
     if dataset.tables.daily:
-        scores = _led_by_tomorrow(dataset, days, scores)
+        scores = _with_tomorrow_first(dataset, days, scores)
     if zones := zone_headline(dataset, days):
         say(zones)
     say(f"\nRelative MAE, {lead} 1, {days}. Seasonal naive is 1.")
     emit_labelled(dataset.home, scores)
 
 
-def _led_by_tomorrow(dataset: Dataset, days: DayRange, board: pl.DataFrame) -> pl.DataFrame:
+def _with_tomorrow_first(dataset: Dataset, days: DayRange, board: pl.DataFrame) -> pl.DataFrame:
     """A terminal gets a table of its own for tomorrow. In a pipe, its rows end the one CSV."""
     published = read_scores(dataset, days).filter("is_published").collect()
     if (rows := headline(published, dataset.levels)).is_empty():
@@ -78,6 +78,6 @@ def _led_by_tomorrow(dataset: Dataset, days: DayRange, board: pl.DataFrame) -> p
         rows = rows.with_columns(model=pl.lit("published"), method="tomorrow: " + pl.col("score"))
         rows = rows.with_columns(weather=pl.lit(label)) if is_foresight else rows
         board = pl.concat([board, rows.drop("score")], how="diagonal_relaxed")
-    versus = Comparison.of(published)
+    versus = OperatorComparison.of(published)
     say(f"Authorities: {versus}." if versus else "No operator's forecast can be compared.")
     return board

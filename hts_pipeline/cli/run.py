@@ -25,7 +25,7 @@ def command(
     from hts_pipeline.home import Home
     from hts_pipeline.orchestration.tick import tick
     from hts_pipeline.summaries import latest
-    from hts_pipeline.summaries.adjustments import remarks
+    from hts_pipeline.summaries.adjustments import adjustment_notices
 
     where, overrides = Home.at(home), options.overrides(source, models, methods, horizon, weather)
     newest, dataset = tick(where, **overrides), open_dataset(where, **overrides)
@@ -38,6 +38,6 @@ def command(
     else:
         origin = dataset.partitions.end(newest)
         say(f"\nPeaks with 80% intervals, forecast from demand to {origin:%Y-%m-%d %H:%M} UTC.")
-    for line in remarks(dataset, newest):
+    for line in adjustment_notices(dataset, newest):
         say(line)
     emit_labelled(where, rows)

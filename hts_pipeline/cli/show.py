@@ -10,9 +10,7 @@ from hts_pipeline.cli.options import Out
 
 
 def command(
-    series: Annotated[
-        str, typer.Argument(help="An id or a name: ERCO, ERCOT, Texas; total, store=A.")
-    ],
+    series: options.Series,
     daily: Annotated[
         bool, typer.Option("--daily", help="Each local day's peak and energy, not its hours.")
     ] = False,
@@ -35,7 +33,7 @@ def command(
     from hts_pipeline.pipeline.freshness import Freshness
     from hts_pipeline.settings import is_simulated
     from hts_pipeline.summaries import latest
-    from hts_pipeline.summaries.adjustments import remarks
+    from hts_pipeline.summaries.adjustments import adjustment_notices
 
     where = Home.at(home).existing()
     dataset = dataset_shape(where)
@@ -52,7 +50,7 @@ def command(
         )
     say(f"{node['series_id']}: {about}")
     say(f"From the end of {when}, by {model}/{method} ({reason}).")
-    for line in remarks(dataset, day):
+    for line in adjustment_notices(dataset, day):
         say(line)
     if (freshness := Freshness(dataset, day)).is_stale and not is_simulated(where):
         say(f"Warning: This forecast is {freshness}. Try `hts run`.")

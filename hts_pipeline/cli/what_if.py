@@ -5,18 +5,18 @@ from typing import Annotated
 import typer
 
 from hts_pipeline.cli import pipeline_options as options
-from hts_pipeline.cli.explain import Day, Series, say_if_adjusted
+from hts_pipeline.cli.explain import say_if_adjusted
 from hts_pipeline.cli.options import Out
 from hts_pipeline.errors import InputError
 
 
 def command(
-    series: Series,
+    series: options.Series,
     shift: Annotated[
         list[str],
         typer.Option(metavar="COVARIATE=AMOUNT", help="Add this, or a percentage. Repeatable."),
     ],
-    day: Day = None,
+    day: options.Day = None,
     out: Out = None,
     home: options.Home = None,
 ) -> None:

@@ -21,11 +21,11 @@ logger = logging.getLogger(__name__)
 _WATCHED_PARTITIONS = 35
 
 
-class Entry(BaseModel):
+class LedgerEntry(BaseModel):
     """The last version of one forecast that was sent, or may have been.
 
     Attributes:
-        content: Its `Parcel.content`.
+        content: Its `Payload.content`.
         arrived: Once it is known to be there, a digest of the stored rows that it was made from.
     """
 
@@ -35,11 +35,17 @@ class Entry(BaseModel):
 
 
 class Ledger(BaseModel):
-    """`since` is the home's newest partition when the destination was first served."""
+    """One destination's deliveries.
+
+    Attributes:
+        since: The home's newest partition at the first delivery.
+        shape: A digest of the address and of the options that choose the rows.
+        entries: By the forecast's partition.
+    """
 
     since: date
     shape: int
-    entries: dict[date, Entry] = {}
+    entries: dict[date, LedgerEntry] = {}
 
     @classmethod
     def read(cls, dataset: Dataset, name: str, destination: Destination, newest: date) -> Self:
@@ -53,21 +59,21 @@ class Ledger(BaseModel):
             except ValidationError:
                 logger.warning("%s is damaged, so it begins again.", _file(dataset, name))
         if ledger.shape != shape:
-            # Another place, or other rows: it is served as a new destination would be.
+            # The address or the choice of rows changed, so it is treated as a new destination.
             ledger.shape = shape
             ledger.owe_again(ledger.entries if destination.backfills else [newest])
         return ledger
 
     def write(self, dataset: Dataset, name: str) -> None:
-        """Durably, for the destination of that `name`."""
+        """Save the ledger of the destination of that `name`, durably."""
         content, file = self.model_dump_json().encode(), _file(dataset, name)
         if content != file.read():
             file.write(content)
 
     def owe_again(self, days: Collection[date]) -> None:
-        """Take the forecasts from these `days` not to have arrived."""
+        """Mark the forecasts from these `days` as not delivered."""
         for day in days:
-            self.entries.setdefault(day, Entry()).arrived = None
+            self.entries.setdefault(day, LedgerEntry()).arrived = None
 
     def owed(
         self, dataset: Dataset, destination: Destination, newest: date, asked: Collection[date] = ()
@@ -78,7 +84,7 @@ class Ledger(BaseModel):
             dataset: The home's.
             destination: The ledger's.
             newest: The newest forecast's partition, which is always wanted, as the live ones are.
-            asked: More that are.
+            asked: Other days that are wanted.
         """
         watched = dataset.partitions.back(newest, _WATCHED_PARTITIONS)
         live = live_days(dataset, DayRange(min(self.since, newest), newest))
@@ -91,7 +97,7 @@ class Ledger(BaseModel):
         return {
             day: key
             for day, key in sorted(stored.items())
-            if (backfills or day in wanted) and self.entries.get(day, Entry()).arrived != key
+            if (backfills or day in wanted) and self.entries.get(day, LedgerEntry()).arrived != key
         }
 
 

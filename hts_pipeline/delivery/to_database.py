@@ -4,7 +4,7 @@ import polars as pl
 import sqlalchemy as sa
 from sqlalchemy.exc import DBAPIError, InterfaceError, OperationalError, SQLAlchemyError
 
-from hts_pipeline.delivery.parcel import Parcel, RefusedError, UnreachableError
+from hts_pipeline.delivery.payload import Payload, RefusedError, UnreachableError
 from hts_pipeline.pipeline.dataset import Dataset
 from hts_pipeline.settings.destinations import Destination
 from hts_pipeline.sources.database import parse_url
@@ -15,26 +15,26 @@ _STATEMENT_SECONDS = 60
 _SHORTEST_SECRET = 4
 
 
-def send(dataset: Dataset, destination: Destination, parcel: Parcel) -> None:
-    """Put the `parcel` in the `destination`'s table, which is made if it is absent."""
-    url, rows = parse_url(destination.to, "Its address"), parcel.labelled
+def send(dataset: Dataset, destination: Destination, payload: Payload) -> None:
+    """Put the `payload` in the `destination`'s table, which is made if it is absent."""
+    url, rows = parse_url(destination.to, "Its address"), payload.rows_with_revision
     if url.get_backend_name() == "sqlite":
         if url.database in (None, "", ":memory:"):
             raise RefusedError("Its address names no file, as sqlite:///forecasts.db would.")
         url = url.set(database=str(dataset.home.folder / str(url.database)))
-    table = _table(destination.table, rows.schema, parcel.key)
+    table = _table(destination.table, rows.schema, payload.key)
     try:
         with sa.create_engine(url, poolclass=sa.NullPool).begin() as connection:
             _replace(connection, table, rows)
     except (SQLAlchemyError, ImportError) as error:
-        is_passing = isinstance(error, OperationalError | InterfaceError)
+        is_transient = isinstance(error, OperationalError | InterfaceError)
         cause = " ".join(str(error.orig if isinstance(error, DBAPIError) else error).split())
     else:
         return
     if len(url.password or "") >= _SHORTEST_SECRET:
         cause = cause.replace(str(url.password), "***")
     # Raised out here, so that the driver's own error, which may quote the address, is not chained.
-    kind = UnreachableError if is_passing else RefusedError
+    kind = UnreachableError if is_transient else RefusedError
     raise kind(f"{without_passwords(cause).rstrip('.')}.")
 
 

@@ -5,7 +5,7 @@ import threading
 import httpx
 import polars as pl
 
-from hts_pipeline.delivery.parcel import Parcel, RefusedError, UnreachableError
+from hts_pipeline.delivery.payload import Payload, RefusedError, UnreachableError
 from hts_pipeline.files.writer import with_iso_times
 from hts_pipeline.pipeline.dataset import Dataset
 from hts_pipeline.settings.destinations import Destination
@@ -16,17 +16,17 @@ SILENCE_SECONDS = 20.0
 _TRY_AGAIN = (408, 409, 425, 429)
 
 
-def send(dataset: Dataset, destination: Destination, parcel: Parcel) -> None:
-    """Post the `parcel` as JSON. Every try at one revision has the same `Idempotency-Key`."""
-    rows = with_iso_times(parcel.labelled).with_columns(pl.col(pl.Date).cast(pl.String))
+def send(dataset: Dataset, destination: Destination, payload: Payload) -> None:
+    """Post the `payload` as JSON. Every try at one revision has the same `Idempotency-Key`."""
+    rows = with_iso_times(payload.rows_with_revision).with_columns(pl.col(pl.Date).cast(pl.String))
     body = {
         "dataset": dataset.title,
-        "day": str(parcel.day),
+        "day": str(payload.day),
         "origin": rows["origin"][0],
-        "revision": parcel.revision,
+        "revision": payload.revision,
         "rows": rows.to_dicts(),
     }
-    key = {"Idempotency-Key": f"{parcel.day}-{parcel.revision}-{parcel.content}"}
+    key = {"Idempotency-Key": f"{payload.day}-{payload.revision}-{payload.content}"}
     options = {"json": body, "headers": destination.headers | key, "timeout": SILENCE_SECONDS}
     thread, status, failure = threading.get_ident(), None, ""
     try:
@@ -42,5 +42,5 @@ def send(dataset: Dataset, destination: Destination, parcel: Parcel) -> None:
     if status is None:
         raise UnreachableError(f"It could not be reached ({failure}).")
     if not httpx.codes.is_success(status):
-        is_passing = httpx.codes.is_server_error(status) or status in _TRY_AGAIN
-        raise (UnreachableError if is_passing else RefusedError)(f"It answered HTTP {status}.")
+        is_transient = httpx.codes.is_server_error(status) or status in _TRY_AGAIN
+        raise (UnreachableError if is_transient else RefusedError)(f"It answered HTTP {status}.")

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from hts_pipeline.atomic import atomic_write
-from hts_pipeline.delivery.parcel import Parcel, RefusedError, UnreachableError
+from hts_pipeline.delivery.payload import Payload, RefusedError, UnreachableError
 from hts_pipeline.files.workbook import split_sheet
 from hts_pipeline.files.writer import SUFFIXES, write_table
 from hts_pipeline.pipeline.dataset import Dataset
@@ -12,10 +12,10 @@ from hts_pipeline.settings.destinations import Destination
 DAY_MARK = "{day}"
 
 
-def send(dataset: Dataset, destination: Destination, parcel: Parcel) -> None:
-    """Replace the `destination`'s file with the `parcel`. A relative path starts in the home."""
+def send(dataset: Dataset, destination: Destination, payload: Payload) -> None:
+    """Replace the `destination`'s file with the `payload`. A relative path starts in the home."""
     home, settings = dataset.home, dataset.settings
-    named = Path(destination.to.replace(DAY_MARK, str(parcel.day))).expanduser()
+    named = Path(destination.to.replace(DAY_MARK, str(payload.day))).expanduser()
     if named.suffix.lower() not in SUFFIXES:
         raise RefusedError("Its address is no URL, and no .csv, .parquet or .xlsx file.")
     file = (home.folder / named).resolve()
@@ -26,6 +26,6 @@ def send(dataset: Dataset, destination: Destination, parcel: Parcel) -> None:
         # Only the last folder is made: more would hide a share that is not mounted.
         file.parent.mkdir(exist_ok=True)
         with atomic_write(file) as draft:
-            write_table(parcel.labelled, draft)
+            write_table(payload.rows_with_revision, draft)
     except OSError as error:
         raise UnreachableError(f"Could not write {file}: {error.strerror or error}.") from None

@@ -16,7 +16,7 @@ import polars as pl
 from hts_pipeline.arrays import Floats, Ints
 from hts_pipeline.days import DayRange
 from hts_pipeline.errors import HtsError, InputError
-from hts_pipeline.explaining.ahead import with_ahead
+from hts_pipeline.explaining.covariates import with_future_covariates
 from hts_pipeline.forecasting import fit_cache
 from hts_pipeline.forecasting.guard import guarded
 from hts_pipeline.forecasting.model import Forecaster
@@ -46,8 +46,8 @@ class FitGoneError(HtsError):
     """A fit is not kept, and the caller cannot wait for a new one."""
 
 
-class Issue:
-    """What the record holds of the forecast from `day`, and of the one before it.
+class IssuedForecast:
+    """The stored forecasts and inputs of the origin `day`, and of the origin before it.
 
     A fit that is not kept is made again if `may_fit`, and then kept if `may_keep`.
     """
@@ -73,34 +73,34 @@ class Issue:
 
     @cached_property
     def reconciled(self) -> Floats:
-        """The same by the newer one's model and method, before any floor or ceiling."""
+        """Like `published`, by the newer origin's model and method, before floors and ceilings."""
         run, only = self.run, dict(zip(("model", "method"), self.variant, strict=True))
         stored = read_forecasts(run, run.tables.reconciled, self.days, self.horizon, **only)
         return stored[self.variant].values
 
     @cached_property
     def panel(self) -> Panel:
-        """As far back as a forecast reads, which is much less than a fit does."""
+        """The history that forecasting reads, which is much shorter than `training`."""
         run, partitions = self.run, self.run.partitions
         context = max(
             run.models[name].windows(partitions.frequency).context for name in self.models
         )
         first = partitions.number(self.days.first) + 1 - ceil(context / partitions.steps)
-        days = DayRange(min(partitions.day(max(first, 0)), self._weighed.first), self.day)
+        days = DayRange(min(partitions.day(max(first, 0)), self._error_days.first), self.day)
         return read_model_panel(run, days)[0]
 
     @cached_property
     def training(self) -> Panel:
-        """As far back as a fit reads."""
+        """The history that fitting reads."""
         run = self.run
         first = min(run.first_day_read(run.models[name], self.days.first) for name in self.models)
         return read_model_panel(run, DayRange(first, self.day))[0]
 
     def reconcile(self, day: date, base: Floats) -> Floats:
         """(members, horizon): what the weights of `day` make of those base forecasts."""
-        history, stored = self._evidence
+        history, stored = self._history_and_base
         values = stored.values.copy()
-        place = self.run.partitions.number(day) - self.run.partitions.number(self._weighed.first)
+        place = self.run.partitions.number(day) - self.run.partitions.number(self._error_days.first)
         values[self.members(day), place] = base
         blocks = reconcile_origin(
             self.run, day, {self.variant: 0}, history, replace(stored, values=values)
@@ -112,14 +112,14 @@ class Issue:
         return np.flatnonzero(~np.isnan(self.reconciled[:, int(day == self.day), 0]))
 
     @property
-    def _weighed(self) -> DayRange:
+    def _error_days(self) -> DayRange:
         return self.run.partitions.back(self.days, self.run.reconciling_lookback)
 
     @cached_property
-    def _evidence(self) -> tuple[Panel, StoredForecasts]:
+    def _history_and_base(self) -> tuple[Panel, StoredForecasts]:
         run, model = self.run, self.variant[0]
-        length = len(run.partitions.numbers(self._weighed)) * run.partitions.steps
-        base = read_forecasts(run, run.tables.base, self._weighed, self.horizon, model=model)
+        length = len(run.partitions.numbers(self._error_days)) * run.partitions.steps
+        base = read_forecasts(run, run.tables.base, self._error_days, self.horizon, model=model)
         return self.panel.window(self.panel.stop, length), base[model,]
 
 
@@ -127,14 +127,14 @@ class Issue:
 class Replay:
     """The forecast from one of an issue's two days. `inputs` are its members' at its origin."""
 
-    issue: Issue
+    issue: IssuedForecast
     day: date
     inputs: Panel
     forecasters: dict[str, Forecaster | None]
     weights: Weights
 
     @classmethod
-    def of(cls, issue: Issue, day: date) -> "Replay":
+    def of(cls, issue: IssuedForecast, day: date) -> "Replay":
         """With the kept fits, and the covariates as those saw them."""
         run, rows = issue.run, issue.members(day)
         origin, members = run.partitions.origin(day), run.members(rows)
@@ -144,13 +144,15 @@ class Replay:
             if (kept := kept_fits.load(run, day, name)) and kept.series == members.ids:
                 forecasters[name], ahead = pickle.loads(kept.fit), ahead | kept.ahead
             else:
-                forecasters[name] = _fitted_again(issue, day, name)
+                forecasters[name] = _refit(issue, day, name)
         if ahead:
             # A fit knows its covariates by their order, and a category's levels come and go.
             unseen = np.zeros((len(rows), inputs.values.shape[1] + issue.horizon))
             covariates = {name: inputs.covariates.get(name, unseen) for name in ahead}
             inputs = replace(inputs, covariates=covariates)
-        return cls(issue, day, with_ahead(inputs, ahead), forecasters, _weights(issue, day))
+        return cls(
+            issue, day, with_future_covariates(inputs, ahead), forecasters, _weights(issue, day)
+        )
 
     def __call__(self, inputs: Panel) -> Floats:
         """(the run's series, horizon): the reconciled forecast from these inputs."""
@@ -187,7 +189,7 @@ def _choices(dataset: Dataset, days: DayRange) -> dict[date, tuple[str, str, int
 
 
 def _as_issued(dataset: Dataset, day: date, model: str, method: str, horizon: int) -> Dataset:
-    """A run's options are not in the settings, but the record shows what they were."""
+    """The dataset under the options that issued a forecast, as its stored rows show them."""
     tables, one = dataset.tables, DayRange(day, day)
     shown: dict[str, Any] = {"methods": (method,), "horizon": horizon}
     if model != PER_LEVEL:
@@ -211,7 +213,7 @@ def _as_issued(dataset: Dataset, day: date, model: str, method: str, horizon: in
     return issued
 
 
-def _weights(issue: Issue, day: date) -> Weights:
+def _weights(issue: IssuedForecast, day: date) -> Weights:
     run, model = issue.run, issue.variant[0]
     if kept := kept_fits.load_weights(run, day, model):
         return kept
@@ -223,7 +225,7 @@ def _weights(issue: Issue, day: date) -> Weights:
     return weights
 
 
-def _fitted_again(issue: Issue, day: date, name: str) -> Forecaster | None:
+def _refit(issue: IssuedForecast, day: date, name: str) -> Forecaster | None:
     """From the cache if its training data is unchanged. None if the model fails, as it did then."""
     if not issue.may_fit:
         raise FitGoneError(f"The fit of {name} that served {day} is not kept.")

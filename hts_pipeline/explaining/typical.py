@@ -7,9 +7,15 @@ import numpy as np
 
 from hts_pipeline.arrays import Floats, Ints
 from hts_pipeline.evaluation.metrics import mean
-from hts_pipeline.explaining.ahead import Ahead, ahead_of, behind, by_driver, with_ahead
+from hts_pipeline.explaining.covariates import (
+    CovariateValues,
+    by_driver,
+    future_covariates,
+    past_covariates,
+    with_future_covariates,
+)
 from hts_pipeline.explaining.replay import Replay
-from hts_pipeline.explaining.shares import shares_of
+from hts_pipeline.explaining.shapley import shapley_values
 from hts_pipeline.forecasting.frequency import Frequency
 from hts_pipeline.forecasting.model import Forecaster
 from hts_pipeline.forecasting.panel import Panel
@@ -35,16 +41,16 @@ def typical_values(panel: Panel, horizon: int) -> Floats:
     return by_time_of_day(recent, panel.frequency.per_day, horizon)
 
 
-def typical_ahead(panel: Panel) -> Ahead:
-    """The same of each covariate, as far ahead as the panel knows it."""
-    past, typical = behind(panel, typical_steps(panel.frequency)), {}
-    for name, values in ahead_of(panel).items():
+def typical_covariates(panel: Panel) -> CovariateValues:
+    """Each covariate's typical values, as far ahead as the panel knows it."""
+    past, typical = past_covariates(panel, typical_steps(panel.frequency)), {}
+    for name, values in future_covariates(panel).items():
         usual = by_time_of_day(past[name], panel.frequency.per_day, values.shape[1])
         typical[name] = np.where(np.isnan(usual + values), values, usual)
     return typical
 
 
-def by_calendar(replay: Replay, rows: Ints) -> tuple[Floats, dict[str, Floats]]:
+def calendar_forecast(replay: Replay, rows: Ints) -> tuple[Floats, dict[str, Floats]]:
     """What the calendar alone makes of a typical day.
 
     Args:
@@ -55,7 +61,9 @@ def by_calendar(replay: Replay, rows: Ints) -> tuple[Floats, dict[str, Floats]]:
         The (rows, horizon) forecast if all but the calendar were typical, and by driver what each
         covariate's swings typically add to it: a week on offer sells more than two at half of it.
     """
-    inputs = replace(with_ahead(replay.inputs, typical_ahead(replay.inputs)), guidance=None)
+    inputs = replace(
+        with_future_covariates(replay.inputs, typical_covariates(replay.inputs)), guidance=None
+    )
     if all(MODELS[name].is_hourly for name in replay.forecasters):
         return replay(_after_typical_weeks(replay, inputs))[rows], {}
     # Other fits hold the recent level, so it cannot be swapped for another.
@@ -66,14 +74,16 @@ def by_calendar(replay: Replay, rows: Ints) -> tuple[Floats, dict[str, Floats]]:
     fitted = model.fit(history := some.window(some.stop, some.stop), horizon)
     values = fitted.forecast(some, horizon)
     values = np.where(np.isnan(values), typical_values(some, horizon), values)
-    return np.maximum(values, inputs.floors[places, None]), _swings(fitted, history, horizon)
+    return np.maximum(values, inputs.floors[places, None]), _variation_effects(
+        fitted, history, horizon
+    )
 
 
-def _swings(fitted: Forecaster, history: Panel, horizon: int) -> dict[str, Floats]:
+def _variation_effects(fitted: Forecaster, history: Panel, horizon: int) -> dict[str, Floats]:
     """The mean forecast if the covariates' recent values came again, less that at their means."""
     per_day, groups = history.frequency.per_day, by_driver(history)
     steps = min(typical_steps(history.frequency), history.values.shape[1])
-    past = behind(history, steps)
+    past = past_covariates(history, steps)
 
     def without(some: frozenset[str]) -> Floats:
         flat = {name for driver in some for name in groups[driver]}
@@ -82,7 +92,7 @@ def _swings(fitted: Forecaster, history: Panel, horizon: int) -> dict[str, Float
         values = fitted.forecast(replace(history, covariates=covariates), steps)
         return np.nan_to_num(by_time_of_day(values, per_day, horizon))
 
-    return shares_of(list(groups), without)
+    return shapley_values(list(groups), without)
 
 
 @dataclass(frozen=True)
@@ -109,7 +119,7 @@ def _after_typical_weeks(replay: Replay, inputs: Panel) -> Panel:
     values, trust = inputs.values.copy(), inputs.trust.copy()
     values[:, -hours:], trust[:, -hours:] = _typical_weeks(inputs, hours), 1
     covariates, vintages = dict(inputs.covariates), dict(inputs.vintages)
-    for name, past in behind(inputs, typical_steps(inputs.frequency)).items():
+    for name, past in past_covariates(inputs, typical_steps(inputs.frequency)).items():
         usual = by_time_of_day(past, 24, hours + horizon + 24)
         if name in vintages:
             vintages[name] = vintages[name].copy()

@@ -12,8 +12,8 @@ import polars as pl
 
 from hts_pipeline.errors import InputError
 from hts_pipeline.files import delimited, workbook
+from hts_pipeline.files.bad_cells import read_numbers
 from hts_pipeline.files.cells import UNNAMED, Cells, Wanted, no_column
-from hts_pipeline.files.forgiving import read_numbers
 from hts_pipeline.files.layouts import Wide, join_time, lengthen
 from hts_pipeline.files.local_times import in_zone
 from hts_pipeline.files.numbers import holds_numbers

@@ -1,7 +1,7 @@
 """What the operator is told, and how often.
 
 A topic is announced when it opens, once a day while it stays open, and when it is resolved. What
-the webhook did not take stays due, and goes out with the next delivery.
+the webhook did not take stays due, and goes out with the next post.
 """
 
 import logging
@@ -38,32 +38,32 @@ _KEY_VARIABLES = ("EIA_API_KEY", "OPEN_METEO_API_KEY")
 
 
 def update(home: Home, topic: str, problem: str | None) -> None:
-    """Open a topic, or with None resolve it. `deliver` tells the webhook."""
+    """Open a topic, or with None resolve it. `post_due` tells the webhook."""
     with _alerts(home) as alerts:
         _update(home, alerts, topic, problem)
 
 
-def report(home: Home, topic: str, problem: str, is_event: bool = False) -> None:
-    """Open a topic and deliver. This works on a full disk too, where nothing can be noted."""
+def open_and_post(home: Home, topic: str, problem: str, is_event: bool = False) -> None:
+    """Open a topic and post what is due. This works on a full disk too, without saving it."""
     with _alerts(home) as alerts:
         _update(home, alerts, topic, problem)
         alerts[topic].is_event = is_event
-        _deliver(home, alerts)
+        _post_due(home, alerts)
 
 
-def report_deliveries(home: Home, problems: Mapping[str, str | None]) -> None:
-    """Open or resolve each destination's topic, by its name, and deliver."""
+def update_deliveries(home: Home, problems: Mapping[str, str | None]) -> None:
+    """Open or resolve each destination's topic, by its name, and post what is due."""
     with _alerts(home) as alerts:
         for name, problem in problems.items():
             _update(home, alerts, DELIVERY + name, problem)
-        _deliver(home, alerts)
+        _post_due(home, alerts)
 
 
-def deliver(home: Home) -> None:
+def post_due(home: Home) -> None:
     """Post everything that is due, as one message."""
     if Alerts.file(home).exists():
         with _alerts(home) as alerts:
-            _deliver(home, alerts)
+            _post_due(home, alerts)
 
 
 def send(home: Home, lines: list[str]) -> None:
@@ -77,14 +77,18 @@ def _alerts(home: Home) -> Iterator[dict[str, Alert]]:
         note = Alerts.read(home) or Alerts()
         yield note.by_topic
         day_ago = datetime.now(UTC) - DAY
-        kept = {name: alert for name, alert in note.by_topic.items() if _matters(alert, day_ago)}
+        kept = {
+            name: alert
+            for name, alert in note.by_topic.items()
+            if _is_worth_keeping(alert, day_ago)
+        }
         try:
             Alerts(by_topic=kept).write(home)
         except OSError as error:
             logger.warning("Alerts could not be noted, and may be repeated: %s", error)
 
 
-def _matters(alert: Alert, day_ago: datetime) -> bool:
+def _is_worth_keeping(alert: Alert, day_ago: datetime) -> bool:
     if alert.is_event:
         return alert.raised_at > day_ago
     return alert.is_open or alert.is_announced or any(at > day_ago for at in alert.posted_at)
@@ -98,7 +102,7 @@ def _update(home: Home, alerts: dict[str, Alert], topic: str, problem: str | Non
         alerts[topic].is_open = problem is not None
 
 
-def _deliver(home: Home, alerts: dict[str, Alert]) -> None:
+def _post_due(home: Home, alerts: dict[str, Alert]) -> None:
     now = datetime.now(UTC)
     due = {}
     for topic, alert in alerts.items():
@@ -126,7 +130,7 @@ def _deliver(home: Home, alerts: dict[str, Alert]) -> None:
 
 
 def _without_secrets(home: Home, text: str) -> str:
-    """Our own errors hold none, but a library's might."""
+    """Redact keys and passwords. Our own errors hold none, but a library's might."""
     secrets = [os.environ.get(name, "").strip() for name in _KEY_VARIABLES]
     with suppress(InputError):
         secrets.append(webhook_url(home))

@@ -1,4 +1,4 @@
-"""The schedule, the sensor that turns its plan into runs, and those that tell the operator.
+"""The schedule, the sensor that launches the runs that it plans, and the alerting sensors.
 
 A run's partitions are fixed when it is launched, and only reading the source tells which exist.
 Dagster gives a schedule a minute to decide, so that reading is a run of its own.
@@ -13,7 +13,7 @@ import dagster as dg
 from hts_pipeline.days import DAY
 from hts_pipeline.orchestration import alerts
 from hts_pipeline.orchestration.checks import bad_days, review_freshness
-from hts_pipeline.orchestration.history.liveness import end_dead_runs, is_homes_own
+from hts_pipeline.orchestration.history.liveness import end_dead_runs, is_home_instance
 from hts_pipeline.orchestration.location import Location, range_tags
 from hts_pipeline.pipeline.catch_up import corrected_days, next_range, ranges_due
 from hts_pipeline.pipeline.checks import FRESHNESS
@@ -87,7 +87,7 @@ def automation(location: Location, forecast_job: Any) -> dg.Definitions:
             and not provisional_days(dataset, plan.newest)
         ):
             return dg.SkipReason(f"{plan.newest} is forecast. The next is due at {due}.")
-        if is_homes_own(context.instance, dataset.home):
+        if is_home_instance(context.instance, dataset.home):
             end_dead_runs(context.instance)
         if context.instance.get_run_records(dg.RunsFilter(tags=scheduled, statuses=UNDER_WAY), 1):
             return dg.SkipReason("An earlier tick's run has not ended.")
@@ -138,7 +138,7 @@ def automation(location: Location, forecast_job: Any) -> dg.Definitions:
         description="Posts the cause of this dataset's failed runs to `webhook_url`.",
     )
     def alert_on_failure(context: dg.RunFailureSensorContext) -> None:
-        if _is_ours(location, context.instance, context.dagster_run):
+        if _is_this_datasets(location, context.instance, context.dagster_run):
             _alert(location, context)
 
     @dg.sensor(
@@ -152,7 +152,7 @@ def automation(location: Location, forecast_job: Any) -> dg.Definitions:
         try:
             findings = review_freshness(dataset)
         finally:
-            alerts.deliver(dataset.home)
+            alerts.post_due(dataset.home)
         # The summaries give the age in hours, so the UI gets a result an hour.
         state = " ".join(finding.summary for _, finding in findings)
         if not findings or state == context.cursor:
@@ -179,7 +179,9 @@ def automation(location: Location, forecast_job: Any) -> dg.Definitions:
 
 def note_last_run(location: Location, instance: dg.DagsterInstance) -> None:
     records = instance.get_run_records(limit=_RUNS_SEARCHED)
-    if record := next((r for r in records if _is_ours(location, instance, r.dagster_run)), None):
+    if record := next(
+        (r for r in records if _is_this_datasets(location, instance, r.dagster_run)), None
+    ):
         run = record.dagster_run
         at = datetime.fromtimestamp(
             record.end_time or record.start_time or record.create_timestamp.timestamp(), UTC
@@ -188,11 +190,11 @@ def note_last_run(location: Location, instance: dg.DagsterInstance) -> None:
         LastRun(run_id=run.run_id, job=run.job_name, status=status, at=at).write(location.home)
 
 
-def _is_ours(location: Location, instance: dg.DagsterInstance, run: dg.DagsterRun) -> bool:
-    """A user's instance has other runs too."""
+def _is_this_datasets(location: Location, instance: dg.DagsterInstance, run: dg.DagsterRun) -> bool:
+    """Whether a run is of this dataset. A user's Dagster instance has other runs too."""
     dataset = location.dataset
     return (
-        is_homes_own(instance, dataset.home)
+        is_home_instance(instance, dataset.home)
         or run.job_name in map(location.name, (dataset.job, CHECK_SOURCE))
         or any(location.key(table) in (run.asset_selection or ()) for table in dataset.tables.all)
     )
@@ -211,10 +213,10 @@ def _alert(location: Location, context: dg.RunFailureSensorContext) -> None:
         later = (one.dagster_run for one in newest if one.storage_id > record.storage_id)
         if all(success.tags.get("hts/plan") == plan for success in later):
             topic = alerts.FORECAST if location.is_live(run) else alerts.SOURCE
-            alerts.report(home, topic, f"{alerts.FAILURES[topic]} ({where}). {cause}")
+            alerts.open_and_post(home, topic, f"{alerts.FAILURES[topic]} ({where}). {cause}")
     elif (record.end_time or 0) > (datetime.now(UTC) - DAY).timestamp():
         topic = f"backfill {digest(cause):x}"
-        alerts.report(home, topic, f"A backfill failed ({where}). {cause}", is_event=True)
+        alerts.open_and_post(home, topic, f"A backfill failed ({where}). {cause}", is_event=True)
 
 
 def _cause(context: dg.RunFailureSensorContext) -> str:

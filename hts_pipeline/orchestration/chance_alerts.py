@@ -12,7 +12,7 @@ from hts_pipeline.pipeline.notes import Alerts
 from hts_pipeline.settings.chance_alerts import ChanceAlert
 
 if TYPE_CHECKING:
-    from hts_pipeline.summaries.paths import Issued
+    from hts_pipeline.summaries.paths import IssuedPaths
 
 logger = logging.getLogger(__name__)
 
@@ -24,12 +24,12 @@ def review_chances(dataset: Dataset) -> None:
     home, rules = dataset.home, dataset.settings.chance_alerts
     likely, faults = dict[str, str](), []
     if rules:
-        from hts_pipeline.summaries.paths import Issued
+        from hts_pipeline.summaries.paths import IssuedPaths
 
         issued = None
         for rule in rules:
             try:
-                issued = issued or Issued.of(dataset)
+                issued = issued or IssuedPaths.of(dataset)
                 likely.update(_likely_days(issued, rule))
             except Exception as error:
                 cause = error if isinstance(error, HtsError) else repr(error)
@@ -44,7 +44,7 @@ def review_chances(dataset: Dataset) -> None:
         alerts.update(home, _UNCHECKED, " ".join(faults) or None)
 
 
-def _likely_days(issued: "Issued", rule: ChanceAlert) -> Iterator[tuple[str, str]]:
+def _likely_days(issued: "IssuedPaths", rule: ChanceAlert) -> Iterator[tuple[str, str]]:
     """The topic and text of each alert."""
     from hts_pipeline.summaries.chances import chances_of
 

@@ -7,7 +7,7 @@ import dagster as dg
 from hts_pipeline.home import Home
 from hts_pipeline.orchestration.assets import build_graph
 from hts_pipeline.orchestration.automation import automation
-from hts_pipeline.orchestration.deliveries import delivery_assets, retries
+from hts_pipeline.orchestration.deliveries import delivery_assets, retry_definitions
 from hts_pipeline.orchestration.location import Location, report_link
 from hts_pipeline.orchestration.resources import home_resource
 from hts_pipeline.settings import destination_names
@@ -42,7 +42,7 @@ def definitions_at(location: Location) -> dg.Definitions:
     assets, delivery = build_graph(location).definitions, dg.Definitions()
     if destination_names(location.home):
         assets += (sending := delivery_assets(location))
-        delivery = retries(location, sending)
+        delivery = retry_definitions(location, sending)
     job = dg.define_asset_job(
         location.name(location.dataset.job),
         selection=assets,

@@ -16,9 +16,9 @@ from hts_pipeline.orchestration import alerts
 from hts_pipeline.orchestration.automation import UNDER_WAY
 from hts_pipeline.orchestration.checks import bad_days
 from hts_pipeline.orchestration.graph import LOWER_PRIORITY, PRIORITY, requested_days
-from hts_pipeline.orchestration.history.liveness import end_dead_runs, is_homes_own
+from hts_pipeline.orchestration.history.liveness import end_dead_runs, is_home_instance
 from hts_pipeline.orchestration.location import Location
-from hts_pipeline.orchestration.resources import Session
+from hts_pipeline.orchestration.resources import RunSession
 from hts_pipeline.pipeline.checks import Finding
 from hts_pipeline.pipeline.keys import digest
 from hts_pipeline.pipeline.notes import Alerts
@@ -70,9 +70,9 @@ def _asset(
 
 
 def _delivered(
-    context: dg.AssetExecutionContext, session: Session, with_zones: bool
+    context: dg.AssetExecutionContext, session: RunSession, with_zones: bool
 ) -> dg.MaterializeResult:
-    from hts_pipeline.delivery.rounds import deliver
+    from hts_pipeline.delivery.dispatch import deliver
 
     session.run(requested_days(context))
     run, _ = session.begin()
@@ -86,7 +86,7 @@ def _delivered(
         names = [name for name in destinations if name not in down]
     outcomes = deliver(dataset, names, run.partitions.days(run.days) if run.live else ())
     problems = {outcome.name: outcome.problem(dataset) for outcome in outcomes}
-    alerts.report_deliveries(dataset.home, problems)
+    alerts.update_deliveries(dataset.home, problems)
     finding = Finding(
         " ".join(filter(None, problems.values())) or "No forecast is waiting.",
         {day for outcome in outcomes for day in outcome.waiting},
@@ -101,7 +101,7 @@ def _delivered(
     return dg.MaterializeResult(metadata=sent, check_results=[check])
 
 
-def retries(location: Location, assets: Sequence[dg.AssetsDefinition]) -> dg.Definitions:
+def retry_definitions(location: Location, assets: Sequence[dg.AssetsDefinition]) -> dg.Definitions:
     """A job of those `assets` alone, and its sensor."""
     job = dg.define_asset_job(
         location.name("deliver_forecasts"),
@@ -118,12 +118,12 @@ def retries(location: Location, assets: Sequence[dg.AssetsDefinition]) -> dg.Def
         description="Delivers an adjusted forecast, and after a failure tries every 15 minutes.",
     )
     def retry_deliveries(context: dg.SensorEvaluationContext) -> dg.RunRequest | dg.SkipReason:
-        from hts_pipeline.delivery.rounds import waiting
+        from hts_pipeline.delivery.dispatch import pending_deliveries
 
         dataset, instance = open_dataset(location.home), context.instance
-        if not (owed := waiting(dataset)):
+        if not (owed := pending_deliveries(dataset)):
             return dg.SkipReason("No forecast is waiting.")
-        if is_homes_own(instance, dataset.home):
+        if is_home_instance(instance, dataset.home):
             end_dead_runs(instance)
         for name in (job.name, location.name(dataset.job)):
             if instance.get_run_records(dg.RunsFilter(job_name=name, statuses=UNDER_WAY), 1):

@@ -13,15 +13,15 @@ from hts_pipeline.errors import HtsError
 from hts_pipeline.orchestration.chance_alerts import review_chances
 from hts_pipeline.orchestration.checks import check_results, check_specs
 from hts_pipeline.orchestration.location import Location, report_link
-from hts_pipeline.orchestration.materializations import elsewhere, results
-from hts_pipeline.orchestration.resources import Session
+from hts_pipeline.orchestration.materializations import other_materializations, step_results
+from hts_pipeline.orchestration.resources import RunSession
 from hts_pipeline.pipeline.notes import TablesBehind
 from hts_pipeline.pipeline.run import Run
 from hts_pipeline.warehouse.table import Table
 
 logger = logging.getLogger(__name__)
 
-# Of the steps that are ready, the highest goes first. A lower level's wait for deliveries too.
+# Of the steps that are ready, Dagster runs the highest first. Zones' steps follow deliveries.
 PRIORITY, LOWER_PRIORITY = "dagster/priority", -2
 
 Step = Callable[[Run, Set[date]], None]
@@ -46,6 +46,8 @@ class _Asset:
 
 
 class Graph:
+    """Collects a dataset's asset definitions, as the `asset` decorator declares them."""
+
     def __init__(self, location: Location) -> None:
         self.location, self.definitions = location, list[dg.AssetsDefinition]()
         self._assets: list[_Asset] = []
@@ -108,7 +110,7 @@ class Graph:
         )
 
     def _compute(
-        self, context: dg.AssetExecutionContext, session: Session, asset: _Asset
+        self, context: dg.AssetExecutionContext, session: RunSession, asset: _Asset
     ) -> Iterator[Any]:
         run = session.run(_days(context, session, asset))
         run.progress.log = context.log.info
@@ -117,9 +119,9 @@ class Graph:
             try:
                 self._build(session, asset, selected)
             except Exception:
-                yield from elsewhere(self.location, session, run, except_for=())
+                yield from other_materializations(self.location, session, run, except_for=())
                 raise
-            yield from results(context, self.location, session, run)
+            yield from step_results(context, self.location, session, run)
             if not any(one.follows(asset) for one in selected):
                 self._finish(session, asset)
         yield from check_results(context, self.location, run)
@@ -137,7 +139,7 @@ class Graph:
             and (not steps or self.location.name(asset.name) in steps)
         ]
 
-    def _build(self, session: Session, asset: _Asset, selected: Sequence[_Asset]) -> None:
+    def _build(self, session: RunSession, asset: _Asset, selected: Sequence[_Asset]) -> None:
         """An upstream asset that the run left out first fills in the days that it lacks."""
         run, recovery = session.begin()
         days = set(run.partitions.days(run.days))
@@ -152,10 +154,10 @@ class Graph:
             if is_refreshed:
                 TablesBehind.of(run.dataset.home).without(one.name, days).write(run.dataset.home)
 
-    def _finish(self, session: Session, asset: _Asset) -> None:
-        """The run is over: no later one completes it. What it left out is noted as behind."""
+    def _finish(self, session: RunSession, asset: _Asset) -> None:
+        """End the run: note the tables that it left behind, close its journal entry, and report."""
         run, recovery = session.begin()
-        # A lower level is not waited for. `hts status` has its own word on it.
+        # Zones' tables are not noted as behind: `hts status` has a separate line for them.
         lower, home = {table.name for table in run.tables.lower}, run.dataset.home
         later = [one for one in self._assets if one.follows(asset) and one.name not in lower]
         changed = {day for commit in run.store.commits for day in commit.rows if day}
@@ -177,7 +179,7 @@ def requested_days(context: dg.AssetExecutionContext) -> DayRange:
     return DayRange(date.fromisoformat(keys.start), date.fromisoformat(keys.end))
 
 
-def _days(context: dg.AssetExecutionContext, session: Session, asset: _Asset) -> DayRange:
+def _days(context: dg.AssetExecutionContext, session: RunSession, asset: _Asset) -> DayRange:
     """A run of checks alone has no partitions, and looks at the newest that the table holds."""
     if context.has_partition_key or context.has_partition_key_range or context.selected_asset_keys:
         return requested_days(context)

@@ -16,9 +16,9 @@ from hts_pipeline.errors import HtsError, InputError, InterruptError
 from hts_pipeline.home import Home
 from hts_pipeline.orchestration.automation import note_last_run
 from hts_pipeline.orchestration.definitions import definitions_at
-from hts_pipeline.orchestration.history.damage import naming_damage
+from hts_pipeline.orchestration.history.damage import reporting_corruption
 from hts_pipeline.orchestration.history.instance import open_instance
-from hts_pipeline.orchestration.history.liveness import living
+from hts_pipeline.orchestration.history.liveness import hold_run_lock
 from hts_pipeline.orchestration.location import Location, range_tags
 from hts_pipeline.pipeline.dataset import Dataset
 from hts_pipeline.pipeline.ownership import check_may_write
@@ -55,7 +55,11 @@ def launch(
     location, run_id = Location(home.folder, opened=dataset), str(uuid4())
     job = definitions_at(location).resolve_job_def(dataset.job)
     try:
-        with naming_damage(home), open_instance(home) as instance, living(instance, run_id):
+        with (
+            reporting_corruption(home),
+            open_instance(home) as instance,
+            hold_run_lock(instance, run_id),
+        ):
             try:
                 result = job.execute_in_process(
                     location.run_config(live=live, reissue=reissue, **options) | _QUIET,

@@ -14,7 +14,7 @@ import polars as pl
 
 from hts_pipeline.days import DayRange
 from hts_pipeline.orchestration.location import Location
-from hts_pipeline.orchestration.resources import Session
+from hts_pipeline.orchestration.resources import RunSession
 from hts_pipeline.pipeline.run import Run
 from hts_pipeline.settings import is_simulated
 from hts_pipeline.summaries.scores import daily_headlines, read_scores
@@ -22,13 +22,13 @@ from hts_pipeline.summaries.tomorrow import daily_metadata
 from hts_pipeline.warehouse.table import PARTITION_DAY, Table
 
 
-def results(
-    context: dg.AssetExecutionContext, location: Location, session: Session, run: Run
+def step_results(
+    context: dg.AssetExecutionContext, location: Location, session: RunSession, run: Run
 ) -> Iterator[dg.AssetMaterialization | dg.MaterializeResult]:
-    """The step's own assets and partitions come last, so that they are the latest on show."""
+    """A step's events. Its own assets and partitions come last, so the UI shows them as latest."""
     own = [table for table in run.tables.all if location.key(table) in context.selected_asset_keys]
     written, days = _written(session, run), run.partitions.days(run.days)
-    yield from elsewhere(location, session, run, except_for=own)
+    yield from other_materializations(location, session, run, except_for=own)
     for table in own:
         key = location.key(table)
         for day, metadata in _by_day(run, table, days).items():
@@ -36,8 +36,8 @@ def results(
         yield dg.MaterializeResult(asset_key=key, metadata=_of_run(run, written[table.name]))
 
 
-def elsewhere(
-    location: Location, session: Session, run: Run, except_for: Collection[Table]
+def other_materializations(
+    location: Location, session: RunSession, run: Run, except_for: Collection[Table]
 ) -> Iterator[dg.AssetMaterialization]:
     """What was written to other assets, and to other partitions of the step's own."""
     written, dataset = _written(session, run), run.dataset
@@ -62,7 +62,7 @@ def elsewhere(
             )
 
 
-def _written(session: Session, run: Run) -> defaultdict[str, dict[date | None, int]]:
+def _written(session: RunSession, run: Run) -> defaultdict[str, dict[date | None, int]]:
     """By table, the rows of each day written since the last step reported."""
     written = defaultdict[str, dict[date | None, int]](dict)
     for commit in run.store.commits[session.commits_recorded :]:

@@ -11,7 +11,7 @@ import dagster as dg
 from hts_pipeline.datasets import open_dataset
 from hts_pipeline.days import DayRange
 from hts_pipeline.forecasting.registry import NAMES
-from hts_pipeline.orchestration.history.liveness import alive
+from hts_pipeline.orchestration.history.liveness import ensure_run_lock
 from hts_pipeline.orchestration.location import Location
 from hts_pipeline.pipeline.dataset import Dataset
 from hts_pipeline.pipeline.ownership import write_lease
@@ -22,14 +22,14 @@ if TYPE_CHECKING:
     from hts_pipeline.pipeline.recovery import Recovery
 
 
-class Session:
+class RunSession:
     """What the steps in one process share. Nothing is lost when each has a process of its own."""
 
     def __init__(self, location: Location, live: bool, reissue: bool, **overrides: Any) -> None:
         self._location, self._overrides, self._mode = location, overrides, (live, reissue)
         self._run: Run | None = None
         self._recovery: Recovery | None = None
-        self.held = ExitStack()
+        self.exit_stack = ExitStack()
         self.built: set[str] = set()
         self.commits_recorded = 0
 
@@ -47,12 +47,12 @@ class Session:
         return self._run
 
     def begin(self) -> tuple[Run, "Recovery"]:
-        """The run, once any that was interrupted is complete."""
+        """Take the write lease and complete any interrupted run, once. Returns this run."""
         from hts_pipeline.pipeline.recovery import Recovery
 
         assert self._run
         if not self._recovery:
-            self.held.enter_context(write_lease(self.dataset))
+            self.exit_stack.enter_context(write_lease(self.dataset))
             self._recovery = Recovery(self._run)
         return self._run, self._recovery
 
@@ -87,9 +87,9 @@ def home_resource(location: Location) -> dg.ResourceDefinition:
         config_schema=schema,
         description="A home, locked while a run writes. Unset fields come from its settings.toml.",
     )
-    def home(context: dg.InitResourceContext) -> Iterator[Session]:
-        session = Session(location, **context.resource_config)
-        with alive(context, location.home), location.home.locked(), session.held:
+    def home(context: dg.InitResourceContext) -> Iterator[RunSession]:
+        session = RunSession(location, **context.resource_config)
+        with ensure_run_lock(context, location.home), location.home.locked(), session.exit_stack:
             yield session
 
     return home

@@ -14,8 +14,8 @@ from hts_pipeline.errors import HtsError, InterruptError
 from hts_pipeline.home import Home
 from hts_pipeline.orchestration import alerts
 from hts_pipeline.orchestration.checks import review_freshness
-from hts_pipeline.orchestration.delivering import deliver_now
-from hts_pipeline.orchestration.history.damage import naming_damage
+from hts_pipeline.orchestration.deliver_now import deliver_now
+from hts_pipeline.orchestration.history.damage import reporting_corruption
 from hts_pipeline.orchestration.history.instance import open_instance
 from hts_pipeline.orchestration.launch import launch
 from hts_pipeline.orchestration.location import Location
@@ -33,7 +33,7 @@ def tick(home: Home, **overrides: Any) -> date:
             ranges = ranges_due(dataset := open_dataset(home, **overrides))
         newest = ranges[-1].last
         with _alerting(home, alerts.FORECAST):
-            _review_the_run_before(home)
+            _check_previous_run(home)
             is_new = (
                 ranges != [DayRange(newest, newest)]
                 or not live_days(dataset, ranges[0])
@@ -45,7 +45,7 @@ def tick(home: Home, **overrides: Any) -> date:
             _send_what_is_owed(home)
         raise
     finally:
-        _review_and_deliver(home)
+        _check_freshness_and_alert(home)
     if not is_new:
         say(
             f"Nothing new: the source's newest complete {dataset.partitions.noun} is still "
@@ -79,14 +79,14 @@ def _alerting(home: Home, topic: str) -> Iterator[None]:
     except Exception as error:
         cause = str(error) if isinstance(error, HtsError) else f"{type(error).__name__}: {error}"
         if home.folder.is_dir():
-            alerts.report(home, topic, f"{alerts.FAILURES[topic]} (hts run). {cause}")
+            alerts.open_and_post(home, topic, f"{alerts.FAILURES[topic]} (hts run). {cause}")
         raise
     alerts.update(home, topic, None)
 
 
-def _review_the_run_before(home: Home) -> None:
-    """One that was killed could not report its own end, and one that hangs will hold this up."""
-    with naming_damage(home), open_instance(home) as instance:
+def _check_previous_run(home: Home) -> None:
+    """Alert for a previous run that was killed, or that still hangs and would block this one."""
+    with reporting_corruption(home), open_instance(home) as instance:
         records = instance.get_run_records(
             dg.RunsFilter(job_name=Location(home.folder).dataset.job), limit=1
         )
@@ -94,9 +94,11 @@ def _review_the_run_before(home: Home) -> None:
         is_known = alerts.FORECAST in (Alerts.read(home) or Alerts()).open
         if run.is_failure and Location(home.folder).is_live(run) and not is_known:
             failure = alerts.FAILURES[alerts.FORECAST]
-            alerts.report(home, alerts.FORECAST, f"{failure} (the run before). It was killed.")
+            alerts.open_and_post(
+                home, alerts.FORECAST, f"{failure} (the run before). It was killed."
+            )
         elif not run.is_finished:
-            _review_and_deliver(home)
+            _check_freshness_and_alert(home)
 
 
 def _send_what_is_owed(home: Home) -> None:
@@ -106,9 +108,9 @@ def _send_what_is_owed(home: Home) -> None:
             deliver_now(open_dataset(home))
 
 
-def _review_and_deliver(home: Home) -> None:
+def _check_freshness_and_alert(home: Home) -> None:
     # Tables that cannot be read fail the run too, and that error is the one to show.
     with suppress(HtsError, OSError):
         review_freshness(Location(home.folder).dataset)
     with suppress(OSError):
-        alerts.deliver(home)
+        alerts.post_due(home)

@@ -14,7 +14,7 @@ from hts_pipeline.arrays import Floats, Ints
 from hts_pipeline.days import DAY, DayRange
 from hts_pipeline.errors import InputError
 from hts_pipeline.evaluation.selection import Margin
-from hts_pipeline.files.forgiving import forgiving
+from hts_pipeline.files.bad_cells import tolerate_bad_cells
 from hts_pipeline.forecasting.life_cycle import LifeCycle
 from hts_pipeline.forecasting.registry import MODELS, full_name, trust_order
 from hts_pipeline.home import Home
@@ -122,7 +122,7 @@ class Dataset(ABC):
         newest, own = self.store.newest_day(self.tables.raw), self.settings.dataset
         if not newest or (own and own.reading.get("sum_by")):
             return nullcontext()
-        return forgiving(self.partitions.shift(newest, 1) - DAY, self.bad_cells)
+        return tolerate_bad_cells(self.partitions.shift(newest, 1) - DAY, self.bad_cells)
 
     @abstractmethod
     def open_source(self) -> Source: ...

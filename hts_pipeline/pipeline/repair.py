@@ -13,9 +13,9 @@ from hts_pipeline.pipeline.dataset import Dataset
 from hts_pipeline.pipeline.keys import content_keys, with_input_keys
 from hts_pipeline.pipeline.run import Run
 from hts_pipeline.pipeline.steps import adjust, history, score
+from hts_pipeline.warehouse.maintenance import MONTH
 from hts_pipeline.warehouse.salvage import Salvage, examine
 from hts_pipeline.warehouse.table import PARTITION_DAY
-from hts_pipeline.warehouse.upkeep import MONTH
 
 _MOST_NAMED = 3
 

@@ -23,8 +23,8 @@ from hts_pipeline.home import Home
 from hts_pipeline.settings.schema import WEATHERS, DatasetSettings, Grid, Settings
 from hts_pipeline.sources.redaction import without_passwords
 from hts_pipeline.sources.registry import SOURCES
+from hts_pipeline.warehouse.format_version import check_format
 from hts_pipeline.warehouse.place import Disk
-from hts_pipeline.warehouse.version import check_format
 
 _ONLY_FOR_EIA = (
     "origin_hour",

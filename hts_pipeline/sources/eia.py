@@ -12,11 +12,11 @@ import polars as pl
 from hts_pipeline.days import DAY, HOUR, DayRange, start_of
 from hts_pipeline.errors import InputError, NotPublishedError
 from hts_pipeline.grid.regions import FIRST_DAY
-from hts_pipeline.sources.balance import DEMAND_SCHEMA, KEY, HalfYear
+from hts_pipeline.sources.complete_days import day_of_row, published_days
 from hts_pipeline.sources.eia_api import EIA_API_URL, EiaApi
+from hts_pipeline.sources.eia_balance import DEMAND_SCHEMA, KEY, HalfYear
 from hts_pipeline.sources.eia_files import EIA_FILES_URL, open_files
 from hts_pipeline.sources.eia_zones import ZoneSource
-from hts_pipeline.sources.publication import day_of_row, published_days
 from hts_pipeline.sources.web import progress_bar, today
 
 _NO_ROWS = DEMAND_SCHEMA.to_frame().with_columns(from_api=False)

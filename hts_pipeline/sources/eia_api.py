@@ -8,7 +8,7 @@ import polars as pl
 
 from hts_pipeline.days import HOUR, end_of, start_of
 from hts_pipeline.errors import SourceError
-from hts_pipeline.sources.balance import KEY, authority_rows
+from hts_pipeline.sources.eia_balance import KEY, authority_rows
 from hts_pipeline.sources.web import Reply, Service, TransientError
 
 EIA_API_URL = "https://api.eia.gov/v2/electricity/rto/region-data/data/"

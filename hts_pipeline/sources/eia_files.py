@@ -16,7 +16,7 @@ from pydantic import StringConstraints, TypeAdapter, ValidationError
 
 from hts_pipeline.atomic import atomic_write
 from hts_pipeline.errors import InputError
-from hts_pipeline.sources.balance import HalfYear, read_balance
+from hts_pipeline.sources.eia_balance import HalfYear, read_balance
 from hts_pipeline.sources.web import Reply, Service, TransientError, today
 
 EIA_FILES_URL = "https://www.eia.gov/electricity/gridmonitor/sixMonthFiles"
@@ -31,11 +31,11 @@ _HEADERS = TypeAdapter(dict[_PRINTABLE, _PRINTABLE])
 
 @dataclass(frozen=True)
 class FileKind:
-    """A finite `patience`, as `Service` takes it, marks files that a forecast can do without."""
+    """A kind of EIA's files. One that a forecast can do without has a finite `time_budget`."""
 
     name: str
     read: Callable[[Path, HalfYear], pl.DataFrame]
-    patience: float = math.inf
+    time_budget: float = math.inf
 
 
 BALANCE = FileKind("BALANCE", read_balance)
@@ -89,7 +89,7 @@ class Downloads:
     """Files under a base URL. Each is checked for changes once in this object's life."""
 
     def __init__(self, url: str, cache: Path, kind: FileKind = BALANCE) -> None:
-        self._service, self._kind = Service(url, patience=kind.patience), kind
+        self._service, self._kind = Service(url, time_budget=kind.time_budget), kind
         self.address = self._service.address.rstrip("/")
         self._cache = download_folder(cache, self.address)
         self._exists: dict[HalfYear, bool] = {}

@@ -13,11 +13,12 @@ import polars as pl
 from hts_pipeline.days import DAY, HOUR, DayRange, end_of, start_of
 from hts_pipeline.errors import HtsError
 from hts_pipeline.files import NUMBER, TEXT, TIME, read_table
-from hts_pipeline.files.forgiving import forgiving
+from hts_pipeline.files.bad_cells import tolerate_bad_cells
 from hts_pipeline.grid.authorities import STAMP
 from hts_pipeline.grid.zones import FIRST_ZONE_DAY, PARENT, zone_id
 from hts_pipeline.sources import eia_api
-from hts_pipeline.sources.balance import (
+from hts_pipeline.sources.complete_days import day_of_row
+from hts_pipeline.sources.eia_balance import (
     AUTHORITY,
     DEMAND,
     KEY,
@@ -27,7 +28,6 @@ from hts_pipeline.sources.balance import (
     file_hours,
 )
 from hts_pipeline.sources.eia_files import FileKind, open_files
-from hts_pipeline.sources.publication import day_of_row
 from hts_pipeline.sources.web import Service, today
 
 SUB_REGION = "Sub-Region"
@@ -42,7 +42,7 @@ NO_ZONES = pl.DataFrame(
 _ROUTES = "region-data", "region-sub-ba-data"
 _ROW_KEY = ("period", "subba", "parent")
 # In seconds. The levels above are published by then, but the command and the report wait.
-_FILES_PATIENCE, _API_PATIENCE = 90, 150
+_FILES_BUDGET_SECONDS, _API_BUDGET_SECONDS = 90, 150
 # About three of the API's pages, so that a shift between them repeats little.
 _DAYS_A_QUERY = 7
 
@@ -61,7 +61,7 @@ def read_subregions(path: Path, half: HalfYear) -> pl.DataFrame:
     return _zone_rows(table, AUTHORITY, SUB_REGION, DEMAND, from_api=False)
 
 
-SUBREGION = FileKind("SUBREGION", read_subregions, _FILES_PATIENCE)
+SUBREGION = FileKind("SUBREGION", read_subregions, _FILES_BUDGET_SECONDS)
 
 
 class ZoneSource:
@@ -73,7 +73,7 @@ class ZoneSource:
         self._files, self._hour = open_files(location, cache, SUBREGION), origin_hour
         self._api = None
         if api_url and api_key and _ROUTES[0] in api_url:
-            self._api = Service(api_url.replace(*_ROUTES), "api_key", api_key, _API_PATIENCE)
+            self._api = Service(api_url.replace(*_ROUTES), "api_key", api_key, _API_BUDGET_SECONDS)
 
     def read(
         self, days: Collection[date], recent: DayRange | None = None
@@ -89,7 +89,7 @@ class ZoneSource:
         parts, faults, bad_cells = [NO_ZONES], [], set[str]()
         for half in sorted(halves, reverse=True):
             try:
-                with forgiving(date.max, bad_cells):
+                with tolerate_bad_cells(date.max, bad_cells):
                     if (rows := self._files.load(half)) is not None:
                         parts.append(rows)
             except (HtsError, OSError) as error:

@@ -31,7 +31,7 @@ ARCHIVE_PATH = "/cgi-bin/request/mos.py"
 FIRST_BULLETIN = datetime(2020, 5, 18, tzinfo=UTC)
 # The archive is a university's free server, which refuses more than a request a second.
 ARCHIVE_PAUSE_SECONDS = 1.5
-BULLETIN_PATIENCE_SECONDS, ARCHIVE_PATIENCE_SECONDS = 60.0, 120.0
+BULLETIN_BUDGET_SECONDS, ARCHIVE_BUDGET_SECONDS = 60.0, 120.0
 
 # NOMADS keeps a bulletin for this long. One that is absent by then is not asked for again.
 _RECENT = 2 * DAY
@@ -45,11 +45,11 @@ class Bulletins:
     def __init__(self, folder: Path, stations: Collection[str], url: str | None) -> None:
         self._folder, self._stations = folder, stations
         self._services = [
-            Service(address, patience=BULLETIN_PATIENCE_SECONDS)
+            Service(address, time_budget=BULLETIN_BUDGET_SECONDS)
             for address in ([url] if url else [BUCKET_URL, NOMADS_URL])
         ]
         self._asked: set[datetime] = set()
-        self._strikes: Counter[Service] = Counter()
+        self._failures: Counter[Service] = Counter()
         self.faults: list[str] = []
 
     def holds(self, due: datetime) -> bool | None:
@@ -82,14 +82,14 @@ class Bulletins:
         name = f"blend.{cycle:%Y%m%d/%H}/text/blend_nbstx.t{cycle:%H}z"
         is_recent = datetime.now(UTC) - cycle < _RECENT
         for service in self._services if is_recent else self._services[:1]:
-            if self._strikes[service] >= _MOST_UNREADABLE:
+            if self._failures[service] >= _MOST_UNREADABLE:
                 continue
             try:
                 if (body := service.retry(partial(_body, service, name), name)) is not None:
                     return read_bulletin(body, self._stations, cycle)
             except SourceError as error:
                 is_down = not isinstance(error, FormatError)
-                self._strikes[service] += _MOST_UNREADABLE if is_down else 1
+                self._failures[service] += _MOST_UNREADABLE if is_down else 1
                 self.faults.append(
                     str(error) if is_down else f"Could not read {service.address}/{name}: {error}."
                 )
@@ -124,7 +124,7 @@ class Archive:
     def __init__(self, folder: Path, stations: Collection[str], url: str | None) -> None:
         self._folder, self._stations = folder, stations
         address = (url or ARCHIVE_URL).rstrip("/") + ARCHIVE_PATH
-        self._service = Service(address, patience=ARCHIVE_PATIENCE_SECONDS)
+        self._service = Service(address, time_budget=ARCHIVE_BUDGET_SECONDS)
         self._next_request = 0.0
         self._is_whole: dict[Span, bool] = {}
         self._runs: dict[Span, set[datetime]] = {}

@@ -1,4 +1,4 @@
-"""Which of NOAA's runs to fetch now, and from where: the newest first, and the rest in helpings."""
+"""Which of NOAA's runs to fetch now, and from where: the newest first, and the rest in batches."""
 
 import hashlib
 import time
@@ -43,7 +43,7 @@ class NoaaRuns:
         return self._bulletins.faults[:1] + self._archive_faults
 
     def fetch(self, awaited: Iterable[datetime], history: Iterable[datetime] = ()) -> None:
-        """The runs for the `awaited` issue times, and one helping of those for the others.
+        """The runs for the `awaited` issue times, and one batch of those for the others.
 
         Bulletins serve the newest days, short gaps, and whatever the archive cannot supply.
         """
@@ -82,7 +82,7 @@ class NoaaRuns:
         return sorted(unknown - self._settled, reverse=True)
 
     def _fetch_bulletins(self, cycles: Iterable[datetime], seconds: float = float("inf")) -> None:
-        has_time = _for(seconds)
+        has_time = _countdown(seconds)
         for due in cycles:
             if has_time():
                 self._bulletins.fetch(due)
@@ -99,7 +99,7 @@ class NoaaRuns:
             awaited = [due for due in left if due in urgent]
             span = self._span_from((awaited or left)[0], left)
             try:
-                self._archive.fetch(span, _for(float("inf") if awaited else ARCHIVE_SECONDS))
+                self._archive.fetch(span, _countdown(float("inf") if awaited else ARCHIVE_SECONDS))
             except SourceError as error:
                 self._archive_faults.append(str(error))
                 return
@@ -123,6 +123,7 @@ def _in_short_gaps(cycles: Collection[datetime]) -> list[datetime]:
     return [due for due in cycles if due.date() in days]
 
 
-def _for(seconds: float) -> Callable[[], bool]:
+def _countdown(seconds: float) -> Callable[[], bool]:
+    """A function that says whether any of these `seconds`, counted from now, are left."""
     deadline = time.monotonic() + seconds
     return lambda: time.monotonic() < deadline

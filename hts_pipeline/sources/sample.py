@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from datetime import date
 from functools import cached_property
 from itertools import product
+from pathlib import Path
 
 import holidays
 import numpy as np
@@ -18,12 +19,20 @@ import polars as pl
 from hts_pipeline.arrays import Floats
 from hts_pipeline.days import DAY, HOUR, DayRange, start_of
 from hts_pipeline.errors import InputError
-from hts_pipeline.grid.authorities import demand_authorities, is_member
+from hts_pipeline.grid.authorities import demand_authorities, is_member, reference
 from hts_pipeline.grid.load_centres import load_centres
-from hts_pipeline.sources.balance import BLANK, DEMAND_SCHEMA, SUPPLY
-from hts_pipeline.sources.sample_files import write_eia_files
-
-__all__ = ["simulate", "write_eia_files"]
+from hts_pipeline.grid.regions import NATIONAL_AREA
+from hts_pipeline.sources.eia_balance import (
+    AUTHORITY,
+    BLANK,
+    DEMAND,
+    DEMAND_SCHEMA,
+    FORECAST,
+    KEY,
+    SUPPLY,
+    UTC_TIME,
+    HalfYear,
+)
 
 # Random numbers are drawn for fixed blocks of the calendar.
 _BLOCK_DAYS = 84
@@ -38,6 +47,7 @@ _DAYS_OFF = ("New Year", "Memorial", "Independence Day", "Labor", "Thanksgiving"
 # Independent weather systems, by latitude and longitude. Each place feels the nearest most.
 _SYSTEMS = np.array(list(product((28, 37, 46), (-120, -103, -86, -70))))
 _HOURS_PER_DEGREE_EAST = 1.8
+_WRITTEN_TIME = "%m/%d/%Y %-I:%M:%S %p"
 
 
 def simulate(
@@ -62,7 +72,7 @@ def simulate(
         code = authority["series_id"]
         demand = _demand(world, code, shapes[authority["time_zone"]])
         forecast = _operator_forecast(world, code, demand)
-        reported = _dirtied(world, code, demand) if dirt else demand
+        reported = _with_faults(world, code, demand) if dirt else demand
         start = (pl.col("hour_ending") - HOUR).dt.convert_time_zone(
             authority["reporting_time_zone"]
         )
@@ -175,14 +185,14 @@ def _operator_forecast(world: _World, code: str, demand: Floats) -> Floats:
     return demand * np.exp(spread * world.noise(f"{code} forecast", memory_hours=10))
 
 
-def _dirtied(world: _World, code: str, demand: Floats) -> Floats:
+def _with_faults(world: _World, code: str, demand: Floats) -> Floats:
     reported = demand.copy()
     for block, values in zip(world.blocks, reported.reshape(-1, _BLOCK_HOURS), strict=True):
-        _add_dirt(values, world.generator(f"{code} dirt", block))
+        _add_faults(values, world.generator(f"{code} dirt", block))
     return reported
 
 
-def _add_dirt(values: Floats, random: np.random.Generator) -> None:
+def _add_faults(values: Floats, random: np.random.Generator) -> None:
     def spans(per_block: float, shortest: int, longest: int) -> list[slice]:
         starts = random.integers(24, len(values) - longest, random.poisson(per_block))
         return [slice(start, start + random.integers(shortest, longest + 1)) for start in starts]
@@ -199,3 +209,70 @@ def _add_dirt(values: Floats, random: np.random.Generator) -> None:
         values[span] = 2_147_480_000
     for span in spans(1.0, 1, 4) + spans(0.25, 24, 48):
         values[span] = np.nan
+
+
+def write_eia_files(demand: pl.DataFrame, folder: Path) -> None:
+    """One BALANCE file for each half-year in `demand`, replacing any of the same name."""
+    folder.mkdir(parents=True, exist_ok=True)
+    for half, table in balance_tables(demand).items():
+        (folder / half.file_name).write_bytes(balance_csv(table))
+
+
+def balance_csv(table: pl.DataFrame) -> bytes:
+    """As EIA writes it: every name quoted, but only those cells that need it."""
+    header = ",".join(f'"{name}"' for name in table.columns)
+    return f"{header}\n{table.write_csv(include_header=False)}".encode()
+
+
+def balance_tables(demand: pl.DataFrame) -> dict[HalfYear, pl.DataFrame]:
+    """The columns that all of EIA's layouts share, split by each authority's reporting date."""
+    if demand.is_empty():
+        return {}
+    rows = demand.join(reference(), on="series_id", how="left").with_columns(
+        zone=pl.col("reporting_time_zone").fill_null(NATIONAL_AREA.time_zone)
+    )
+    clocks = pl.concat(
+        _clock(hours.unique(), str(zone))
+        for (zone,), hours in rows.select("zone", "hour_ending").group_by("zone")
+    )
+    rows = rows.join(clocks, on=["zone", "hour_ending"]).sort(KEY)
+    blank = pl.lit(None, pl.String)
+    columns = {
+        AUTHORITY: pl.col("series_id"),
+        "Data Date": pl.col("local_day"),
+        "Hour Number": pl.col("hour_number"),
+        "Local Time at End of Hour": pl.col("local_time"),
+        UTC_TIME: pl.col("utc_time"),
+        FORECAST: _number("operator_forecast_mw"),
+        DEMAND: _number("reported_mw"),
+        **{header: _number(name) if name in rows else blank for name, header in SUPPLY.items()},
+        "Sum(Valid DIBAs) (MW)": blank,
+        "Demand (MW) (Imputed)": blank,
+        "Net Generation (MW) (Imputed)": blank,
+        "Total Interchange (MW) (Imputed)": blank,
+        "Demand (MW) (Adjusted)": _number("reported_mw"),
+        "Net Generation (MW) (Adjusted)": blank,
+        "Total Interchange (MW) (Adjusted)": blank,
+        "Region": pl.col("region"),
+    }
+    return {
+        HalfYear(first_day): part.select(**columns)
+        for (first_day,), part in rows.partition_by("half", as_dict=True).items()
+    }
+
+
+def _clock(hours: pl.DataFrame, zone: str) -> pl.DataFrame:
+    """How the files spell each hour in one time zone."""
+    hour = pl.col("hour_ending")
+    start = (hour - HOUR).dt.convert_time_zone(zone)
+    return hours.with_columns(
+        half=start.dt.date().dt.truncate("6mo"),
+        local_day=start.dt.strftime("%m/%d/%Y"),
+        hour_number=(start - start.dt.truncate("1d")).dt.total_hours() + 1,
+        local_time=hour.dt.convert_time_zone(zone).dt.strftime(_WRITTEN_TIME),
+        utc_time=hour.dt.strftime(_WRITTEN_TIME),
+    )
+
+
+def _number(name: str) -> pl.Expr:
+    return pl.col(name).cast(pl.String).str.strip_suffix(".0")

@@ -74,14 +74,14 @@ class Reply:
 class Service:
     """One upstream address. Its key reaches the service and nothing else.
 
-    `patience` is for a service that a forecast can do without. No try begins after so many seconds,
-    a reply may be silent for half as long, and a transfer may take twice as long.
+    `time_budget`, in seconds, is for a service that a forecast can do without. No try begins after
+    it, a reply may be silent for half as long, and a transfer may take twice as long.
     """
 
     def __init__(
-        self, url: str, key_name: str = "", key: str | None = None, patience: float = math.inf
+        self, url: str, key_name: str = "", key: str | None = None, time_budget: float = math.inf
     ) -> None:
-        self._patience, self._silence = patience, min(SILENCE_SECONDS, patience / 2)
+        self._time_budget, self._silence = time_budget, min(SILENCE_SECONDS, time_budget / 2)
         try:
             self._url = httpx.URL(url)
         except httpx.InvalidURL as error:
@@ -95,7 +95,7 @@ class Service:
         """Repeat `attempt` while it raises `TransientError`, a bounded number of times."""
         retrying = Retrying(
             retry=retry_if_exception_type(TransientError),
-            stop=stop_after_attempt(ATTEMPTS) | stop_before_delay(self._patience),
+            stop=stop_after_attempt(ATTEMPTS) | stop_before_delay(self._time_budget),
             wait=_wait,
             reraise=True,
         )
@@ -124,7 +124,7 @@ class Service:
                 self._client.stream("GET", url, headers=headers) as reply,
             ):
                 shown = f"Downloading {file}" if file and reply.is_success else None
-                body = _receive(reply, shown, min(TRANSFER_SECONDS, 2 * self._patience))
+                body = _receive(reply, shown, min(TRANSFER_SECONDS, 2 * self._time_budget))
                 return Reply(reply.status_code, reply.headers, body)
         except httpx.TimeoutException:
             raise TransientError(f"no answer for {self._silence:g} s") from None

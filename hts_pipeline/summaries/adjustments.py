@@ -21,7 +21,7 @@ _SCORES = {"steps": pl.UInt32(), "mae": pl.Float64(), "untouched_mae": pl.Float6
 _MOST_IMPUTED, _MOST_DESCRIBED = 0.1, 5
 
 
-def listing(dataset: Dataset, until: date = date.max) -> pl.DataFrame:
+def list_adjustments(dataset: Dataset, until: date = date.max) -> pl.DataFrame:
     """Every adjustment, with its record.
 
     Args:
@@ -41,7 +41,7 @@ def listing(dataset: Dataset, until: date = date.max) -> pl.DataFrame:
 
 
 def describe(dataset: Dataset, row: Mapping[str, Any]) -> str:
-    """One line for a `row` of the dataset's `listing`."""
+    """One line for a `row` of `list_adjustments`."""
     what = f"{row['kind']} {row['amount']:,.10g}" if row["kind"] in CHANGES else row["kind"]
     when = f"{row['start']} to {row['end']}" if row["end"] else f"{row['start']} on"
     when = f"hours ending {when}" if dataset.is_demand else when
@@ -49,8 +49,8 @@ def describe(dataset: Dataset, row: Mapping[str, Any]) -> str:
     return f"#{row['id']}, {what}{where}, {when}: {' '.join(row['reason'].split())}"
 
 
-def outcome(dataset: Dataset, row: Mapping[str, Any]) -> Iterator[str]:
-    """What has come of entering or revoking a `row` of the dataset's `listing`."""
+def outcome_messages(dataset: Dataset, row: Mapping[str, Any]) -> Iterator[str]:
+    """What to tell a user who has just entered or revoked a `row` of `list_adjustments`."""
     if row["kind"] == BAD:
         yield "The next run cleans that history again. Issued forecasts stay as they are."
     if row["kind"] == OUTSIDE and not row["revoked_at"]:
@@ -77,7 +77,7 @@ def outcome(dataset: Dataset, row: Mapping[str, Any]) -> Iterator[str]:
         )
 
 
-def remarks(dataset: Dataset, day: date) -> Iterator[str]:
+def adjustment_notices(dataset: Dataset, day: date) -> Iterator[str]:
     """What a reader of the dataset's forecast from `day` should know of its adjustments."""
     plan, held = (
         adjustments_by_origin(dataset, day).get(day),
@@ -153,7 +153,7 @@ def _change_scores(dataset: Dataset, rows: pl.DataFrame, until: date) -> pl.Data
 
 
 def _outside_scores(dataset: Dataset, rows: pl.DataFrame, until: date) -> pl.DataFrame | None:
-    """Each file's are those of the series and partitions that it covers, whichever was newest."""
+    """By file: the outside forecast's scores wherever it has rows, even if a later one won."""
     if not (rows["kind"] == OUTSIDE).any():
         return None
     tables, key = dataset.tables, ["series_id", PARTITION_DAY]

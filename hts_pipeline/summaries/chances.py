@@ -16,7 +16,7 @@ from hts_pipeline.evaluation.chances import MONTH, Event, day_chances
 from hts_pipeline.forecasting.panel import LEAST_TRUST_SCORED
 from hts_pipeline.home import Home
 from hts_pipeline.pipeline.dataset import Dataset
-from hts_pipeline.summaries.paths import Issued, Node
+from hts_pipeline.summaries.paths import IssuedPaths, Node
 
 logger = logging.getLogger(__name__)
 
@@ -41,7 +41,7 @@ class Chances:
     cautions: list[str]
 
 
-def chances_of(issued: Issued, nodes: Sequence[Node], event: Event) -> Chances:
+def chances_of(issued: IssuedPaths, nodes: Sequence[Node], event: Event) -> Chances:
     """The chance of an `event` for the `nodes`, under an `issued` forecast.
 
     The history counts up to the origin, as it now stands.
@@ -73,7 +73,7 @@ def chances_of(issued: Issued, nodes: Sequence[Node], event: Event) -> Chances:
     return Chances(rows, list(dict.fromkeys(text for one in found for text in one.cautions)))
 
 
-def _of_series(issued: Issued, node: Node, event: Event, known: np.ndarray) -> Chances:
+def _of_series(issued: IssuedPaths, node: Node, event: Event, known: np.ndarray) -> Chances:
     dataset, code, paths = issued.dataset, node["series_id"], issued.values(node)
     partitions, origin, cautions = dataset.partitions, len(known), []
     # The step after the horizon tells whether its last day is whole.
@@ -149,11 +149,11 @@ def chance(
         ['series_id', 'day', 'chance', 'level', 'peak', 'likely_hour']
     """
     event = Event(above, top, since)
-    issued = Issued.of(open_dataset(Home.at(home).existing()), day, adjusted=adjusted)
-    return answer(issued, issued.nodes(series), event)
+    issued = IssuedPaths.of(open_dataset(Home.at(home).existing()), day, adjusted=adjusted)
+    return labelled_chances(issued, issued.nodes(series), event)
 
 
-def answer(issued: Issued, nodes: Sequence[Node], event: Event) -> pl.DataFrame:
+def labelled_chances(issued: IssuedPaths, nodes: Sequence[Node], event: Event) -> pl.DataFrame:
     """The rows of `chances_of`, labelled for a user, who is warned of what they leave out."""
     found = chances_of(issued, nodes, event)
     if found.rows.is_empty():
@@ -183,7 +183,7 @@ def monthly_peak_chances(
     if dataset.partitions.stride != 1:
         return _SCHEMA.to_frame()
     try:
-        issued = Issued.of(dataset, day, adjusted=adjusted)
+        issued = IssuedPaths.of(dataset, day, adjusted=adjusted)
     except HtsError:
         return _SCHEMA.to_frame()
     nodes = {node["series_id"]: node for node in issued.nodes(None)}

@@ -29,7 +29,7 @@ Node = Mapping[str, Any]
 
 
 @dataclass(frozen=True, eq=False)
-class Issued:
+class IssuedPaths:
     """One published forecast of a dataset, with its paths."""
 
     dataset: Dataset
@@ -163,5 +163,5 @@ def paths(
         >>> rows.columns[:5]
         ['origin', 'series_id', 'hour_ending', 'path', 'demand_mw']
     """
-    issued = Issued.of(open_dataset(Home.at(home).existing()), day, original, adjusted)
+    issued = IssuedPaths.of(open_dataset(Home.at(home).existing()), day, original, adjusted)
     return issued.table(issued.nodes(series))

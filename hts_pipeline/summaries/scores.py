@@ -19,8 +19,8 @@ def read_scores(dataset: Dataset, days: DayRange) -> pl.LazyFrame:
     return dataset.store.scan(dataset.tables.metrics, days).drop(dataset.tables.keys).rename(common)
 
 
-def over_steps(score: str, steps: str = "steps") -> pl.Expr:
-    """A partition's score, averaged over the values behind it."""
+def step_weighted_mean(score: str, steps: str = "steps") -> pl.Expr:
+    """The mean of partitions' scores, weighted by the number of values behind each."""
     return (pl.col(score) * pl.col(steps)).sum() / pl.col(steps).filter(
         pl.col(score).is_not_null()
     ).sum()
@@ -39,7 +39,7 @@ def by_level(rows: pl.LazyFrame, keys: Sequence[str], **scores: pl.Expr) -> pl.L
     )
 
 
-def relative(ours: str = "mae", naive: str = "naive_mae") -> pl.Expr:
+def relative_mae(ours: str = "mae", naive: str = "naive_mae") -> pl.Expr:
     both = pl.col(ours).is_not_null() & pl.col(naive).is_not_null()
     ours_total, naive_total = (
         (pl.col(n) * pl.col("steps")).filter(both).sum() for n in (ours, naive)
@@ -76,7 +76,7 @@ def leaderboard(dataset: Dataset, days: DayRange) -> pl.DataFrame:
         .over("model", "method")
     )
     board = (
-        by_level(entries, ["model", "method", "label"], score=relative())
+        by_level(entries, ["model", "method", "label"], score=relative_mae())
         .group_by("model", "method", "label")
         .agg(
             *(
@@ -106,9 +106,9 @@ def daily_headlines(dataset: Dataset, days: DayRange) -> dict[date, dict[str, fl
     levels = by_level(
         first.lazy(),
         ["period"],
-        relative_mae=relative(),
-        mase=over_steps("mase"),
-        coverage_80=over_steps("coverage_80"),
+        relative_mae=relative_mae(),
+        mase=step_weighted_mean("mase"),
+        coverage_80=step_weighted_mean("coverage_80"),
     )
     headlines: dict[date, dict[str, float | int | str]] = {}
     for row in levels.rename({"steps": names.steps}).sort("level").collect().iter_rows(named=True):

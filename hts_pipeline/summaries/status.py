@@ -61,7 +61,10 @@ def _holdings(dataset: Dataset) -> Iterator[tuple[str, str]]:
         yield "provisional", f"{partitions.describe(doubted)} ({doubted[max(doubted)]})"
     if cleaned := store.keys(tables.clean):
         recent = partitions.back(max(cleaned), _TROUBLE_PARTITIONS - 1)
-        yield "series in trouble", "; ".join(troubles(dataset, recent)) or f"none in {recent}"
+        yield (
+            "series in trouble",
+            "; ".join(series_problems(dataset, recent)) or f"none in {recent}",
+        )
 
 
 def _lags(dataset: Dataset) -> Iterator[str]:
@@ -74,7 +77,7 @@ def _lags(dataset: Dataset) -> Iterator[str]:
             yield f"{name} ends on {end}, behind {upstream} on {ahead}"
 
 
-def troubles(dataset: Dataset, days: DayRange) -> Iterator[str]:
+def series_problems(dataset: Dataset, days: DayRange) -> Iterator[str]:
     imputed = (
         dataset.store.scan(dataset.tables.clean, days)
         .group_by("series_id")

@@ -6,7 +6,13 @@ import polars as pl
 from hts_pipeline.days import DayRange
 from hts_pipeline.evaluation import significance
 from hts_pipeline.pipeline.dataset import Dataset
-from hts_pipeline.summaries.scores import by_level, on_every_day, over_steps, read_scores, relative
+from hts_pipeline.summaries.scores import (
+    by_level,
+    on_every_day,
+    read_scores,
+    relative_mae,
+    step_weighted_mean,
+)
 
 BASE = "base"
 _KEY = ["level", "model", "method"]
@@ -40,10 +46,10 @@ def comparison(
     scores = by_level(
         rows,
         ["model", "method"],
-        mae=over_steps("mae"),
+        mae=step_weighted_mean("mae"),
         rmse=((pl.col("rmse") ** 2 * pl.col("steps")).sum() / pl.col("steps").sum()).sqrt(),
-        mase=over_steps("mase"),
-        relative_mae=relative(),
+        mase=step_weighted_mean("mase"),
+        relative_mae=relative_mae(),
     )
     extremes = rows.group_by(_KEY).agg(
         worst_mase=pl.col("mase").max(),
@@ -112,7 +118,7 @@ def _daily_losses(rows: pl.LazyFrame) -> pl.DataFrame:
         rows.drop_nulls("mase")
         .with_columns(naive_mase=naive_mase.fill_nan(None))
         .group_by(*_KEY, "period")
-        .agg(loss=over_steps("mase"), naive=over_steps("naive_mase").fill_nan(0))
+        .agg(loss=step_weighted_mean("mase"), naive=step_weighted_mean("naive_mase").fill_nan(0))
         .filter(pl.len().over("level", "period") == variants.n_unique().over("level"))
         .group_by(_KEY)
         .agg(pl.col("loss", "naive").sort_by("period"))

@@ -9,7 +9,7 @@ from datetime import date
 
 import polars as pl
 
-from hts_pipeline.summaries.scores import by_level, over_steps
+from hts_pipeline.summaries.scores import by_level, step_weighted_mean
 
 # Each authority weighs the same, so one needs this share of the hours that the best covered has.
 _LEAST_COVERED = 0.25
@@ -21,28 +21,28 @@ def tomorrows_errors(scores: pl.DataFrame, keys: Sequence[str] = ()) -> pl.DataF
     return by_level(
         rows,
         keys,
-        mape=over_steps("tomorrow_mape"),
-        naive_mape=over_steps("tomorrow_naive_mape"),
+        mape=step_weighted_mean("tomorrow_mape"),
+        naive_mape=step_weighted_mean("tomorrow_naive_mape"),
         peak_error=pl.col("tomorrow_peak_error").abs().mean(),
     ).collect()
 
 
 @dataclass(frozen=True)
-class Comparison:
+class OperatorComparison:
     """`authorities` has each one's `series_id`, `ours`, `theirs`, their `ratio`, and `hours`."""
 
     authorities: pl.DataFrame
 
     @classmethod
-    def of(cls, scores: pl.DataFrame) -> "Comparison | None":
+    def of(cls, scores: pl.DataFrame) -> "OperatorComparison | None":
         """None if no operator's forecast can be compared."""
         hours = "tomorrow_operator_hours"
         rows = (
             scores.drop_nulls(hours)
             .group_by("series_id")
             .agg(
-                ours=over_steps("tomorrow_mape_on_operator_hours", hours),
-                theirs=over_steps("tomorrow_operator_mape", hours),
+                ours=step_weighted_mean("tomorrow_mape_on_operator_hours", hours),
+                theirs=step_weighted_mean("tomorrow_operator_mape", hours),
                 hours=pl.sum(hours),
             )
             # An operator without any error has copied its demand.
@@ -85,7 +85,7 @@ def headline(scores: pl.DataFrame, levels: Sequence[str]) -> pl.DataFrame:
         )
         if errors
     ]
-    if versus := Comparison.of(scores):
+    if versus := OperatorComparison.of(scores):
         hours = int(versus.authorities["hours"].sum())
         rows += [
             {"score": title, "authority": value, "hours": hours}
@@ -109,7 +109,7 @@ def daily_metadata(scores: pl.DataFrame) -> dict[date, dict[str, float | int | s
             if row[name] is not None
         )
     for (day,), rows in scores.drop_nulls("tomorrow_hours").group_by("period"):
-        figures, versus = days[day], Comparison.of(rows)
+        figures, versus = days[day], OperatorComparison.of(rows)
         said = [
             f"{figures[key]:.2f}% {where}"
             for level, where in (("national", "for the nation"), ("authority", "per authority"))

@@ -10,7 +10,7 @@ from hts_pipeline.datasets.eia.tables import ZONE_TABLES
 from hts_pipeline.days import DayRange
 from hts_pipeline.grid.zones import IS_REMAINDER
 from hts_pipeline.pipeline.dataset import Dataset
-from hts_pipeline.summaries.scores import over_steps, relative
+from hts_pipeline.summaries.scores import relative_mae, step_weighted_mean
 
 
 def zones_called(asked: str, zones: Iterable[Mapping[str, Any]]) -> list[str]:
@@ -38,7 +38,7 @@ def zone_scores(dataset: Dataset, days: DayRange) -> pl.DataFrame:
         .filter(~IS_REMAINDER, lead_day=1)
         .rename({"hours": "steps"})
         .group_by("series_id")
-        .agg(relative_mae=relative(), coverage_80=over_steps("coverage_80"))
+        .agg(relative_mae=relative_mae(), coverage_80=step_weighted_mean("coverage_80"))
         .filter(pl.col("relative_mae").is_finite())
         .collect()
     )

@@ -24,7 +24,10 @@ _REFUSED = (exceptions.PermissionDeniedError, exceptions.UnauthenticatedError)
 
 
 def options_from(environment: Mapping[str, str]) -> dict[str, str]:
-    """All three libraries get the same. Without keys, each would search the network for some."""
+    """Storage options for obstore, deltalake and Polars.
+
+    Keys are required, since without them each library would search the network for some.
+    """
     if unset := [name for name in _KEYS if not environment.get(name, "").strip()]:
         raise BucketError(f"tables_url needs {' and '.join(unset)} in the environment.")
 
@@ -50,8 +53,10 @@ class _Client:
 
     def __init__(self, bucket: str, options: dict[str, str]) -> None:
         self.bucket, self.options = bucket, options
-        self.patient = self._store(_TRANSFER_SECONDS, retries=6, retry_seconds=_RETRY_SECONDS)
-        self.hasty = self._store(_ANSWER_SECONDS, retries=2, retry_seconds=_ANSWER_SECONDS)
+        self.transfer_store = self._store(
+            _TRANSFER_SECONDS, retries=6, retry_seconds=_RETRY_SECONDS
+        )
+        self.probe_store = self._store(_ANSWER_SECONDS, retries=2, retry_seconds=_ANSWER_SECONDS)
         self.lease: Lease | None = None
 
     def _store(self, seconds: int, retries: int, retry_seconds: int) -> S3Store:
@@ -82,7 +87,7 @@ class Bucket(Place):
     def at(cls, url: str) -> "Bucket":
         bucket, _, prefix = url.removeprefix("s3://").partition("/")
         place = cls(_Client(bucket, options_from(os.environ)), prefix)
-        place.reach()
+        place.check_reachable()
         return place
 
     def __str__(self) -> str:
@@ -104,7 +109,7 @@ class Bucket(Place):
         return replace(self, key=self.key.rpartition("/")[0])
 
     def files(self) -> dict[str, Stat]:
-        with self._asking("list") as store:
+        with self._request("list") as store:
             return {
                 name: Stat(found["size"], found["last_modified"].timestamp())
                 for found in store.list(self.key or None).collect()
@@ -112,17 +117,17 @@ class Bucket(Place):
             }
 
     def names(self) -> list[str]:
-        with self._asking("list") as store:
+        with self._request("list") as store:
             found = store.list_with_delimiter(self.key or None)
         keys = {*found["common_prefixes"], *(file["path"] for file in found["objects"])}
         return sorted(key.rpartition("/")[2] for key in keys - {self.key})
 
     def read(self) -> bytes | None:
-        return found[0] if (found := self.tagged()) else None
+        return found[0] if (found := self.read_with_etag()) else None
 
-    def tagged(self) -> tuple[bytes, str] | None:
+    def read_with_etag(self) -> tuple[bytes, str] | None:
         """The content and its ETag."""
-        with self._asking("read") as store:
+        with self._request("read") as store:
             try:
                 found = store.get(self.key)
             except (FileNotFoundError, exceptions.NotFoundError):
@@ -130,9 +135,9 @@ class Bucket(Place):
             tag = str(found.meta["e_tag"])
             return bytes(found.bytes()), tag
 
-    def swap(self, content: bytes, tag: str | None) -> str | None:
+    def compare_and_swap(self, content: bytes, tag: str | None) -> str | None:
         """Write if the object has that ETag, or for None is absent, and give the new one."""
-        with self._asking("write") as store:
+        with self._request("write") as store:
             try:
                 return store.put(self.key, content, mode={"e_tag": tag} if tag else "create")[
                     "e_tag"
@@ -142,31 +147,31 @@ class Bucket(Place):
 
     def write(self, content: bytes) -> None:
         self.confirm_lease()
-        with self._asking("write") as store:
+        with self._request("write") as store:
             store.put(self.key, content)
 
     def delete(self) -> None:
         self.confirm_lease()
-        with self._asking("delete") as store:
+        with self._request("delete") as store:
             store.delete(self.key)
 
     def set_aside(self, to: Path) -> None:
         Disk(to).write(self.read() or b"")
         self.delete()
 
-    def torn(self, sizes: Mapping[str, int]) -> list[str]:
+    def torn_files(self, sizes: Mapping[str, int]) -> list[str]:
         held = {name: stat.size for name, stat in self.files().items()} if sizes else {}
         return [name for name, size in sizes.items() if held.get(name) != size]
 
     def flush(self, names: Iterable[str]) -> None:
-        """The server has done so."""
+        """Nothing to do: an acknowledged object is durable."""
 
-    def sweep(self) -> None:
-        """Half an upload is no object."""
+    def delete_partial_files(self) -> None:
+        """Nothing to do: an unfinished upload leaves no object."""
 
-    def reach(self) -> None:
-        with self._asking("reach"):
-            self.client.hasty.list_with_delimiter(self.key or None)
+    def check_reachable(self) -> None:
+        with self._request("reach"):
+            self.client.probe_store.list_with_delimiter(self.key or None)
 
     @contextmanager
     def leased(self, writer: str) -> Iterator[bool]:
@@ -182,7 +187,7 @@ class Bucket(Place):
         assert self.client.lease, "a bucket is written only under its lease"
         self.client.lease.renew()
 
-    def as_stamped(self, seconds: float) -> float:
+    def round_timestamp(self, seconds: float) -> float:
         return seconds // 1
 
     def without_secrets(self, message: str) -> str:
@@ -194,9 +199,9 @@ class Bucket(Place):
         return message
 
     @contextmanager
-    def _asking(self, action: str) -> Iterator[S3Store]:
+    def _request(self, action: str) -> Iterator[S3Store]:
         try:
-            yield self.client.patient
+            yield self.client.transfer_store
         except (exceptions.BaseError, FileNotFoundError) as error:
             raise BucketError(f"Could not {action} {self}: {self._cause(error)}.") from None
 

@@ -20,7 +20,8 @@ if TYPE_CHECKING:
 logger = logging.getLogger(__name__)
 
 SILENT_SECONDS = 60.0
-_RENEWALS, _LOOKS = 6, 30
+# Within `SILENT_SECONDS`: how often the holder renews, and how often a waiter looks.
+_RENEWALS, _POLLS = 6, 30
 _FREE = b""
 
 
@@ -29,16 +30,16 @@ class Lease:
 
     def __init__(self, file: "Bucket", writer: str) -> None:
         self._file, self._writer = file, writer.encode()
-        self._token, self._tag, self._turn = uuid4().hex.encode(), "", Lock()
+        self._token, self._tag, self._renewal_lock = uuid4().hex.encode(), "", Lock()
 
     @contextmanager
     def held(self) -> Iterator[bool]:
-        """Wait for it. It gives whether the holder before never let go."""
+        """Wait for the lease and keep renewing it. Yields whether its last holder abandoned it."""
         was_abandoned, is_over = self._acquire(), Event()
-        renewing = Thread(target=self._keep, args=(is_over,), daemon=True)
+        renewing = Thread(target=self._keep_renewing, args=(is_over,), daemon=True)
         renewing.start()
         try:
-            self._check_conditions()
+            self._check_conditional_writes()
             yield was_abandoned
         finally:
             is_over.set()
@@ -46,10 +47,10 @@ class Lease:
             # If the bucket is out of reach, the next writer finds the lease abandoned.
             with suppress(BucketError):
                 self.renew()
-                self._file.swap(_FREE, self._tag)
+                self._file.compare_and_swap(_FREE, self._tag)
 
     def renew(self) -> None:
-        with self._turn:
+        with self._renewal_lock:
             if not self._take(self._tag):
                 raise BucketError(
                     f"Another writer has taken over {self._file.parent}, so this run has stopped. "
@@ -59,7 +60,7 @@ class Lease:
     def _acquire(self) -> bool:
         seen, since = None, 0.0
         while True:
-            content, tag = self._file.tagged() or (_FREE, None)
+            content, tag = self._file.read_with_etag() or (_FREE, None)
             writer = content.partition(b"\n")[2]
             # The home's lock shows that an earlier run of the same home is dead.
             is_silent = tag == seen and time.monotonic() - since >= SILENT_SECONDS
@@ -75,28 +76,28 @@ class Lease:
                         SILENT_SECONDS,
                     )
                 seen, since = tag, time.monotonic()
-            time.sleep(SILENT_SECONDS / _LOOKS)
+            time.sleep(SILENT_SECONDS / _POLLS)
 
     def _take(self, tag: str | None) -> bool:
         # An ETag is a digest of the content, which must therefore change each time.
         content = b"%s %s\n%s" % (self._token, uuid4().hex.encode(), self._writer)
-        if not (new := self._file.swap(content, tag)):
+        if not (new := self._file.compare_and_swap(content, tag)):
             # A write whose answer was lost has changed the tag too.
-            found, new = self._file.tagged() or (_FREE, "")
+            found, new = self._file.read_with_etag() or (_FREE, "")
             if not found.startswith(self._token):
                 return False
             return self._take(new)
         self._tag = new
         return True
 
-    def _keep(self, is_over: Event) -> None:
+    def _keep_renewing(self, is_over: Event) -> None:
         while not is_over.wait(SILENT_SECONDS / _RENEWALS):
             with suppress(BucketError):  # The next write reports it.
                 self.renew()
 
-    def _check_conditions(self) -> None:
-        """Some servers ignore them, and would let two writers in."""
-        if self._file.swap(_FREE, None) or self._file.swap(_FREE, '"0"'):
+    def _check_conditional_writes(self) -> None:
+        """Refuse a server that ignores conditional writes, since it would let two writers in."""
+        if self._file.compare_and_swap(_FREE, None) or self._file.compare_and_swap(_FREE, '"0"'):
             raise BucketError(
                 f"The server of {self._file.parent} ignores If-None-Match or If-Match on writes, "
                 "so it cannot keep two writers apart."

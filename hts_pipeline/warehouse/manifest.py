@@ -53,7 +53,7 @@ class Manifest(BaseModel):
         _file(table).write(self.model_dump_json().encode())
 
     def seal(self, table: Place, whole: bool = False) -> None:
-        """Flush what is new since the stored manifest, or the `whole`, and then take its place."""
+        """Flush the files added since the stored manifest (all, if `whole`), then replace it."""
         if self != (stored := None if whole else self.read(table)):
             table.flush(self._new_since(stored or Manifest(), table))
             self.write(table)
@@ -99,7 +99,7 @@ def unlogged_files(table: Place, logged: Manifest) -> dict[str, Stat]:
     )
     # A copy has new times, but the log keeps the old ones.
     stamps = (one.get("commitInfo", {}).get("timestamp", 0) for one in _actions(last.read() or b""))
-    since = table.as_stamped(max(stamps, default=0) / 1000)
+    since = table.round_timestamp(max(stamps, default=0) / 1000)
     return {
         name: stat
         for name, stat in others.items()
@@ -124,7 +124,7 @@ def _entry(table: Place, version: int) -> Place:
 
 
 def _actions(entry: bytes) -> list[dict]:
-    """None if the entry is cut short."""
+    """The actions in a log entry. Empty if it is cut short."""
     try:
         return [json.loads(line) for line in entry.splitlines()]
     except ValueError:

@@ -60,31 +60,31 @@ class Place(ABC):
         """Move the file out of the tables."""
 
     @abstractmethod
-    def torn(self, sizes: Mapping[str, int]) -> list[str]:
-        """Those of these Parquet files that are plainly not as they were written."""
+    def torn_files(self, sizes: Mapping[str, int]) -> list[str]:
+        """Those of these Parquet files that are missing or cut short, given their `sizes`."""
 
     @abstractmethod
     def flush(self, names: Iterable[str]) -> None:
         """Make durable what deltalake has written in this table."""
 
     @abstractmethod
-    def sweep(self) -> None:
+    def delete_partial_files(self) -> None:
         """Delete the files that a killed deltalake had half written in this table."""
 
     @abstractmethod
-    def reach(self) -> None:
+    def check_reachable(self) -> None:
         """Raise if the storage is out of reach, so that an outage is never taken for damage."""
 
     @abstractmethod
     def leased(self, writer: str) -> AbstractContextManager[bool]:
-        """Keep other homes' writers out. It gives whether one of them never let go."""
+        """Keep other homes' writers out. It yields whether the last writer abandoned its lease."""
 
     @abstractmethod
     def confirm_lease(self) -> None:
         """Raise unless this writer may still write."""
 
-    def as_stamped(self, seconds: float) -> float:
-        """That time as `files` would give it."""
+    def round_timestamp(self, seconds: float) -> float:
+        """A time at the resolution of this storage's modification times."""
         return seconds
 
     def without_secrets(self, message: str) -> str:
@@ -145,7 +145,7 @@ class Disk(Place):
     def set_aside(self, to: Path) -> None:
         set_aside(self.path, to)
 
-    def torn(self, sizes: Mapping[str, int]) -> list[str]:
+    def torn_files(self, sizes: Mapping[str, int]) -> list[str]:
         return [name for name, size in sizes.items() if not _is_whole(self.path / name, size)]
 
     def flush(self, names: Iterable[str]) -> None:
@@ -153,12 +153,12 @@ class Disk(Place):
             for path in (*files, *{file.parent for file in files} | {self.path}, self.path.parent):
                 flush(path)
 
-    def sweep(self) -> None:
+    def delete_partial_files(self) -> None:
         # A file is written as NAME#1 and then renamed. Vacuum cannot see such names.
         for draft in self.path.glob("**/*#[0-9]*"):
             draft.unlink()
 
-    def reach(self) -> None:
+    def check_reachable(self) -> None:
         """A disk is always in reach."""
 
     def leased(self, writer: str) -> AbstractContextManager[bool]:

@@ -10,6 +10,7 @@ from deltalake import Field, Schema, convert_to_deltalake
 from deltalake.exceptions import DeltaError
 from deltalake.schema import PrimitiveType
 
+from hts_pipeline.warehouse.maintenance import MONTH, PROPERTIES
 from hts_pipeline.warehouse.manifest import (
     LOG,
     DataFile,
@@ -21,7 +22,6 @@ from hts_pipeline.warehouse.manifest import (
 )
 from hts_pipeline.warehouse.place import Place
 from hts_pipeline.warehouse.table import PARTITION_DAY
-from hts_pipeline.warehouse.upkeep import MONTH, PROPERTIES
 
 
 @dataclass(frozen=True)
@@ -78,7 +78,7 @@ def _last_readable(table: Place) -> tuple[Manifest, bool]:
         try:
             logged = Manifest.of(open_delta(table, None if is_newest else version))
         except (DeltaError, OSError):
-            table.reach()
+            table.check_reachable()
             continue
         if not log_fault(table, logged, Manifest()):
             return logged, is_newest
@@ -110,7 +110,7 @@ def _days(file: Place) -> set[date | None]:
 
 
 def _unreadable(table: Place, manifest: Manifest) -> dict[str, DataFile]:
-    torn = table.torn({name: file.size for name, file in manifest.files.items()})
+    torn = table.torn_files({name: file.size for name, file in manifest.files.items()})
     return {
         name: file
         for name, file in manifest.files.items()

@@ -18,13 +18,13 @@ from rich.text import Text
 
 from hts_pipeline.days import DayRange, ranges_of
 from hts_pipeline.errors import DamageError, HtsError
-from hts_pipeline.warehouse import upkeep
+from hts_pipeline.warehouse import maintenance
+from hts_pipeline.warehouse.format_version import check_format, stamp_format
+from hts_pipeline.warehouse.maintenance import MONTH, NO_RETRY, PROPERTIES, Files, files_by_month
 from hts_pipeline.warehouse.manifest import LOG, Manifest, log_fault, open_delta
 from hts_pipeline.warehouse.place import Disk, Place
 from hts_pipeline.warehouse.salvage import examine
 from hts_pipeline.warehouse.table import INPUT_KEY, PARTITION_DAY, Table
-from hts_pipeline.warehouse.upkeep import MONTH, NO_RETRY, PROPERTIES, Files, files_by_month
-from hts_pipeline.warehouse.version import check_format, stamp_format
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,7 @@ class Store:
         self._is_leased = False
         self._opened: dict[str, DeltaTable] = {}
         self._months_at: dict[str, tuple[Manifest, dict[int, Files]]] = {}
-        self._whole: set[str] = set()
+        self._checked_files: set[str] = set()
         # A file never changes, so a month's keys are read once for as long as it has the same ones.
         self._keys: dict[Files, dict[date, int]] = {}
 
@@ -133,19 +133,19 @@ class Store:
         self.commits.append(Commit(table, {None: rows.height}))
 
     def tidy(self, table: Table) -> None:
-        """Keep the table small and quick to open. No row changes, and no reader is disturbed."""
+        """Compact and vacuum the table. No row changes, and no reader is disturbed."""
         path = self.place / table.name
         self._months_at.pop(table.name, None)  # Look again, since this deletes files.
         if self.files(table):
             with self._changing(table.name, "tidy"):
-                upkeep.tidy(path)
+                maintenance.tidy(path)
 
     def _open(self, name: str) -> tuple[Manifest, dict[int, Files]]:
         """The current version, checked when it is first seen."""
         path, known = self.place / name, self._months_at.get(name)
         if known and self._is_leased:
             return known
-        with _in_one_line("read", path, DamageError):
+        with _one_line_errors("read", path, DamageError):
             if delta := self._opened.get(name):
                 delta.update_incremental()
                 if known and known[0].version == delta.version():
@@ -160,12 +160,12 @@ class Store:
             months = files_by_month(path, delta) if delta else {}
         if fault := log_fault(path, logged, sealed):
             raise DamageError(f"The table {path} is damaged: {fault}.")
-        new = {file: logged.files[file].size for file in logged.files.keys() - self._whole}
-        if torn := path.torn(new):
+        new = {file: logged.files[file].size for file in logged.files.keys() - self._checked_files}
+        if torn := path.torn_files(new):
             raise DamageError(f"{path / torn[0]} is missing or damaged.")
         if delta:  # A damaged table is not kept open, since a repair replaces its log.
             self._opened[name] = delta
-        self._whole.update(new)
+        self._checked_files.update(new)
         self._months_at[name] = logged, months
         return logged, months
 
@@ -208,7 +208,7 @@ class Store:
             )
 
     def _fence(self, name: str) -> None:
-        """Take the table's next version, which the writer before may still be about to commit."""
+        """Commit an empty version, so that a pending commit by the previous writer fails."""
         if not (self.place / name / LOG).names():
             return
         self._open(name)
@@ -221,7 +221,7 @@ class Store:
     @contextmanager
     def _changing(self, name: str, action: str) -> Iterator[None]:
         """What the block commits is durable, and in the manifest, when it ends."""
-        with _in_one_line(action, self.place / name):
+        with _one_line_errors(action, self.place / name):
             try:
                 yield
             except CommitFailedError:
@@ -242,14 +242,14 @@ class Store:
             storage_options=self.place.options,
             credential_provider=None,
         )
-        return _guarded(rows, self.place / table.name) if self.place.options else rows
+        return _with_one_line_errors(rows, self.place / table.name) if self.place.options else rows
 
 
 def _month_of(day: date) -> int:
     return day.year * 100 + day.month
 
 
-def _guarded(rows: pl.LazyFrame, path: Place) -> pl.LazyFrame:
+def _with_one_line_errors(rows: pl.LazyFrame, path: Place) -> pl.LazyFrame:
     """A bucket can fail whenever the rows are collected, and Polars would quote its answer."""
 
     def read(
@@ -257,7 +257,7 @@ def _guarded(rows: pl.LazyFrame, path: Place) -> pl.LazyFrame:
     ) -> Iterator[pl.DataFrame]:
         wanted = rows if most is None else rows.head(most)
         wanted = wanted if predicate is None else wanted.filter(predicate)
-        with _in_one_line("read", path):
+        with _one_line_errors("read", path):
             found = (wanted.select(columns) if columns else wanted).collect()
         yield found
 
@@ -265,14 +265,14 @@ def _guarded(rows: pl.LazyFrame, path: Place) -> pl.LazyFrame:
 
 
 @contextmanager
-def _in_one_line(action: str, path: Place, kind: type[OSError] = OSError) -> Iterator[None]:
+def _one_line_errors(action: str, path: Place, kind: type[OSError] = OSError) -> Iterator[None]:
     """deltalake reports a full disk under either type, in colour and over several lines."""
     try:
         yield
     except HtsError:
         raise
     except (DeltaError, OSError) as error:
-        path.reach()
+        path.check_reachable()
         cause = " ".join(path.without_secrets(Text.from_ansi(str(error)).plain).split())
         raise kind(f"Could not {action} {path}: {cause.rstrip('.')}.") from None
 

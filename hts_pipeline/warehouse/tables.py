@@ -89,7 +89,7 @@ class Tables:
     guidance: Table | None = None
     """Somebody else's forecasts of the series, as each origin saw them."""
     lower: tuple[Table, ...] = ()
-    """Those of a level under the hierarchy's, which is made last and changes nothing above it."""
+    """The tables of a level below the hierarchy, such as zones. It changes nothing above it."""
 
     @property
     def side_inputs(self) -> list[Table]:
@@ -119,7 +119,7 @@ class Tables:
 
     @property
     def entered(self) -> list[Table]:
-        """What people put in. No run writes these, and they have no key columns."""
+        """The tables that `hts adjust` writes. No run does, and they have no key columns."""
         return [self.adjustments, self.outside]
 
     @property
@@ -176,11 +176,11 @@ def quantiles_rise(template: str) -> tuple[str, pl.Expr]:
     return f"{template.format('qNN')} rises with NN", rising
 
 
-def score(name: str, description: str, maximum: float | None = None) -> Column:
+def score_column(name: str, description: str, maximum: float | None = None) -> Column:
     return Column(name, NUMBER, description, nullable=True, minimum=0, maximum=maximum)
 
 
-def declare(
+def declare_tables(
     names: Names,
     series: Sequence[Column],
     time: Column,
@@ -338,13 +338,17 @@ def declare(
                 Column(names.steps, COUNT, "The number of values scored.", minimum=1),
                 Column("mae", NUMBER, f"Mean absolute error, in {unit}.", minimum=0),
                 Column("rmse", NUMBER, f"Root mean squared error, in {unit}.", minimum=0),
-                score("mase", "MAE over the mean absolute seasonal change before the origin."),
-                score("naive_mae", "MAE of the seasonal naive forecast on the same values."),
+                score_column(
+                    "mase", "MAE over the mean absolute seasonal change before the origin."
+                ),
+                score_column("naive_mae", "MAE of the seasonal naive forecast on the same values."),
                 had,
                 Column("is_published", FLAG, "Whether this model and method were published."),
-                score("crps", f"Continuous ranked probability score of the quantiles, in {unit}."),
+                score_column(
+                    "crps", f"Continuous ranked probability score of the quantiles, in {unit}."
+                ),
                 *(
-                    score(f"coverage_{width}", f"The share inside the {width}% interval.", 1)
+                    score_column(f"coverage_{width}", f"The share inside the {width}% interval.", 1)
                     for width in INTERVALS
                 ),
                 *BOOKKEEPING,

@@ -36,7 +36,7 @@ def _schema(table: Table, rules: list[tuple[str, pl.Expr]]) -> pa.DataFrameSchem
 
 
 def _rules(column: Column) -> Iterator[tuple[str, pl.Expr]]:
-    """A null breaks none but the first."""
+    """A column's rules, each with its description. A null fails only the not-null rule."""
     name, values = column.name, pl.col(column.name)
     if not column.nullable:
         yield f"{name} is not null", values.is_not_null()

@@ -6,8 +6,8 @@ import pytest
 from hts_pipeline.cleaning.demand import LOOKBACK_DAYS, clean_demand
 from hts_pipeline.days import HOUR, DayRange
 from hts_pipeline.grid.authorities import demand_authorities
-from hts_pipeline.sources.balance import KEY
 from hts_pipeline.sources.eia import EiaSource
+from hts_pipeline.sources.eia_balance import KEY
 from tests.cleaning.simulated import wander_and_stick
 
 YEARS = DayRange(date(2017, 7, 1), date(2023, 9, 30))

@@ -16,10 +16,10 @@ from werkzeug import Response
 
 from hts_pipeline import build_definitions
 from hts_pipeline.datasets import open_dataset
-from hts_pipeline.delivery import rounds
+from hts_pipeline.delivery import dispatch
 from hts_pipeline.errors import HtsError, InputError
 from hts_pipeline.home import Home
-from hts_pipeline.orchestration.delivering import deliver_now
+from hts_pipeline.orchestration.deliver_now import deliver_now
 from hts_pipeline.orchestration.launch import launch
 from hts_pipeline.pipeline.notes import Alerts
 from hts_pipeline.settings import load_settings, remember, shareable_settings
@@ -52,7 +52,7 @@ def built(tmp_path_factory):
 
 @pytest.fixture
 def home(built, tmp_path, monkeypatch):
-    monkeypatch.setattr(rounds, "WAIT_SECONDS", 0)
+    monkeypatch.setattr(dispatch, "WAIT_SECONDS", 0)
     home = Home.at(shutil.copytree(built, tmp_path / "home"))
     remember(home, source=str(tmp_path / "source.parquet"))
     history().write_parquet(tmp_path / "source.parquet")
@@ -129,7 +129,7 @@ def test_an_outage_is_alerted_and_caught_up_and_a_correction_replaces(home, endp
     caplog.set_level(logging.DEBUG)
     caplog.set_level(logging.ERROR, "werkzeug")
     remember(home, destinations={"web": endpoint.url, "db": "sqlite:///desk.db", "one": "f.csv"})
-    endpoint.statuses = [503] * rounds.ATTEMPTS
+    endpoint.statuses = [503] * dispatch.ATTEMPTS
     outcomes = deliver(home)
     assert (outcomes["web"].waiting, outcomes["db"].sent) == ([NEWEST], [NEWEST])
     assert "HTTP 503" in Alerts.read(home).open["delivery to web"].text

@@ -41,7 +41,7 @@ def sweep(context):
 
 @dg.resource
 def alive(context):
-    with liveness.alive(context, Home(Path(context.instance.root_directory).parents[1])):
+    with liveness.ensure_run_lock(context, Home(Path(context.instance.root_directory).parents[1])):
         yield
 
 

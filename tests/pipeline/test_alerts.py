@@ -42,11 +42,11 @@ def clock():
 
 def test_a_lasting_problem_is_posted_once_a_day(where, hook, clock):
     for hour in range(50):
-        alerts.report(where, "source", f"down for {hour} h")
+        alerts.open_and_post(where, "source", f"down for {hour} h")
         clock.shift(HOUR)
     alerts.update(where, "source", None)
     for _ in range(2):
-        alerts.deliver(where)
+        alerts.post_due(where)
     assert hook.lines == [
         "ALERT: down for 0 h",
         "STILL OPEN: down for 24 h",
@@ -58,7 +58,7 @@ def test_a_lasting_problem_is_posted_once_a_day(where, hook, clock):
 def test_a_problem_that_flaps_is_left_open_until_it_settles(where, hook, clock):
     for hour in range(30):
         alerts.update(where, "source", "down" if hour < 20 and hour % 2 == 0 else None)
-        alerts.deliver(where)
+        alerts.post_due(where)
         clock.shift(HOUR)
     assert hook.lines == ["ALERT: down", "RESOLVED: source"] * 2
 
@@ -68,10 +68,10 @@ def test_a_problem_that_flaps_is_left_open_until_it_settles(where, hook, clock):
 )
 def test_what_the_webhook_refuses_goes_out_later(where, hook, caplog, faults, at_once):
     hook.faults += faults
-    alerts.report(where, "source", "down")
+    alerts.open_and_post(where, "source", "down")
     assert bool(hook.lines) == at_once
     assert (f"answered HTTP {faults[0]}" in caplog.text) != at_once
-    alerts.deliver(where)
+    alerts.post_due(where)
     assert hook.lines == ["ALERT: down"]
 
 
@@ -88,7 +88,9 @@ def test_an_unreachable_webhook_is_not_named():
 
 def test_secrets_in_a_librarys_error_are_hidden(where, hook, monkeypatch):
     monkeypatch.setenv("EIA_API_KEY", "k3y")
-    alerts.report(where, "source", f"GET http://me:pw@127.0.0.1/?api_key=k3y, POST {hook.url}")
+    alerts.open_and_post(
+        where, "source", f"GET http://me:pw@127.0.0.1/?api_key=k3y, POST {hook.url}"
+    )
     assert hook.lines == ["ALERT: GET http://***@127.0.0.1/?api_key=***, POST ***"]
 
 
@@ -99,7 +101,7 @@ def test_a_full_disk_or_a_damaged_note_does_not_stop_an_alert(where, hook, monke
     where.notes.mkdir()
     Alerts.file(where).write_text('{"by_to')
     monkeypatch.setattr(Alerts, "write", full)
-    alerts.report(where, "forecast run", "the disk is full")
+    alerts.open_and_post(where, "forecast run", "the disk is full")
     assert hook.lines == ["ALERT: the disk is full"]
 
 
@@ -148,7 +150,7 @@ FLOW = f"workflows/0a1b/triggers/manual/paths/invoke?api-version=1&sp=%2Frun&sv=
 def test_each_chat_service_gets_its_own_kind_of_message(where, offline, caplog, url, field):
     caplog.set_level("DEBUG")
     remember(where, webhook_url=url)
-    alerts.report(where, "source", 'down: "a\\b"')
+    alerts.open_and_post(where, "source", 'down: "a\\b"')
     ((target, payload),) = offline
     assert TOKEN in target and TOKEN not in caplog.text
     assert "ALERT: down" in str(payload[field])
@@ -174,7 +176,7 @@ def test_an_alert_goes_out_by_email(where):
         url = f"mailto://127.0.0.1:{port}?from=hts@example.com&to=me@example.com&smtp=127.0.0.1"
         remember(where, webhook_url=url)
         assert load_settings(where).webhook_url == url
-        alerts.report(where, "source", "down")
+        alerts.open_and_post(where, "source", "down")
     parts = message_from_bytes(received[0]).walk()
     assert any(b"ALERT: down" in (part.get_payload(decode=True) or b"") for part in parts)
 

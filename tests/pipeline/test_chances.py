@@ -121,7 +121,7 @@ def test_a_likely_day_is_alerted_once_and_a_mistake_stops_nothing(home, source, 
         remember(where, chance_alerts=rules)
         before = len(hook.lines)
         review_chances(open_dataset(where))
-        alerts.deliver(where)
+        alerts.post_due(where)
         return hook.lines[before:]
 
     remember(where, source=source, webhook_url=hook.url)

@@ -10,10 +10,10 @@ import pytest
 from hts_pipeline.datasets.eia.tables import TABLES
 from hts_pipeline.errors import DamageError, HtsError
 from hts_pipeline.home import Home
-from hts_pipeline.orchestration.history.damage import naming_damage
+from hts_pipeline.orchestration.history.damage import reporting_corruption
 from hts_pipeline.orchestration.history.instance import open_instance
 from hts_pipeline.settings import load_settings, remember
-from hts_pipeline.warehouse import upkeep
+from hts_pipeline.warehouse import maintenance
 from tests.pipeline import own
 from tests.pipeline.support import (
     altered,
@@ -153,7 +153,7 @@ def test_settings_cut_within_any_line_are_refused_and_edited_ones_are_not(built,
 def test_a_lost_commit_does_not_let_revised_data_rewrite_a_forecast(
     built, home, demand, tmp_path, monkeypatch, harm, has_manifest
 ):
-    monkeypatch.setattr(upkeep, "GRACE_HOURS", 0)
+    monkeypatch.setattr(maintenance, "GRACE_HOURS", 0)
     for table in TABLES.forecasts:
         HARMS[harm](newest(home / "tables" / table.name, "_delta_log/*.json"))
         if not has_manifest:
@@ -221,7 +221,7 @@ def test_dagsters_other_files_are_harmless_or_repaired(unused_history, tmp_path,
     HARMS[harm](newest(home.dagster, kind))
 
     def recorded():
-        with naming_damage(home), open_instance(home) as instance:
+        with reporting_corruption(home), open_instance(home) as instance:
             return [*instance.all_asset_keys(), *instance.all_instigator_state()]
 
     try:

@@ -14,7 +14,7 @@ import hts_pipeline as hts
 from hts_pipeline.cli.explain import as_sums
 from hts_pipeline.errors import InputError
 from hts_pipeline.explaining import drivers
-from hts_pipeline.explaining.shares import shares_of
+from hts_pipeline.explaining.shapley import shapley_values
 from tests.pipeline import own
 from tests.pipeline.support import altered, as_source, build, build_days, dataset_at, days, few, sql
 
@@ -228,7 +228,7 @@ def test_shares_are_shapley_values_where_drivers_interact_in_pairs():
         )
         for name in names
     }
-    assert shares_of(list(names), without) == pytest.approx(exact)
+    assert shapley_values(list(names), without) == pytest.approx(exact)
 
 
 @pytest.mark.slow

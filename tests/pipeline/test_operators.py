@@ -9,7 +9,7 @@ from hts_pipeline.datasets import open_dataset
 from hts_pipeline.days import DayRange, end_of
 from hts_pipeline.home import Home
 from hts_pipeline.settings import remember
-from hts_pipeline.sources.balance import SUPPLY
+from hts_pipeline.sources.eia_balance import SUPPLY
 from tests.pipeline.support import altered, as_source, build, days, few, sql
 from tests.sources.stub_eia import KEY, StubEia
 

@@ -12,7 +12,7 @@ from benchmarks import accuracy
 from hts_pipeline.cli.pipeline_output import emit_scores
 from hts_pipeline.days import start_of
 from hts_pipeline.summaries.scores import read_scores
-from hts_pipeline.summaries.tomorrow import Comparison, daily_metadata
+from hts_pipeline.summaries.tomorrow import OperatorComparison, daily_metadata
 from tests.pipeline.conftest import SCORED
 from tests.pipeline.support import build, dataset_at, days, sql
 
@@ -126,9 +126,9 @@ def test_operators_with_few_hours_or_no_error_are_not_compared():
             "tomorrow_operator_mape": [0.04, 0.04, 0.01, 0.0, 0.09, None],
         }
     )
-    versus = Comparison.of(scores)
+    versus = OperatorComparison.of(scores)
     assert (versus.ratio, versus.beaten, versus.compared) == (approx(2), 1, 2)
-    assert Comparison.of(scores.tail(1)) is None
+    assert OperatorComparison.of(scores.tail(1)) is None
 
 
 def test_the_benchmark_reads_the_same_hours(built, capsys):

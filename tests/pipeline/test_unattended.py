@@ -22,7 +22,7 @@ from hts_pipeline.errors import HtsError, InputError, SourceError
 from hts_pipeline.home import Home
 from hts_pipeline.orchestration import webhook
 from hts_pipeline.orchestration.history.instance import open_instance
-from hts_pipeline.orchestration.history.liveness import alive
+from hts_pipeline.orchestration.history.liveness import ensure_run_lock
 from hts_pipeline.orchestration.launch import launch
 from hts_pipeline.orchestration.location import Location, range_tags
 from hts_pipeline.orchestration.tick import tick
@@ -250,7 +250,7 @@ def test_a_tick_neither_downloads_nor_joins_a_queue(site):
     instance, job = site.daemon.instance, defs.resolve_job_def("check_source")
     run = instance.create_run_for_job(job, tags=request.tags, status=dg.DagsterRunStatus.STARTED)
     site.clock.shift(HOUR)
-    with alive(SimpleNamespace(instance=instance, run=run), site.home):
+    with ensure_run_lock(SimpleNamespace(instance=instance, run=run), site.home):
         assert site.daemon.requests() == []
     # Its process is gone, so it holds nothing up.
     assert len(site.daemon.requests()) == 1

@@ -16,7 +16,7 @@ from hts_pipeline.days import end_of
 from hts_pipeline.errors import HtsError
 from hts_pipeline.grid.zones import PARENT
 from hts_pipeline.home import Home
-from hts_pipeline.orchestration.delivering import deliver_now
+from hts_pipeline.orchestration.deliver_now import deliver_now
 from hts_pipeline.orchestration.launch import launch
 from hts_pipeline.pipeline.issued_paths import issued_paths
 from hts_pipeline.pipeline.notes import Alerts

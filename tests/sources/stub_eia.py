@@ -15,7 +15,7 @@ from collections import deque
 import polars as pl
 from werkzeug import Response
 
-from hts_pipeline.sources.sample_files import balance_csv, balance_tables
+from hts_pipeline.sources.sample import balance_csv, balance_tables
 
 KEY = "k3yK3yk3yK3yk3yK3yk3yK3yk3yK3yk3yK3y0123"
 WEB_PAGE = "<!doctype html><html><body>Hourly Electric Grid Monitor</body></html>"

@@ -9,7 +9,7 @@ from werkzeug import Response
 
 from hts_pipeline.days import DayRange
 from hts_pipeline.errors import SourceError
-from hts_pipeline.sources import publication, web
+from hts_pipeline.sources import complete_days, web
 from hts_pipeline.sources.eia import EiaSource
 from hts_pipeline.sources.eia_api import EiaApi
 from tests.sources.demand import (
@@ -88,7 +88,7 @@ def test_forecasts_alone_or_small_authorities_alone_make_no_day(eia, source):
 def test_a_day_just_ended_waits_for_late_reports(eia, source, monkeypatch):
     eia.publish_api(with_value(DEMAND, CODE == "CISO", None))
     assert days_of(source().read([DAY])) == [DAY]
-    monkeypatch.setattr(publication, "_SETTLING_TIME", date.today() - DAYS.first)
+    monkeypatch.setattr(complete_days, "_SETTLING_TIME", date.today() - DAYS.first)
     assert source().read([DAY]).is_empty()
 
 

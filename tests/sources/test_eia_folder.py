@@ -12,8 +12,8 @@ from hypothesis import strategies as st
 from polars.testing import assert_frame_equal
 
 from hts_pipeline.errors import InputError, NotPublishedError
-from hts_pipeline.sources.balance import HalfYear, read_balance
 from hts_pipeline.sources.eia import EiaSource
+from hts_pipeline.sources.eia_balance import HalfYear, read_balance
 from tests.sources.demand import CODE, HOUR_ENDING, at, days_of, sample, span, with_value, within
 from tests.sources.stub_eia import eia_files, write_files
 

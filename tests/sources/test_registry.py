@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 import polars as pl
 
-from hts_pipeline.sources.publication import day_of_row
+from hts_pipeline.sources.complete_days import day_of_row
 from hts_pipeline.sources.registry import SOURCES
 from tests.pipeline.support import build, days, few, sql
 

@@ -3,8 +3,8 @@
 import numpy as np
 import polars as pl
 
-from hts_pipeline.sources.balance import HalfYear
-from hts_pipeline.sources.sample_files import balance_csv
+from hts_pipeline.sources.eia_balance import HalfYear
+from hts_pipeline.sources.sample import balance_csv
 
 # PNM's own code is also that of one of its zones, and Jica is in mixed case at EIA.
 SHARES = {"ERCO.COAS": 0.45, "ERCO.NCEN": 0.4, "ERCO.NRTH": 0.17, "PNM.PNM": 0.8, "PNM.Jica": 0.19}

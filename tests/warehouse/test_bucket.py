@@ -17,7 +17,7 @@ from hts_pipeline.errors import BucketError, DamageError, HtsError, InputError
 from hts_pipeline.home import Home
 from hts_pipeline.pipeline.record import live_days
 from hts_pipeline.settings import load_settings, remember
-from hts_pipeline.warehouse import bucket, lease, upkeep
+from hts_pipeline.warehouse import bucket, lease, maintenance
 from hts_pipeline.warehouse import store as storage
 from hts_pipeline.warehouse.bucket import Bucket, options_from
 from hts_pipeline.warehouse.salvage import examine
@@ -256,7 +256,7 @@ def write(store, value):
 
 
 def test_tidying_merges_and_deletes_only_what_was_replaced(url, tmp_path, monkeypatch):
-    monkeypatch.setattr(upkeep, "GRACE_HOURS", 0)
+    monkeypatch.setattr(maintenance, "GRACE_HOURS", 0)
     with (store := store_at(url, tmp_path)).leased("home"):
         for day in DayRange(FIRST, FIRST + 10 * DAY):
             store.replace_days(TABLES.clean, rows(DayRange(day, day)), [day])
@@ -292,7 +292,7 @@ def test_a_silent_writer_is_replaced_and_can_write_no_more(
     url, tmp_path, monkeypatch, caplog, is_committing
 ):
     monkeypatch.setattr(lease, "SILENT_SECONDS", 0.3)
-    monkeypatch.setattr(lease.Lease, "_keep", lambda *_: None)
+    monkeypatch.setattr(lease.Lease, "_keep_renewing", lambda *_: None)
     paused, commit = store_at(url, tmp_path), storage.write_deltalake
 
     def take_over():
@@ -315,7 +315,9 @@ def test_a_silent_writer_is_replaced_and_can_write_no_more(
 
 def test_a_server_that_ignores_conditions_is_refused(url, tmp_path, monkeypatch):
     monkeypatch.setattr(
-        Bucket, "swap", lambda file, content, _: file.client.patient.put(file.key, content)["e_tag"]
+        Bucket,
+        "compare_and_swap",
+        lambda file, content, _: file.client.transfer_store.put(file.key, content)["e_tag"],
     )
     with pytest.raises(BucketError, match="ignores"), store_at(url, tmp_path).leased("home"):
         pass

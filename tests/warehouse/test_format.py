@@ -13,9 +13,9 @@ from hts_pipeline.errors import HtsError
 from hts_pipeline.home import Home
 from hts_pipeline.settings import remember
 from hts_pipeline.summaries.report import write_report
+from hts_pipeline.warehouse.format_version import stamp_format
 from hts_pipeline.warehouse.place import Disk
 from hts_pipeline.warehouse.store import Store
-from hts_pipeline.warehouse.version import stamp_format
 from tests.deployment.support import free_port
 from tests.pipeline.support import as_source, assert_same, build, days, few, snapshot
 

@@ -12,7 +12,7 @@ from hts_pipeline.datasets.eia.tables import TABLES
 from hts_pipeline.days import DAY, DayRange
 from hts_pipeline.errors import DamageError, HtsError
 from hts_pipeline.home import Home
-from hts_pipeline.warehouse import upkeep
+from hts_pipeline.warehouse import maintenance
 from hts_pipeline.warehouse.place import Disk
 from hts_pipeline.warehouse.query import query
 from hts_pipeline.warehouse.salvage import examine
@@ -131,7 +131,7 @@ def test_an_old_file_that_was_just_replaced_outlives_its_reader(store, tmp_path)
 
 @pytest.mark.slow
 def test_a_year_of_commits_leaves_few_files_and_a_short_log(tmp_path, monkeypatch):
-    monkeypatch.setattr(upkeep, "GRACE_HOURS", 0)
+    monkeypatch.setattr(maintenance, "GRACE_HOURS", 0)
     store, table = Store(tmp_path), tmp_path / "demand_clean"
     for week in range(52):
         days = DayRange(FIRST + 7 * week * DAY, FIRST + (7 * week + 6) * DAY)

@@ -12,7 +12,7 @@ import polars as pl
 from hts_pipeline.datasets.eia.tables import TABLES
 from hts_pipeline.days import DAY, DayRange
 from hts_pipeline.errors import DamageError
-from hts_pipeline.sources.publication import day_of_row, days_lacking
+from hts_pipeline.sources.complete_days import day_of_row, days_lacking
 from hts_pipeline.sources.registry import Source
 from hts_pipeline.warehouse.store import Store
 

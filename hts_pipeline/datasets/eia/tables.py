@@ -19,17 +19,17 @@ from hts_pipeline.warehouse.tables import (
     STAMP,
     TEXT,
     Names,
-    declare,
+    declare_tables,
     quantile_columns,
     quantiles_rise,
-    score,
+    score_column,
 )
 
 LEAD = (pl.col("hour_ending") - pl.col("origin")).dt.total_hours()
 
 _SERIES = Column("series_id", TEXT, "EIA's code, such as US48, CAL or BANC.")
 _HOUR = Column("hour_ending", STAMP, "The end of the hour, UTC.")
-_COMMON = declare(
+_COMMON = declare_tables(
     Names(
         raw="demand_raw",
         clean="demand_clean",
@@ -121,8 +121,8 @@ TABLES = replace(
             "Forecast minus actual peak of the local day that ended during this day.",
             nullable=True,
         ),
-        score("local_day_mae", "MAE over that local day, if all of it was reported."),
-        score("local_day_naive_mae", "The seasonal naive forecast's MAE over it."),
+        score_column("local_day_mae", "MAE over that local day, if all of it was reported."),
+        score_column("local_day_naive_mae", "The seasonal naive forecast's MAE over it."),
         Column(
             "operator_hours",
             COUNT,
@@ -130,16 +130,16 @@ TABLES = replace(
             "fair contest: see tomorrow_operator_hours.",
             nullable=True,
         ),
-        score("operator_mae", "The operator's MAE on those hours, its clock corrected."),
-        score("mae_on_operator_hours", "Our MAE on those hours."),
+        score_column("operator_mae", "The operator's MAE on those hours, its clock corrected."),
+        score_column("mae_on_operator_hours", "Our MAE on those hours."),
         Column(
             "tomorrow_hours",
             COUNT,
             "Scored hours in the local day after the one on which the forecast went out.",
             nullable=True,
         ),
-        score("tomorrow_mape", "Mean absolute error on those hours, as a share of each."),
-        score("tomorrow_naive_mape", "The same for the seasonal naive forecast."),
+        score_column("tomorrow_mape", "Mean absolute error on those hours, as a share of each."),
+        score_column("tomorrow_naive_mape", "The same for the seasonal naive forecast."),
         Column(
             "tomorrow_peak_error",
             NUMBER,
@@ -152,8 +152,10 @@ TABLES = replace(
             "Those of tomorrow_hours with an operator forecast.",
             nullable=True,
         ),
-        score("tomorrow_operator_mape", "The operator's MAPE on those hours, its clock corrected."),
-        score("tomorrow_mape_on_operator_hours", "Our MAPE on those hours."),
+        score_column(
+            "tomorrow_operator_mape", "The operator's MAPE on those hours, its clock corrected."
+        ),
+        score_column("tomorrow_mape_on_operator_hours", "Our MAPE on those hours."),
         *score_columns("hours"),
     ),
 )
@@ -166,6 +168,5 @@ TABLES = replace(
         *(ZONE_TABLES.published, ZONE_TABLES.daily, ZONE_TABLES.metrics),
     ),
 )
-assert TABLES.daily
 assert TABLES.guidance
-PUBLISHED_DAILY, OPERATOR_FORECASTS = TABLES.daily, TABLES.guidance
+OPERATOR_FORECASTS = TABLES.guidance

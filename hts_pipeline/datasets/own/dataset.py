@@ -28,9 +28,9 @@ from hts_pipeline.pipeline.run import Run
 from hts_pipeline.quantiles import QUANTILES
 from hts_pipeline.settings import Settings
 from hts_pipeline.warehouse.adjustment_tables import score_columns
+from hts_pipeline.warehouse.maintenance import MONTH
 from hts_pipeline.warehouse.table import PARTITION_DAY, Column
-from hts_pipeline.warehouse.tables import NUMBER, STAMP, TEXT, Names, declare
-from hts_pipeline.warehouse.upkeep import MONTH
+from hts_pipeline.warehouse.tables import NUMBER, STAMP, TEXT, Names, declare_tables
 
 if TYPE_CHECKING:
     from hts_pipeline.autoforecast.request import Request
@@ -75,7 +75,7 @@ class OwnDataset(Dataset):
         kind = self.partitions.frequency
         stamp = Column("time", STAMP if kind.time_zone else kind.dtype, "As the source stamps it.")
         series = Column("series_id", TEXT, "The series' keys, such as store=A/item=7, or total.")
-        plain = declare(Names(), [series], stamp, self.levels, _LABEL, unit=self.unit)
+        plain = declare_tables(Names(), [series], stamp, self.levels, _LABEL, unit=self.unit)
         with_keys = (table for table in plain.all if not any(table is t for t in plain.entered))
         taken = {MONTH, *QUANTILES, *(name for table in with_keys for name in table.schema)}
         self.columns = {self.described.value: "reported"}
@@ -89,7 +89,7 @@ class OwnDataset(Dataset):
             Column(self.columns[key], TEXT, "A key. Null means all.", nullable=True)
             for key in self.described.keys
         ]
-        tables = declare(
+        tables = declare_tables(
             Names(),
             [series, *keys],
             stamp,

@@ -15,7 +15,8 @@ _DAMAGE = ("SQLITE_CORRUPT", "SQLITE_NOTADB")
 
 
 @contextmanager
-def naming_damage(home: Home) -> Iterator[None]:
+def reporting_corruption(home: Home) -> Iterator[None]:
+    """Turn SQLite's corruption errors into a `DamageError` that names the run history."""
     try:
         yield
     except (DBAPIError, sqlite3.DatabaseError) as error:

@@ -11,7 +11,7 @@ from filelock import FileLock
 from hts_pipeline.atomic import atomic_write
 from hts_pipeline.errors import InputError
 from hts_pipeline.home import Home
-from hts_pipeline.orchestration.history.damage import naming_damage
+from hts_pipeline.orchestration.history.damage import reporting_corruption
 from hts_pipeline.orchestration.history.liveness import end_dead_runs
 from hts_pipeline.orchestration.history.postgres import postgres_storage
 from hts_pipeline.settings import load_settings
@@ -32,7 +32,7 @@ def open_instance(home: Home) -> dg.DagsterInstance:
     home.dagster_home.mkdir(parents=True, exist_ok=True)
     own = home.dagster / _CONFIG
     # Two first runs at once would both try to create Dagster's databases.
-    with FileLock(home.dagster / "setup.lock"), naming_damage(home):
+    with FileLock(home.dagster / "setup.lock"), reporting_corruption(home):
         if not own.exists():
             _write(own, _OVERRIDES)
         merged = yaml.safe_dump(_merged(home, _read(own)))

@@ -19,22 +19,22 @@ SILENT_SECONDS = 60
 _STATUS = dg.DagsterRunStatus
 
 
-def is_homes_own(instance: dg.DagsterInstance, home: Home) -> bool:
-    """The runs and files of any other instance are its owner's business."""
+def is_home_instance(instance: dg.DagsterInstance, home: Home) -> bool:
+    """Whether this is the home's own instance. The runs of a user's instance are left alone."""
     return not instance.is_ephemeral and Path(instance.root_directory) == home.dagster_home
 
 
-def alive(context: dg.InitResourceContext, home: Home) -> AbstractContextManager[None]:
-    """Mark the run as living, unless the command that launched it has."""
-    if not (context.instance and context.run and is_homes_own(context.instance, home)):
+def ensure_run_lock(context: dg.InitResourceContext, home: Home) -> AbstractContextManager[None]:
+    """`hold_run_lock`, unless the launching command holds it, or the instance is a user's."""
+    if not (context.instance and context.run and is_home_instance(context.instance, home)):
         return nullcontext()
     _, marker = _files(context.instance, context.run.run_id)
-    return nullcontext() if marker.exists() else living(context.instance, context.run.run_id)
+    return nullcontext() if marker.exists() else hold_run_lock(context.instance, context.run.run_id)
 
 
 @contextmanager
-def living(instance: dg.DagsterInstance, run_id: str) -> Iterator[None]:
-    """Mark the run as living. It need not be on record yet."""
+def hold_run_lock(instance: dg.DagsterInstance, run_id: str) -> Iterator[None]:
+    """Hold the lock and marker that show a run is alive. Dagster need not know the run yet."""
     lock, marker = _files(instance, run_id)
     with FileLock(lock):
         try:
@@ -46,7 +46,7 @@ def living(instance: dg.DagsterInstance, run_id: str) -> Iterator[None]:
 
 
 def end_dead_runs(instance: dg.DagsterInstance, ui_is_down: bool = False) -> None:
-    """With `ui_is_down`, the runs that it launched get no time to show a sign of life."""
+    """End the runs whose process is gone. With `ui_is_down`, the UI's get no grace period."""
     unfinished = dg.RunsFilter(
         statuses=[_STATUS.NOT_STARTED, _STATUS.STARTING, _STATUS.STARTED, _STATUS.CANCELING]
     )

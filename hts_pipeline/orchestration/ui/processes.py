@@ -13,7 +13,7 @@ from hts_pipeline.errors import HtsError
 
 _GRACE_SECONDS = 30
 # Its input closes when this process ends, even by `kill -9`. It then ends its process group.
-_KEEPER = "trap '' TERM; echo; read -r _; kill -s TERM 0; sleep 1; kill -s KILL 0"
+_WATCHDOG = "trap '' TERM; echo; read -r _; kill -s TERM 0; sleep 1; kill -s KILL 0"
 
 
 class ProcessGroup:
@@ -23,11 +23,11 @@ class ProcessGroup:
         self._members: dict[str, subprocess.Popen[bytes]] = {}
 
     def __enter__(self) -> Self:
-        self._keeper = subprocess.Popen(
-            _KEEPER, shell=True, stdin=subprocess.PIPE, stdout=subprocess.PIPE, process_group=0
+        self._watchdog = subprocess.Popen(
+            _WATCHDOG, shell=True, stdin=subprocess.PIPE, stdout=subprocess.PIPE, process_group=0
         )
-        assert self._keeper.stdout
-        self._keeper.stdout.readline()  # Until it has set its trap, a stop would end it too.
+        assert self._watchdog.stdout
+        self._watchdog.stdout.readline()  # Until it has set its trap, a stop would end it too.
         return self
 
     def start(self, name: str, command: Sequence[str]) -> None:
@@ -36,7 +36,7 @@ class ProcessGroup:
             cwd=self._folder,
             env=self._environment,
             stdin=subprocess.DEVNULL,
-            process_group=self._keeper.pid,
+            process_group=self._watchdog.pid,
         )
 
     def check(self) -> None:
@@ -46,11 +46,11 @@ class ProcessGroup:
                 raise HtsError(f"{name} ended with status {status}, so the rest was stopped too.")
 
     def __exit__(self, *_: object) -> None:
-        os.killpg(self._keeper.pid, signal.SIGTERM)
+        os.killpg(self._watchdog.pid, signal.SIGTERM)
         deadline = time.monotonic() + _GRACE_SECONDS
         with suppress(subprocess.TimeoutExpired):
             for process in self._members.values():
                 process.wait(deadline - time.monotonic())
-        self._keeper.communicate()
+        self._watchdog.communicate()
         for process in self._members.values():
             process.wait()

@@ -19,7 +19,7 @@ from hts_pipeline.report.curves import errors_by_level
 from hts_pipeline.report.glossary import explain_scores
 from hts_pipeline.report.tables import Cell, Column, Table, Tile, amount, counted, percent, score
 from hts_pipeline.report.wording import Wording, axis_days, length_text, pooling, span_text
-from hts_pipeline.summaries.scores import by_level, over_steps, relative
+from hts_pipeline.summaries.scores import by_level, relative_mae, step_weighted_mean
 from hts_pipeline.summaries.study import comparison
 
 _TITLE = "Accuracy"
@@ -83,8 +83,11 @@ def _backtests(run: Run, panel: Panel, days: DayRange) -> dict[str, Backtest]:
 
 
 def _tiles(first: pl.DataFrame, wording: Wording, lead: str) -> list[Tile]:
-    means = by_level(first.lazy(), [], relative=relative(), mae=over_steps("mae"))
-    row, covered = means.collect().row(0, named=True), first.select(over_steps("coverage_94"))
+    means = by_level(first.lazy(), [], relative=relative_mae(), mae=step_weighted_mean("mae"))
+    row, covered = (
+        means.collect().row(0, named=True),
+        first.select(step_weighted_mean("coverage_94")),
+    )
     behind = f"{lead} 1 · {counted(row['steps'], wording.step)}"
     return [
         Tile("Published: relative MAE", score(row["relative"]), "", behind),
@@ -96,7 +99,7 @@ def _tiles(first: pl.DataFrame, wording: Wording, lead: str) -> list[Tile]:
 def _calibration(scores: pl.DataFrame, lead: str) -> list[Coverage]:
     """A bar for each lead, or for each few of many."""
     pooled = ceil(scores["lead"].to_numpy().max() / _MOST_BARS)
-    shares = (over_steps(f"coverage_{width}") for width in INTERVALS)
+    shares = (step_weighted_mean(f"coverage_{width}") for width in INTERVALS)
     bars = scores.group_by(bar=(pl.col("lead") - 1) // pooled).agg(
         pl.min("lead"), pl.max("lead").alias("last"), pl.sum("steps"), *shares
     )

@@ -13,7 +13,7 @@ from hts_pipeline.pipeline.run import Run
 from hts_pipeline.report.builder import Builder
 from hts_pipeline.report.content import Listing, Report, Series
 from hts_pipeline.report.tables import Cell, Column, Table, amount, change
-from hts_pipeline.summaries.adjustments import listing
+from hts_pipeline.summaries.adjustments import list_adjustments
 from hts_pipeline.warehouse.adjustment_tables import BAD, OUTSIDE
 
 _MOST_LISTED, _MOST_MOVED = 30, 12
@@ -26,7 +26,7 @@ _NOTICE = (
 
 def with_adjustments(report: Report, run: Run, builder: Builder) -> Report:
     """The `report` that `builder` made, with what had been entered by the end of the `run`."""
-    entered = listing(run.dataset, run.days.last)
+    entered = list_adjustments(run.dataset, run.days.last)
     if entered.is_empty():
         return report
     ids = [builder.panel.hierarchy.ids[row] for row in builder.positions]

@@ -12,14 +12,19 @@ from hts_pipeline.pipeline.run import Run
 from hts_pipeline.report.content import Accuracy, Curves, LevelScores, Report, Rivals, Section
 from hts_pipeline.report.tables import Cell, Column, Table, Tile, counted, percent
 from hts_pipeline.report.wording import Wording, pooling
-from hts_pipeline.summaries.tomorrow import Comparison, tomorrows_errors
+from hts_pipeline.summaries.tomorrow import OperatorComparison, tomorrows_errors
 
 
-def led_by_tomorrow(accuracy: Section, run: Run, scores: pl.DataFrame, wording: Wording) -> Section:
+def with_tomorrow_first(
+    accuracy: Section, run: Run, scores: pl.DataFrame, wording: Wording
+) -> Section:
     if not isinstance(accuracy, Accuracy):
         return accuracy
     errors = {row["level"]: row for row in tomorrows_errors(scores).rows(named=True)}
-    versus, first_hour = Comparison.of(scores), (run.partitions.end(run.days.last).hour + 1) % 24
+    versus, first_hour = (
+        OperatorComparison.of(scores),
+        (run.partitions.end(run.days.last).hour + 1) % 24,
+    )
 
     def led(level: LevelScores) -> LevelScores:
         note = f"{level.by_lead.note} Lead 1 ends at {first_hour:02}:00 UTC."
@@ -56,7 +61,10 @@ def with_track_record(report: Report, scores: pl.DataFrame) -> Report:
     nation = tomorrows_errors(scores.filter(level="national"))
     if nation.is_empty():
         return report
-    days, versus = scores.drop_nulls("tomorrow_hours")["period"].n_unique(), Comparison.of(scores)
+    days, versus = (
+        scores.drop_nulls("tomorrow_hours")["period"].n_unique(),
+        OperatorComparison.of(scores),
+    )
     record = (
         f"Over {counted(days, 'day')}, tomorrow's national MAPE was {_share(nation['mape'][0])} "
         f"and the peak's error {_share(nation['peak_error'][0])}."
@@ -71,7 +79,7 @@ def _share(error: float | None) -> str:
     return percent(error, decimals=2)
 
 
-def _against(versus: Comparison) -> Tile:
+def _against(versus: OperatorComparison) -> Tile:
     beaten = f"{versus.beaten} of {counted(versus.compared, 'authority', 'authorities')} beaten"
     return Tile("Against the operators", f"{versus.ratio:.2f}", "× their MAPE", beaten)
 
@@ -98,7 +106,7 @@ def _over_time(run: Run, scores: pl.DataFrame) -> Curves:
     )
 
 
-def _rivals(run: Run, versus: Comparison, note: str) -> Rivals:
+def _rivals(run: Run, versus: OperatorComparison, note: str) -> Rivals:
     rows = versus.authorities.sort("ratio", "series_id")
     figures = rows["series_id", "ours", "theirs", "ratio", "hours"].rows()
     names = dict(run.nodes["series_id", "name"].rows())

@@ -37,10 +37,10 @@ from hts_pipeline.summaries.report.accuracy import accuracy
 from hts_pipeline.summaries.report.adjustments import with_adjustments
 from hts_pipeline.summaries.report.chances import with_chances
 from hts_pipeline.summaries.report.drivers import with_drivers
-from hts_pipeline.summaries.report.tomorrow import led_by_tomorrow, with_track_record
+from hts_pipeline.summaries.report.tomorrow import with_tomorrow_first, with_track_record
 from hts_pipeline.summaries.report.zones import has_zones, with_zones
 from hts_pipeline.summaries.scores import read_scores
-from hts_pipeline.summaries.status import troubles
+from hts_pipeline.summaries.status import series_problems
 from hts_pipeline.warehouse.table import PARTITION_DAY
 
 logger = logging.getLogger(__name__)
@@ -108,7 +108,9 @@ def _report(run: Run) -> content.Report:
         list(_warnings(run, origins)),
     )
     if is_eia:
-        report = replace(report, accuracy=led_by_tomorrow(report.accuracy, run, scores, wording))
+        report = replace(
+            report, accuracy=with_tomorrow_first(report.accuracy, run, scores, wording)
+        )
         report = with_track_record(eia.with_eia_sections(report, run, builder), scores)
     for add in (with_zones, with_chances, with_drivers, with_adjustments):
         try:
@@ -216,7 +218,7 @@ def _warnings(run: Run, origins: pl.DataFrame) -> Iterator[str]:
     last = DayRange(newest["day"], newest["day"])
     if newest["provisional"]:
         yield provisional_warning(newest["day"], newest["provisional"])
-    if found := list(troubles(run.dataset, partitions.back(last, _TROUBLE_PARTITIONS - 1))):
+    if found := list(series_problems(run.dataset, partitions.back(last, _TROUBLE_PARTITIONS - 1))):
         yield f"In the last {_TROUBLE_PARTITIONS} {partitions.noun}s: {'; '.join(found)}."
     if lacking := newest["lacking"]:
         more = f" and {len(lacking) - _MOST_NAMED:,} more" * (len(lacking) > _MOST_NAMED)

@@ -22,7 +22,7 @@ from hts_pipeline.grid.zones import IS_REMAINDER, PARENT, REMAINDER, ZONE, known
 from hts_pipeline.pipeline.adjustments.bad_history import BadHistoryMarks
 from hts_pipeline.pipeline.keys import DayKeys, changed_days, content_keys, digest, with_input_keys
 from hts_pipeline.pipeline.run import Run
-from hts_pipeline.sources.balance import KEY, HalfYear
+from hts_pipeline.sources.eia_balance import KEY, HalfYear
 from hts_pipeline.warehouse.table import INPUT_KEY, PARTITION_DAY
 
 logger = logging.getLogger(__name__)

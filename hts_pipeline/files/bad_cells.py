@@ -1,4 +1,4 @@
-"""Lets a caller that already holds a file's old rows read on past a bad number among them."""
+"""Reads a few unparsable numbers as nulls, for a caller that has those rows stored already."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -11,25 +11,25 @@ import polars as pl
 from hts_pipeline.files.cells import CellError, Cells
 from hts_pipeline.files.numbers import parse_numbers
 
-# More than these mean that the file is written another way, and are no slips.
+# More bad cells than this suggest another number format rather than typos, and are an error.
 _MOST_CELLS = 10
-_HELD = ContextVar[tuple[date, set[str]] | None]("held", default=None)
+_TOLERATED = ContextVar[tuple[date, set[str]] | None]("held", default=None)
 
 
 @contextmanager
-def forgiving(until: date, faults: set[str]) -> Iterator[None]:
-    """Within this, such cells up to that day are read as blanks, and described in `faults`."""
-    token = _HELD.set((until, faults))
+def tolerate_bad_cells(until: date, faults: set[str]) -> Iterator[None]:
+    """In this context, bad numbers dated up to `until` read as null, and are added to `faults`."""
+    token = _TOLERATED.set((until, faults))
     try:
         yield
     finally:
-        _HELD.reset(token)
+        _TOLERATED.reset(token)
 
 
 def read_numbers(
     cells: Cells, names: Sequence[str], decimal: str | None, times: pl.Series | None
 ) -> list[pl.Series]:
-    held, blanked = _HELD.get(), 0
+    held, blanked = _TOLERATED.get(), 0
     while True:
         try:
             return parse_numbers(cells, names, decimal)

@@ -1,4 +1,4 @@
-"""A series of the level under the hierarchy's, such as a zone, which is a share of its parent."""
+"""A zone's forecast is a share of its authority's, so it is explained through that share."""
 
 from dataclasses import dataclass
 
@@ -7,15 +7,15 @@ import polars as pl
 
 from hts_pipeline.arrays import Floats
 from hts_pipeline.evaluation.metrics import ratio
-from hts_pipeline.explaining.replay import Issue
+from hts_pipeline.explaining.replay import IssuedForecast
 from hts_pipeline.explaining.typical import by_time_of_day, typical_steps
 from hts_pipeline.pipeline.record import lead_of
 from hts_pipeline.warehouse.table import PARTITION_DAY
 
 
 @dataclass(frozen=True)
-class Part:
-    """Its share of its parent at each lead: `now`, in the `previous` forecast, and `typical`."""
+class ParentShare:
+    """A zone's share of its parent by lead: `now`, in the `previous` forecast, and `typical`."""
 
     parent_id: str
     now: Floats
@@ -23,8 +23,8 @@ class Part:
     typical: Floats
 
     @classmethod
-    def of(cls, issue: Issue, series_id: str) -> "Part | None":
-        """None for a series that is not of that level, or is not in the `issue`."""
+    def of(cls, issue: IssuedForecast, series_id: str) -> "ParentShare | None":
+        """None for a series that is not a zone, or is not in the `issue`."""
         dataset, partitions, run = issue.run.dataset, issue.run.partitions, issue.run
         names, steps = run.tables.names, partitions.steps
         nodes = dataset.scan(run.tables.nodes).filter(series_id=series_id).collect()

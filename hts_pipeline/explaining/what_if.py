@@ -12,9 +12,9 @@ from threadpoolctl import threadpool_limits
 from hts_pipeline.arrays import Floats
 from hts_pipeline.datasets.own.dataset import OwnDataset
 from hts_pipeline.errors import InputError
-from hts_pipeline.explaining.ahead import ahead_of, with_ahead
-from hts_pipeline.explaining.lower import Part
-from hts_pipeline.explaining.replay import Issue, Replay
+from hts_pipeline.explaining.covariates import future_covariates, with_future_covariates
+from hts_pipeline.explaining.parent_share import ParentShare
+from hts_pipeline.explaining.replay import IssuedForecast, Replay
 from hts_pipeline.forecasting.covariates import covariate_of
 from hts_pipeline.forecasting.panel import node_covariate
 from hts_pipeline.pipeline.dataset import Dataset
@@ -37,24 +37,24 @@ def shifted(
         (horizon,): the series' published forecast, plus the change that the shifts make.
     """
     amounts = {name: _parsed(name, amount) for name, amount in shifts.items()}
-    issue = Issue(dataset, day, may_fit=True, may_keep=False)
+    issue = IssuedForecast(dataset, day, may_fit=True, may_keep=False)
     _check_names(issue, list(amounts))
-    part = Part.of(issue, series_id)
+    part = ParentShare.of(issue, series_id)
     (row,) = issue.run.hierarchy.rows([part.parent_id if part else series_id])
     place = int(issue.members(day).searchsorted(row))
     with threadpool_limits(1):
         replay = Replay.of(issue, day)
-        inputs, ahead = replay.inputs, ahead_of(replay.inputs)
+        inputs, ahead = replay.inputs, future_covariates(replay.inputs)
         moved = {}
         for name, (amount, is_share) in amounts.items():
             change = amount * (ahead[name] / 100 if is_share else np.isfinite(ahead[name]))
             # Weather is not local, and the models read the neighbours' too.
             if name not in inputs.vintages:
-                change = _under(replay, place, name, change, is_share)
+                change = _spread_to_leaves(replay, place, name, change, is_share)
             moved[name] = ahead[name] + change
         # An operator's forecast was made for the weather as it was, and would undo the shift.
         inputs = replace(inputs, guidance=None)
-        change = (replay(with_ahead(inputs, moved)) - replay(inputs))[row]
+        change = (replay(with_future_covariates(inputs, moved)) - replay(inputs))[row]
     published = issue.published[row, 1]
     # An item that has ended sells nothing at any price.
     change[(published == 0) & (issue.reconciled[row, 1] > 0)] = 0
@@ -69,10 +69,10 @@ def _parsed(name: str, amount: float | str) -> tuple[float, bool]:
     return float(found[1]), bool(found[2])
 
 
-def _check_names(issue: Issue, names: list[str]) -> None:
+def _check_names(issue: IssuedForecast, names: list[str]) -> None:
     if not names:
         raise InputError("Name a covariate to shift, such as temperature_c=3.")
-    columns = list(ahead_of(issue.panel))
+    columns = list(future_covariates(issue.panel))
     if not (known := dict.fromkeys(map(covariate_of, columns))):
         raise InputError(
             f"The forecast from {issue.day}, by {issue.variant[0]}, used no covariates, so there "
@@ -85,11 +85,13 @@ def _check_names(issue: Issue, names: list[str]) -> None:
             raise InputError(f"{name} is a category, and only numbers can be shifted.")
 
 
-def _under(replay: Replay, place: int, name: str, change: Floats, is_share: bool) -> Floats:
+def _spread_to_leaves(
+    replay: Replay, place: int, name: str, change: Floats, is_share: bool
+) -> Floats:
     """The `change` at the bottom series under one member only, and what it does to each total."""
     hierarchy = replay.inputs.hierarchy
     is_summed = cast(OwnDataset, replay.issue.run.dataset).request.covariates[name]
-    known = np.isfinite(ahead_of(replay.inputs)[name][hierarchy.n_uppers :])
+    known = np.isfinite(future_covariates(replay.inputs)[name][hierarchy.n_uppers :])
     is_under = (hierarchy.summing[[place]].toarray().T > 0) & known
     leaves = np.where(is_under, change[hierarchy.n_uppers :], 0)
     if is_summed and not is_share:

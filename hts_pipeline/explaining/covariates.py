@@ -1,4 +1,4 @@
-"""The covariates after a panel's end, as name -> (series, horizon), however it holds them."""
+"""Reads and replaces a panel's covariates as name -> (series, steps), vintages included."""
 
 from collections import defaultdict
 from dataclasses import replace
@@ -9,24 +9,24 @@ from hts_pipeline.forecasting.panel import Panel
 
 WEATHER = "weather"
 
-Ahead = dict[str, Floats]
+CovariateValues = dict[str, Floats]
 
 
-def ahead_of(panel: Panel) -> Ahead:
+def future_covariates(panel: Panel) -> CovariateValues:
     """Each of the panel's covariates after its last step."""
     steps, per_day = panel.values.shape[1], panel.frequency.per_day
     known = {name: values[:, steps:] for name, values in panel.covariates.items()}
     return known | {name: values[:, -1, per_day:] for name, values in panel.vintages.items()}
 
 
-def behind(panel: Panel, steps: int) -> Ahead:
+def past_covariates(panel: Panel, steps: int) -> CovariateValues:
     """Each covariate over the panel's last `steps`, which are whole days."""
     recent, per_day = panel.window(panel.stop, steps), panel.frequency.per_day
     seen = {name: x[..., :per_day].reshape(len(x), -1) for name, x in recent.vintages.items()}
     return {**recent.covariates, **seen}
 
 
-def with_ahead(panel: Panel, ahead: Ahead) -> Panel:
+def with_future_covariates(panel: Panel, ahead: CovariateValues) -> Panel:
     """The panel, with the values in `ahead` for those covariates after its last step."""
     covariates, vintages = dict(panel.covariates), dict(panel.vintages)
     for name, values in ahead.items():

@@ -14,7 +14,7 @@ from hts_pipeline.settings import is_simulated
 from hts_pipeline.settings.destinations import Destination
 from hts_pipeline.summaries.latest import find_series
 
-_ADDED = ("data", "is_adjusted", "revision")
+_ADDED_COLUMNS = ("data", "is_adjusted", "revision")
 
 
 class RefusedError(HtsError):
@@ -22,11 +22,11 @@ class RefusedError(HtsError):
 
 
 class UnreachableError(RefusedError):
-    """It may well take it a moment later."""
+    """A transient failure, which is worth a retry."""
 
 
 @dataclass(frozen=True)
-class Parcel:
+class Payload:
     """`rows` are the whole of the forecast from `day`, and `key` names their grain.
 
     `revision` counts from 1, and rises whenever what is sent of that forecast changes.
@@ -43,11 +43,11 @@ class Parcel:
         return sha256(self.rows.drop("issued_at").write_csv().encode()).hexdigest()[:32]
 
     @property
-    def labelled(self) -> pl.DataFrame:
+    def rows_with_revision(self) -> pl.DataFrame:
         return self.rows.with_columns(revision=pl.lit(self.revision, pl.Int32))
 
 
-def pack(dataset: Dataset, destination: Destination, day: date) -> Parcel:
+def build_payload(dataset: Dataset, destination: Destination, day: date) -> Payload:
     """The `dataset`'s forecast from `day`, as adjusted, in the rows that `destination` wants."""
     tables = dataset.tables
     if not (table := tables.daily if destination.daily else tables.published):
@@ -63,10 +63,10 @@ def pack(dataset: Dataset, destination: Destination, day: date) -> Parcel:
     rows = (
         rows.select(column.name for column in table.visible)
         .sort(table.key)
-        .rename({name: f"{name}_key" for name in tables.keys if name.lower() in _ADDED})
+        .rename({name: f"{name}_key" for name in tables.keys if name.lower() in _ADDED_COLUMNS})
         .with_columns(
             data=pl.lit("simulated" if is_simulated(dataset.home) else None, pl.String),
             is_adjusted=bool(dataset.store.keys(tables.adjusted, DayRange(day, day))),
         )
     )
-    return Parcel(day, rows, table.key)
+    return Payload(day, rows, table.key)

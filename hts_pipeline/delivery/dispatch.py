@@ -1,4 +1,4 @@
-"""One round of deliveries: all that each destination is owed, oldest first.
+"""Sends each destination the forecasts that it is owed, oldest first.
 
 A version is entered in the ledger before it is sent, and marked when it has arrived. After a kill
 between the two it is sent again, which every kind of destination takes as the same delivery.
@@ -11,8 +11,8 @@ from datetime import date
 from tenacity import Retrying, retry_if_exception_type, stop_after_attempt, wait_exponential
 
 from hts_pipeline.delivery import to_file
-from hts_pipeline.delivery.ledger import Entry, Ledger
-from hts_pipeline.delivery.parcel import Parcel, UnreachableError, pack
+from hts_pipeline.delivery.ledger import Ledger, LedgerEntry
+from hts_pipeline.delivery.payload import Payload, UnreachableError, build_payload
 from hts_pipeline.errors import BucketError, DamageError, HtsError, InputError
 from hts_pipeline.pipeline.dataset import Dataset
 from hts_pipeline.settings.destinations import Destination
@@ -22,8 +22,8 @@ WAIT_SECONDS = 1.0
 
 
 @dataclass
-class Outcome:
-    """The days that the destination of this `name` was `sent`, and why others are `waiting`."""
+class DeliveryOutcome:
+    """For the destination `name`: the days `sent`, and those `waiting`, with the `cause`."""
 
     name: str
     sent: list[date] = field(default_factory=list)
@@ -31,7 +31,7 @@ class Outcome:
     cause: str | None = None
 
     def problem(self, dataset: Dataset) -> str | None:
-        """In one line, if there is any."""
+        """The failure in one line, or None."""
         days = dataset.partitions.describe(self.waiting)
         return (
             self.cause and f"Delivery to {self.name} failed, and {days} will follow. {self.cause}"
@@ -40,8 +40,8 @@ class Outcome:
 
 def deliver(
     dataset: Dataset, names: Collection[str], asked: Collection[date] = (), again: bool = False
-) -> list[Outcome]:
-    """Serve some destinations. The caller holds the home's lock, and `custody.writing`.
+) -> list[DeliveryOutcome]:
+    """Deliver to some destinations. The caller holds the home's lock, and `write_lease`.
 
     Args:
         dataset: The home's, under its settings.
@@ -61,13 +61,13 @@ def deliver(
         ledger.owe_again(asked if again else ())
         owed = _owed(dataset, destination, ledger, newest, asked)
         # What is owed now stays owed, even when it is no longer the newest.
-        ledger.entries = {day: Entry() for day in owed} | ledger.entries
+        ledger.entries = {day: LedgerEntry() for day in owed} | ledger.entries
         ledger.write(dataset, name)
-        outcomes.append(_serve(dataset, name, destination, ledger, owed))
+        outcomes.append(_deliver_to(dataset, name, destination, ledger, owed))
     return outcomes
 
 
-def waiting(dataset: Dataset) -> dict[str, dict[date, int]]:
+def pending_deliveries(dataset: Dataset) -> dict[str, dict[date, int]]:
     """What `deliver` would look at: by destination, each day and its digest. Nothing is written."""
     newest, found = dataset.store.newest_day(dataset.tables.published), {}
     for name, destination in dataset.settings.destinations.items():
@@ -88,27 +88,30 @@ def _owed(
     try:
         to = destination.expanded().to
     except InputError:
-        return owed  # Sending names the variable.
+        return owed  # A variable in the address is unset. Sending will report it.
+    # A file without the day in its name holds one forecast, so it gets only the newest.
     is_one_file = "://" not in to and to_file.DAY_MARK not in to
     return {day: key for day, key in owed.items() if day == newest or not is_one_file}
 
 
-def _serve(
+def _deliver_to(
     dataset: Dataset, name: str, destination: Destination, ledger: Ledger, owed: dict[date, int]
-) -> Outcome:
-    outcome, is_down = Outcome(name), False
+) -> DeliveryOutcome:
+    outcome, is_down = DeliveryOutcome(name), False
     for day, key in owed.items():
         # An old forecast that is refused must not keep out the newest.
         if outcome.cause and (is_down or day != max(owed)):
             outcome.waiting.append(day)
             continue
         try:
-            parcel, entry = pack(dataset, destination, day), ledger.entries[day]
-            if (content := parcel.content) != entry.content:
-                entry = ledger.entries[day] = Entry(content=content, revision=entry.revision + 1)
+            payload, entry = build_payload(dataset, destination, day), ledger.entries[day]
+            if (content := payload.content) != entry.content:
+                entry = ledger.entries[day] = LedgerEntry(
+                    content=content, revision=entry.revision + 1
+                )
                 ledger.write(dataset, name)
-            if entry.arrived is None and parcel.rows.height:
-                _send(dataset, destination.expanded(), replace(parcel, revision=entry.revision))
+            if entry.arrived is None and payload.rows.height:
+                _send(dataset, destination.expanded(), replace(payload, revision=entry.revision))
                 outcome.sent.append(day)
         except (BucketError, DamageError):
             raise
@@ -123,10 +126,10 @@ def _serve(
     return outcome
 
 
-def _send(dataset: Dataset, destination: Destination, parcel: Parcel) -> None:
+def _send(dataset: Dataset, destination: Destination, payload: Payload) -> None:
     from hts_pipeline.delivery import to_database, to_endpoint
 
-    send: Callable[[Dataset, Destination, Parcel], None] = to_file.send
+    send: Callable[[Dataset, Destination, Payload], None] = to_file.send
     if destination.to.lower().startswith(("http://", "https://")):
         send = to_endpoint.send
     elif "://" in destination.to:
@@ -136,4 +139,4 @@ def _send(dataset: Dataset, destination: Destination, parcel: Parcel) -> None:
         stop=stop_after_attempt(ATTEMPTS),
         wait=wait_exponential(WAIT_SECONDS),
         reraise=True,
-    )(send, dataset, destination, parcel)
+    )(send, dataset, destination, payload)

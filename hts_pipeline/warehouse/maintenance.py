@@ -1,4 +1,4 @@
-"""Keeps a Delta table from growing slower or larger than its rows call for."""
+"""Compacts and vacuums Delta tables, and sets the properties that keep them quick to open."""
 
 import polars as pl
 from deltalake import CommitProperties, DeltaTable
@@ -32,8 +32,8 @@ def files_by_month(table: Place, delta: DeltaTable) -> dict[int, Files]:
 
 
 def tidy(table: Place) -> None:
-    """Only the holder of the home's lock may call this."""
-    table.sweep()
+    """Compact months with many files, then vacuum. The caller holds the home's lock."""
+    table.delete_partial_files()
     delta = open_delta(table)
     table.confirm_lease()
     if not PROPERTIES.items() <= delta.metadata().configuration.items():

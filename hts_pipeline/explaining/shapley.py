@@ -8,10 +8,10 @@ import numpy as np
 from hts_pipeline.arrays import Floats
 
 
-def shares_of(
+def shapley_values(
     names: Sequence[str], without: Callable[[frozenset[str]], Floats]
 ) -> dict[str, Floats]:
-    """Each driver's effect, in the mean of one order and its reverse.
+    """Each driver's marginal effect, averaged over one ordering and its reverse.
 
     That is its Shapley value unless three of them interact, at a cost that grows with their number
     and not with that of their subsets.

@@ -1,4 +1,4 @@
-"""The rule for when a day exists."""
+"""Decides which days of EIA's data are complete enough to use."""
 
 from datetime import UTC, date, datetime
 

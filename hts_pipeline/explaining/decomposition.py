@@ -16,11 +16,16 @@ from threadpoolctl import threadpool_limits
 from hts_pipeline.arrays import Floats, Ints
 from hts_pipeline.datasets.eia.local_days import tomorrow_of, whole_local_days
 from hts_pipeline.errors import InputError
-from hts_pipeline.explaining.ahead import Ahead, ahead_of, by_driver, with_ahead
-from hts_pipeline.explaining.lower import Part
-from hts_pipeline.explaining.replay import FitGoneError, Issue, Replay
-from hts_pipeline.explaining.shares import shares_of
-from hts_pipeline.explaining.typical import by_calendar, typical_ahead, typical_values
+from hts_pipeline.explaining.covariates import (
+    CovariateValues,
+    by_driver,
+    future_covariates,
+    with_future_covariates,
+)
+from hts_pipeline.explaining.parent_share import ParentShare
+from hts_pipeline.explaining.replay import FitGoneError, IssuedForecast, Replay
+from hts_pipeline.explaining.shapley import shapley_values
+from hts_pipeline.explaining.typical import calendar_forecast, typical_covariates, typical_values
 from hts_pipeline.pipeline.dataset import Dataset
 from hts_pipeline.pipeline.run import Run
 
@@ -44,7 +49,10 @@ Parts = list[tuple[str, Floats]]
 
 @dataclass(frozen=True)
 class _Comparison:
-    """Arrays are (the run's series, horizon). What the parts leave over is `OTHER`."""
+    """A reference and the drivers' parts, each (the run's series, horizon).
+
+    `occasional` parts are listed only where they are not zero. What is left over is `OTHER`.
+    """
 
     against: str
     reference: Floats
@@ -53,14 +61,14 @@ class _Comparison:
 
 
 @dataclass(frozen=True)
-class _Asked:
-    """A series and the period to explain. If it is a `part` of another, `row` is that one's."""
+class _Target:
+    """A series and the period to explain. A zone has a `part`, and its parent's `row`."""
 
     series_id: str
     row: int
     period: date
     leads: slice
-    part: Part | None
+    part: ParentShare | None
 
 
 def explained(
@@ -83,16 +91,16 @@ def explained(
         `SCHEMA`: a row for each series, reference and driver. Amounts are the mean of demand's
         hours, or the total of other data's steps. The last three are at the forecast's peak.
     """
-    issue = Issue(dataset, day, may_fit, may_keep=may_fit)
+    issue = IssuedForecast(dataset, day, may_fit, may_keep=may_fit)
     run = issue.run
     members = set(run.members(issue.members(day)).ids)
     asked = []
     for one in series_ids:
-        part = None if one in members else Part.of(issue, one)
+        part = None if one in members else ParentShare.of(issue, one)
         if one in members or part:
             (row,) = run.hierarchy.rows([part.parent_id if part else one]).tolist()
-            if coming := _coming(run, day, row):
-                asked.append(_Asked(one, row, *coming, part))
+            if coming := _period_to_explain(run, day, row):
+                asked.append(_Target(one, row, *coming, part))
     if not asked:
         return SCHEMA.to_frame()
     # One thread, as in the pipeline: their number changes how sums are rounded.
@@ -116,7 +124,7 @@ def drivers(dataset: Dataset, day: date, series_ids: Sequence[str]) -> pl.DataFr
 
 @dataclass(frozen=True)
 class _Forecast:
-    """A replay from its own inputs: `whole`, and `unguided` by any operator's forecast."""
+    """A replayed forecast: `whole` from all its inputs, `unguided` without the operators'."""
 
     replay: Replay
     whole: Floats
@@ -124,17 +132,17 @@ class _Forecast:
     is_guided: bool
 
     @classmethod
-    def of(cls, issue: Issue, day: date) -> "_Forecast":
+    def of(cls, issue: IssuedForecast, day: date) -> "_Forecast":
         replay = Replay.of(issue, day)
         inputs, whole = replay.inputs, replay(replay.inputs)
         if inputs.guidance is None or np.isnan(inputs.guidance[:, -1]).all():
             return cls(replay, whole, whole, is_guided=False)
         return cls(replay, whole, replay(replace(inputs, guidance=None)), is_guided=True)
 
-    def from_covariates(self, other: Ahead) -> tuple[Floats, Parts]:
-        """The unguided forecast with the `other` covariates, and each driver's way back from it."""
+    def from_covariates(self, other: CovariateValues) -> tuple[Floats, Parts]:
+        """The unguided forecast under `other` covariates, and each driver's part of the change."""
         inputs = replace(self.replay.inputs, guidance=None)
-        own, groups = ahead_of(inputs), by_driver(inputs)
+        own, groups = future_covariates(inputs), by_driver(inputs)
         differing = [
             driver
             for driver, names in groups.items()
@@ -144,18 +152,18 @@ class _Forecast:
         @cache
         def swapped(some: frozenset[str]) -> Floats:
             ahead = {name: other[name] for driver in some for name in groups[driver]}
-            return self.replay(with_ahead(inputs, ahead)) if some else self.unguided
+            return self.replay(with_future_covariates(inputs, ahead)) if some else self.unguided
 
         shares = {name: np.zeros_like(self.whole) for name in groups}
-        shares |= shares_of(differing, swapped)
+        shares |= shapley_values(differing, swapped)
         return swapped(frozenset(differing)), list(shares.items())
 
 
 def _against_typical(now: _Forecast, rows: Ints) -> _Comparison:
     issue = now.replay.issue
     typical, calendar = typical_values(issue.panel, issue.horizon), np.zeros_like(now.whole)
-    calendar[rows], swings = by_calendar(now.replay, rows)
-    level, covariates = now.from_covariates(typical_ahead(now.replay.inputs))
+    calendar[rows], swings = calendar_forecast(now.replay, rows)
+    level, covariates = now.from_covariates(typical_covariates(now.replay.inputs))
     recent = level - calendar
     for name, values in covariates if swings else ():
         values[rows] -= swings[name]
@@ -165,7 +173,7 @@ def _against_typical(now: _Forecast, rows: Ints) -> _Comparison:
     return _Comparison(TYPICAL, typical, parts, [(OUTSIDE, _from_outside(issue))])
 
 
-def _from_outside(issue: Issue) -> Floats:
+def _from_outside(issue: IssuedForecast) -> Floats:
     return (issue.published[:, 1] - issue.reconciled[:, 1]) * issue.is_blended
 
 
@@ -183,8 +191,8 @@ def _against_previous(now: _Forecast) -> _Comparison | None:
     _, ours, theirs = np.intersect1d(
         issue.members(issue.day), issue.members(day), return_indices=True
     )
-    known = {name: values.copy() for name, values in ahead_of(now.replay.inputs).items()}
-    earlier = ahead_of(then.replay.inputs)
+    known = {name: values.copy() for name, values in future_covariates(now.replay.inputs).items()}
+    earlier = future_covariates(then.replay.inputs)
     for name, values in known.items():
         # A level of a category may have been in no plan then.
         values[ours, :-steps] = earlier[name][theirs, steps:] if name in earlier else 0
@@ -201,7 +209,7 @@ def _against_previous(now: _Forecast) -> _Comparison | None:
     return _Comparison(PREVIOUS, published, parts, occasional)
 
 
-def _coming(run: Run, day: date, row: int) -> tuple[date, slice] | None:
+def _period_to_explain(run: Run, day: date, row: int) -> tuple[date, slice] | None:
     """The period to explain and its leads. None if the forecast ends before tomorrow does."""
     horizon, partitions = run.settings.horizon, run.partitions
     if not run.dataset.is_demand:
@@ -212,7 +220,9 @@ def _coming(run: Run, day: date, row: int) -> tuple[date, slice] | None:
     return (tomorrow, leads) if leads else None
 
 
-def _rows(issue: Issue, comparison: _Comparison, asked: _Asked) -> Iterator[tuple[object, ...]]:
+def _rows(
+    issue: IssuedForecast, comparison: _Comparison, asked: _Target
+) -> Iterator[tuple[object, ...]]:
     row, leads, now, then = asked.row, asked.leads, np.ones(1), np.ones(1)
     if part := asked.part:
         now = part.now[leads]
