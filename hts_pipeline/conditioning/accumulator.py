@@ -1,4 +1,4 @@
-"""What a method is asked for, and where it puts its answers."""
+"""A method's options (`Request`), and the arrays that it fills with results (`Accumulator`)."""
 
 from dataclasses import dataclass
 from math import prod
@@ -6,7 +6,7 @@ from math import prod
 import numpy as np
 
 from hts_pipeline.arrays import Floats, Ints
-from hts_pipeline.conditioning.choosing import narrowest
+from hts_pipeline.conditioning.categorical import narrowest_int
 from hts_pipeline.conditioning.errors import check_limit
 from hts_pipeline.conditioning.forecasts import Layout
 from hts_pipeline.conditioning.ragged import frequencies, ranges, runs
@@ -50,12 +50,16 @@ class Accumulator:
         """Cells, values and probabilities. A cell's values are together and ascend."""
         self._pmf_values = 0
         shape = (*layout.shape, request.draws)
-        self.draws: np.ndarray = np.empty(shape, fitting(shape, np.int16 if counts else float))
+        self.draws: np.ndarray = np.empty(
+            shape, checked_dtype(shape, np.int16 if counts else float)
+        )
 
     def make_room(self, largest: float) -> None:
         """Widen the draws' type, if it could not hold this count."""
         if self.draws.dtype.kind == "i" and largest > np.iinfo(self.draws.dtype).max:
-            self.draws = self.draws.astype(fitting(self.draws.shape, narrowest(int(largest))))
+            self.draws = self.draws.astype(
+                checked_dtype(self.draws.shape, narrowest_int(int(largest)))
+            )
 
     def add_places(self, row: int | None, where: tuple, low: int, places: np.ndarray) -> None:
         """Draws of one node, counted from `low`."""
@@ -103,7 +107,7 @@ class Accumulator:
         self.quantiles[where] = values[places.T]
 
 
-def fitting(shape: tuple[int, ...], kind: type, remedy: str = "ask for fewer") -> type:
+def checked_dtype(shape: tuple[int, ...], kind: type, remedy: str = "ask for fewer") -> type:
     """The type, unless draws of that type and shape are over the limit."""
     check_limit(prod(shape) * np.dtype(kind).itemsize, MAX_DRAW_BYTES, "bytes of draws", remedy)
     return kind

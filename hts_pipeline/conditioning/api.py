@@ -19,9 +19,8 @@ from hts_pipeline.conditioning.dependence import (
 from hts_pipeline.conditioning.diagnostics import diagnose
 from hts_pipeline.conditioning.distributions import Distribution, from_mapping
 from hts_pipeline.conditioning.forecasts import Forecasts
-from hts_pipeline.conditioning.methods import METHODS
+from hts_pipeline.conditioning.methods import METHODS, run_method
 from hts_pipeline.conditioning.result import Conditioned
-from hts_pipeline.conditioning.routes import run
 from hts_pipeline.conditioning.tables import covariance_of, from_frames, residuals_of
 from hts_pipeline.errors import InputError
 from hts_pipeline.hierarchy.grids import NIXTLA, Columns
@@ -117,7 +116,7 @@ def condition(
             )
     forecasts.layout.refuse(np.flatnonzero(np.isnan(forecasts.moments[1])), "An sd is missing")
 
-    method, results = run(forecasts, method, request)
+    method, results = run_method(forecasts, method, request)
     notes += results.notes + diagnose(forecasts, results)
     size = results.ess.min()
     effort = f"; effective sample size {size:,.0f}" if np.isfinite(size) else ""

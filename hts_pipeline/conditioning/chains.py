@@ -1,8 +1,9 @@
 """Many short Metropolis chains, for when importance weights collapse.
 
-Chains start in teams, each from one particle of an independent run. They have forgotten their
-start once the teams differ by no more than chance, as in Margossian and others (2024), "Nested
-R-hat: assessing the convergence of Markov chain Monte Carlo when running many short chains".
+The chains of a superchain all start from one particle of an independent run. They have forgotten
+their start once the superchains differ by no more than chance, as in Margossian and others (2024),
+"Nested R-hat: assessing the convergence of Markov chain Monte Carlo when running many short
+chains".
 """
 
 import numpy as np
@@ -14,7 +15,7 @@ from hts_pipeline.conditioning.target import Target
 
 MAX_SWEEPS = 400
 MAX_LEAF_SWEEPS = 60_000
-_TEAMS, _TEAM_SIZE, _LEAST_TEAMS = 32, 32, 16
+_SUPERCHAINS, _SUPERCHAIN_SIZE, _LEAST_SUPERCHAINS = 32, 32, 16
 _START_CELLS = 300_000
 _CHECK_EVERY = 4
 
@@ -25,18 +26,18 @@ def run_chains(
     """(leaves, size) and its effective sample size; None if the chains do not mix."""
     count = len(target.leaves)
     particles = int(np.clip(_START_CELLS // count, 200, 20_000))
-    runs = (importance_sample(target, particles, random) for _ in range(_TEAMS))
+    runs = (importance_sample(target, particles, random) for _ in range(_SUPERCHAINS))
     starts = [run.leaves[:, 0].copy() for run in runs if run.ess]
-    if len(starts) < _LEAST_TEAMS:
+    if len(starts) < _LEAST_SUPERCHAINS:
         return None
-    chains = _Chains(target, np.stack(starts, axis=1).repeat(_TEAM_SIZE, axis=1), random)
+    chains = _Chains(target, np.stack(starts, axis=1).repeat(_SUPERCHAIN_SIZE, axis=1), random)
     sweeps = 0
     while not sweeps or not _have_mixed(chains.values):
         if sweeps >= min(MAX_SWEEPS, MAX_LEAF_SWEEPS / count):
             return None
         chains.sweep(_CHECK_EVERY)
         sweeps += _CHECK_EVERY
-    # The test cannot see a faint memory of the start, and as long again squares that.
+    # The test misses a weak dependence on the start. Running as long again squares what is left.
     chains.sweep(sweeps)
     nodes, width = chains.values.shape
     kept = np.empty((nodes, max(-(-size // width), 2), width))
@@ -56,10 +57,10 @@ def _varies(values: Floats) -> np.ndarray:
 
 def _have_mixed(values: Floats) -> bool:
     values = values[_varies(values)]
-    teams = values.reshape(len(values), values.shape[1] // _TEAM_SIZE, _TEAM_SIZE)
-    freedom = teams.shape[1] - 1
+    superchains = values.reshape(len(values), values.shape[1] // _SUPERCHAIN_SIZE, _SUPERCHAIN_SIZE)
+    freedom = superchains.shape[1] - 1
     chance = special.chdtri(freedom, 0.05 / max(len(values), 1)) / freedom
-    between = _TEAM_SIZE * teams.mean(axis=2).var(axis=1, ddof=1)
+    between = _SUPERCHAIN_SIZE * superchains.mean(axis=2).var(axis=1, ddof=1)
     return bool((between <= chance * values.var(axis=1)).all())
 
 

@@ -9,7 +9,7 @@ from hts_pipeline.conditioning.accumulator import Accumulator, Request
 from hts_pipeline.conditioning.errors import ConflictError
 from hts_pipeline.conditioning.forecasts import Forecasts
 from hts_pipeline.conditioning.splitting import draw, split
-from hts_pipeline.conditioning.sums import DEEP, SHALLOW, Adder, Sum, pass_down
+from hts_pipeline.conditioning.sums import DEEP, SHALLOW, Sum, SumBuilder, pass_down
 from hts_pipeline.conditioning.tilting import centred
 
 TOLERANCE = 1e-10
@@ -23,9 +23,9 @@ def convolution(forecasts: Forecasts, request: Request) -> Accumulator:
     forecasts = centred(forecasts)
     for slots in _batches(forecasts):
         try:
-            tops = _pass_up(Adder(forecasts, slots, SHALLOW))
+            tops = _pass_up(SumBuilder(forecasts, slots, SHALLOW))
         except ConflictError:
-            tops = _pass_up(Adder(forecasts, slots, DEEP))
+            tops = _pass_up(SumBuilder(forecasts, slots, DEEP))
         pmfs = [pair for top in tops for pair in pass_down(top, top.mass)]
         results.add_windows(slots, [(s.row, s.low, pmf) for s, pmf in pmfs if s.row is not None])
         for top in tops if request.draws else []:
@@ -53,7 +53,7 @@ def _batches(forecasts: Forecasts) -> Iterator[Ints]:
         yield from np.split(slots, range(size, len(slots), size))
 
 
-def _pass_up(adder: Adder) -> list[Sum]:
+def _pass_up(adder: SumBuilder) -> list[Sum]:
     hierarchy = adder.forecasts.hierarchy
     top, parents = hierarchy.n_uppers, hierarchy.parents
     assert parents is not None

@@ -1,11 +1,11 @@
-"""Results that are right for the input, where the input deserves a second look."""
+"""Warnings about suspicious inputs: a total far from its leaves, or a result in a thin tail."""
 
 import numpy as np
 
 from hts_pipeline.conditioning.accumulator import Accumulator
 from hts_pipeline.conditioning.forecasts import Forecasts
 
-_FAR = 6
+_FAR_SDS = 6
 _FEW_SAMPLES, _RARE = 10, 0.02
 
 
@@ -18,7 +18,7 @@ def _far_apart(forecasts: Forecasts) -> str | None:
     mean, variance = forecasts.moments
     spread = np.sqrt((constraints * constraints) @ variance)
     apart = abs(constraints @ mean) / np.where(spread > 0, spread, np.inf)
-    if not (apart > _FAR).any():
+    if not (apart > _FAR_SDS).any():
         return None
     row, slot = divmod(int(apart.argmax()), apart.shape[1])
     return (

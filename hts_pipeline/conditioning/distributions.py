@@ -10,7 +10,7 @@ import polars as pl
 from numpy.typing import ArrayLike
 
 from hts_pipeline.arrays import Floats
-from hts_pipeline.conditioning.building import Builder
+from hts_pipeline.conditioning.builder import DistributionBuilder
 from hts_pipeline.conditioning.forecasts import Forecasts, Layout
 from hts_pipeline.errors import InputError
 from hts_pipeline.hierarchy import Hierarchy
@@ -126,7 +126,7 @@ def from_mapping(
         cells = np.arange(row * slots, (row + 1) * slots).repeat(width)
         flat = [array.repeat(slots // len(array), axis=0).ravel() for array in own]
         by_kind[type(distribution)].append([cells, *flat])
-    builder = Builder(layout, continuous)
+    builder = DistributionBuilder(layout, continuous)
     adders: dict[type, Any] = {
         Normal: builder.normal,
         Poisson: builder.poisson,

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
-from hts_pipeline.conditioning.accumulator import fitting
+from hts_pipeline.conditioning.accumulator import checked_dtype
 
-# What the stored array answers just as the wide one would.
+# The attributes that are the same on the narrow array as on its int64 copy.
 _SAME = frozenset({"shape", "ndim", "size", "mean", "any", "all", "argmin", "argmax"})
 
 
@@ -25,7 +25,9 @@ class CountDraws(NDArrayOperatorsMixin):
 
     def __getitem__(self, index: Any) -> Any:
         part = self._stored[index]
-        return part.astype(fitting(part.shape, np.int64, "ask for fewer, or read a part at a time"))
+        return part.astype(
+            checked_dtype(part.shape, np.int64, "ask for fewer, or read a part at a time")
+        )
 
     def __len__(self) -> int:
         return len(self._stored)

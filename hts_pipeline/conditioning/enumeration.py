@@ -8,16 +8,16 @@ from hts_pipeline.conditioning.accumulator import Accumulator, Request
 from hts_pipeline.conditioning.errors import ConflictError, check_limit
 from hts_pipeline.conditioning.forecasts import Forecasts
 from hts_pipeline.conditioning.sums import DEEP, SHALLOW
-from hts_pipeline.conditioning.target import Margin, Target
+from hts_pipeline.conditioning.target import Marginal, Target
 from hts_pipeline.conditioning.tilting import centred
 
 MAX_LISTED = 30_000_000
 # What is listed must outweigh the dropped tails by this much, in logs.
-_LEAD = 28
+_LEAST_LOG_MARGIN = 28
 
 
-def listed(forecasts: Forecasts, depth: float = SHALLOW) -> Floats:
-    """(slots,): how many values of nodes it takes."""
+def enumeration_size(forecasts: Forecasts, depth: float = SHALLOW) -> Floats:
+    """(slots,): the combinations of the leaves' values to list, times the number of nodes."""
     low, high = forecasts.window(depth)[:, forecasts.hierarchy.n_uppers :]
     logs = np.log(high - low + 1).sum(axis=0)
     return forecasts.hierarchy.n_nodes * np.exp(np.minimum(logs, 50))
@@ -44,8 +44,8 @@ def enumeration(forecasts: Forecasts, request: Request) -> Accumulator:
 def _weigh(forecasts: Forecasts, slot: int, depth: float) -> tuple[Floats, Floats]:
     """Every coherent column of the nodes' values, and its probability."""
     hierarchy, top = forecasts.hierarchy, forecasts.hierarchy.n_uppers
-    check_limit(listed(forecasts, depth)[slot], MAX_LISTED, "values to list", "use buis")
-    margins = [Margin.of(forecasts, row, slot) for row in range(top, hierarchy.n_nodes)]
+    check_limit(enumeration_size(forecasts, depth)[slot], MAX_LISTED, "values to list", "use buis")
+    margins = [Marginal.of(forecasts, row, slot) for row in range(top, hierarchy.n_nodes)]
     target = Target.of(forecasts, slot, hierarchy.aggregation, margins)
     axes = [np.arange(low, high + 1) for low, high in forecasts.window(depth)[:, top:, slot].T]
     leaves = np.empty((0, 1))
@@ -60,6 +60,6 @@ def _weigh(forecasts: Forecasts, slot: int, depth: float) -> tuple[Floats, Float
     factors += [(block.rows, block.log_density(values[block.rows])) for block in target.blocks]
     for rows, factor in factors:
         logs = logs + factor
-        if not logs.max() > _LEAD - depth:
+        if not logs.max() > _LEAST_LOG_MARGIN - depth:
             raise ConflictError.at(target.name(rows))
     return values, special.softmax(logs)

@@ -79,7 +79,7 @@ class Gaussians:
 
 
 @dataclass(frozen=True)
-class Counts:
+class NegativeBinomials:
     """Negative binomials of variance mean + dispersion × mean². No dispersion is Poisson."""
 
     mean: Floats
@@ -99,8 +99,8 @@ class Counts:
             variance = mean * (1 + self.dispersion * mean)
         return np.stack([np.where(used < 1, log_mass, np.inf), mean, variance])
 
-    def tilted(self, tilt: Floats) -> "Counts":
-        return Counts(self.cumulants(tilt)[1], self.dispersion)
+    def tilted(self, tilt: Floats) -> "NegativeBinomials":
+        return NegativeBinomials(self.cumulants(tilt)[1], self.dispersion)
 
     def support(self) -> Floats:
         return np.stack([np.zeros_like(self.mean), np.where(self.mean > 0, np.inf, 0)])
@@ -120,8 +120,8 @@ class Counts:
         modes = np.floor(self.mean * np.maximum(1 - self.dispersion, 0))
         return self.log_density(np.arange(len(modes)), modes)
 
-    def take(self, members: Ints) -> "Counts":
-        return Counts(self.mean[members], self.dispersion[members])
+    def take(self, members: Ints) -> "NegativeBinomials":
+        return NegativeBinomials(self.mean[members], self.dispersion[members])
 
     def log_density(self, members: Ints | int, x: Floats) -> Floats:
         mean, dispersion, k = np.broadcast_arrays(
@@ -143,7 +143,7 @@ class Counts:
 
 
 @dataclass(frozen=True)
-class Tables:
+class Histograms:
     """Pmfs, and histograms whose bin k runs from k × width to (k + 1) × width.
 
     Each member's possible bins lie end to end, in ascending order.
@@ -170,7 +170,7 @@ class Tables:
         first = self._centres(self.bins[self._starts], self.width)
         return np.stack([log_total + tilt * first, first + mean, variance])
 
-    def tilted(self, tilt: Floats) -> "Tables":
+    def tilted(self, tilt: Floats) -> "Histograms":
         return replace(self, log_mass=self._tilt(tilt)[0], slope=self.slope + tilt)
 
     def support(self) -> Floats:
@@ -187,10 +187,10 @@ class Tables:
     def peak(self) -> Floats:
         return np.maximum.reduceat(self.log_mass, self._starts)
 
-    def take(self, members: Ints) -> "Tables":
+    def take(self, members: Ints) -> "Histograms":
         lengths = self.lengths[members]
         own = ranges(self._starts[members], lengths)
-        return Tables(
+        return Histograms(
             lengths, self.bins[own], self.log_mass[own], self.width[members], self.slope[members]
         )
 

@@ -10,7 +10,7 @@ import polars as pl
 
 from hts_pipeline.arrays import Bools, Floats, Ints
 from hts_pipeline.conditioning.errors import check_limit
-from hts_pipeline.conditioning.families import Family, Gaussians, Tables
+from hts_pipeline.conditioning.families import Family, Gaussians, Histograms
 from hts_pipeline.errors import InputError
 from hts_pipeline.hierarchy import Hierarchy
 from hts_pipeline.hierarchy.grids import when
@@ -82,7 +82,7 @@ class Forecasts:
     @cached_property
     def has_tables(self) -> bool:
         """Only pmfs and samples can have holes, or modes far apart."""
-        return any(isinstance(family, Tables) for _, family in self.parts)
+        return any(isinstance(family, Histograms) for _, family in self.parts)
 
     @cached_property
     def is_normal(self) -> Bools:

@@ -10,8 +10,8 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from hts_pipeline.arrays import Floats, Ints
-from hts_pipeline.conditioning.choosing import narrowest
-from hts_pipeline.conditioning.target import Block, Target
+from hts_pipeline.conditioning.categorical import narrowest_int
+from hts_pipeline.conditioning.target import CorrelatedTotals, Target
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ def importance_sample(target: Target, size: int, random: np.random.Generator) ->
     """
     largest = sum(margin.largest for margin in target.leaves)
     values = np.empty(
-        (len(target.leaves), size), narrowest(int(largest)) if largest < np.inf else float
+        (len(target.leaves), size), narrowest_int(int(largest)) if largest < np.inf else float
     )
     for leaf, margin in enumerate(target.leaves):
         values[leaf] = margin.draw(size, random)
@@ -57,8 +57,8 @@ def importance_sample(target: Target, size: int, random: np.random.Generator) ->
             owner[members] = len(groups)
             groups.append(_Group(members, np.zeros(size), parts))
         group = groups[owner[under[0]]]
-        before = _kish(group.logs) if group.logs.any() else size
-        if isinstance(total, Block):
+        before = _effective_sample_size(group.logs) if group.logs.any() else size
+        if isinstance(total, CorrelatedTotals):
             rows = total.rows
             group.logs += total.log_density(target.aggregation[rows] @ values)
         else:
@@ -66,7 +66,7 @@ def importance_sample(target: Target, size: int, random: np.random.Generator) ->
             group.logs += target.totals[total].log_density(
                 values[under].sum(axis=0, dtype=values.dtype)
             )
-        if not (after := _kish(group.logs)):
+        if not (after := _effective_sample_size(group.logs)):
             return Particles(values, 0.0, rows)
         if after / before < least:
             least, hardest = after / before, rows
@@ -86,9 +86,11 @@ def importance_sample(target: Target, size: int, random: np.random.Generator) ->
 
 def _in_order(
     target: Target, owner: Ints, groups: list[_Group]
-) -> Iterator[tuple[int | Block, Ints]]:
+) -> Iterator[tuple[int | CorrelatedTotals, Ints]]:
     """Totals with their leaves, smallest first. Those that cut across a group wait for the end."""
-    totals: list[tuple[int | Block, Ints]] = [(row, target.under(row)) for row in target.totals]
+    totals: list[tuple[int | CorrelatedTotals, Ints]] = [
+        (row, target.under(row)) for row in target.totals
+    ]
     totals += [(b, np.unique(target.aggregation[b.rows].indices)) for b in target.blocks]
     crossing = []
     for total, under in sorted(totals, key=lambda pair: len(pair[1])):
@@ -101,7 +103,8 @@ def _in_order(
     yield from crossing
 
 
-def _kish(logs: Floats) -> float:
+def _effective_sample_size(logs: Floats) -> float:
+    """Kish's, from log weights."""
     if (peak := logs.max()) == -np.inf:
         return 0.0
     weights = np.exp(logs - peak)

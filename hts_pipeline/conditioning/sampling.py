@@ -1,4 +1,4 @@
-"""BUIS, and what is done when its effective sample size collapses."""
+"""Bottom-up importance sampling (BUIS), with Markov chains behind it if its weights collapse."""
 
 import numpy as np
 
@@ -8,7 +8,7 @@ from hts_pipeline.conditioning.chains import run_chains
 from hts_pipeline.conditioning.errors import ConflictError, check_limit
 from hts_pipeline.conditioning.forecasts import Forecasts
 from hts_pipeline.conditioning.importance import importance_sample
-from hts_pipeline.conditioning.target import Margin, Target
+from hts_pipeline.conditioning.target import Marginal, Target
 from hts_pipeline.conditioning.tilting import centred
 
 MAX_PARTICLE_VALUES = 150_000_000
@@ -25,7 +25,7 @@ def buis(forecasts: Forecasts, request: Request) -> Accumulator:
     forecasts = centred(forecasts)
     summing = hierarchy.summing.astype(np.int8)  # So that the sums keep the leaves' type.
     for slot in range(forecasts.layout.slots):
-        margins = [Margin.of(forecasts, row, slot) for row in range(top, hierarchy.n_nodes)]
+        margins = [Marginal.of(forecasts, row, slot) for row in range(top, hierarchy.n_nodes)]
         target = Target.of(forecasts, slot, hierarchy.aggregation, margins)
         leaves, results.ess[slot] = sample(target, request.particles, results)
         results.add_particles(slot, summing @ leaves, is_count[:, slot])

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from hts_pipeline.arrays import Floats
-from hts_pipeline.conditioning.choosing import choose, narrowest
+from hts_pipeline.conditioning.categorical import draw_categorical, narrowest_int
 from hts_pipeline.conditioning.sums import Sum
 
 _TABLE_CELLS = 200_000
@@ -14,15 +14,15 @@ _ROUNDS = 10
 
 def draw(pmf: Floats, size: int, random: np.random.Generator) -> np.ndarray:
     """(slots, size) positions in the rows of `pmf`."""
-    rows = np.arange(len(pmf), dtype=narrowest(len(pmf))).repeat(size)
-    return choose(pmf, rows, random).reshape(len(pmf), size)
+    rows = np.arange(len(pmf), dtype=narrowest_int(len(pmf))).repeat(size)
+    return draw_categorical(pmf, rows, random).reshape(len(pmf), size)
 
 
 def split(
     top: Sum, places: np.ndarray, random: np.random.Generator, slots: slice = slice(None)
 ) -> Iterator[tuple[Sum, np.ndarray]]:
     """Each node in the tree with its draws. Draws are (slots, size), counted from a sum's `low`."""
-    waiting = [(top, places.astype(narrowest(top.low + top.width), copy=False))]
+    waiting = [(top, places.astype(narrowest_int(top.low + top.width), copy=False))]
     while waiting:
         total, places = waiting.pop()
         if total.row is not None:
@@ -56,10 +56,10 @@ def _first_term(
     )
     keys = totals
     if slots > 1:
-        keys = totals + np.arange(0, slots * span, span, dtype=narrowest(slots * span))[:, None]
+        keys = totals + np.arange(0, slots * span, span, dtype=narrowest_int(slots * span))[:, None]
     keys = keys.ravel()
     if rest.size <= max(keys.size // 2, 2_000):
-        chosen = choose((first[:, None] * rest).reshape(-1, width), keys, random)
+        chosen = draw_categorical((first[:, None] * rest).reshape(-1, width), keys, random)
     elif slots == 1 and rest.size > 4 * keys.size:
         chosen, left = _by_rejection(first[0], second[0, :span], keys, random)
         if left.size:
@@ -80,13 +80,13 @@ def _by_table(
     rows = (seen.cumsum(dtype=np.int32) - 1).take(keys)
     slot, total = np.divmod(seen.nonzero()[0], span)
     height = max(_TABLE_CELLS // width, 1)
-    chosen = np.empty(len(keys), narrowest(width))
+    chosen = np.empty(len(keys), narrowest_int(width))
     for start in range(0, len(slot), height):
         block = slice(start, start + height)
         own = slice(None) if len(slot) <= height else (rows // height == start // height)
         weights = rest[slot[block], total[block]]
         weights *= first if slots == 1 else first[slot[block]]
-        chosen[own] = choose(weights, rows[own] - start, random)
+        chosen[own] = draw_categorical(weights, rows[own] - start, random)
     return chosen
 
 

@@ -44,7 +44,7 @@ class Sum:
 
 
 @dataclass(frozen=True)
-class Adder:
+class SumBuilder:
     """Builds sums for several slots at once."""
 
     forecasts: Forecasts

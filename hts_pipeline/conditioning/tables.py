@@ -8,7 +8,7 @@ import polars as pl
 
 from hts_pipeline.arrays import Floats, Ints
 from hts_pipeline.conditioning import ragged
-from hts_pipeline.conditioning.building import Builder
+from hts_pipeline.conditioning.builder import DistributionBuilder
 from hts_pipeline.conditioning.dependence import Dependence, part_of
 from hts_pipeline.conditioning.forecasts import Forecasts, Layout
 from hts_pipeline.errors import InputError
@@ -16,7 +16,7 @@ from hts_pipeline.hierarchy import Hierarchy
 from hts_pipeline.hierarchy.grids import Columns, Grid, as_times, on_one_clock
 from hts_pipeline.hierarchy.naming import first_few
 from hts_pipeline.hierarchy.tables import Frame, as_text, runs, to_polars
-from hts_pipeline.reconciliation.options import covariance_table, read_covariance
+from hts_pipeline.reconciliation.frame_inputs import covariance_table, read_covariance
 from hts_pipeline.reconciliation.past import reaches_into
 
 NUMBERS = ("mean", "sd", "size", "value", "probability", "sample")
@@ -45,7 +45,7 @@ def from_frames(
             on_one_clock(*times)
     grid = Grid.of(pl.concat(heads, how="diagonal_relaxed"), hierarchy, "distributions", columns)
     cells = np.split(grid.rows * grid.width + grid.slots, np.cumsum([len(own) for own in heads]))
-    builder = Builder(Layout(hierarchy, grid.stamps), continuous)
+    builder = DistributionBuilder(Layout(hierarchy, grid.stamps), continuous)
     for (kind, table), own, owner in zip(pieces, cells, owners, strict=False):
         _add(builder, kind, table, own[owner])
     return builder.finish()
@@ -128,7 +128,7 @@ def _heads(
     return pl.DataFrame([as_times(c) if c.name in times else as_text(c) for c in heads]), owners
 
 
-def _add(builder: Builder, kind: str, table: pl.DataFrame, cells: Ints) -> None:
+def _add(builder: DistributionBuilder, kind: str, table: pl.DataFrame, cells: Ints) -> None:
     def numbers(name: str) -> Floats:
         if name not in table.columns or table[name].null_count() == table.height:
             return np.full(table.height, np.nan)

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from hts_pipeline.arrays import Floats, Ints
-from hts_pipeline.conditioning.choosing import narrowest
+from hts_pipeline.conditioning.categorical import narrowest_int
 from hts_pipeline.conditioning.errors import check_limit
 from hts_pipeline.conditioning.forecasts import Forecasts
 from hts_pipeline.conditioning.splitting import draw
@@ -23,8 +23,8 @@ Draw = Callable[[int, np.random.Generator], np.ndarray]
 
 
 @dataclass(frozen=True)
-class Margin:
-    """One node's own forecast."""
+class Marginal:
+    """One node's base distribution."""
 
     log_density: Density
     draw: Draw
@@ -36,7 +36,7 @@ class Margin:
     """The greatest draw of a tabulated count."""
 
     @classmethod
-    def of(cls, forecasts: Forecasts, row: int, slot: int) -> "Margin":
+    def of(cls, forecasts: Forecasts, row: int, slot: int) -> "Marginal":
         family, member = forecasts.member(row, slot)
         low, high = forecasts.window(DEEP)[:, row, slot]
         is_count = bool(forecasts.is_count[row, slot])
@@ -53,7 +53,7 @@ class Margin:
             def densities() -> Density:
                 return _looking_up(low, family.log_density(member, np.arange(low, high + 1)))
 
-            # Most leaves are only drawn and most totals only weighed, so each table waits.
+            # Most leaves are only drawn and most totals only weighed, so the tables are lazy.
             return cls(
                 lambda x: densities()(x),
                 lambda size, random: draws()(size, random),
@@ -69,7 +69,7 @@ class Margin:
         return cls(density, sample, forecasts.moments[1, row, slot], is_count, peak)
 
     @classmethod
-    def of_sum(cls, total: Sum) -> "Margin":
+    def of_sum(cls, total: Sum) -> "Marginal":
         mass, steps = total.mass[0] / total.mass.sum(), np.arange(total.width)
         with np.errstate(divide="ignore"):
             logs = np.log(mass)
@@ -85,12 +85,12 @@ def _looking_up(low: float, logs: Floats) -> Density:
 
 
 def _drawing(low: float, mass: Floats) -> Draw:
-    least = narrowest(int(low) + len(mass))(low)
+    least = narrowest_int(int(low) + len(mass))(low)
     return lambda size, random: draw(mass[None], size, random)[0] + least
 
 
 @dataclass(frozen=True)
-class Block:
+class CorrelatedTotals:
     """Correlated Gaussian totals."""
 
     rows: Ints
@@ -98,7 +98,7 @@ class Block:
     whitener: Floats
 
     @classmethod
-    def of(cls, rows: Ints, mean: Floats, sd: Floats, correlation: Floats) -> "Block":
+    def of(cls, rows: Ints, mean: Floats, sd: Floats, correlation: Floats) -> "CorrelatedTotals":
         values, vectors = np.linalg.eigh(correlation)
         return cls(rows, mean, (vectors / np.sqrt(np.maximum(values, _LEAST_EIGENVALUE))).T / sd)
 
@@ -112,20 +112,20 @@ class Target:
     """The leaves' densities, times the totals' densities at the leaves' sums."""
 
     aggregation: sparse.csr_array
-    leaves: Sequence[Margin]
-    totals: dict[int, Margin]
+    leaves: Sequence[Marginal]
+    totals: dict[int, Marginal]
     """The totals that are independent of all others, by row."""
-    blocks: Sequence[Block]
+    blocks: Sequence[CorrelatedTotals]
     name: Callable[[Ints], str]
     may_have_valleys: bool = True
 
     @classmethod
     def of(
-        cls, forecasts: Forecasts, slot: int, aggregation: sparse.csr_array, leaves: list[Margin]
+        cls, forecasts: Forecasts, slot: int, aggregation: sparse.csr_array, leaves: list[Marginal]
     ) -> "Target":
         blocks = _blocks(forecasts, slot)
         alone = set(range(aggregation.shape[0])).difference(*(block.rows for block in blocks))
-        totals = {row: Margin.of(forecasts, row, slot) for row in sorted(alone)}
+        totals = {row: Marginal.of(forecasts, row, slot) for row in sorted(alone)}
         name = partial(forecasts.layout.name, slot=slot)
         return cls(aggregation, leaves, totals, blocks, name, forecasts.has_tables)
 
@@ -155,7 +155,7 @@ class Target:
         return links.indices[links.indptr[row] : links.indptr[row + 1]]
 
 
-def _blocks(forecasts: Forecasts, slot: int) -> list[Block]:
+def _blocks(forecasts: Forecasts, slot: int) -> list[CorrelatedTotals]:
     if forecasts.correlation is None:
         return []
     top = forecasts.hierarchy.n_uppers
@@ -167,7 +167,9 @@ def _blocks(forecasts: Forecasts, slot: int) -> list[Block]:
     count, labels = sparse.csgraph.connected_components(abs(correlation) > 1e-10)
     groups = [np.flatnonzero(labels == label) for label in range(count)]
     return [
-        Block.of(rows, mean[rows], np.sqrt(variance[rows]), correlation[np.ix_(rows, rows)])
+        CorrelatedTotals.of(
+            rows, mean[rows], np.sqrt(variance[rows]), correlation[np.ix_(rows, rows)]
+        )
         for rows in groups
         if len(rows) > 1
     ]

@@ -14,8 +14,9 @@ from hts_pipeline.hierarchy.calendar import seasons
 from hts_pipeline.hierarchy.grids import NIXTLA, Columns, Grid, long_table, on_one_clock
 from hts_pipeline.hierarchy.inputs import as_hierarchy
 from hts_pipeline.hierarchy.tables import Frame, like, to_polars
+from hts_pipeline.reconciliation.column_roles import Roles, column_roles
 from hts_pipeline.reconciliation.past import (
-    Record,
+    StampedValues,
     actual_column,
     check_window,
     checked_history,
@@ -24,7 +25,6 @@ from hts_pipeline.reconciliation.past import (
     matching_column,
     times_of,
 )
-from hts_pipeline.reconciliation.roles import Roles, column_roles
 from hts_pipeline.reconciliation.rounding import nearest_units, round_parts, round_tree
 from hts_pipeline.reconciliation.shares import Groups, historical_shares
 from hts_pipeline.reconciliation.single_level import split_by_forecasts
@@ -203,7 +203,7 @@ class _Split:
     def by_forecasts(self, forecasts: Grid, name: str) -> Floats:
         hierarchy, grid, rows = self.hierarchy, self.grid, self.hierarchy.n_uppers + self.inside
         values = forecasts.values(matching_column(forecasts, name, grid.value_names))
-        base = _at_slots(Record(forecasts, values), grid)
+        base = _at_slots(StampedValues(forecasts, values), grid)
         needed = np.zeros(base.shape, bool)
         needed[np.ix_(rows, self.slots)] = True
         grid.refuse(needed & np.isnan(base), "Missing from the forecasts")
@@ -231,7 +231,7 @@ class _Split:
         return round_tree(hierarchy, values) if self.whole and is_tree else values
 
 
-def _at_slots(record: Record, target: Grid) -> Floats:
+def _at_slots(record: StampedValues, target: Grid) -> Floats:
     """A record's values at the cutoffs and times of another table, NaN where it has none."""
     source = record.grid
     if extra := [name for name in source.stamps.columns if name not in target.stamps]:

@@ -21,12 +21,15 @@ from hts_pipeline.reconciliation.soft_constraints import Hold, SoftConstraints
 
 # Relative to each node's variance. The later ones serve when the first makes no headway.
 _SOFTNESS = (1e-8, 1e-10, 1e-12)
+# Relative misses of a bound: up to the first it is met, and past the second it cannot be.
 _SLACK = 1e-13
 _CONTRADICTION = 1e-10
+# Block pivots allowed without progress, before pivoting one node at a time.
 _PATIENCE = 5
 _MAX_PIVOTS = 2000
-_POLISHES = 6
+_REFINEMENT_STEPS = 6
 _TINY = 1e-300
+# Above this, bounds on leaves alone go to `many_bounds` first.
 _MANY_NODES = 1_000
 
 
@@ -117,7 +120,7 @@ def _search(
     # Large forces that nearly cancel leave a rounding error, which small steps remove.
     rows = np.flatnonzero(side)
     hold = hold or constraints(rows, springs[rows])
-    for _ in range(_POLISHES):
+    for _ in range(_REFINEMENT_STEPS):
         step, _ = hold((values - start - move)[rows])
         move += hierarchy.summing @ step[hierarchy.n_uppers :]
     values, left = _settled(start, move, side, lower, upper)

@@ -32,7 +32,7 @@ class Change:
 
 
 @dataclass(frozen=True)
-class Changed:
+class ChangedForecast:
     """A forecast that honours some changes.
 
     Attributes:
@@ -82,7 +82,7 @@ def apply_changes(
     times: Sequence[object],
     ended: Bools | None = None,
     remainders: Bools | None = None,
-) -> Changed:
+) -> ChangedForecast:
     """Make a coherent forecast honour the changes.
 
     A change moves its node's ancestors and is shared among its descendants, but for those that are
@@ -107,15 +107,15 @@ def apply_changes(
     before = forecast[hierarchy.n_uppers :]
     closed, left = (np.zeros(len(before), bool) if x is None else x for x in (ended, remainders))
     closed = np.broadcast_to(closed.reshape(len(before), -1), before.shape)
-    work = _Work(hierarchy, before, changes, floors, times, closed, left)
+    work = _ChangeSolver(hierarchy, before, changes, floors, times, closed, left)
     work.scale_and_add()
     work.set()
     is_touched = hierarchy.aggregate((work.leaves != before) | (work.spread != 1)) > 0
     after = np.where(is_touched, hierarchy.aggregate(work.leaves), forecast)
-    return Changed(hierarchy, after, is_touched, work.notes, before, work.spread, floors)
+    return ChangedForecast(hierarchy, after, is_touched, work.notes, before, work.spread, floors)
 
 
-class _Work:
+class _ChangeSolver:
     """Arrays over nodes have a row for each node that has a change, in `_rows`."""
 
     def __init__(
@@ -175,7 +175,7 @@ class _Work:
             self.notes += [f"{note}: {_labels(some)}."] if some else []
 
     def set(self) -> None:
-        """From the inside out, so that each total finds the changes under it settled."""
+        """Apply the set values, innermost nodes first, so that a total sees the changes below."""
         sums = [item for item in self._changes if item[1].kind == "set_sum"]
         sums.sort(key=lambda item: len(self._times[item[1].steps]))
         waiting = ~np.isnan(self._targets).all(axis=1)
@@ -199,14 +199,17 @@ class _Work:
                 under, free = self._under(node), self._free(node, below, has_change)
                 gap = np.nan_to_num(self._targets[node] - values[node])
                 wanted[under] += gap * self._shares((under, slice(None)), free, 0)
-                # No rounding error may be left of a closure.
+                # A node that is set to zero must come out exactly zero.
                 is_closed = (self._targets[node] == 0) & self._has_floor[under].all()
                 wanted[under] *= ~(is_closed & free)
                 self.spread[under] *= ~is_closed
-            self.leaves = self._meeting(pins, wanted.clip(self._least, self._most))
+            self.leaves = self._meet_pins(pins, wanted.clip(self._least, self._most))
 
-    def _meeting(self, pins: Floats, wanted: Floats) -> Floats:
-        """Shares meet the pins of a tree. Where groups cross or a floor binds, a search does."""
+    def _meet_pins(self, pins: Floats, wanted: Floats) -> Floats:
+        """The leaves that meet the pins: `wanted`, or a bounded projection where that misses one.
+
+        Proportional shares miss only where groups cross or a floor binds.
+        """
         sizes = self._summing @ (abs(wanted) + abs(self.leaves))
         missed = abs(self._summing @ wanted - pins) > _TOLERANCE * sizes
         hierarchy, top = self._hierarchy, self._hierarchy.n_uppers

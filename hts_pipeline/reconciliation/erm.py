@@ -27,9 +27,9 @@ class Erm:
 
     def fit(self, hierarchy: Hierarchy, evidence: Evidence) -> "_Regression":
         fitted, actual = _complete_times(hierarchy, evidence)
-        times, strengths, series = np.linalg.svd(fitted.T, full_matrices=False)
-        real = strengths > 1e-11 * strengths[0]
-        return _Regression(hierarchy, actual @ times[:, real] / strengths[real], series[real], 0.0)
+        times, singular, series = np.linalg.svd(fitted.T, full_matrices=False)
+        real = singular > 1e-11 * singular[0]
+        return _Regression(hierarchy, actual @ times[:, real] / singular[real], series[real], 0.0)
 
 
 @dataclass(frozen=True)
@@ -50,8 +50,8 @@ class RidgeErm:
         lengths[lengths == 0] = np.inf
         inputs = fitted / lengths[:, None]
         penalty = _best_penalty(inputs, errors) if self.penalty is None else self.penalty
-        times, strengths, series = np.linalg.svd(inputs.T, full_matrices=False)
-        weights = errors @ times * (strengths / (strengths**2 + max(penalty, 1e-20)))
+        times, singular, series = np.linalg.svd(inputs.T, full_matrices=False)
+        weights = errors @ times * (singular / (singular**2 + max(penalty, 1e-20)))
         return _Regression(hierarchy, weights, series / lengths, 1.0)
 
 
@@ -72,10 +72,10 @@ class _Regression:
 
 def _best_penalty(inputs: Floats, errors: Floats) -> float:
     cut = 2 * inputs.shape[1] // 3
-    times, strengths, series = np.linalg.svd(inputs[:, :cut].T, full_matrices=False)
+    times, singular, series = np.linalg.svd(inputs[:, :cut].T, full_matrices=False)
     learned, later = errors[:, :cut] @ times, series @ inputs[:, cut:]
     misses = [
-        np.square(errors[:, cut:] - learned * (strengths / (strengths**2 + penalty)) @ later).sum()
+        np.square(errors[:, cut:] - learned * (singular / (singular**2 + penalty)) @ later).sum()
         for penalty in _PENALTIES
     ]
     return float(_PENALTIES[np.argmin(misses)])

@@ -12,15 +12,15 @@ from hts_pipeline.hierarchy import Hierarchy
 from hts_pipeline.hierarchy.grids import NIXTLA, Columns, Grid
 from hts_pipeline.hierarchy.inputs import as_hierarchy
 from hts_pipeline.hierarchy.tables import Frame, with_values
+from hts_pipeline.reconciliation.column_roles import column_roles
 from hts_pipeline.reconciliation.covariance import Covariance
+from hts_pipeline.reconciliation.frame_inputs import BoundsById, read_bounds, read_covariance
 from hts_pipeline.reconciliation.method import Evidence, Method, Requirement
-from hts_pipeline.reconciliation.options import BoundsById, read_bounds, read_covariance
-from hts_pipeline.reconciliation.past import Past, Record, check_window, folds, reaches_into
+from hts_pipeline.reconciliation.nonnegative import apply_with_floors, never_negative
+from hts_pipeline.reconciliation.past import Past, StampedValues, check_window, folds, reaches_into
 from hts_pipeline.reconciliation.reconciler import Reconciler, check_structure
 from hts_pipeline.reconciliation.registry import get_method
-from hts_pipeline.reconciliation.roles import column_roles
 from hts_pipeline.reconciliation.rounding import round_tree
-from hts_pipeline.reconciliation.signs import apply_with_floors, never_negative
 from hts_pipeline.reconciliation.threads import on_one_thread
 
 
@@ -156,7 +156,7 @@ def _by_fold(
     grid: Grid,
     name: str,
     method: Method,
-    records: dict[str, Record],
+    records: dict[str, StampedValues],
     covariance: Covariance | None,
     window: int | None,
 ) -> Iterator[tuple[slice, Reconciler]]:
@@ -181,7 +181,7 @@ def _by_fold(
 
 
 def _check_evidence(
-    name: str, method: Method, records: dict[str, Record], covariance: Covariance | None
+    name: str, method: Method, records: dict[str, StampedValues], covariance: Covariance | None
 ) -> None:
     lacking = method.needs - {*records, Requirement.SUMS, Requirement.TREE}
     if Requirement.FITTED in lacking:

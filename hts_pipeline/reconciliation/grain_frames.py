@@ -13,6 +13,7 @@ from hts_pipeline.hierarchy.grids import NIXTLA, Columns, Grid
 from hts_pipeline.hierarchy.inputs import as_hierarchy, series_of
 from hts_pipeline.hierarchy.opening import Opening
 from hts_pipeline.hierarchy.tables import Frame, as_text, to_polars, with_values
+from hts_pipeline.reconciliation.column_roles import column_roles
 from hts_pipeline.reconciliation.cross_temporal import fit_grains
 from hts_pipeline.reconciliation.frames import moved_interval
 from hts_pipeline.reconciliation.grain_times import (
@@ -22,11 +23,10 @@ from hts_pipeline.reconciliation.grain_times import (
     stamped_at_last_step,
 )
 from hts_pipeline.reconciliation.method import Requirement
-from hts_pipeline.reconciliation.past import Past, Record, check_window
+from hts_pipeline.reconciliation.nonnegative import suggesting_allow_negative
+from hts_pipeline.reconciliation.past import Past, StampedValues, check_window
 from hts_pipeline.reconciliation.registry import get_method, methods_without
-from hts_pipeline.reconciliation.roles import column_roles
 from hts_pipeline.reconciliation.rounding import round_tree
-from hts_pipeline.reconciliation.signs import naming_the_floor
 from hts_pipeline.reconciliation.threads import on_one_thread
 
 _UNAVAILABLE = (Requirement.HISTORY, Requirement.COVARIANCE)
@@ -112,7 +112,7 @@ def reconcile_grains(
     numbered = table.with_row_index(row).with_columns(pl.col(row).cast(pl.String))
     by_fold = numbered.partition_by(columns.cutoff) if columns.cutoff in table else [numbered]
     results: dict[str, np.ndarray] = {}
-    records: dict[tuple[str, str], Record] = {}
+    records: dict[tuple[str, str], StampedValues] = {}
     folds = [_grids(fold, series, "forecasts", columns) for fold in by_fold]
     spacing = factors or opening_of(folds, errors, actuals, week_start, closed)
     if isinstance(spacing, Opening) and spacing.description:
@@ -148,7 +148,7 @@ def reconcile_grains(
             )
             floored = bool((table[model] >= 0).all()) if nonnegative is None else nonnegative
             if floored and any((array < 0).any() for array in values.values()):
-                with naming_the_floor():
+                with suggesting_allow_negative():
                     values = reconciler.apply(remaining, nonnegative=True, pin=pin)
             if whole:
                 stacked = structure.stack(values)[:, None]

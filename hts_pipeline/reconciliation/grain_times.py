@@ -15,7 +15,7 @@ from hts_pipeline.hierarchy.grids import Grid, on_one_clock
 from hts_pipeline.hierarchy.naming import first_few
 from hts_pipeline.hierarchy.opening import Opening
 from hts_pipeline.reconciliation.past import (
-    Record,
+    StampedValues,
     actual_column,
     at_times,
     checked_history,
@@ -119,7 +119,7 @@ def elapsed_parts(
         series = history.hierarchy
         stamped = history.at(finest.starts(times_of(history)))
         values = checked_history(history, actual_column(history, model, models))
-        leaves = at_times(Record(stamped, values), steps)[series.n_uppers :]
+        leaves = at_times(StampedValues(stamped, values), steps)[series.n_uppers :]
         if (lacking := np.flatnonzero(np.isnan(leaves).any(axis=1))).size:
             offenders = series.name(series.n_uppers + lacking)
             raise InputError(f"{problem}, and the history since is incomplete for {offenders}")

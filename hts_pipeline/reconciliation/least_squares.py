@@ -16,8 +16,10 @@ from hts_pipeline.reconciliation.covariance import Covariance
 from hts_pipeline.reconciliation.method import Evidence, Requirement
 from hts_pipeline.reconciliation.projection import Projection, check_factor_size
 
-_FLOOR = 1e-10
-_RANGE = 1e-9
+# The least diagonal term, as a share of the series' variance.
+_VARIANCE_FLOOR = 1e-10
+# The same as a share of the largest variance, for a second try when bounds seem to contradict.
+_LEAST_VARIANCE_RATIO = 1e-9
 
 
 @dataclass(frozen=True)
@@ -66,7 +68,9 @@ class Projected:
     @classmethod
     def under(cls, hierarchy: Hierarchy, covariance: Covariance) -> "Projected":
         check_factor_size(hierarchy)
-        return cls(hierarchy, Projection(hierarchy.constraints, _definite(hierarchy, covariance)))
+        return cls(
+            hierarchy, Projection(hierarchy.constraints, _positive_definite(hierarchy, covariance))
+        )
 
     def leaves(self, base: Floats, bounds: Bounds | None) -> Floats:
         hierarchy, top = self.hierarchy, self.hierarchy.n_uppers
@@ -77,7 +81,7 @@ class Projected:
         except ContradictionError:
             # Bounds that move series which were never wrong can take more than double precision.
             covariance = self.projection.covariance
-            least = _RANGE * covariance.variances.max()
+            least = _LEAST_VARIANCE_RATIO * covariance.variances.max()
             if covariance.diagonal.min() >= least:
                 raise
             eased = replace(covariance, diagonal=np.maximum(covariance.diagonal, least))
@@ -85,14 +89,14 @@ class Projected:
             return project_within(hierarchy, projection, base, bounds)[top:]
 
 
-def _definite(hierarchy: Hierarchy, covariance: Covariance) -> Covariance:
+def _positive_definite(hierarchy: Hierarchy, covariance: Covariance) -> Covariance:
     """Give every series a sliver of variance of its own, in proportion to the data's units.
 
     A series that was never wrong then keeps its forecast, unless only such series can move.
     """
     variances = covariance.variances
     positive = variances[variances > 0]
-    floor = _FLOOR * np.maximum(variances, positive.min() if positive.size else 1.0)
+    floor = _VARIANCE_FLOOR * np.maximum(variances, positive.min() if positive.size else 1.0)
     top = hierarchy.n_uppers
     floor[:top] = np.maximum(floor[:top], 1e-2 * (hierarchy.magnitudes @ floor[top:]))
     return Covariance(np.maximum(covariance.diagonal, floor), covariance.factor)

@@ -22,7 +22,7 @@ class HistoryWarning(UserWarning):
 
 
 @dataclass(frozen=True)
-class Record:
+class StampedValues:
     """(nodes, slots) values with their stamps."""
 
     grid: Grid
@@ -46,12 +46,12 @@ class Past:
     residuals: Grid | None
     history: Grid | None
     models: Collection[str]
-    _actuals: dict[str, Record] = field(default_factory=dict)
+    _actuals: dict[str, StampedValues] = field(default_factory=dict)
 
     def has_residuals(self, model: str) -> bool:
         return self.residuals is not None or _holds_fitted(self.history, model)
 
-    def records(self, model: str, needs: Collection[Requirement]) -> dict[str, Record]:
+    def records(self, model: str, needs: Collection[Requirement]) -> dict[str, StampedValues]:
         """Those of the needs that the tables can meet."""
         found = {
             Requirement.RESIDUALS: self._residuals,
@@ -61,7 +61,7 @@ class Past:
         records = {need.value: find(model) for need, find in found.items() if need in needs}
         return {name: record for name, record in records.items() if record is not None}
 
-    def _residuals(self, model: str) -> Record | None:
+    def _residuals(self, model: str) -> StampedValues | None:
         if not self.has_residuals(model):
             return None
         grid = self.residuals or self.history
@@ -69,25 +69,25 @@ class Past:
         if (absent := np.flatnonzero(~grid.present.any(axis=1))).size:
             raise InputError(f"No residuals for {grid.hierarchy.name(absent)}")
         if _holds_fitted(grid, model):
-            return Record(grid, grid.values(grid.columns.actual) - grid.values(model))
-        return Record(grid, grid.values(matching_column(grid, model, self.models)))
+            return StampedValues(grid, grid.values(grid.columns.actual) - grid.values(model))
+        return StampedValues(grid, grid.values(matching_column(grid, model, self.models)))
 
-    def _history(self, model: str) -> Record | None:
+    def _history(self, model: str) -> StampedValues | None:
         grid = self.history or (self.residuals if _holds_fitted(self.residuals, model) else None)
         if grid is None:
             return None
         name = actual_column(grid, model, self.models)
         if name not in self._actuals:
-            self._actuals[name] = Record(grid, checked_history(grid, name))
+            self._actuals[name] = StampedValues(grid, checked_history(grid, name))
         return self._actuals[name]
 
-    def _fitted(self, model: str) -> Record | None:
+    def _fitted(self, model: str) -> StampedValues | None:
         history = self._history(model)
         if history is None:
             return None
         grid = history.grid
         if _holds_fitted(grid, model):
-            return Record(grid, grid.values(model))
+            return StampedValues(grid, grid.values(model))
         if (residuals := self._residuals(model)) is None:
             return None
         if residuals.grid.cutoffs is not None or grid.cutoffs is not None:
@@ -97,7 +97,7 @@ class Past:
             )
         summed = grid.hierarchy.aggregate(history.values[grid.hierarchy.n_uppers :])
         actual = np.where(np.isnan(history.values), summed, history.values)
-        return Record(grid, actual - at_times(residuals, times_of(grid)))
+        return StampedValues(grid, actual - at_times(residuals, times_of(grid)))
 
 
 def folds(grid: Grid) -> tuple[pl.Series | None, list[slice]]:
@@ -150,7 +150,7 @@ def check_window(window: int | None) -> None:
         raise InputError(f"The window must be at least 1, not {window}")
 
 
-def at_times(record: Record, times: pl.Series) -> Floats:
+def at_times(record: StampedValues, times: pl.Series) -> Floats:
     """A record's values at these times, NaN at those it lacks."""
     own, wanted = on_one_clock(times_of(record.grid), times)
     slots = np.minimum(np.searchsorted(own, wanted), len(own) - 1)

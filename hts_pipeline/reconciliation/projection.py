@@ -14,11 +14,11 @@ from hts_pipeline.hierarchy.structure import Hierarchy, Matrix
 from hts_pipeline.reconciliation.covariance import Covariance
 
 MAX_FACTOR_ENTRIES = 100_000_000
-_DENSE_CONSTRAINTS = 300
+_DENSE_CONSTRAINTS = 300  # Up to this many, the system is solved as a dense one.
 # Added to the system's diagonal, relative to it, so that redundant constraints can be factored.
 # Repeating the step removes its effect.
 _RIDGE = 1e-13
-_SETTLED = 1e-13
+_SETTLED = 1e-13  # Iterative refinement stops at this relative gap.
 _TINY = 1e-300
 _MAX_STEPS = 8
 _BLOCK_CELLS, _BLOCK_CONSTRAINTS = 4_000_000, 64

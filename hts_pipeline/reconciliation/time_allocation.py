@@ -17,9 +17,10 @@ from hts_pipeline.hierarchy.keys import TOTAL
 from hts_pipeline.hierarchy.opening import Opening
 from hts_pipeline.hierarchy.tables import Frame, as_text, like, to_polars
 from hts_pipeline.reconciliation.allocation import ShareRule, amounts, as_given, in_order_of
+from hts_pipeline.reconciliation.column_roles import column_roles
 from hts_pipeline.reconciliation.denton import smooth_ratios
 from hts_pipeline.reconciliation.past import (
-    Record,
+    StampedValues,
     actual_column,
     at_times,
     checked_history,
@@ -27,7 +28,6 @@ from hts_pipeline.reconciliation.past import (
     matching_column,
     times_of,
 )
-from hts_pipeline.reconciliation.roles import column_roles
 from hts_pipeline.reconciliation.rounding import nearest_units, round_parts
 from hts_pipeline.reconciliation.shares import Groups
 
@@ -144,7 +144,7 @@ def allocate_in_time(
             problem = f"The history has no whole {grain} that shows the share of"
         else:
             values = source.values(matching_column(source, model, grid.value_names))
-            weights = at_times(Record(source, values), steps)
+            weights = at_times(StampedValues(source, values), steps)
             problem = "Missing from the forecasts:"
         if (lacking := np.argwhere(np.isnan(weights) & keep)).size:
             row, step = lacking[0].tolist()

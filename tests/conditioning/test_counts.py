@@ -14,7 +14,7 @@ from hts_pipeline.conditioning import (
     TooLargeError,
     condition,
 )
-from hts_pipeline.conditioning.choosing import choose
+from hts_pipeline.conditioning.categorical import draw_categorical
 from hts_pipeline.hierarchy import from_edges, from_factors
 from tests.conditioning.brute_force import assert_near, enumerate_all, moments
 
@@ -89,7 +89,9 @@ def test_choose_is_exact_however_coarse_its_table(size):
     weights = np.array([[1e-3, 0, 5, 2, 0], [0, 0, 0, 0, 0], [0, 1e-200, 0, 3e-200, 1e-200]])
     random = np.random.default_rng(0)
     rows = np.resize(np.array([0, 2, 2], np.int32), size)
-    drawn = np.concatenate([choose(weights, rows, random) for _ in range(1 + 9_000 // size)])
+    drawn = np.concatenate(
+        [draw_categorical(weights, rows, random) for _ in range(1 + 9_000 // size)]
+    )
     for row in (0, 2):
         own = drawn[np.resize(rows, len(drawn)) == row]
         shares = weights[row] / weights[row].sum()

@@ -24,7 +24,7 @@ from hts_pipeline.pipeline.rows import ForecastBlock
 from hts_pipeline.pipeline.run import Run
 from hts_pipeline.pipeline.sampling import Paths
 from hts_pipeline.quantiles import QUANTILES, quantiles_of
-from hts_pipeline.reconciliation.changes import Change, Changed, apply_changes
+from hts_pipeline.reconciliation.changes import Change, ChangedForecast, apply_changes
 
 logger = logging.getLogger(__name__)
 
@@ -86,7 +86,7 @@ class PublishedForecast:
         self.forecast = self._array("forecast")
         self._steps = run.partitions.origin(day) + np.arange(self.forecast.shape[1])
 
-    def apply(self, effects: Sequence[Effect], later: Sequence[int] = ()) -> Changed:
+    def apply(self, effects: Sequence[Effect], later: Sequence[int] = ()) -> ChangedForecast:
         """Apply adjustments.
 
         Args:
@@ -116,7 +116,7 @@ class PublishedForecast:
             self.hierarchy, forecast, changes, self._floors, times, remainders=self._remainders
         )
 
-    def apply_compatible(self, effects: Sequence[Effect]) -> Changed:
+    def apply_compatible(self, effects: Sequence[Effect]) -> ChangedForecast:
         """Like `apply`, but skip, with a warning, each effect that contradicts older ones."""
         try:
             return self.apply(effects)
@@ -131,7 +131,7 @@ class PublishedForecast:
         return changed
 
     def adjusted_rows(
-        self, changed: Changed, scored: Changed, paths: Paths | None
+        self, changed: ChangedForecast, scored: ChangedForecast, paths: Paths | None
     ) -> tuple[pl.DataFrame, pl.DataFrame | None]:
         """The rows to store.
 
@@ -157,7 +157,7 @@ class PublishedForecast:
         )
         return rows, self._daily(changed, moved)
 
-    def quantiles(self, changed: Changed, paths: Floats | None) -> dict[str, Floats]:
+    def quantiles(self, changed: ChangedForecast, paths: Floats | None) -> dict[str, Floats]:
         """The quantiles of the adjusted `paths`. Without paths, the published ones are shifted."""
         if paths is None:
             found = {q: self._array(q) + changed.forecast - self.forecast for q in QUANTILES}
@@ -199,7 +199,7 @@ class PublishedForecast:
         is_below = (self._array("q03")[leaves] < 0).any(axis=1)
         return np.where(is_below | self._remainders, -np.inf, floors)
 
-    def _daily(self, changed: Changed, paths: Floats | None) -> pl.DataFrame | None:
+    def _daily(self, changed: ChangedForecast, paths: Floats | None) -> pl.DataFrame | None:
         if not (table := self._run.tables.daily):
             return None
         series, ids = pl.col("series_id"), np.array(self.hierarchy.ids)

@@ -1,17 +1,17 @@
-"""Checked families from parameters, pmfs and samples."""
+"""Validates parameters, pmfs and samples, and collects them as `Forecasts`."""
 
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from hts_pipeline.arrays import Floats, Ints
-from hts_pipeline.conditioning.families import Counts, Family, Gaussians, Tables
+from hts_pipeline.conditioning.families import Family, Gaussians, Histograms, NegativeBinomials
 from hts_pipeline.conditioning.forecasts import Forecasts, Layout
 from hts_pipeline.conditioning.ragged import frequencies, runs
 
 MAX_COUNT = 1e12
 MAX_MAGNITUDE = 1e100
-_SUM_TOLERANCE = 0.011
+_SUM_TOLERANCE = 0.011  # How far a pmf's probabilities may be from summing to 1.
 _FEW_VALUES, _SMALL_RANGE = 5, 50
 # A Gaussian kernel over bins of half its standard deviation.
 _SPREAD = np.arange(-8, 9)
@@ -19,7 +19,7 @@ _KERNEL = np.exp(-(_SPREAD**2) / 8)
 
 
 @dataclass
-class Builder:
+class DistributionBuilder:
     """Collects distributions by cell."""
 
     layout: Layout
@@ -51,7 +51,7 @@ class Builder:
             size = np.where(by_sd, implied, size)
         wrong = ~(size >= 1e-9) | (mean > 1e3 * MAX_COUNT * size)
         self.layout.refuse(cells[wrong], "A negative binomial's size is missing or too small")
-        self._parts.append((cells, Counts(mean, np.where(size > 1e30, 0, 1 / size))))
+        self._parts.append((cells, NegativeBinomials(mean, np.where(size > 1e30, 0, 1 / size))))
 
     def pmf(self, cells: Ints, values: Floats, mass: Floats) -> None:
         refuse = self.layout.refuse
@@ -109,7 +109,7 @@ class Builder:
     def _tables(self, cells: Ints, bins: np.ndarray, mass: Floats, widths: Floats) -> None:
         starts, lengths = runs(cells)
         logs = np.log(mass) - np.repeat(np.log(np.add.reduceat(mass, starts)), lengths)
-        family = Tables(lengths, bins.astype(np.int64), logs, widths, np.zeros(len(starts)))
+        family = Histograms(lengths, bins.astype(np.int64), logs, widths, np.zeros(len(starts)))
         self._parts.append((cells[starts], family))
 
 

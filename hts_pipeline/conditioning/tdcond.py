@@ -15,17 +15,17 @@ from hts_pipeline.conditioning.errors import ConflictError, TooLargeError
 from hts_pipeline.conditioning.families import Gaussians
 from hts_pipeline.conditioning.forecasts import Forecasts, Layout
 from hts_pipeline.conditioning.gaussian import noise, project, projection_under
-from hts_pipeline.conditioning.mixed import Bundles, share_out
+from hts_pipeline.conditioning.mixcond import Bundles, share_out
 from hts_pipeline.conditioning.sampling import check_particles, sample
-from hts_pipeline.conditioning.sums import DEEP, SHALLOW, Adder, Sum
-from hts_pipeline.conditioning.target import Block, Margin, Target
+from hts_pipeline.conditioning.sums import DEEP, SHALLOW, Sum, SumBuilder
+from hts_pipeline.conditioning.target import CorrelatedTotals, Marginal, Target
 from hts_pipeline.conditioning.tilting import centred
 from hts_pipeline.hierarchy import Hierarchy
 from hts_pipeline.reconciliation import Covariance
 
 MAX_BANDS = 100
-_LEAST_SHARE = 0.02
-_WORTH_TELLING = 0.01
+_LEAST_ACCEPTED_SHARE = 0.02
+_NOTABLE_REJECTED_SHARE = 0.01
 
 
 @dataclass
@@ -69,7 +69,7 @@ class _Bands:
         ]
         parts.append((np.array([0]), Gaussians(np.array([centre]), np.ones(1))))
         layout = Layout(hierarchy, self.forecasts.layout.stamps.select())
-        adder = Adder(centred(Forecasts(layout, tuple(parts))), np.array([0]), depth)
+        adder = SumBuilder(centred(Forecasts(layout, tuple(parts))), np.array([0]), depth)
         leaves = adder.leaves(np.arange(1, len(ids)), ceiling)
         for leaf, row in zip(leaves, self.rows.tolist(), strict=True):
             leaf.row = row
@@ -104,9 +104,9 @@ def tdcond(forecasts: Forecasts, request: Request) -> Accumulator:
             refused += (~allowed).sum(axis=1)
             shares.append(kept[-1].shape[1] / drawn.shape[1])
             name = forecasts.layout.name([max(lowest[refused.argmax()], 0)], slot)
-            if np.mean(shares) < _LEAST_SHARE:
+            if np.mean(shares) < _LEAST_ACCEPTED_SHARE:
                 raise ConflictError(f"{name} conflicts with its leaves: they cannot add up to it")
-        if np.mean(shares) < 1 - _WORTH_TELLING and not results.notes:
+        if np.mean(shares) < 1 - _NOTABLE_REJECTED_SHARE and not results.notes:
             results.notes.append(
                 f"{1 - np.mean(shares):.0%} of the totals drawn were left out, as the leaves "
                 f"cannot add up to them; most often for {name}"
@@ -143,10 +143,10 @@ def _totals(
     if not has_total.all():
         gaps = constraints @ (projection.covariance @ constraints.T.toarray())
         sd = np.sqrt(np.diag(gaps))
-        block = Block.of(
+        block = CorrelatedTotals.of(
             np.arange(len(sd)), (constraints @ mean)[:, 0], sd, gaps / np.outer(sd, sd)
         )
-        adder = Adder(forecasts, np.array([slot]), DEEP)
+        adder = SumBuilder(forecasts, np.array([slot]), DEEP)
         sums = [
             adder.total(top + leaves, np.inf)
             for leaves, covered in zip(bundles.leaves, has_total, strict=True)
@@ -154,7 +154,7 @@ def _totals(
         ]
         under = links[higher][:, ~has_total]
         target = Target(
-            under, list(map(Margin.of_sum, sums)), {}, [block], lambda r: name(higher[r])
+            under, list(map(Marginal.of_sum, sums)), {}, [block], lambda r: name(higher[r])
         )
         free, ess = sample(target, size, results)
         for total, values in zip(sums, free, strict=True):

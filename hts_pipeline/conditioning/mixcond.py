@@ -16,8 +16,8 @@ from hts_pipeline.conditioning.errors import ConflictError
 from hts_pipeline.conditioning.forecasts import Forecasts
 from hts_pipeline.conditioning.sampling import check_particles, sample
 from hts_pipeline.conditioning.splitting import split
-from hts_pipeline.conditioning.sums import SHALLOW, Adder, Sum, pass_down
-from hts_pipeline.conditioning.target import Margin, Target
+from hts_pipeline.conditioning.sums import SHALLOW, Sum, SumBuilder, pass_down
+from hts_pipeline.conditioning.target import Marginal, Target
 from hts_pipeline.conditioning.tilting import centred
 from hts_pipeline.hierarchy import Hierarchy
 
@@ -54,14 +54,14 @@ def mixcond(forecasts: Forecasts, request: Request) -> Accumulator:
     results = Accumulator(forecasts.layout, request, counts=True)
     forecasts = centred(forecasts)
     for slot in range(forecasts.layout.slots):
-        adder = Adder(forecasts, np.array([slot]), SHALLOW)
+        adder = SumBuilder(forecasts, np.array([slot]), SHALLOW)
         highs, sums = forecasts.window(SHALLOW)[1, :, slot], []
         for leaves, above in zip(bundles.leaves, bundles.totals, strict=True):
             sums.append(adder.total(top + leaves, highs[above].min(initial=np.inf)))
             if not sums[-1].mass.any():
                 name = forecasts.layout.name(above, slot)
                 raise ConflictError(f"The leaves cannot add up to any likely value of {name}")
-        target = Target.of(forecasts, slot, bundles.aggregation, list(map(Margin.of_sum, sums)))
+        target = Target.of(forecasts, slot, bundles.aggregation, list(map(Marginal.of_sum, sums)))
         drawn, results.ess[slot] = sample(target, size, results)
         results.add_particles(slot, bundles.aggregation @ drawn, np.ones(top, bool))
         for total, values in zip(sums, drawn, strict=True):

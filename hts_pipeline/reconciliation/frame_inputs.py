@@ -13,7 +13,7 @@ from hts_pipeline.hierarchy.grids import Columns, Grid
 from hts_pipeline.hierarchy.naming import first_few
 from hts_pipeline.hierarchy.tables import Frame, is_frame, to_polars
 from hts_pipeline.reconciliation.covariance import Covariance
-from hts_pipeline.reconciliation.past import Record, at_times
+from hts_pipeline.reconciliation.past import StampedValues, at_times
 from hts_pipeline.reconciliation.reconciler import checked_covariance
 
 BoundsById = Mapping[str, tuple[float | None, float | None]]
@@ -47,7 +47,7 @@ def read_bounds(bounds: BoundsById | Frame, forecasts: Grid) -> list[Floats]:
             if grid.times is not None:
                 if forecasts.times is None:
                     raise InputError("The bounds have times and the forecasts do not")
-                values = at_times(Record(grid, values), forecasts.times)
+                values = at_times(StampedValues(grid, values), forecasts.times)
         sides.append(np.broadcast_to(values, shape))
     return sides
 

@@ -38,7 +38,7 @@ def apply_with_floors(
             floors = np.where(floored[:, None], 0.0, np.nan)
             floors[: reconciler.hierarchy.n_uppers] = np.nan
             lower = floors if lower is None else np.fmax(lower, floors)
-        with naming_the_floor():
+        with suggesting_allow_negative():
             values[:, again] = reconciler.apply(
                 base[:, again], nonnegative=bool(floored.all()), lower=lower, upper=upper, pin=pin
             )
@@ -46,7 +46,7 @@ def apply_with_floors(
 
 
 @contextmanager
-def naming_the_floor() -> Iterator[None]:
+def suggesting_allow_negative() -> Iterator[None]:
     try:
         yield
     except ContradictionError as error:

@@ -7,11 +7,11 @@ from hts_pipeline.arrays import Floats
 _LEAST_BITS, _MAX_BITS = 5, 14
 
 
-def narrowest(largest: int) -> type[np.signedinteger]:
+def narrowest_int(largest: int) -> type[np.signedinteger]:
     return np.int16 if largest < 2**15 else np.int32 if largest < 2**31 else np.int64
 
 
-def choose(weights: Floats, rows: np.ndarray, random: np.random.Generator) -> np.ndarray:
+def draw_categorical(weights: Floats, rows: np.ndarray, random: np.random.Generator) -> np.ndarray:
     """For each of `rows`, a column drawn in proportion to that row of `weights`.
 
     Each row gets a table in which a column fills as many whole places as its share allows. The
@@ -21,11 +21,11 @@ def choose(weights: Floats, rows: np.ndarray, random: np.random.Generator) -> np
     bits = min((len(rows) // height).bit_length(), _MAX_BITS)
     shares = weights * ((1 << bits) / np.maximum(weights.sum(axis=1, keepdims=True), 1e-300))
     if bits < _LEAST_BITS or 1 << bits < width // 4:
-        return _search(shares, rows, random).astype(narrowest(width))
+        return _search(shares, rows, random).astype(narrowest_int(width))
     places = np.empty((height, width + 1), np.int64)
     places[:, :-1] = shares
     places[:, -1] = (1 << bits) - places[:, :-1].sum(axis=1)
-    columns = np.empty(places.shape, narrowest(width))
+    columns = np.empty(places.shape, narrowest_int(width))
     columns[:] = np.arange(width + 1)
     table = columns.repeat(places.ravel())
 
