@@ -8,7 +8,8 @@ from hts_pipeline.warehouse.place import Place
 
 MONTH = "partition_month"
 # Opening a table reads its newest checkpoint and every commit since.
-PROPERTIES = {"delta.checkpointInterval": "10"}
+# Statistics say which days a file holds, and by default only a table's first 32 columns have them.
+PROPERTIES = {"delta.checkpointInterval": "10", "delta.dataSkippingNumIndexedCols": "-1"}
 # A commit fails if another came first, which is how a writer that has lost its lease is stopped.
 NO_RETRY = CommitProperties(max_commit_retries=0)
 # A replaced file outlives any query that could still be reading it.
