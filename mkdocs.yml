@@ -18,6 +18,7 @@ validation:
 
 markdown_extensions:
   - toc: {permalink: true, toc_depth: 3}
+  - sane_lists
   - pymdownx.highlight
   - pymdownx.superfences
 
@@ -33,6 +34,8 @@ plugins:
             show_root_full_path: false
             show_source: false
             show_bases: false
+            show_labels: false
+            show_attribute_values: false
             separate_signature: true
             members_order: source
             filters: ["!^_"]
