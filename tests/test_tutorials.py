@@ -7,6 +7,7 @@ import polars as pl
 import pytest
 from typer.testing import CliRunner
 
+from hts_pipeline.cli.demo import _demo_home
 from hts_pipeline.cli.main import app
 from hts_pipeline.errors import InputError
 from hts_pipeline.sources.retail_sample import PRICE_ELASTICITY, simulate_sales
@@ -38,7 +39,7 @@ def hts(*arguments):
 
 def test_the_analyst_gets_scores_and_sees_the_faults(grid):
     scores = printed(grid, "backfill").filter(model="published")
-    assert 0.7 < scores.filter(method="lead day 1")["authority"].item() < 1.2
+    assert 0.7 < scores.filter(method="lead day 1")["authority"].item() < 1
     assert scores.filter(method="tomorrow: MAPE %")["national"].item() < 10
     replaced = printed(grid, "sql")
     assert "non_positive" in replaced["reason"] and (replaced["demand_mw"] > 0).all()
@@ -126,6 +127,15 @@ def test_the_retail_demo_never_mixes_with_real_data(sales, tmp_path):
     home = shutil.copytree(sales.folder / "shop", tmp_path / "shop")
     with pytest.raises(InputError, match="never mix"):
         hts("run", "--source", sales.folder / "sales.csv", "--home", home)
+
+
+def test_each_demo_keeps_out_of_the_others_home(grid, sales):
+    demand, shop = grid.folder / "grid", sales.folder / "shop"
+    assert _demo_home(shop, is_retail=True).folder == shop
+    assert _demo_home(shop, is_retail=False).folder == shop / "demo"
+    assert _demo_home(demand, is_retail=True).folder == demand / "demo-retail"
+    real = sales.folder / "weekly"
+    assert _demo_home(real, is_retail=True).folder == real / "demo-retail"
 
 
 def test_a_marked_folder_is_a_simulated_source(tmp_path):
