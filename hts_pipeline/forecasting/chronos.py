@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -13,6 +13,8 @@ from hts_pipeline.forecasting.hourly import MIN_HISTORY_DAYS, Days, HourlyModel
 
 if TYPE_CHECKING:
     from chronos import Chronos2Pipeline
+
+WEIGHTS = "amazon/chronos-2"
 
 
 @dataclass(frozen=True)
@@ -25,7 +27,7 @@ class Chronos(HourlyModel):
             cost and with no clear gain.
     """
 
-    weights: str = "amazon/chronos-2"
+    weights: str = WEIGHTS
     context_days: int = 86
     training_days: int = MIN_HISTORY_DAYS
 
@@ -38,20 +40,25 @@ class Chronos(HourlyModel):
 
     def quantiles(self, recent: Days, horizon: int, levels: Sequence[float]) -> Floats:
         """(series, horizon, levels). The model gives levels from 0.01 to 0.99."""
-        pipeline = _pipeline(self.weights)
-        import torch
-
         context = recent.values[:, -self.context_days :].reshape(len(recent.series), -1)
-        threads = torch.get_num_threads()
-        # The number of threads changes how sums are rounded.
-        torch.set_num_threads(1)
-        try:
-            quantiles, _ = pipeline.predict_quantiles(
-                [context.astype(np.float32)], horizon, list(levels)
-            )
-        finally:
-            torch.set_num_threads(threads)
-        return quantiles[0].numpy().astype(np.float64)
+        return predict_quantiles(self.weights, [context.astype(np.float32)], horizon, levels)
+
+
+def predict_quantiles(
+    weights: str, inputs: Sequence[Any], horizon: int, levels: Sequence[float]
+) -> Floats:
+    """(series, horizon, levels) from the model of these `weights`, for its kind of `inputs`."""
+    pipeline = _pipeline(weights)
+    import torch
+
+    threads = torch.get_num_threads()
+    # The number of threads changes how sums are rounded.
+    torch.set_num_threads(1)
+    try:
+        quantiles, _ = pipeline.predict_quantiles(inputs, horizon, list(levels))
+    finally:
+        torch.set_num_threads(threads)
+    return np.concatenate([one.numpy() for one in quantiles]).astype(np.float64)
 
 
 @cache
