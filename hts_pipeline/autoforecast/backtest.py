@@ -13,7 +13,7 @@ from hts_pipeline.arrays import Floats, Ints
 from hts_pipeline.evaluation.backtest import Backtest, backtest_origins
 from hts_pipeline.evaluation.combination import Evidence
 from hts_pipeline.evaluation.weights import fit_on_errors
-from hts_pipeline.forecasting.model import SPREAD_SCORES
+from hts_pipeline.forecasting.model import SPREAD_SCORES, OwnSpread
 from hts_pipeline.forecasting.panel import Panel
 from hts_pipeline.forecasting.registry import MODELS, Recipe, load_model
 from hts_pipeline.forecasting.rolling import Fold, Task, blend, distinct_series
@@ -33,7 +33,10 @@ _FOLD_CELLS = 30_000_000
 # Beyond that, models of one series read only so many steps, or cycles, before the first origin.
 _STEPS_WHEN_LARGE, _CYCLES_WHEN_LARGE = 1000, 6
 _SERIES_A_TASK, _SLOW_SERIES_A_TASK = 48, 2
-_WITH_SPREAD = ("structural_rich", "structural_plain")
+_STRUCTURAL = ("structural_rich", "structural_plain")
+# The share of a model's own quantiles in its intervals, unless it has less weight than that in an
+# ensemble. The rest comes from the backtest's errors.
+_SPREAD_SHARES = {"pooled": 0.5} | dict.fromkeys(_STRUCTURAL, 1.0)
 
 
 @dataclass(frozen=True)
@@ -60,7 +63,7 @@ class Plan:
         """The last is the end of the history alone. A slow model has one for all the others."""
         model, end = load_model(name), self.panel.stop
         past = [np.concatenate(self.folds)] if MODELS[name].is_slow else self.folds
-        last = load_model(name, with_spread=True) if name in _WITH_SPREAD else model
+        last = load_model(name, with_spread=True) if name in _SPREAD_SHARES else model
         return [
             *(Fold(model, int(origins[0]), origins, self.reach) for origins in past),
             Fold(last, end, np.array([end]), self.horizon),
@@ -78,8 +81,21 @@ class Candidate:
     """(series, horizon)"""
     residuals: Floats
     """(series, folds and the end, steps): one-step errors before each fit; NaN if none."""
-    spread: Floats
-    """As `Forecasts.spread`, but with no steps if no model has one."""
+    spreads: Mapping[str, tuple[Floats, Floats]]
+    """By model, its `Forecasts.spread` and its weight in each series."""
+
+    def own_spread(self, without: Ints) -> OwnSpread | None:
+        """The models' own quantiles, but for the series `without`."""
+        quantiles = np.zeros((*self.future.shape, len(SPREAD_SCORES)))
+        shares = np.zeros(len(quantiles))
+        for name, (spread, weights) in self.spreads.items():
+            rows = np.isfinite(spread).all(axis=(1, 2)) & (weights > 0)
+            quantiles[rows], shares[rows] = (
+                spread[rows],
+                weights[rows].clip(max=_SPREAD_SHARES[name]),
+            )
+        shares[without] = 0
+        return OwnSpread(quantiles, self.future, shares) if shares.any() else None
 
     def backtest(self) -> Backtest:
         return Backtest.of(self.plan.panel, np.concatenate(self.plan.folds), self.past)
@@ -113,15 +129,17 @@ def base_forecasts(
         for level, rows in panel.hierarchy.levels.items():
             for name in recipe[level]:
                 needed.setdefault(name, np.zeros(nodes, bool))[rows] = True
-    spread_steps = plan.horizon if needed.keys() & _WITH_SPREAD else 0
     shapes = {
         "past": (nodes, sum(map(len, plan.folds)), plan.reach),
         "future": (nodes, plan.horizon),
         "residuals": (nodes, len(plan.folds) + 1, plan.residuals),
-        "spread": (nodes, spread_steps, len(SPREAD_SCORES)),
     }
     made = {
         part: {name: np.full(shape, np.nan) for name in needed} for part, shape in shapes.items()
+    }
+    made["spread"] = {
+        name: np.full((nodes, plan.horizon, len(SPREAD_SCORES)), np.nan)
+        for name in needed.keys() & _SPREAD_SHARES
     }
     fell_back = {name: np.zeros(nodes, bool) for name in needed}
     joint, separate = _shares(plan, needed)
@@ -156,10 +174,16 @@ def _combined(plan: Plan, recipe: Recipe, made: Mapping[str, Mapping[str, Floats
     """Each origin has the weights that were known at it."""
     panel, origins = plan.panel, np.concatenate(plan.folds)
     names = {name for own in recipe.values() for name in own}
-    if len(names) == 1:
-        return Candidate(plan, **{part: arrays[min(names)] for part, arrays in made.items()})
     evidence = Evidence.of(recipe, panel, origins, made["past"])
     mix, last = partial(blend, recipe, panel.hierarchy.levels), evidence.weights(panel.stop)
+    ones = np.ones(panel.hierarchy.n_nodes)
+    spreads = {
+        name: (made["spread"][name], mix({other: ones * (other == name) for other in names}, last))
+        for name in sorted(names & made["spread"].keys())
+    }
+    if len(names) == 1:
+        past, future, residuals = (made[x][min(names)] for x in ("past", "future", "residuals"))
+        return Candidate(plan, past, future, residuals, spreads)
 
     def by_origin(part: str, issued: Iterable[int]) -> Floats:
         columns = (
@@ -169,8 +193,9 @@ def _combined(plan: Plan, recipe: Recipe, made: Mapping[str, Mapping[str, Floats
         return np.stack(list(columns), axis=1)
 
     residuals = by_origin("residuals", [*(fold[0] for fold in plan.folds), panel.stop])
-    future, spread = (mix(made[part], last) for part in ("future", "spread"))
-    return Candidate(plan, by_origin("past", origins), future, residuals, spread)
+    return Candidate(
+        plan, by_origin("past", origins), mix(made["future"], last), residuals, spreads
+    )
 
 
 class _Share(NamedTuple):
@@ -221,7 +246,7 @@ def _shares(plan: Plan, needed: Mapping[str, np.ndarray]) -> tuple[list[_Share],
         )
         alike.setdefault(names, {}).setdefault(blake2b(content).digest(), []).append(row)
     for names, by_content in alike.items():
-        is_slow = any(MODELS[name].is_slow or name in _WITH_SPREAD for name in names)
+        is_slow = any(MODELS[name].is_slow or name in _STRUCTURAL for name in names)
         groups, size = list(by_content.values()), _SLOW_SERIES_A_TASK if is_slow else _SERIES_A_TASK
         for chunk in (
             groups[start : start + size] for start in range(0, len(groups), size) if names

@@ -8,7 +8,7 @@ from hts_pipeline.evaluation import metrics
 from hts_pipeline.evaluation.backtest import Backtest
 from hts_pipeline.evaluation.error_scales import error_scales
 from hts_pipeline.evaluation.error_shapes import SMALL_COUNT, Shapes, count_quantiles, noisiness
-from hts_pipeline.forecasting.model import SPREAD_SCORES
+from hts_pipeline.forecasting.model import SPREAD_SCORES, OwnSpread
 from hts_pipeline.reconciliation import Reconciler, fit
 
 _PATHS, _FEWEST_PATHS, _PATH_CELLS = 400, 200, 20_000_000
@@ -17,16 +17,17 @@ _CELLS_AT_ONCE = 2_000_000
 _JOINT_FREEDOM = 10
 _LARGEST_SCORE, _OWN_LUCK = 3, 0.1
 _REORDERINGS = 2
+_LARGEST_STRETCH = 3
 
 
 def bootstrap_errors(
-    backtest: Backtest, forecast: Floats, random: np.random.Generator, spread: Floats | None
+    backtest: Backtest, forecast: Floats, random: np.random.Generator, spread: OwnSpread | None
 ) -> Floats:
     """(leaves, horizon, paths). Added to the `forecast`, those of counts give whole numbers.
 
     Each series and step has its own distribution, of which every path takes one quantile. Which it
     takes follows a random blend of the `backtest`'s origins, so errors move together across series
-    and steps as they did there. A series that has a `spread`, as in `Forecasts`, keeps that one.
+    and steps as they did there. A model's own `spread` is averaged in, quantile by quantile.
     """
     panel, (count, horizon) = backtest.panel, forecast.shape
     hierarchy, top = panel.hierarchy, panel.hierarchy.n_uppers
@@ -38,6 +39,8 @@ def bootstrap_errors(
     variances = np.square(scales).mean(axis=1) / np.sqrt(hierarchy.sizes)
     reconciler = fit(hierarchy, "mint_custom", covariance=variances)
     floors, is_count = panel.floors[:, None], (panel.floors == 0) & panel.is_count
+    if spread is not None:
+        own, weights = _following(spread, forecast, floors), _spread_weights(levels)
     errors, size = np.empty((count - top, horizon, paths)), max(_CELLS_AT_ONCE // count // paths, 1)
     for steps in (slice(first, first + size) for first in range(0, horizon, size)):
         centre, scale = forecast[:, steps], scales[:, steps]
@@ -46,8 +49,7 @@ def bootstrap_errors(
         if (small := is_count[:, None] & (centre < SMALL_COUNT) & (scale > 0)).any():
             ordered[small] = _small_counts(ordered[small], centre[small], scale[small])
         if spread is not None:
-            own = np.isfinite(spread[:, 0, 0])
-            ordered[own] = centre[own, :, None] + spread[own, steps] @ _spread_weights(levels)
+            ordered += spread.shares[:, None, None] * (own[:, steps] @ weights - ordered)
         ordered[is_count] = ordered[is_count].round()
         scores = ranks.scores(np.arange(horizon)[steps])
         leaves = _adding_up(ordered, scores, reconciler, panel.floors[top:] == 0)
@@ -83,6 +85,14 @@ def _small_counts(pooled: Floats, means: Floats, scales: Floats) -> Floats:
     values = pooled + count_quantiles(means, scales, pooled.shape[1])
     values *= np.nan_to_num(metrics.ratio(means, values.mean(axis=1)))[:, None]
     return np.sort(np.diff(values.cumsum(axis=1).round(), axis=1, prepend=0))
+
+
+def _following(spread: OwnSpread, forecast: Floats, floors: Floats) -> Floats:
+    """A model's own quantiles, moved as its forecast was. Scaling comes first, to keep zeros."""
+    factors = np.nan_to_num(metrics.ratio(forecast, spread.forecast), nan=1)
+    factors = np.where(floors == 0, factors.clip(0, _LARGEST_STRETCH), 1)
+    shifts = forecast - factors * spread.forecast
+    return np.maximum(factors[..., None] * spread.quantiles + shifts[..., None], floors[..., None])
 
 
 def _spread_weights(levels: Floats) -> Floats:

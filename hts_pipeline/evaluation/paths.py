@@ -9,6 +9,7 @@ from hts_pipeline.evaluation import metrics
 from hts_pipeline.evaluation.adaptive_errors import adaptive_errors
 from hts_pipeline.evaluation.backtest import Backtest
 from hts_pipeline.evaluation.bootstrap_errors import bootstrap_errors
+from hts_pipeline.forecasting.model import OwnSpread
 from hts_pipeline.hierarchy import Hierarchy
 
 _LEAST_KEPT = 0.2
@@ -25,7 +26,7 @@ def path_errors(
     random: np.random.Generator,
     *,
     adaptive: bool = False,
-    spread: Floats | None = None,
+    spread: OwnSpread | None = None,
 ) -> Floats:
     """(leaves, horizon, paths): the backtest's errors, made fit to stand for the coming ones.
 

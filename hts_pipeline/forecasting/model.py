@@ -34,12 +34,20 @@ class Forecasts:
         values: (series, origins, horizon). NaN where the model has none.
         residuals: (series, steps): its one-step errors on the last steps that it was fitted to.
         spread: (series, horizon, `SPREAD_SCORES`): the last forecast's own quantiles at these
-            normal scores, less that forecast. NaN for a series that has none.
+            normal scores. NaN for a series that has none.
     """
 
     values: Floats
     residuals: Floats | None = None
     spread: Floats | None = None
+
+
+class OwnSpread(NamedTuple):
+    """Models' `Forecasts.spread` about a base `forecast`, and how much it counts in each series."""
+
+    quantiles: Floats
+    forecast: Floats
+    shares: Floats
 
 
 class Forecaster(Protocol):

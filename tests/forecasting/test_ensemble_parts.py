@@ -7,8 +7,8 @@ import numpy as np
 from hts_pipeline.days import DayRange
 from hts_pipeline.forecasting.ensemble.calendar import calendar
 from hts_pipeline.forecasting.ensemble.columns import trailing_mean
-from hts_pipeline.forecasting.ensemble.perceptron import Inputs, Perceptron, train
 from hts_pipeline.forecasting.ensemble.ridge import _solve_folds, fit_ridges, folds_of, solve_ridge
+from hts_pipeline.forecasting.perceptron import Inputs, Perceptron, train
 
 
 def test_gradients_equal_finite_differences():
@@ -40,7 +40,7 @@ def test_the_network_finds_the_median_of_the_weighted_targets():
             weights.astype("f4"),
         )
 
-    network = train((batch() for _ in range(600)), 600, (2, 1), 0.1, rng)
+    network = train((batch() for _ in range(600)), 600, (2, 192, 192, 1), 0.1, rng)
     inputs = np.float32([[-1], [0.5], [1]])
     found = network.predict(Inputs(inputs, np.zeros(3, int)))
     np.testing.assert_allclose(found, np.abs(inputs) + np.log(2), atol=0.12)

@@ -10,8 +10,8 @@ import holidays
 import numpy as np
 from dateutil.easter import easter
 
+from hts_pipeline.arrays import Singles
 from hts_pipeline.days import DAY, HOUR, DayRange, end_of
-from hts_pipeline.forecasting.ensemble.columns import Singles
 
 # Public holidays on which most businesses stay open.
 _MINOR = dict.fromkeys(

@@ -3,8 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-Singles = NDArray[np.float32]
-"""An array in single precision."""
+from hts_pipeline.arrays import Singles
 
 
 def concat_columns(*parts: NDArray) -> Singles:

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hts_pipeline.arrays import Bools
-from hts_pipeline.forecasting.ensemble.columns import Singles, concat_columns
+from hts_pipeline.arrays import Bools, Singles
+from hts_pipeline.forecasting.ensemble.columns import concat_columns
 from hts_pipeline.forecasting.ensemble.covariates import (
     Covariate,
     apply_covariates,

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hts_pipeline.forecasting.ensemble.columns import Singles
+from hts_pipeline.arrays import Singles
 from hts_pipeline.forecasting.ensemble.features import Features
 from hts_pipeline.forecasting.ensemble.origins import Origins
 from hts_pipeline.forecasting.ensemble.ridge import Ridges, fit_ridges

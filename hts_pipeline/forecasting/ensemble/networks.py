@@ -9,11 +9,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from hts_pipeline.arrays import Bools, Ints
-from hts_pipeline.forecasting.ensemble.columns import Singles, concat_columns
+from hts_pipeline.arrays import Bools, Ints, Singles
+from hts_pipeline.forecasting.ensemble.columns import concat_columns
 from hts_pipeline.forecasting.ensemble.features import Features
 from hts_pipeline.forecasting.ensemble.linear import baseline_move
-from hts_pipeline.forecasting.ensemble.perceptron import Batch, Inputs, Perceptron, train
+from hts_pipeline.forecasting.perceptron import Batch, Inputs, Perceptron, train
+
+_HIDDEN = (192, 192)
 
 
 @dataclass(frozen=True)
@@ -128,7 +130,7 @@ class _Task:
             for rows in np.resize(rng.permutation(pool), (steps, _BATCH)):
                 yield self._inputs(rows), targets[rows], weights[rows]
 
-        shape = self._inputs(usable[:0]).features.shape[1] + self.start.shape[1], 24
+        shape = self._inputs(usable[:0]).features.shape[1] + self.start.shape[1], *_HIDDEN, 24
         return [
             train(batches(), steps, shape, training.decay, rng) for _ in range(training.networks)
         ]

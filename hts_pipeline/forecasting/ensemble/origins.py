@@ -9,9 +9,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from hts_pipeline.arrays import Singles
 from hts_pipeline.days import DAY, DayRange
 from hts_pipeline.forecasting.ensemble.calendar import calendar
-from hts_pipeline.forecasting.ensemble.columns import Singles, block_means, trailing_mean
+from hts_pipeline.forecasting.ensemble.columns import block_means, trailing_mean
 from hts_pipeline.forecasting.hourly import Days
 
 WEEK, MONTH, YEAR = 7, 28, 365

@@ -13,8 +13,8 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-from hts_pipeline.arrays import Bools, Floats, Ints
-from hts_pipeline.forecasting.ensemble.columns import Singles, concat_columns, trailing_mean
+from hts_pipeline.arrays import Bools, Floats, Ints, Singles
+from hts_pipeline.forecasting.ensemble.columns import concat_columns, trailing_mean
 from hts_pipeline.forecasting.ensemble.origins import MONTH, WEEK, Origins
 from hts_pipeline.forecasting.ensemble.ridge import FOLDS, folds_of
 

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import linalg
 
-from hts_pipeline.arrays import Bools, Ints
-from hts_pipeline.forecasting.ensemble.columns import Singles, concat_columns
+from hts_pipeline.arrays import Bools, Ints, Singles
+from hts_pipeline.forecasting.ensemble.columns import concat_columns
 
 FOLDS = 4
 _LONGEST_RUN_DAYS = 28

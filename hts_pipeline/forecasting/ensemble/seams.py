@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from hts_pipeline.forecasting.ensemble.columns import Singles
+from hts_pipeline.arrays import Singles
 from hts_pipeline.forecasting.ensemble.origins import WEEK, Origins
 
 # The later day is the less certain, so it gives way more.

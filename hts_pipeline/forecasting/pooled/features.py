@@ -4,6 +4,7 @@ Every rival forecast is given as its distance from a plain one, in units of the 
 A total and a part that sells twice a year then have inputs and targets of the same size.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from math import log
 
@@ -44,6 +45,11 @@ class Inputs:
     log_lead: AnyFloats
     persistence: AnyFloats
     sparsity: AnyFloats
+
+    def table(self, columns: Iterable[AnyFloats]) -> AnyFloats:
+        """(cases × leads, columns)"""
+        spread = [np.broadcast_to(column, self.base.shape) for column in columns]
+        return np.array(spread, np.float32).reshape(len(spread), -1).T
 
 
 class _Cases:

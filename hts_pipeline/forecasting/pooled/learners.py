@@ -1,6 +1,6 @@
 """The correction to the plain forecast: a ridge regression, and trees on what that leaves."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, cast
@@ -31,13 +31,7 @@ class Correction:
     @classmethod
     def fit(cls, rows: Training, regressor: Any) -> "Correction":
         """Learn from `rows`. A `regressor`, if any, is cloned and takes the place of the trees."""
-        used = np.isfinite(rows.targets)
-        target, weight = rows.targets[used], rows.weights[used]
-        weight = (weight / weight.mean()).astype(np.float32)
-
-        def stacked(columns: Callable[[Inputs], Iterable[AnyFloats]]) -> AnyFloats:
-            return np.concatenate([_table(x, columns(x)) for x in rows.inputs])[used]
-
+        target, weight, stacked = rows.targets, rows.weights, rows.table
         rivals, moderators = stacked(lambda x: x.rivals), stacked(_moderators)
         limit = _LARGEST_MISS / np.square(1 - 0.9 * stacked(lambda x: [x.sparsity])[:, 0])
         terms = (moderators[:, :, None] * rivals[:, None]).reshape(len(target), -1)
@@ -67,7 +61,7 @@ class Correction:
             total += moderator * sum(w * x for w, x in zip(weights, inputs.rivals, strict=True))
         if self.trees is None:
             return total
-        table = _table(inputs, [total, *inputs.rivals, *inputs.context])
+        table = inputs.table([total, *inputs.rivals, *inputs.context])
         return total + self.trees(table).reshape(total.shape)
 
 
@@ -75,12 +69,6 @@ def _moderators(inputs: Inputs) -> list[AnyFloats]:
     """What a rival's weight may vary with, each of a size near one."""
     lead, ones = inputs.log_lead / 2 - 0.7, np.ones_like(inputs.sparsity)
     return [ones, lead, 3 * inputs.persistence, 2 * inputs.sparsity]
-
-
-def _table(inputs: Inputs, columns: Iterable[AnyFloats]) -> AnyFloats:
-    """(cases × leads, columns)"""
-    spread = [np.broadcast_to(column, inputs.base.shape) for column in columns]
-    return np.array(spread, np.float32).reshape(len(spread), -1).T
 
 
 def _boosted(table: AnyFloats, target: AnyFloats, weight: AnyFloats) -> Predictor:

@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 
 from hts_pipeline.arrays import AnyFloats, Ints
-from hts_pipeline.forecasting.model import Forecaster, Forecasts, Refit, Windows
+from hts_pipeline.forecasting.model import SPREAD_SCORES, Forecaster, Forecasts, Refit, Windows
 from hts_pipeline.forecasting.panel import Frequency, Panel
 from hts_pipeline.forecasting.pooled.decomposition import Block, Decomposition
 from hts_pipeline.forecasting.pooled.features import describe
 from hts_pipeline.forecasting.pooled.learners import Correction
+from hts_pipeline.forecasting.pooled.network import QuantileNetwork
 from hts_pipeline.forecasting.pooled.training import training_rows
 from hts_pipeline.forecasting.pooled.windows import quotient, shifted, trailing_mean
 from hts_pipeline.forecasting.univariate.local_clock import OnLocalClock, has_clock_changes
@@ -26,9 +27,13 @@ _CELLS_A_ROW = 5
 
 @dataclass(frozen=True)
 class Pooled:
-    """`regressor` is an unfitted one of scikit-learn's kind, to take the place of the trees."""
+    """`regressor` is an unfitted one of scikit-learn's kind, to take the place of the trees.
+
+    `with_spread` also learns quantiles, and gives those of the last forecast.
+    """
 
     regressor: Any = None
+    with_spread: bool = False
 
     def windows(self, frequency: Frequency) -> Windows:
         training = max(_TRAINING_STEPS, (12 if frequency.days < 1 else 3) * frequency.season)
@@ -47,7 +52,10 @@ class Pooled:
     def _fit(self, history: Panel, horizon: int) -> "FittedPooled":
         parts = Decomposition.of(history)
         rows = training_rows(history, parts, horizon)
-        return FittedPooled(parts, Correction.fit(rows, self.regressor) if rows else None)
+        if rows is None:
+            return FittedPooled(parts)
+        network = QuantileNetwork.fit(rows) if self.with_spread else None
+        return FittedPooled(parts, Correction.fit(rows, self.regressor), network)
 
 
 def _refit_steps(frequency: Frequency) -> int:
@@ -60,7 +68,8 @@ class FittedPooled(Forecaster):
     """Without a `correction`, there was too little history to learn one."""
 
     parts: Decomposition
-    correction: Correction | None
+    correction: Correction | None = None
+    network: QuantileNetwork | None = None
 
     def backtest(self, panel: Panel, origins: Ints, horizon: int) -> Forecasts:
         parts, count = self.parts, len(panel.values)
@@ -69,6 +78,7 @@ class FittedPooled(Forecaster):
         panel = panel.window(parts.start + known, known, horizon)
         values = np.empty((count, len(origins) * horizon))
         residuals = np.empty((count, min(fitted, _RESIDUAL_STEPS)))
+        spread = np.empty((count, horizon, len(SPREAD_SCORES))) if self.network else None
         for rows in parts.chunks(np.arange(count), max(known, _CELLS_A_ROW * values.shape[1])):
             # A seasonal index draws on the step after it.
             block = parts.block(panel, rows, known, known + horizon + 1)
@@ -76,9 +86,12 @@ class FittedPooled(Forecaster):
             inputs = describe(parts, block, panel.frequency, *cases, np.arange(horizon)[None])
             made = inputs.base + inputs.scale * (self.correction(inputs) if self.correction else 0)
             values[rows] = parts.restored(np.maximum(made, 0).reshape(len(rows), -1), rows)
+            if self.network and spread is not None:
+                quantiles = self.network(inputs).reshape(len(rows), len(origins), -1)[:, -1]
+                spread[rows] = parts.restored(quantiles, rows).reshape(len(rows), horizon, -1)
             expected = parts.restored(_one_step_ahead(block, fitted), rows)
             residuals[rows] = (panel.values[rows, :fitted] - expected)[:, -_RESIDUAL_STEPS:]
-        return Forecasts(values.reshape(count, -1, horizon), residuals)
+        return Forecasts(values.reshape(count, -1, horizon), residuals, spread)
 
 
 def _one_step_ahead(block: Block, steps: int) -> AnyFloats:

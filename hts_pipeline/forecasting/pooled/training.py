@@ -1,10 +1,11 @@
 """A sample of the history's series, origins and leads, whose size is capped."""
 
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 import numpy as np
 
-from hts_pipeline.arrays import AnyFloats, Ints
+from hts_pipeline.arrays import AnyFloats, Bools, Ints
 from hts_pipeline.forecasting.panel import Panel
 from hts_pipeline.forecasting.pooled.decomposition import Decomposition
 from hts_pipeline.forecasting.pooled.features import Inputs, describe
@@ -18,16 +19,25 @@ _SIZE_POWER, _ERROR_POWER = 0.7, 0.8
 
 
 class Training(NamedTuple):
-    """Attributes:
-    inputs: In parts. The arrays have an entry for each of their rows.
-    targets: The errors of the plain forecast, over its scale. NaN where there is none.
-    cells: How many values the history has.
+    """The rows to learn from.
+
+    Attributes:
+        inputs: In parts.
+        has_target: For each row of the inputs. The other arrays have only those rows.
+        targets: The errors of the plain forecast, over its scale.
+        weights: Their mean is 1.
+        cells: How many values the history has.
     """
 
     inputs: list[Inputs]
+    has_target: Bools
     targets: AnyFloats
     weights: AnyFloats
     cells: int
+
+    def table(self, columns: Callable[[Inputs], Iterable[AnyFloats]]) -> AnyFloats:
+        """(targets, columns)"""
+        return np.concatenate([x.table(columns(x)) for x in self.inputs])[self.has_target]
 
 
 def training_rows(history: Panel, parts: Decomposition, horizon: int) -> Training | None:
@@ -50,7 +60,9 @@ def training_rows(history: Panel, parts: Decomposition, horizon: int) -> Trainin
     if np.isnan(target := np.concatenate(targets)).all():
         return None
     cells = int(np.isfinite(history.values).sum())
-    return Training(described, target, np.concatenate(weights), cells)
+    weight = np.concatenate(weights)[used := np.isfinite(target)]
+    weight = (weight / weight.mean()).astype(np.float32)
+    return Training(described, used, target[used], weight, cells)
 
 
 def _cases(parts: Decomposition, horizon: int) -> tuple[Ints, Ints, Ints, Ints]:

@@ -53,6 +53,7 @@ class OnLocalClock(Forecaster):
         return Forecasts(
             np.take_along_axis(made.values, leads[None], axis=2),
             made.residuals[:, -ages[ages <= made.residuals.shape[1]]],
+            None if made.spread is None else made.spread[:, leads[-1]],
         )
 
 

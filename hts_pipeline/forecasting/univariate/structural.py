@@ -97,7 +97,7 @@ class FittedStructural(Forecaster):
             if self.with_spread and robust:
                 parts = paths(chain, known[stop : stop + horizon], np.random.default_rng(0))
                 drawn = chain.scaling.restored(np.sum([*parts.values()], axis=0))
-                spread[row] = np.quantile(drawn, ndtr(SPREAD_SCORES), axis=1).T - ahead[:, None]
+                spread[row] = np.quantile(drawn, ndtr(SPREAD_SCORES), axis=1).T
         return Forecasts(values, residuals, spread if self.with_spread else None)
 
 

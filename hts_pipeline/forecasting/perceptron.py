@@ -1,6 +1,6 @@
-"""A small perceptron, trained on weighted absolute error."""
+"""A small perceptron, trained on weighted absolute error or pinball loss."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import NamedTuple
@@ -8,10 +8,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from hts_pipeline.arrays import Ints
-from hts_pipeline.forecasting.ensemble.columns import Singles
+from hts_pipeline.arrays import Ints, Singles
 
-_HIDDEN = (192, 192)
 _LEARNING_RATE = 0.002
 # The loss is Huber's: quadratic for errors under the inverse of this, and absolute beyond.
 _HUBER_SLOPE = 10
@@ -23,10 +21,10 @@ _SERIES_FLAG = 4.0  # The value of the one-hot input that names a row's series.
 
 
 class Inputs(NamedTuple):
-    """Rows of features, each with the number of its series."""
+    """Rows of features, each with the number of its series if the network has flags for them."""
 
     features: Singles
-    series: Ints
+    series: Ints | None = None
 
 
 Batch = tuple[Inputs, Singles, Singles]
@@ -51,17 +49,19 @@ class Perceptron:
             width = values[-1].shape[1]
             value = values[-1] @ layer[:width]
             value += layer[-1]
-            if layer is self.layers[0]:
+            if layer is self.layers[0] and inputs.series is not None:
                 value += _SERIES_FLAG * layer[width + inputs.series]
             if layer is not self.layers[-1]:
                 np.maximum(value, 0, out=value)
             values.append(value)
         return values
 
-    def gradients(self, inputs: Inputs, targets: Singles, weights: Singles) -> list[Singles]:
-        """Of the summed, weighted absolute error, with its corner rounded off."""
+    def gradients(
+        self, inputs: Inputs, targets: Singles, weights: Singles, levels: Singles | float = 0.5
+    ) -> list[Singles]:
+        """Of twice the summed, weighted pinball loss at `levels`, with its corner rounded off."""
         *values, outputs = self.activations(inputs)
-        slope = np.clip((outputs - targets) * _HUBER_SLOPE, -1, 1) * weights
+        slope = (np.clip((outputs - targets) * _HUBER_SLOPE, -1, 1) + (1 - 2 * levels)) * weights
         gradients = [np.empty_like(layer) for layer in self.layers]
         for depth in reversed(range(len(self.layers))):
             width = values[depth].shape[1]
@@ -70,6 +70,8 @@ class Perceptron:
             if depth:
                 slope = slope @ self.layers[depth][:-1].T
                 slope *= values[depth] > 0
+        if inputs.series is None:
+            return gradients
         by_series, rows = gradients[0][width:-1], len(slope)
         flags = (np.full(rows, _SERIES_FLAG, slope.dtype), inputs.series, np.arange(rows + 1))
         by_series[:] = sparse.csc_array(flags, shape=(len(by_series), rows)) @ slope
@@ -79,18 +81,17 @@ class Perceptron:
 def train(
     batches: Iterable[Batch],
     steps: int,
-    shape: tuple[int, int],
+    shape: Sequence[int],
     decay: float,
     rng: np.random.Generator,
+    levels: Singles | float = 0.5,
 ) -> Perceptron:
     """AdamW over (inputs, targets, weights) batches, from a network that outputs zero.
 
-    `shape` is the number of features plus series, and of outputs; `decay` is the weight decay.
+    `shape` is the number of features plus series, of each hidden layer's units, and of outputs.
+    `decay` is the weight decay. Each output learns the quantile at its one of `levels`.
     """
-    layers = [
-        np.zeros((rows + 1, columns), np.float32)
-        for rows, columns in pairwise((shape[0], *_HIDDEN, shape[1]))
-    ]
+    layers = [np.zeros((rows + 1, columns), np.float32) for rows, columns in pairwise(shape)]
     for layer in layers[:-1]:
         layer[:-1] = rng.normal(scale=0.7 / np.sqrt(len(layer)), size=layer[:-1].shape)
     network = Perceptron(layers)
@@ -104,7 +105,7 @@ def train(
         )
         unbiased = rate * (1 - _BETA2 ** (step + 1)) ** 0.5
         for layer, gradient, mean, square in zip(
-            layers, network.gradients(*batch), means, squares, strict=True
+            layers, network.gradients(*batch, levels), means, squares, strict=True
         ):
             gradient += 1e-12  # Keeps idle weights' moments clear of slow subnormal numbers.
             mean *= _BETA1
