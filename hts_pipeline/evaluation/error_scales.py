@@ -95,10 +95,10 @@ class _OwnErrors:
         self.aimed = backtest.origins[:, None] + np.arange(backtest.horizon)
         sizes = abs(backtest.errors).reshape(len(backtest.errors), -1)
         # One wild value must not set the size of all the others.
-        high = np.sort(sizes)[np.arange(len(sizes)), (0.9 * metrics.count(sizes)).astype(int)]
-        limits = np.where(backtest.panel.is_intermittent | ~(high > 0), np.inf, 3 * high)
-        self._known = np.isfinite(sizes).astype(float)
-        self.sizes = np.nan_to_num(np.minimum(sizes, limits[:, None]))
+        sizes = np.where(
+            backtest.panel.is_intermittent[:, None], sizes, metrics.winsorised(sizes, 3)
+        )
+        self._known, self.sizes = np.isfinite(sizes).astype(float), np.nan_to_num(sizes)
         self.forecasts = abs(np.nan_to_num(backtest.forecasts)).reshape(sizes.shape) * self._known
 
     def mean(self, values: Floats, weights: Floats) -> Floats:

@@ -61,3 +61,14 @@ def crps(actual: Floats, quantiles: Sequence[Floats], levels: Sequence[float]) -
 def covered(actual: Floats, lower: Floats, upper: Floats) -> Floats:
     """1 inside the interval, 0 outside, NaN where either is unknown."""
     return np.where(np.isnan(actual + lower), np.nan, (lower <= actual) & (actual <= upper))
+
+
+def winsorised(errors: Floats, factor: float) -> Floats:
+    """Each row, limited to `factor` times the size that nine in ten of its values stay within.
+
+    A row that is nearly all zeros is kept whole.
+    """
+    sizes = np.sort(np.pad(abs(errors), ((0, 0), (0, 1)), constant_values=np.nan))
+    high = sizes[np.arange(len(sizes)), (0.9 * count(errors)).astype(int), None]
+    limits = np.where(high > 0, factor * high, np.inf)
+    return errors.clip(-limits, limits)

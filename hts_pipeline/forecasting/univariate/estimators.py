@@ -9,6 +9,8 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from hts_pipeline.arrays import Floats, Ints
 
+_WIDEST_DEVIATION = 3
+
 
 class Estimator(Protocol):
     """A model that has seen the start of a series. A fit also gives its one-step forecasts."""
@@ -52,8 +54,12 @@ class Autoregression:
     def fit(cls, y: Floats, seasons: tuple[int, ...]) -> tuple["Autoregression", Floats]:
         lags = np.unique([1, 2, 3, *(season + k for season in seasons for k in (-1, 0, 1))])
         lags = lags[(lags > 0) & (lags <= len(y) // 4)]
-        mean, longest = y.mean(), lags[-1]
-        rows = sliding_window_view(np.pad(y - mean, longest), longest + 1)[:, ::-1]
+        # One wild spike would set both the weights and the mean to which forecasts return.
+        middle = np.median(y)
+        limit = _WIDEST_DEVIATION * np.quantile(abs(y - middle), 0.95) or np.inf
+        calm = y.clip(middle - limit, middle + limit)
+        mean, longest = calm.mean(), lags[-1]
+        rows = sliding_window_view(np.pad(calm - mean, longest), longest + 1)[:, ::-1]
         inputs = rows[:, lags]
         # A late burst can pass for growth. Zeros after the end, as in Yule-Walker, prevent that.
         for used in (slice(longest, len(y)), slice(longest, None)):

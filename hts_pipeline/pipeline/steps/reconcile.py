@@ -96,7 +96,9 @@ def reconcile_origin(
             ahead, aside = contained(hierarchy, ahead, past, errors)
         for variant, values in reconciled.items():
             least = _LEAST_ERROR_PARTITIONS * width
-            reconciler = fit_on_errors(hierarchy, variant[1], past, errors, least)
+            reconciler = fit_on_errors(
+                hierarchy, variant[1], past, errors, least, not run.dataset.is_demand
+            )
             if reconciler is None:
                 reconciler, fallbacks[variant][:] = fit(hierarchy, FALLBACK), FALLBACK
             elif variant[1] != FALLBACK:
