@@ -13,11 +13,14 @@ from hts_pipeline.evaluation.backtest import Backtest
 from hts_pipeline.evaluation.bootstrap_errors import bootstrap_errors
 from hts_pipeline.evaluation.combination import Evidence
 from hts_pipeline.evaluation.error_shapes import count_quantiles
+from hts_pipeline.evaluation.weights import fit_on_errors
+from hts_pipeline.forecasting.model import SPREAD_SCORES
 from hts_pipeline.forecasting.panel import Frequency, Panel
 from hts_pipeline.forecasting.pooled import learners
 from hts_pipeline.forecasting.pooled.family import Family
 from hts_pipeline.forecasting.pooled.model import Pooled
 from hts_pipeline.forecasting.registry import contenders
+from hts_pipeline.forecasting.univariate.estimators import Autoregression
 from hts_pipeline.hierarchy import from_keys
 
 WEEKS = Frequency.of([date(2020, 1, 6), date(2020, 1, 13), date(2020, 1, 20)])
@@ -127,3 +130,36 @@ def test_count_quantiles_are_those_of_the_negative_binomial():
     deviation = truth.expect(lambda k: abs(k - 3))
     found = count_quantiles(np.array([3.0]), np.array([deviation]), 199)[0]
     assert abs(found - truth.ppf(levels)).mean() < 0.3
+
+
+def test_the_network_learns_a_spread_that_depends_on_a_covariate():
+    """A promotion leaves the mean alone, and triples the noise."""
+    random = np.random.default_rng(0)
+    deal = 1.0 * (random.random((24, 602)) < 0.3)
+    noise = 5 + 10 * deal
+    panel = panel_of(random.normal(100, noise)[:, :600], deal=deal)
+    spread = Pooled(with_spread=True).fit(panel, 2).backtest(panel, np.array([600]), 2).spread
+    assert (np.diff(spread) >= 0).all()
+    low, high = (list(SPREAD_SCORES).index(score) for score in (-1.125, 1.125))
+    widths = (spread[TOP:, :, high] - spread[TOP:, :, low]) / 2.25
+    for size in (5, 15):
+        assert widths[noise[:, 600:] == size].mean() == pytest.approx(size, rel=0.3)
+
+
+def test_an_old_spike_does_not_draw_the_totals_gap_to_its_series():
+    errors = np.random.default_rng(0).normal(0, 1, (24, 200))
+    errors[0, 20] = 1000
+    errors, base = SHOPS.aggregate(errors), SHOPS.aggregate(np.full((24, 1), 10.0))
+    base[:TOP] *= 1.2
+    leaves = fit_on_errors(SHOPS, "wls_var", errors, errors, 2).apply(base)[TOP:, 0]
+    assert leaves[0] == pytest.approx(leaves[1:].mean(), rel=0.05)
+
+
+def test_an_autoregression_forgets_an_old_spike_and_follows_a_new_level():
+    def ahead(y):
+        fit = Autoregression.fit(y, (7,))[0]
+        return Autoregression.run([fit], np.empty((1, 0)), np.array([0]), 7)[0, 0]
+
+    calm, steps = np.random.default_rng(0).normal(100, 3, 300), np.arange(300)
+    np.testing.assert_allclose(ahead(calm + 1e5 * (steps == 100)), 100, rtol=0.02)
+    np.testing.assert_allclose(ahead(calm + 100 * (steps >= 288)), 200, rtol=0.25)

@@ -54,11 +54,8 @@ class Autoregression:
     def fit(cls, y: Floats, seasons: tuple[int, ...]) -> tuple["Autoregression", Floats]:
         lags = np.unique([1, 2, 3, *(season + k for season in seasons for k in (-1, 0, 1))])
         lags = lags[(lags > 0) & (lags <= len(y) // 4)]
-        # One wild spike would set both the weights and the mean to which forecasts return.
-        middle = np.median(y)
-        limit = _WIDEST_DEVIATION * np.quantile(abs(y - middle), 0.95) or np.inf
-        calm = y.clip(middle - limit, middle + limit)
-        mean, longest = calm.mean(), lags[-1]
+        calm, longest = _without_old_spikes(y, lags[-1]), lags[-1]
+        mean = calm.mean()
         rows = sliding_window_view(np.pad(calm - mean, longest), longest + 1)[:, ::-1]
         inputs = rows[:, lags]
         # A late burst can pass for growth. Zeros after the end, as in Yule-Walker, prevent that.
@@ -85,6 +82,15 @@ class Autoregression:
         for step in range(longest, len(paths)):
             paths[step] = sum(weights * paths[step - lags])
         return means[..., None] + paths[longest:].T
+
+
+def _without_old_spikes(y: Floats, recent: int) -> Floats:
+    """One would set the mean to which forecasts return. A `recent` one may be a new level."""
+    deviations = abs(y - (middle := np.median(y)))
+    if not (usual := np.quantile(deviations, 0.95)):
+        return y
+    limit = max(_WIDEST_DEVIATION * usual, deviations[-recent:].max())
+    return y.clip(middle - limit, middle + limit)
 
 
 def _is_stationary(lags: Ints, weights: Floats) -> bool:
