@@ -1,11 +1,12 @@
 """`hts forecast` on a SIMULATED table of M5's shape: 42,840 series, 1,941 days, prices, 28 ahead.
 
     python -m benchmarks.simulated_m5 --folder /tmp/m5
-    python -m benchmarks.simulated_m5 --folder /tmp/m5 --items 305   # a tenth
+    python -m benchmarks.simulated_m5 --folder /tmp/m5 --items 305 --beside-recipe   # a tenth
 
 It is for time and memory, from start-up to exit. Accuracy on simulated sales says nothing.
 """
 
+import time
 from datetime import date, timedelta
 from pathlib import Path
 
@@ -14,6 +15,7 @@ import polars as pl
 import typer
 
 from benchmarks.measure import hts, run
+from benchmarks.own_data import Set, peers
 
 LEVELS, HORIZON, DAYS, ITEMS = "state/store*category/department/item", 28, 1941, 3049
 STORES = [
@@ -75,8 +77,10 @@ def simulate(items: int = ITEMS, seed: int = 0) -> pl.LazyFrame:
     return pl.concat(stores).cast({pl.Categorical: pl.String})
 
 
-def main(folder: Path = typer.Option(...), items: int = ITEMS, jobs: int = 2) -> None:
-    """The simulated table is kept in the folder, and used again."""
+def main(
+    folder: Path = typer.Option(...), items: int = ITEMS, jobs: int = 2, beside_recipe: bool = False
+) -> None:
+    """The simulated table is kept in the folder, and used again. The recipe runs on one core."""
     folder.mkdir(parents=True, exist_ok=True)
     data, out = folder / f"simulated_m5_{items}.parquet", folder / "forecasts.parquet"
     if not data.exists():
@@ -86,8 +90,13 @@ def main(folder: Path = typer.Option(...), items: int = ITEMS, jobs: int = 2) ->
     series = pl.scan_parquet(out).select(pl.len()).collect().item() // HORIZON
     print(
         f"Simulated M5, {series:,} series: {used.wall_s:.0f} s, {used.cpu_s:.0f} CPU s, "
-        f"{used.peak_mib / 1024:.1f} GiB at most"
+        f"{used.peak_mib / 1024:.1f} GiB at most",
+        flush=True,
     )
+    if beside_recipe:
+        started = time.process_time()
+        peers("recipe", pl.read_parquet(data), Set(LEVELS, HORIZON, np.nan, "price"))
+        print(f"The tuned recipe: {time.process_time() - started:.0f} CPU s")
 
 
 if __name__ == "__main__":

@@ -136,7 +136,8 @@ def _leaderboard(comparison: pl.DataFrame, level: str, count: int, alone: bool) 
     if alone:
         return Table(columns, rows, "Lowest RMSSE first.").without(*others)
     note = (
-        "Lowest RMSSE first. The lowest mean over all levels is chosen. The origins overlap too "
-        "much to test differences."
+        "Lowest RMSSE first. The lowest mean over all levels is chosen, but an ensemble's parts do "
+        "not compete with it, and seasonal naive must be a third better than it. The origins "
+        "overlap too much to test differences."
     )
     return Table(columns, rows, note)

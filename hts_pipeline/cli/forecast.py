@@ -258,4 +258,6 @@ def _comparison_text(comparison: "pl.DataFrame") -> str:
         winner = table.filter("chosen").row(0, named=True)
         by_level = (f"{name[6:]} {winner[name]:.3f}" for name in winner if name[:6] == "rmsse_")
         lines.append(f"By level: {', '.join(by_level)}")
+    if comparison.group_by("model").len()["len"].n_unique() > 1:
+        lines.append("A model with blanks is a part of the ensemble, and is not chosen alone.")
     return "\n".join(lines)

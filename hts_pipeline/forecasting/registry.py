@@ -1,6 +1,7 @@
 """The models by name. Each is imported only when it is used."""
 
 from collections.abc import Mapping
+from importlib.util import find_spec
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -58,7 +59,8 @@ class _Entries(dict[str, Entry]):
 _OURS = {
     "hourly_ensemble": Entry("ensemble:Ensemble", is_hourly=True, uses_guidance=True),
     MEAN: Entry(""),
-    "chronos": _hourly("chronos:Chronos", extra="chronos"),
+    "hourly_chronos": _hourly("chronos:Chronos", extra="chronos"),
+    "general_chronos": Entry("general_chronos:GeneralChronos", extra="chronos"),
     "hourly_structural": _hourly("structural:Structural", uses_covariates=True),
     "structural_rich": Entry("univariate.structural:Structural", {"form": "rich"}),
     "structural_plain": Entry("univariate.structural:Structural", {"form": "plain"}),
@@ -79,6 +81,7 @@ MODELS = _Entries(_OURS)
 # What a short name means for hourly electricity demand, and for any other data.
 SHORT_NAMES = {
     ENSEMBLE: ("hourly_ensemble", MEAN),
+    "chronos": ("hourly_chronos", "general_chronos"),
     "structural": ("hourly_structural", "structural_rich"),
     "ets": ("hourly_ets", "adjusted_ets"),
     "arima": ("hourly_arima", "auto_arima"),
@@ -95,6 +98,8 @@ def checked_name(name: str) -> str:
         raise InputError(
             f"Unknown model {name!r}; choose from {', '.join(NAMES)}, or name {HOW_TO_NAME}."
         )
+    if (extra := MODELS[full_name(known)].extra) and not find_spec(extra):
+        raise InputError(f"{known} needs an extra. In the checkout, run: pip install '.[{extra}]'")
     return known
 
 

@@ -4,7 +4,6 @@ import re
 from collections.abc import Collection
 from dataclasses import fields
 from datetime import date, datetime, time
-from importlib.util import find_spec
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from pydantic import (
@@ -48,12 +47,9 @@ def _one_of(name: str, kind: str, known: Collection[str]) -> str:
 
 def _model(name: str) -> str:
     try:
-        name = checked_name(name)
+        return checked_name(name)
     except InputError as error:
         raise ValueError(str(error)[0].lower() + str(error)[1:]) from None
-    if (extra := MODELS[full_name(name)].extra) and not find_spec(extra):
-        raise ValueError(f"{name} needs an extra. In the checkout, run: pip install '.[{extra}]'")
-    return name
 
 
 def _horizon(steps: int, info: ValidationInfo) -> int:

@@ -4,8 +4,10 @@ from datetime import date
 from importlib.util import find_spec
 
 import numpy as np
+import polars as pl
 import pytest
 
+from hts_pipeline import forecast
 from hts_pipeline.errors import InputError, SourceError
 from hts_pipeline.forecasting.chronos import Chronos
 from hts_pipeline.forecasting.hourly import Days, Series
@@ -51,3 +53,19 @@ def test_later_days_change_nothing():
     (rolled,) = from_days(Chronos(), WHOLE, [ORIGIN], 30)
     assert rolled.fallbacks == [None] * 3
     np.testing.assert_array_equal(rolled.values, Chronos().forecast(RECENT, 30))
+
+
+MONTHS = pl.DataFrame({"ds": np.arange(60), "y": 100 + 20 * np.sin(np.arange(60) * np.pi / 6)})
+
+
+@needs_extra
+def test_it_is_a_candidate_for_any_data():
+    result = forecast(MONTHS[:54], 6, models="chronos,naive", season=12)
+    assert result.model == "chronos"
+    np.testing.assert_allclose(result.forecasts["forecast"], MONTHS["y"][54:], rtol=0.05)
+
+
+def test_without_the_extra_no_other_model_stands_in(monkeypatch):
+    monkeypatch.setitem(sys.modules, "chronos", None)
+    with pytest.raises(InputError, match=r"\.\[chronos\]"):
+        forecast(MONTHS, 6, models="chronos")

@@ -23,11 +23,15 @@ FITTED = [name for name in MODELS if name != MEAN]
 OF_ANY_DATA = [name for name in FITTED if not MODELS[name].is_hourly]
 
 
+def installed(name):
+    if (extra := MODELS[name].extra) and not find_spec(extra):
+        pytest.skip(f"the {extra} extra is not installed")
+    return load_model(name)
+
+
 @pytest.fixture(params=[name for name in FITTED if MODELS[name].is_hourly])
 def model(request):
-    if request.param == "chronos" and not find_spec("chronos"):
-        pytest.skip("the chronos extra is not installed")
-    return load_model(request.param)
+    return installed(request.param)
 
 
 def from_day(model, panel, day, horizon=48, others=(), **options):
@@ -68,7 +72,7 @@ def crossed_panel(every, steps):
 @pytest.mark.parametrize("every", ["1d", "1w"])
 @pytest.mark.parametrize("name", OF_ANY_DATA)
 def test_on_any_grid_a_forecast_is_a_function_of_the_steps_before_it(name, every):
-    model, panel = load_model(name), crossed_panel(every, 70)
+    model, panel = installed(name), crossed_panel(every, 70)
     (alone,) = rolling_forecasts(model, panel.window(66, 66, 6), [66], 6)
     panel.values[:, 66:] *= 2
     issued = {one.origin: one for one in rolling_forecasts(model, panel, [65, 66, 68], 6)}

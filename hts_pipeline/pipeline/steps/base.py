@@ -32,7 +32,7 @@ _ROUGH_SECONDS = {
     "previous_day": 0.005,
     "hourly_ets": 0.02,
     "hourly_ensemble": 0.5,
-    "chronos": 14.0,
+    "hourly_chronos": 14.0,
 }
 _ROUGH_OTHERS = 0.1
 
