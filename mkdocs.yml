@@ -89,3 +89,4 @@ nav:
       - cleaning-results.md
       - method-results.md
       - fault-tests.md
+      - timings.md
