@@ -19,6 +19,9 @@ if TYPE_CHECKING:
 SCORE = "rmsse"
 # Scores that agree this closely come from the same forecast, and the first candidate keeps it.
 DIGITS = 9
+# A change over a season counts as nil below this share of the change over one period. Otherwise a
+# series that repeats to within a cent would choose the model for all the others.
+_NIL_CHANGE = 0.01
 
 
 class Margin(NamedTuple):
@@ -49,8 +52,8 @@ def error_scales(panel: "Panel") -> Floats:
     def mean_square(lag: int) -> Floats:
         return metrics.mean(np.square(panel.values[:, lag:] - panel.values[:, :-lag]))
 
-    seasonal = mean_square(panel.frequency.season)
-    return seasonal if (seasonal > 0).all() else np.where(seasonal > 0, seasonal, mean_square(1))
+    seasonal, stepwise = mean_square(panel.frequency.season), mean_square(1)
+    return np.where(seasonal > _NIL_CHANGE**2 * np.nan_to_num(stepwise), seasonal, stepwise)
 
 
 def rmsse(mean_squares: Floats, scales: Floats, panel: "Panel") -> Floats:

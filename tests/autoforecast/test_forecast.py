@@ -279,3 +279,15 @@ def test_days_written_with_offsets_span_a_clock_change():
     data = shops(local.dt.strftime("%Y-%m-%d %H:%M%:z"), season=7)
     result = forecast(data, 1, levels=LEVELS, models="naive")
     assert set(result.forecasts["ds"]) == {days(101)[-1]}
+
+
+def test_a_series_that_repeats_to_a_cent_does_not_choose_the_model():
+    steps, random = np.arange(36), np.random.default_rng(0)
+    fee = np.where(steps % 12 == 0, 1200.0, 100.0)
+    fee[30] += 0.01
+    series = [fee, *(random.normal(100 + 5 * steps, 5) for _ in range(3))]
+    data = pl.concat(
+        pl.DataFrame({"item": str(item), "ds": months(36), "y": y}) for item, y in enumerate(series)
+    )
+    found = forecast(data, 1, levels="item", jobs=1).forecasts
+    assert found.filter(item="1")["forecast"].item() == pytest.approx(280, abs=15)
