@@ -44,7 +44,7 @@ def test_pandas_in_gives_pandas_out_whatever_the_row_order():
     "model",
     sorted(
         {short_name(name) for name, entry in MODELS.items() if not entry.is_hourly}
-        - {"naive", "croston"}
+        - {"naive", "croston", "chronos"}  # The last needs an extra and its weights.
     ),
 )
 def test_each_seasonal_model_continues_a_cycle(model):
