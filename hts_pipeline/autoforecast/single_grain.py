@@ -25,6 +25,8 @@ from hts_pipeline.hierarchy.keys import node_rows
 
 # Early origins lack cycles that the last fit has, which flatters the baseline beside the ensemble.
 _BASELINE_HANDICAP = 1.5
+# It moves a small series as far as a large one, which is not worth risking for a near tie.
+_OLS_HANDICAP = 1.005
 
 
 @dataclass(frozen=True)
@@ -137,7 +139,8 @@ def compare(
     if not eligible.size:
         raise InputError(f"The history is too short for {', '.join(methods)}; try mint_shrink.")
     is_baseline = np.array([model == BASELINE and ENSEMBLE in candidates for model, _ in pairs])
-    judged = np.where(is_baseline, _BASELINE_HANDICAP * overall, overall)[eligible]
+    is_ols = np.array([method == "ols" for _, method in pairs])
+    judged = (overall * _BASELINE_HANDICAP**is_baseline * _OLS_HANDICAP**is_ols)[eligible]
     contest = selection.Contest("", judged, judged[:, None])
     names = ["/".join(pairs[row]) for row in eligible]
     winner = eligible[selection.choose([contest], names, selection.Margin()).candidate]

@@ -17,7 +17,7 @@ _CELLS_AT_ONCE = 2_000_000
 _JOINT_FREEDOM = 10
 _LARGEST_SCORE, _OWN_LUCK = 3, 0.1
 _REORDERINGS = 2
-_LARGEST_STRETCH = 3
+_LARGEST_STRETCH, _LEAST_NOISE = 3, 0.25
 
 
 def bootstrap_errors(
@@ -46,7 +46,9 @@ def bootstrap_errors(
         centre, scale = forecast[:, steps], scales[:, steps]
         ordered = scale[..., None] * shapes.at(noisiness(scale, centre, floors))
         ordered = np.maximum(ordered + centre[..., None], floors[..., None])
-        if (small := is_count[:, None] & (centre < SMALL_COUNT) & (scale > 0)).any():
+        # A standing order varies far less than any Poisson count.
+        is_random = scale > _LEAST_NOISE * np.minimum(abs(centre), np.sqrt(abs(centre)))
+        if (small := is_count[:, None] & (centre < SMALL_COUNT) & is_random).any():
             ordered[small] = _small_counts(ordered[small], centre[small], scale[small])
         if spread is not None:
             ordered += spread.shares[:, None, None] * (own[:, steps] @ weights - ordered)

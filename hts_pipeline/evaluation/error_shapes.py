@@ -6,7 +6,7 @@ from functools import lru_cache
 import numpy as np
 from scipy.special import gammaln, stdtrit
 
-from hts_pipeline.arrays import Floats
+from hts_pipeline.arrays import Floats, Ints
 from hts_pipeline.evaluation import metrics
 from hts_pipeline.evaluation.backtest import Backtest
 from hts_pipeline.evaluation.error_scales import importance, sample_of
@@ -16,6 +16,8 @@ _KNOTS, _BANDWIDTH = np.array([0, 0.03, 0.07, 0.12, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7
 # Student's t with 5 degrees of freedom, over its mean absolute value, counts as this many errors.
 _PRIOR_ERRORS, _PRIOR_FREEDOM, _PRIOR_SIZE = 30, 5, 0.95
 _LARGEST_PULL = 2
+# Errors over this many expected ones count in full once so many series have had their share.
+_FAR, _WITNESSES = 5, 4
 SMALL_COUNT = 5
 _MEANS, _DISPERSIONS, _LARGEST_COUNT = np.geomspace(0.002, SMALL_COUNT, 96), 16, 160
 
@@ -47,7 +49,8 @@ class Shapes:
             nearness = weights * (1 - abs(places - place) / _BANDWIDTH)
             if not (is_near := nearness > 0).any():
                 continue
-            own, weight = scores[is_near], nearness[is_near] / nearness[is_near].sum()
+            own = scores[is_near]
+            weight = _shared_tails(own, nearness[is_near], at[0][is_near])
             # A past bias is as likely to turn as to last. A few wild errors must not set it.
             limit = _LARGEST_PULL / (1 - knot) ** 2
             bias = own.clip(-limit, limit) @ weight
@@ -61,6 +64,19 @@ class Shapes:
         places = _places(noisy)
         below, above = (self.quantiles[side(places).astype(int)] for side in (np.floor, np.ceil))
         return below + (places % 1)[..., None] * (above - below)
+
+
+def _shared_tails(scores: Floats, weights: Floats, series: Ints) -> Floats:
+    """`weights` that sum to one. Far errors count for less if only a few `series` have them.
+
+    One series' jump to a new level would otherwise widen the intervals of all the others.
+    """
+    if (is_far := abs(scores) > _FAR).any():
+        masses = np.bincount(series[is_far], weights[is_far])
+        witnesses = masses.sum() ** 2 / np.square(masses).sum()
+        needed = min(np.count_nonzero(np.bincount(series)), _WITNESSES)
+        weights = np.where(is_far, min(witnesses / needed, 1) ** 2 * weights, weights)
+    return weights / weights.sum()
 
 
 def _places(noisy: Floats) -> Floats:

@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 import pytest
 from scipy.stats import poisson
+from scipy.stats import poisson
 
 from benchmarks.own_coverage import RECORDED, coverage, held_out_leaves
 from hts_pipeline.autoforecast.single_grain import Choice
@@ -200,3 +201,16 @@ def test_intervals_of_sales_as_recorded_cover_as_stated(shared, name):
     assert 0.72 < found["in_80"] < 0.88
     assert 0.4 < found["in_50"] < 0.62
     assert found["negative_q10_never_negative"] == 0
+
+
+def test_one_series_new_level_leaves_the_others_alone():
+    random, days = np.random.default_rng(0), np.arange(547)
+    means = {"a": 3, "b": 8, "c": 20, "d": 50, "jump": np.where(days > 532, 100, 10)}
+    sales = {name: random.poisson(mean, len(days)) for name, mean in means.items()}
+    sales["standing"] = np.full(len(days), 4)
+    data = pl.concat(pl.DataFrame({"id": name, "ds": days, "y": y}) for name, y in sales.items())
+    result = run(data, 14)
+    for name in "abcd":
+        assert of(result, name).mean() == pytest.approx(means[name], rel=0.15)
+        assert of(result, name, "q97").mean() < 1.3 * poisson.ppf(0.97, means[name])
+    np.testing.assert_array_equal([of(result, "standing", q) for q in ("q10", "q90")], 4)
