@@ -9,6 +9,7 @@ from hts_pipeline.evaluation import metrics
 from hts_pipeline.evaluation.adaptive_errors import adaptive_errors
 from hts_pipeline.evaluation.backtest import Backtest
 from hts_pipeline.evaluation.bootstrap_errors import bootstrap_errors
+from hts_pipeline.evaluation.result_checks import closed_days
 from hts_pipeline.forecasting.model import OwnSpread
 from hts_pipeline.hierarchy import Hierarchy
 
@@ -34,7 +35,9 @@ def path_errors(
     """
     if adaptive:
         return adaptive_errors(backtest, forecast)
-    return bootstrap_errors(backtest, forecast, random, spread)
+    errors = bootstrap_errors(backtest, forecast, random, spread)
+    errors[closed_days(backtest.panel, forecast.shape[1])] = 0
+    return errors
 
 
 def sample_paths(

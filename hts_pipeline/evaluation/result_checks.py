@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from hts_pipeline.arrays import Floats, Ints
+from hts_pipeline.arrays import Bools, Floats, Ints
 from hts_pipeline.evaluation import metrics
 from hts_pipeline.evaluation.backtest import Backtest
 from hts_pipeline.forecasting.panel import Panel
@@ -17,6 +17,20 @@ _PLAUSIBLE_FACTOR = 5
 _ABOVE_RECORD, _ABOVE_FILLS = 1.45, 1.2
 # Quantiles that miss their forecast by less than this share of it are only widened.
 _TOLERATED_MISS = 0.01
+_CLOSED_WEEKS = 12
+
+
+def closed_days(panel: Panel, horizon: int) -> Bools:
+    """(leaves, horizon): weekdays on which a daily series that mostly sells has never sold."""
+    leaves, week = panel.values[panel.hierarchy.n_uppers :], panel.frequency.season
+    recent = leaves[:, -_CLOSED_WEEKS * week :]
+    if panel.frequency.days != 1 or week == 1 or recent.shape[1] < _CLOSED_WEEKS * week:
+        return np.zeros((len(leaves), horizon), bool)
+    weeks = recent.reshape(len(leaves), _CLOSED_WEEKS, week)
+    is_closed = (weeks == 0).all(axis=1) & ((recent > 0).mean(axis=1, keepdims=True) > 0.5)
+    for day in np.flatnonzero(is_closed.any(axis=0)):
+        is_closed[:, day] &= ~(abs(leaves[:, day - week :: -week]) > 0).any(axis=1)
+    return is_closed[:, np.arange(horizon) % week]
 
 
 def plausible_forecast(backtest: Backtest, forecast: Floats) -> tuple[Backtest, Floats, Ints]:
@@ -25,6 +39,8 @@ def plausible_forecast(backtest: Backtest, forecast: Floats) -> tuple[Backtest, 
     Such a leaf's past forecasts are replaced too, so that its intervals are the stand-in's.
     """
     panel, top = backtest.panel, backtest.panel.hierarchy.n_uppers
+    if (is_closed := closed_days(panel, forecast.shape[1])).any():
+        forecast = panel.hierarchy.aggregate(np.where(is_closed, 0, forecast[top:]))
     least, most = _plausible_range(panel.values[top:], forecast.shape[1])
     failed = top + np.flatnonzero(
         ~((least <= forecast[top:]) & (forecast[top:] <= most)).all(axis=1)

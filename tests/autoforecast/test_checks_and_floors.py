@@ -214,3 +214,15 @@ def test_one_series_new_level_leaves_the_others_alone():
         assert of(result, name).mean() == pytest.approx(means[name], rel=0.15)
         assert of(result, name, "q97").mean() < 1.3 * poisson.ppf(0.97, means[name])
     np.testing.assert_array_equal([of(result, "standing", q) for q in ("q10", "q90")], 4)
+
+
+def test_a_weekday_that_is_always_closed_stays_so():
+    days = pl.date_range(datetime(2024, 1, 1), datetime(2024, 6, 4), eager=True).dt.date()
+    sales = np.random.default_rng(0).poisson(30, (2, len(days)))
+    sales[0, days.dt.weekday().to_numpy() == 7] = 0
+    rows = (pl.DataFrame({"id": "ab"[row], "ds": days, "y": y}) for row, y in enumerate(sales))
+    result = run(pl.concat(rows), 7)
+    assert_sound(result)
+    for column in ("forecast", "q97"):  # From a Wednesday.
+        assert np.flatnonzero(of(result, "a", column) == 0).tolist() == [4]
+        assert of(result, "b", column).min() > 20
