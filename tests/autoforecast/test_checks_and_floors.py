@@ -8,7 +8,6 @@ import numpy as np
 import polars as pl
 import pytest
 from scipy.stats import poisson
-from scipy.stats import poisson
 
 from benchmarks.own_coverage import RECORDED, coverage, held_out_leaves
 from hts_pipeline.autoforecast.single_grain import Choice
