@@ -28,7 +28,9 @@ def test_forecasts_add_up_and_follow_the_season():
     truth = shops(months(72), noise=0).join(result.forecasts, on=["area", "shop", "ds"])
     assert truth.height == 36
     np.testing.assert_allclose(truth["forecast"], truth["y"], rtol=0.03)
-    best = result.comparison.filter(pl.col("method") != "base").sort("rmsse").row(0, named=True)
+    lead_needed = pl.when(pl.col("method") == "ols").then(1.005).otherwise(1)
+    coherent = result.comparison.filter(pl.col("method") != "base")
+    best = coherent.sort(pl.col("rmsse") * lead_needed).row(0, named=True)
     assert (best["model"], best["method"], best["chosen"]) == (result.model, result.method, True)
 
 
