@@ -16,6 +16,8 @@ _KNOTS, _BANDWIDTH = np.array([0, 0.03, 0.07, 0.12, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7
 # Student's t with 5 degrees of freedom, over its mean absolute value, counts as this many errors.
 _PRIOR_ERRORS, _PRIOR_FREEDOM, _PRIOR_SIZE = 30, 5, 0.95
 _LARGEST_PULL = 2
+# A series that never moved is expected to have no error, so its first has no meaningful score.
+_LARGEST_SCORE = 50
 # Errors over this many expected ones count in full once so many series have had their share.
 _FAR, _WITNESSES = 5, 4
 SMALL_COUNT = 5
@@ -35,7 +37,7 @@ class Shapes:
     def of(cls, backtest: Backtest, scales: Floats, levels: Floats) -> "Shapes":
         """Quantiles at `levels` of the `backtest`'s errors over their expected `scales`."""
         prior = stdtrit(_PRIOR_FREEDOM, levels) / _PRIOR_SIZE
-        scores = metrics.ratio(backtest.errors, scales)
+        scores = metrics.ratio(backtest.errors, scales).clip(-_LARGEST_SCORE, _LARGEST_SCORE)
         at, share = sample_of(scores, _MOST_ERRORS)
         overlap = max(np.sqrt(min(scores.shape[1:])) * share, 1)
         order = scores[at].argsort(kind="stable")

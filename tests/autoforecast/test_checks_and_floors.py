@@ -11,7 +11,12 @@ from scipy.stats import poisson
 
 from benchmarks.own_coverage import RECORDED, coverage, held_out_leaves
 from hts_pipeline.autoforecast.single_grain import Choice
+from hts_pipeline.evaluation.backtest import Backtest
+from hts_pipeline.evaluation.error_shapes import Shapes
+from hts_pipeline.forecasting.frequency import infer_frequency
+from hts_pipeline.forecasting.panel import Panel
 from hts_pipeline.forecasting.univariate.adjusted import FittedAdjusted
+from hts_pipeline.hierarchy import from_keys
 from hts_pipeline.quantiles import QUANTILES
 from tests.autoforecast.samples import days, months
 from tests.autoforecast.test_screening import noisy, of, run, table
@@ -213,6 +218,17 @@ def test_one_series_new_level_leaves_the_others_alone():
         assert of(result, name).mean() == pytest.approx(means[name], rel=0.15)
         assert of(result, name, "q97").mean() < 1.3 * poisson.ppf(0.97, means[name])
     np.testing.assert_array_equal([of(result, "standing", q) for q in ("q10", "q90")], 4)
+
+
+def test_an_error_where_none_was_expected_does_not_set_the_tails():
+    values = np.random.default_rng(0).normal(100, 1, (1, 30))
+    hierarchy = from_keys(pl.DataFrame({"id": ["a"]}), "id")
+    frequency = infer_frequency(months(30))[0]
+    panel = Panel.from_leaves(hierarchy, frequency, values, np.zeros(values.shape, bool))
+    backtest = Backtest.of(panel, np.arange(10, 30), np.full((hierarchy.n_nodes, 20, 1), 100.0))
+    scales = np.ones(backtest.errors.shape)
+    scales[-1, -1] = 1e-17
+    assert abs(Shapes.of(backtest, scales, np.arange(1, 401) / 401).quantiles).max() < 50
 
 
 def test_a_weekday_that_is_always_closed_stays_so():
