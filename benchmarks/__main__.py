@@ -1,7 +1,6 @@
 """`python -m benchmarks`: time every feature, and rank the gaps."""
 
 import json
-import os
 import re
 import sys
 from dataclasses import asdict
@@ -38,8 +37,6 @@ def main(
     The gap is the largest of: the growth in wall time over 10, 10 over the lead on the peer, and
     the wall time over the case's target. Above 1, a goal is missed.
     """
-    # Users' installs keep their bytecode; without it every start-up compiles every library.
-    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
     listed = dict(cases())
     chosen = [label for label in listed if re.search(only, label, re.IGNORECASE)]
     if not chosen:

@@ -58,9 +58,11 @@ def fastest(once: Callable[[], T], repeats: int) -> T:
 
 def run(command: list[str]) -> Usage:
     """A command from start-up to exit. Its memory is the sum over its processes."""
+    # Users' installs keep their bytecode; without it every start-up compiles every library.
+    env = {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
     with TemporaryFile("w+", errors="replace") as errors, ThreadPoolExecutor(1) as waiter:
         started = perf_counter()
-        process = psutil.Popen(command, stdout=subprocess.DEVNULL, stderr=errors)
+        process = psutil.Popen(command, stdout=subprocess.DEVNULL, stderr=errors, env=env)
         ended, peak = waiter.submit(lambda: (*os.wait4(process.pid, 0), perf_counter())), 0
         while wait([ended], _POLL_S).not_done:
             with suppress(psutil.Error):
