@@ -38,7 +38,7 @@ def show(title: str, scores: pl.LazyFrame, keys: list[str]) -> None:
     print(title, wide.select("score", *keys, *LEVELS).sort("score", *keys), sep="\n")
 
 
-def tomorrows_hours(dataset: Dataset, days: DayRange) -> pl.DataFrame:
+def tomorrows_rows(dataset: Dataset, days: DayRange) -> pl.LazyFrame:
     """Each scored hour of these days beside what was published for it on the local day before.
 
     It reads no scores, so a home that an earlier release wrote serves too.
@@ -61,6 +61,13 @@ def tomorrows_hours(dataset: Dataset, days: DayRange) -> pl.DataFrame:
         .filter(hour > pl.col("start"), hour <= pl.col("end"))
         .filter((hour.max() == pl.col("end")).over("series_id", "origin"))
         .join(actuals, on=["series_id", "hour_ending"])
+    )
+
+
+def tomorrows_hours(dataset: Dataset, days: DayRange) -> pl.DataFrame:
+    """Each such hour's error, and whether it fell in a tail."""
+    return (
+        tomorrows_rows(dataset, days)
         .select(
             "series_id",
             "level",

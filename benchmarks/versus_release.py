@@ -17,12 +17,18 @@ from hts_pipeline.days import DAY
 from hts_pipeline.home import Home
 from hts_pipeline.settings import remember
 
-_CHECKOUT = Path(__file__).parents[1]
+CHECKOUT = Path(__file__).parents[1]
 
 
 def backfill(code: Path, home: Path, source: Path, first: date, last: date) -> Usage:
-    command = hts("backfill", "--start", first, "--end", last, "--home", home, "--source", source)
-    return run(["env", "-C", str(code), f"PYTHONPATH={code}", *command])
+    """What these days take, after the day before them."""
+
+    def once(start: date, end: date) -> Usage:
+        words = hts("backfill", "--start", start, "--end", end, "--home", home, "--source", source)
+        return run(["env", "-C", str(code), f"PYTHONPATH={code}", *words])
+
+    once(first - DAY, first - DAY)
+    return once(first, last)
 
 
 def main(
@@ -34,10 +40,9 @@ def main(
     work.mkdir(parents=True)
     work, source = work.resolve(), data.resolve() / "eia930"
     remember(Home.at(work / "like_for_like"), source=str(source), zones=False, horizon=72)
-    codes = {"release": release.resolve(), "like_for_like": _CHECKOUT, "defaults": _CHECKOUT}
+    codes = {"release": release.resolve(), "like_for_like": CHECKOUT, "defaults": CHECKOUT}
     first, seconds = date(year, 1, 1), {}
     for name, code in codes.items():
-        backfill(code, work / name, source, first - DAY, first - DAY)
         used = backfill(code, work / name, source, first, date(year, 12, 31))
         seconds[name] = used.wall_s
         print(
