@@ -1,77 +1,88 @@
 """The US pipeline, on the real archive. Later cases read the homes that the backfill leaves."""
 
 import shutil
-from collections.abc import Callable
+from contextlib import ExitStack
 from datetime import date
 from functools import partial
 from pathlib import Path
 
-from benchmarks.measure import hts
-from benchmarks.suite import Case, Prepare, Setup, Work
+from benchmarks.home_cases import HomeCases, call, command, emptied, home_of
+from benchmarks.measure import hts, timed
+from benchmarks.suite import Case, Setup, Timing, Work
 from hts_pipeline.days import DAY, DayRange
+from hts_pipeline.grid.regions import FIRST_DAY
 from hts_pipeline.home import Home
 
 # An ordinary day: the ensemble is refitted on a quarter's last.
 TODAY = date(2023, 12, 30)
-_TENTH_OF_EIGHT_YEARS = 292
+_BACKFILLED = 110
 _SHORT_HISTORY = DayRange(date(2021, 7, 2), date(2021, 10, 31))
 _SHORT_SCORED = DayRange(date(2021, 10, 1), _SHORT_HISTORY.last)
 
 
-def _emptied(folder: Path) -> Path:
-    shutil.rmtree(folder, ignore_errors=True)
-    return folder
-
-
-def _home(setup: Setup) -> Path:
-    return setup.folder / f"home_{setup.scale}"
-
-
 def _backfilled_days(setup: Setup) -> DayRange:
-    return DayRange(TODAY - setup.scale * _TENTH_OF_EIGHT_YEARS * DAY, TODAY - DAY)
+    return DayRange(TODAY - setup.scale * _BACKFILLED * DAY, TODAY - DAY)
 
 
 def _backfill_command(home: Path, source: Path, days: DayRange) -> Work:
-    options = ("--home", home, "--source", source)
+    options = ("--home", home, "--source", source, "--weather", "none")
     return hts("backfill", "--start", days.first, "--end", days.last, *options)
 
 
-def _archive_until_today(setup: Setup) -> Path:
+def _archive(setup: Setup) -> Path:
+    return setup.folder / "archive"
+
+
+def _cut_archive(setup: Setup, days: DayRange, folder: Path) -> Path:
+    """The files of authorities and zones that cover these days, as they stood on the last."""
     import polars as pl
 
-    folder = _emptied(setup.folder / "archive")
-    folder.mkdir()
-    *earlier, last = sorted((setup.data / "eia930").glob("EIA930_BALANCE_*"))
-    for file in earlier:
-        (folder / file.name).symlink_to(file)
-    rows = pl.read_csv(last, infer_schema=False)
-    rows.filter(pl.col("Data Date").str.to_date("%m/%d/%Y") <= TODAY).write_csv(folder / last.stem)
+    from hts_pipeline.sources.eia_balance import HalfYear
+
+    emptied(folder).mkdir()
+    for half in {HalfYear.of(day) for day in days}:
+        for file in (setup.data / "eia930").glob(half.file_name.replace("BALANCE", "*") + ".gz"):
+            if half.days.last <= days.last:
+                shutil.copyfile(file, folder / file.name)
+            else:
+                is_out = pl.col("Data Date").str.to_date("%m/%d/%Y") <= days.last
+                pl.read_csv(file, infer_schema=False).filter(is_out).write_csv(folder / file.stem)
     return folder
 
 
 def backfill(setup: Setup) -> Work:
-    source = _archive_until_today(setup)
-    return _backfill_command(_emptied(_home(setup)), source, _backfilled_days(setup))
+    source = _cut_archive(setup, DayRange(FIRST_DAY, TODAY), _archive(setup))
+    return _backfill_command(emptied(home_of(setup)), source, _backfilled_days(setup))
 
 
-def recipe(days: Callable[[Setup], DayRange], setup: Setup) -> Work:
+def recipe(setup: Setup) -> Work:
     from benchmarks.pipeline_speed import recipe_timing
 
-    return partial(recipe_timing, Home.at(_home(setup)), days(setup))
+    return partial(recipe_timing, Home.at(home_of(setup)), _backfilled_days(setup))
 
 
-def _copy_of_home(setup: Setup) -> Home:
-    return Home.at(shutil.copytree(_home(setup), _emptied(setup.folder / "copy")))
+def _weather_home(setup: Setup) -> Path:
+    return setup.folder / "weather_home"
 
 
-def daily_run(setup: Setup) -> Work:
-    return hts("run", "--home", _copy_of_home(setup).folder)
+def first_run(setup: Setup) -> Work:
+    """With real weather forecasts. `benchmarks.first_run` has all nine years, and the downloads."""
+    source = _cut_archive(setup, _SHORT_HISTORY, setup.folder / "short_archive")
+    options = ("--source", source, "--weather", setup.data / "weather-forecasts")
+    return hts("run", *options, "--home", emptied(_weather_home(setup)))
 
 
-def daily_job(setup: Setup) -> Work:
-    from hts_pipeline.orchestration.launch import launch
+def ui(setup: Setup) -> Work:
+    """It is asked at growing intervals, so the time may be up to a second too long."""
+    from tests.deployment.ui import running_ui
 
-    return partial(launch, _copy_of_home(setup), DayRange(TODAY, TODAY), live=True)
+    home = _HOME.copy(setup)
+
+    def start_up() -> Timing:
+        with ExitStack() as stack:
+            return timed(lambda: stack.enter_context(running_ui(home)))
+
+    return start_up
 
 
 def many_series(setup: Setup) -> Work:
@@ -94,7 +105,7 @@ def many_series(setup: Setup) -> Work:
         )
         for copy in range(1, setup.scale)
     ]
-    source, home = _emptied(setup.folder / "wide_source"), _emptied(setup.folder / "wide_home")
+    source, home = emptied(setup.folder / "wide_source"), emptied(setup.folder / "wide_home")
     write_eia_files(pl.concat([real, *copies]), source)
     members = demand_authorities().join(real, on="series_id", how="semi")
     placements = {
@@ -106,40 +117,72 @@ def many_series(setup: Setup) -> Work:
     return _backfill_command(home, source, _SHORT_SCORED)
 
 
-def demo(setup: Setup) -> Work:
-    return hts("demo", "--home", _emptied(setup.folder / "demo"))
-
-
-def reading(*arguments: str) -> Prepare:
-    return lambda setup: hts(*arguments, "--home", _home(setup))
+def _new_home(setup: Setup) -> Path:
+    return emptied(setup.folder / "demo")
 
 
 def status(setup: Setup) -> Work:
     """The archive is years old, so the command ends with 1, for stale."""
-    return ["sh", "-c", '"$@"; test $? = 1', "sh", *hts("status", "--home", _home(setup))]
+    return ["sh", "-c", '"$@"; test $? = 1', "sh", *hts("status", "--home", home_of(setup))]
 
 
-_HELD = "292 days of forecasts held"
+_HELD = f"{_BACKFILLED} days of forecasts held"
+_HOME = HomeCases(_HELD, _archive, TODAY, "ERCO")
+_SHORT = "4 months with zones and weather"
 _MONTHLY_ERROR = (
     "select date_trunc('month', day), level, model, method, avg(mase) "
     "from forecast_metrics group by all"
 )
 
 CASES = [
-    Case("demo", "CLI", "67 simulated series, 31 days", demo, grows=False, target_s=60),
+    Case(
+        "demo",
+        "CLI",
+        "67 simulated series, 31 days",
+        command("demo", home=_new_home),
+        grows=False,
+        target_s=60,
+    ),
+    Case(
+        "demo retail",
+        "CLI",
+        "9 simulated items, 26 weeks",
+        command("demo", "retail", home=_new_home),
+        grows=False,
+        target_s=60,
+    ),
     Case(
         "backfill",
         "CLI",
-        "292 days of 67 series, from an empty home",
+        f"{_BACKFILLED} days of 67 series and their zones, from an empty home",
         backfill,
-        partial(recipe, _backfilled_days),
+        recipe,
         peer_scale=10,
     ),
-    Case("run", "CLI", _HELD, daily_run, target_s=30),
-    Case("run", "Dagster job", _HELD, daily_job, target_s=30),
-    Case("wide backfill", "CLI", "53 authorities, 31 days, from an empty home", many_series),
+    *_HOME.cases(),
     Case("status", "CLI", _HELD, status, repeats=3, target_s=2),
-    Case("show", "CLI", _HELD, reading("show", "ERCO"), repeats=3, target_s=2),
-    Case("sql", "CLI", _HELD, reading("sql", _MONTHLY_ERROR), repeats=3, target_s=2),
-    Case("report", "CLI", _HELD, reading("report"), repeats=3, target_s=5),
+    Case("sql", "CLI", _HELD, command("sql", _MONTHLY_ERROR), repeats=3, target_s=2),
+    Case("show a zone", "CLI", _HELD, command("show", "ERCOT Coast"), repeats=3, target_s=2),
+    Case("chance", "CLI", _HELD, command("chance", "ERCO", "--top=1", "--since=month")),
+    Case("chance", "library", _HELD, call("chance", "ERCO", top=1, since="month"), repeats=2),
+    Case("paths of all series", "library", _HELD, call("paths"), repeats=2),
+    Case("definitions", "library", _HELD, call("build_definitions"), grows=False, repeats=2),
+    Case("ui", "CLI", f"{_HELD}, until it lists the assets", ui, grows=False),
+    Case("first run", "CLI", f"{_SHORT}, from an empty home", first_run, grows=False),
+    Case(
+        "what-if",
+        "CLI",
+        _SHORT,
+        command("what-if", "ERCO", "--shift=temperature_c=3", home=_weather_home),
+        grows=False,
+    ),
+    Case(
+        "what-if",
+        "library",
+        _SHORT,
+        call("what_if", "ERCO", {"temperature_c": 3}, home=_weather_home),
+        grows=False,
+        repeats=2,
+    ),
+    Case("wide backfill", "CLI", "53 authorities, 31 days, from an empty home", many_series),
 ]

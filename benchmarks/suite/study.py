@@ -1,19 +1,20 @@
 """The method study of 2023, on the real archive."""
 
-import shutil
 from functools import partial
 
+from benchmarks.home_cases import emptied
 from benchmarks.suite import Case, Setup, Work
 from hts_pipeline.home import Home
 
 YEAR = 2023
+# Each takes about eight seconds. `benchmarks.study_speed` times more of them.
+_ARIMA_FITS = 10
 
 
 def study(setup: Setup) -> Work:
     from benchmarks.study_speed import study_command
 
-    shutil.rmtree(setup.folder / "home", ignore_errors=True)
-    return study_command(setup.folder / "home", setup.data, YEAR)
+    return study_command(emptied(setup.folder / "home"), setup.data, YEAR)
 
 
 def recipe(setup: Setup) -> Work:
@@ -21,7 +22,7 @@ def recipe(setup: Setup) -> Work:
     from benchmarks.study_speed import RECIPE_FITS
 
     home = Home.at(setup.folder / "home").study
-    return partial(recipe_timing, home, calendar_year(YEAR), RECIPE_FITS)
+    return partial(recipe_timing, home, calendar_year(YEAR), RECIPE_FITS | {"arima": _ARIMA_FITS})
 
 
 CASES = [
