@@ -7,12 +7,14 @@ import gc
 import logging
 import re
 import sys
+import warnings
 from importlib import import_module
 from typing import Any
 
 import typer
 from typer.core import TyperCommand, TyperGroup
 
+from hts_pipeline.cli.allocator import reuse_freed_memory
 from hts_pipeline.errors import HtsError
 
 _SECTIONS = {
@@ -73,12 +75,15 @@ for names in _SECTIONS.values():
 
 
 def main() -> None:
-    warnings = logging.StreamHandler()
-    warnings.setFormatter(logging.Formatter("Warning: %(message)s"))
-    warnings.setLevel(logging.WARNING)
-    logging.getLogger("hts_pipeline").addHandler(warnings)
+    handler = logging.StreamHandler()
+    handler.setFormatter(logging.Formatter("Warning: %(message)s"))
+    handler.setLevel(logging.WARNING)
+    logging.getLogger("hts_pipeline").addHandler(handler)
+    # joblib replaces a worker whose memory has grown, and no work is lost by it.
+    warnings.filterwarnings("ignore", "A worker stopped", module="joblib")
     # Each of Dagster's events leaves cycles behind, and the default would keep searching them.
     gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
+    reuse_freed_memory()
     try:
         app()
     except (HtsError, OSError) as error:

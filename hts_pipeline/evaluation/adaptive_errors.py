@@ -5,6 +5,8 @@ are divided by the size that was expected of them then, and multiplied by the si
 Each series' two tails are then stretched to the widths that have lately kept each one on target.
 """
 
+from itertools import pairwise
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -121,10 +123,14 @@ def _smoothed(
     prior_weight: float = _PRIOR_WEIGHT,
 ) -> Singles:
     """An exponentially weighted mean at each origin, pulled a little towards a prior."""
-    age = np.subtract.outer(*[np.arange(len(sums))] * 2)
-    weights = np.tril(0.5 ** (np.abs(age) / half_life)).astype(np.float32)
-    total, count = (np.tensordot(weights, values, 1) for values in (sums, counts))
-    return np.maximum((total + prior_weight * prior) / (count + prior_weight), _SMALLEST_SIZE)
+    total, count, decay = sums.copy(), counts.copy(), 0.5 ** (1 / half_life)
+    for running in (total, count):
+        for before, now in pairwise(running):
+            now += decay * before
+    total += prior_weight * prior
+    count += prior_weight
+    total /= count
+    return total.clip(_SMALLEST_SIZE, np.inf, out=total)
 
 
 def _calibrated_widths(scaled_misses: Singles, first: Singles) -> Singles:
@@ -134,11 +140,12 @@ def _calibrated_widths(scaled_misses: Singles, first: Singles) -> Singles:
     it returns to its target whatever the season does (Gibbs and Candès, 2021, "Adaptive
     conformal inference under distribution shift").
     """
-    learnt = _as_learnt(scaled_misses)
-    expected = _TAILS[:, None, None, None] * (~np.isnan(learnt)).sum(axis=3, dtype=np.float32)
-    widths = first[:, None, None] * np.ones(learnt.shape[1:3], dtype=np.float32)
+    # With the hours ahead of the series, counting them is several times as fast.
+    learnt = np.ascontiguousarray(np.moveaxis(_as_learnt(scaled_misses), 3, 1))
+    expected = _TAILS[:, None, None, None] * (~np.isnan(learnt)).sum(axis=1, dtype=np.uint8)
+    widths = first[:, None, None] * np.ones(learnt.shape[2:], dtype=np.float32)
     for day, misses in enumerate(learnt):
-        beyond = np.count_nonzero(misses > widths[..., None], axis=3)
+        beyond = (misses > widths[:, None]).sum(axis=1, dtype=np.uint8)
         widths *= np.exp(_GAIN / 24 * (beyond - expected[:, day]))
     return np.sort(np.moveaxis(widths, 0, -1))
 
@@ -176,6 +183,8 @@ def _to_targets(errors: Singles, unit: Singles, targets: Singles) -> Singles:
         at_median = (slopes * knots[median].clip(knots[:-1], knots[1:])).sum(axis=0)
         moved = scaled + (shifts[median] - at_median)
         for slope, low, high in zip(slopes, knots[:-1], knots[1:], strict=True):
-            moved += slope * np.minimum(np.maximum(scaled, low), high)
-        stretched[..., hours] = moved * unit[..., hours]
+            between = scaled.clip(low, high, out=ordered.reshape(scaled.shape))
+            between *= slope
+            moved += between
+        np.multiply(moved, unit[..., hours], out=stretched[..., hours])
     return stretched

@@ -13,23 +13,39 @@ from hts_pipeline.forecasting.model import Model
 from hts_pipeline.forecasting.panel import Panel
 
 _MOST_BYTES = 500 * 2**20
+# A daily run reads its own day and the 35 before it again. Revisions to them hardly move a fit
+# that has ten times as many.
+REVISABLE_DAYS, _LEAST_DAYS_TO_OUTLAST_REVISIONS = 36, 360
 
 
 def entry(folder: Path, model: Model, history: Panel, horizon: int) -> Path:
-    """The file for this fit. Arrays count by value, whatever they were cut from."""
+    """The file for this fit. Arrays count by value, whatever they were cut from.
+
+    The second half of its name stands for the newest values, which a revision may change.
+    """
+    per_day, length = history.frequency.per_day, history.values.shape[1]
+    is_long = per_day > 1 and length >= _LEAST_DAYS_TO_OUTLAST_REVISIONS * per_day
+    settled = length - is_long * REVISABLE_DAYS * per_day
     covariates, hierarchy = {**history.covariates, **history.vintages}, history.hierarchy
     series = (hierarchy.ids, history.time_zones, history.holidays, list(covariates))
     steps = (history.frequency, history.start, history.stop, horizon)
     hasher = sha256(repr((code_version(), model, series, steps)).encode())
     for values in (
         hierarchy.aggregation.indices,
-        history.values,
-        history.trust,
+        history.values[:, :settled],
+        history.trust[:, :settled],
         *covariates.values(),
         *([] if history.guidance is None else [history.guidance]),
     ):
         hasher.update(values.tobytes())
-    return folder / f"{hasher.hexdigest()}.gz"
+    newest = sha256(history.values[:, settled:].tobytes() + history.trust[:, settled:].tobytes())
+    return folder / f"{hasher.hexdigest()}_{newest.hexdigest()[:32]}.gz"
+
+
+def load_unrevised(file: Path) -> bytes | None:
+    """The fit last used of those that differ from this `entry` only in their newest values."""
+    alike = file.parent.glob(f"{file.name.partition('_')[0]}_*.gz")
+    return load(max(alike, key=lambda one: one.stat().st_mtime, default=file))
 
 
 def load(file: Path, touch: bool = True) -> bytes | None:

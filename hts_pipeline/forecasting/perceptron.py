@@ -10,12 +10,13 @@ from scipy import sparse
 
 from hts_pipeline.arrays import Ints, Singles
 
-_LEARNING_RATE = 0.002
 # The loss is Huber's: quadratic for errors under the inverse of this, and absolute beyond.
 _HUBER_SLOPE = 10
 # The learning rate rises over this share of the steps, then falls linearly to zero.
 _WARM_UP_SHARE = 0.05
 _BETA1, _BETA2 = 0.9, 0.99  # Adam's decay rates.
+# Muon's polynomial, and how often it is applied. Its steps are scaled to be as large as Adam's.
+_NEWTON_SCHULZ, _NEWTON_SCHULZ_STEPS, _ADAM_STEP_SIZE = (3.4445, -4.775, 2.0315), 3, 0.2
 
 _SERIES_FLAG = 4.0  # The value of the one-hot input that names a row's series.
 
@@ -78,18 +79,30 @@ class Perceptron:
         return gradients
 
 
+class Optimizer(NamedTuple):
+    """AdamW's peak learning rate and weight decay.
+
+    With `muon`, the hidden layers take orthogonalised steps instead (Jordan et al., 2024). Each is
+    dearer, but on wide, correlated inputs far fewer are needed.
+    """
+
+    rate: float
+    decay: float
+    muon: bool = False
+
+
 def train(
     batches: Iterable[Batch],
     steps: int,
     shape: Sequence[int],
-    decay: float,
+    optimizer: Optimizer,
     rng: np.random.Generator,
     levels: Singles | float = 0.5,
 ) -> Perceptron:
-    """AdamW over (inputs, targets, weights) batches, from a network that outputs zero.
+    """Learn from (inputs, targets, weights) batches, from a network that outputs zero.
 
     `shape` is the number of features plus series, of each hidden layer's units, and of outputs.
-    `decay` is the weight decay. Each output learns the quantile at its one of `levels`.
+    Each output learns the quantile at its one of `levels`.
     """
     layers = [np.zeros((rows + 1, columns), np.float32) for rows, columns in pairwise(shape)]
     for layer in layers[:-1]:
@@ -99,7 +112,7 @@ def train(
     squares = [np.zeros_like(layer) for layer in layers]
     for step, batch in enumerate(batches):
         rate = (
-            _LEARNING_RATE
+            optimizer.rate
             / steps
             * min((step + 1) / _WARM_UP_SHARE, (steps - step) / (1 - _WARM_UP_SHARE))
         )
@@ -110,10 +123,29 @@ def train(
             gradient += 1e-12  # Keeps idle weights' moments clear of slow subnormal numbers.
             mean *= _BETA1
             mean += gradient
-            square *= _BETA2
-            square += np.square(gradient, out=gradient)
-            update = np.divide(mean, np.sqrt(square, out=gradient) + 1e-6, out=gradient)
-            update *= unbiased
-            layer *= 1 - rate * decay
+            if optimizer.muon and layer is not layers[-1]:
+                update = _orthogonalised(gradient + _BETA1 * mean)
+                update *= rate * _ADAM_STEP_SIZE * max(layer.shape) ** 0.5
+            else:
+                square *= _BETA2
+                square += np.square(gradient, out=gradient)
+                update = np.divide(mean, np.sqrt(square, out=gradient) + 1e-6, out=gradient)
+                update *= unbiased
+            layer *= 1 - rate * optimizer.decay
             layer -= update
     return network
+
+
+def _orthogonalised(matrix: Singles) -> Singles:
+    """The matrix with its singular values brought near to one, by Newton-Schulz iteration."""
+    if len(matrix) > matrix.shape[1]:
+        return _orthogonalised(matrix.T).T
+    linear, cubic, quintic = _NEWTON_SCHULZ
+    # A gradient of next to nothing, as in the first step, is not worth enlarging.
+    matrix = matrix / (np.linalg.norm(matrix) + 1e-4)
+    for _ in range(_NEWTON_SCHULZ_STEPS):
+        gram = matrix @ matrix.T
+        polynomial = quintic * (gram @ gram) + cubic * gram
+        polynomial[np.diag_indices(len(gram))] += linear
+        matrix = polynomial @ matrix
+    return matrix

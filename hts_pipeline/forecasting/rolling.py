@@ -156,12 +156,14 @@ def rolling_forecasts(
     workers: int | str = 1,
     guard: bool = True,
     fits_from: float = np.inf,
+    keep_revised_fits: bool = False,
 ) -> Iterator[OriginForecast]:
     """One forecast for each origin, in no fixed order, refitting when the model's calendar says.
 
     `workers` is a number of processes, or the address of a Dask scheduler. Without `guard`, the
     naive forecast only replaces one that has no finite value to show. Origins from `fits_from` on
-    come with their pickled fit.
+    come with their pickled fit. With `keep_revised_fits`, a cached fit still serves after a
+    revision to its newest training days.
     """
     sharing: defaultdict[tuple[int, bytes], list[int]] = defaultdict(list)
     for origin in sorted(origins):
@@ -182,7 +184,7 @@ def rolling_forecasts(
             is_wanted = served[-1] >= fits_from
             fold = Fold(model, fitted_at, np.array(served), horizon, is_wanted=is_wanted)
             task = Task(read, tag, [fold], guard)
-            yield _using_cache(task, cache) if cache else task
+            yield _using_cache(task, cache, keep_revised_fits) if cache else task
 
     for tag, (outcome,) in completed(tasks(), workers) if sharing else ():
         fold = outcome.fold
@@ -243,13 +245,13 @@ def blend(
     return blended
 
 
-def _using_cache(task: Task, folder: Path) -> Task:
+def _using_cache(task: Task, folder: Path, keep_revised: bool) -> Task:
     """With the cached fit in place of the training steps, or else the file to keep it in."""
     (fold,) = task.folds
     training, context = fold.model.windows(task.panel.frequency)
     history = task.panel.window(fold.fitted_at, training)
     file = fit_cache.entry(folder, fold.model, history, fold.horizon)
-    if fit := fit_cache.load(file):
+    if fit := fit_cache.load(file) or (fit_cache.load_unrevised(file) if keep_revised else None):
         first, last = fold.origins[[0, -1]].tolist()
         read = task.panel.window(last, last - first + context, fold.horizon)
         return replace(task, panel=read, folds=[replace(fold, fit=fit)])

@@ -3,12 +3,19 @@
 from datetime import date
 
 import numpy as np
+import pytest
 
 from hts_pipeline.days import DayRange
 from hts_pipeline.forecasting.ensemble.calendar import calendar
 from hts_pipeline.forecasting.ensemble.columns import trailing_mean
 from hts_pipeline.forecasting.ensemble.ridge import _solve_folds, fit_ridges, folds_of, solve_ridge
-from hts_pipeline.forecasting.perceptron import Inputs, Perceptron, train
+from hts_pipeline.forecasting.perceptron import (
+    Inputs,
+    Optimizer,
+    Perceptron,
+    _orthogonalised,
+    train,
+)
 
 
 def test_gradients_equal_finite_differences():
@@ -28,7 +35,8 @@ def test_gradients_equal_finite_differences():
             layer[index] -= 1e-7
 
 
-def test_the_network_finds_the_median_of_the_weighted_targets():
+@pytest.mark.parametrize("optimizer", [Optimizer(0.004, 0.1), Optimizer(0.008, 0.1, muon=True)])
+def test_the_network_finds_the_median_of_the_weighted_targets(optimizer):
     rng = np.random.default_rng(0)
 
     def batch():
@@ -40,7 +48,7 @@ def test_the_network_finds_the_median_of_the_weighted_targets():
             weights.astype("f4"),
         )
 
-    network = train((batch() for _ in range(600)), 600, (2, 192, 192, 1), 0.1, rng)
+    network = train((batch() for _ in range(600)), 600, (2, 96, 96, 1), optimizer, rng)
     inputs = np.float32([[-1], [0.5], [1]])
     found = network.predict(Inputs(inputs, np.zeros(3, int)))
     np.testing.assert_allclose(found, np.abs(inputs) + np.log(2), atol=0.12)
@@ -83,7 +91,28 @@ def test_the_calendar_of_2021():
 def test_folds_that_share_their_products_equal_separate_fits():
     rng = np.random.default_rng(0)
     design, targets = rng.normal(size=(2, 200, 12)), rng.normal(size=(2, 200, 3))
-    weights, folds = rng.random((2, 200, 1)), folds_of(200) == np.arange(4)[:, None]
+    weights, folds = rng.random((2, 200, 1)), list(folds_of(200) == np.arange(4)[:, None])
     separate = [solve_ridge(design, targets, weights * ~out[:, None], 5.0) for out in folds]
     separate.append(solve_ridge(design, targets, weights, 5.0))
     np.testing.assert_allclose(_solve_folds(design, targets, weights, folds, 5.0), separate)
+
+
+@pytest.mark.parametrize("shape", [(40, 8), (8, 40)])
+def test_an_orthogonalised_step_keeps_its_directions_and_evens_their_sizes(shape):
+    rng = np.random.default_rng(0)
+    left, _, right = np.linalg.svd(rng.normal(size=shape), full_matrices=False)
+    matrix = (left * np.geomspace(1, 30, 8)) @ right
+    sizes = left.T @ _orthogonalised(matrix) @ right.T
+    np.testing.assert_allclose(sizes, np.diag(np.diag(sizes)), atol=1e-9)
+    assert 0.6 < np.diag(sizes).min() < np.diag(sizes).max() < 1.25
+
+
+def test_lead_days_that_are_fitted_together_keep_their_own_coefficients():
+    rng = np.random.default_rng(0)
+    features = rng.normal(size=(2, 600, 5)).astype("f4")
+    signal = features @ rng.normal(size=(5, 3)).repeat(24, axis=1).astype("f4")
+    targets = signal + rng.normal(scale=0.1, size=signal.shape).astype("f4")
+    trust = np.ones_like(targets)
+    targets[:, ::50, 24:48], trust[:, ::50, 24:48] = 40, 0
+    ridges, _ = fit_ridges(features, features[..., :0], targets, trust, (1, 1))
+    assert abs(ridges.predict(features, features[..., :0]) - signal).mean(axis=(0, 1)).max() < 0.02

@@ -1,7 +1,10 @@
 """Forecasts are a record."""
 
+import shutil
+
 import polars as pl
 
+from hts_pipeline.home import Home
 from hts_pipeline.pipeline.checks import checks_of
 from tests.pipeline.conftest import SCORED
 from tests.pipeline.support import (
@@ -11,6 +14,8 @@ from tests.pipeline.support import (
     build,
     days,
     during,
+    few,
+    hts,
     snapshot,
 )
 
@@ -72,3 +77,30 @@ def test_a_kept_forecast_is_not_checked_against_a_later_membership(home, source)
     assert not any(
         check.inspect(run).bad_days for check in checks_of(run.dataset) if check.is_blocking
     )
+
+
+def test_a_revision_costs_the_schedule_no_refit(tmp_path):
+    demand, home = few(days("2022-03-01", "2023-04-04"), only=("BANC", "CISO")), tmp_path / "home"
+    options = {"models": ["ensemble"], "methods": ["bottom_up"], "horizon": 24}
+    options["model_options"] = {"ensemble": {"training_days": 365, "operator_forecasts": False}}
+    build(home, as_source(demand, tmp_path / "first"), days("2023-04-01"), live=True, **options)
+    late_march = during(days("2023-03-20", "2023-03-31"), "CISO")
+    higher = altered(demand, late_march, (pl.col("reported_mw") * 1.03).round())
+    source = as_source(higher, tmp_path / "revised")
+
+    def new_fits(folder, day, live):
+        before = set(Home.at(folder).fits.iterdir())
+        build(folder, source, days(day), live=live, **options)
+        return len(set(Home.at(folder).fits.iterdir()) - before)
+
+    assert new_fits(home, "2023-04-02", live=True) == 0
+    backfilled = shutil.copytree(home, tmp_path / "backfilled")
+    assert new_fits(backfilled, "2023-04-03", live=False) == 1
+    # The fit that was kept reads the revised days, and forecasts much as a new one does.
+    assert new_fits(home, "2023-04-03", live=True) == 0
+    kept, fresh = (snapshot(x, days("2023-04-03"))["base_forecasts"] for x in (home, backfilled))
+    assert 0 < (kept["forecast_mw"] / fresh["forecast_mw"] - 1).abs().mean() < 0.01
+
+    mark = ("CISO", "--start", "2023-03-25", "--end", "2023-03-26", "--bad", "--reason", "meter")
+    assert hts("adjust", *mark, "--home", home).returncode == 0
+    assert new_fits(home, "2023-04-04", live=True) == 1

@@ -61,19 +61,21 @@ class Features:
             return self
         return Features(self.origins.last(count), self.neighbours, self.regions)
 
-    def own(self, lead_day: int) -> Singles:
-        """For the ridges: the series' own past, and its calendar."""
+    def own(self, *lead_days: int) -> Singles:
+        """For the ridges of consecutive lead days: the series' own past, and its calendar."""
         origins = self.origins
         common, rare = np.split(origins.calendar.occasions, [COMMON_OCCASIONS], axis=1)
-        days = sorted({-1, 0, lead_day - 1, lead_day, lead_day + 1})
-        last_weeks_move = origins.lag(WEEK - lead_day) - origins.lag(WEEK)
+        days = sorted({-1, 0, lead_days[0] - 1, *lead_days, lead_days[-1] + 1})
+        last_weeks_moves = (origins.lag(WEEK - day) - origins.lag(WEEK) for day in lead_days)
+        # Each lead day has use for only its own moves, so the more there are, the more they shrink.
+        share = len(lead_days) ** (-2 / 3)
         return concat_columns(
             self._own_past,
-            block_means(origins.usual_move(lead_day), hours=2),
-            block_means(last_weeks_move, hours=4),
+            *(block_means(origins.usual_move(day), hours=2) * share for day in lead_days),
+            *(block_means(move, hours=4) * share for move in last_weeks_moves),
             *(origins.on(common, day) * _COMMON_OCCASION for day in days),
             *(origins.on(rare, day) * _RARE_OCCASION for day in days),
-            self._clock_changes(lead_day) * _CLOCK_CHANGE,
+            self._clock_changes(*lead_days) * _CLOCK_CHANGE,
         )
 
     def elsewhere(self) -> Iterator[Singles]:
@@ -105,7 +107,7 @@ class Features:
         )
 
     def surroundings(self) -> Iterator[Singles]:
-        """For the networks that do without the ridges: a summary of `elsewhere`."""
+        """For the network that does without the ridges: a summary of `elsewhere`."""
         origins, nearest = self.origins, self.neighbours[:, :_NEAREST]
         yield concat_columns(origins.change, origins.anomaly)[nearest].mean(axis=1)
         yield from self._shared_state[self.regions][..., list(_SUMMARY.values())] * _REGIONS_SUMMARY
@@ -194,10 +196,10 @@ class Features:
             np.clip(level, -_MOST_SHARED_LEVEL, _MOST_SHARED_LEVEL),
         )
 
-    def _clock_changes(self, lead_day: int) -> Singles:
-        """Hours that the clock moved on the origin's day, before the lead day, and on it."""
+    def _clock_changes(self, *lead_days: int) -> Singles:
+        """Hours that the clock moved on the origin's day, before the lead days, and on each."""
         offsets = self.origins.calendar.utc_offset
-        days = (-1, 0, lead_day - 1, lead_day)
+        days = (-1, 0, lead_days[0] - 1, *lead_days)
         return np.diff(concat_columns(*(self.origins.on(offsets, day) for day in days)))
 
 
@@ -210,15 +212,15 @@ def find_regions(panel: Days) -> Ints:
 
 def find_neighbours(origins: Origins) -> Ints:
     """For each series, those whose changes come with its own or a day before. Weather travels."""
-    # Imported here because it takes longer than a day's forecast, which does without it.
-    from sklearn.metrics.pairwise import cosine_similarity
-
     change = block_means(origins.change * origins.trust, hours=6)
     change = np.clip(change, -_MOST_SHARED_CHANGE, _MOST_SHARED_CHANGE)
-    whole = change.reshape(len(change), -1)
-    similarity = cosine_similarity(whole) + cosine_similarity(
-        change[:, 1:, 2:].sum(axis=2), change[:, :-1, -1]
-    )
+    whole, late, last = map(_unit_rows, (change, change[:, 1:, 2:].sum(axis=2), change[:, :-1, -1]))
+    similarity = whole @ whole.T + late @ last.T
     np.fill_diagonal(similarity, -np.inf)
     # A series alone is its own neighbour, so that there always is one.
     return np.argsort(-similarity, kind="stable")[:, : np.clip(len(change) - 1, 1, _NEIGHBOURS)]
+
+
+def _unit_rows(values: Singles) -> Singles:
+    rows = values.reshape(len(values), -1)
+    return rows / (np.linalg.norm(rows, axis=1, keepdims=True) + np.float32(1e-12))

@@ -1,15 +1,17 @@
-"""The linear forecast of one lead day from demand and the calendar alone."""
+"""The linear forecast of one or more lead days from demand and the calendar alone."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
 from hts_pipeline.arrays import Singles
+from hts_pipeline.forecasting.ensemble.columns import concat_columns
 from hts_pipeline.forecasting.ensemble.features import Features
 from hts_pipeline.forecasting.ensemble.origins import Origins
 from hts_pipeline.forecasting.ensemble.ridge import Ridges, fit_ridges
 
-_PENALTIES = (12.0, 35.0)  # Of the shared ridge, and of each series' own.
+# Of the shared ridge and of each series' own, for the first lead day and for the later ones.
+_FIRST_PENALTIES, _LATER_PENALTIES = (12.0, 35.0), (12.0, 50.0)
 # The baseline: the share of the anomaly that goes each day, and the weight of the usual move.
 _DAILY_MEAN_REVERSION, _USUAL_MOVE_WEIGHT = 0.4, 0.25
 # The weight of the last hour's unexplained change at the first lead, and its decay by the hour.
@@ -18,22 +20,45 @@ _SURPRISE_WEIGHT, _SURPRISE_DECAY = 0.65, 0.98
 
 @dataclass(frozen=True)
 class Linear:
-    lead_day: int
+    """One set of ridges serves these lead days. Moves are (lead days, series, origins, 24)."""
+
+    lead_days: range
     ridges: Ridges
 
     def predict(self, features: Features) -> Singles:
-        step = self.ridges.predict(features.own(self.lead_day), features.elsewhere())
-        return baseline_move(features.origins, self.lead_day) + step
+        steps = self.ridges.predict(features.own(*self.lead_days), features.elsewhere())
+        return _moves(features.origins, self.lead_days, steps)
 
 
-def fit_linear(features: Features, lead_day: int) -> tuple[Linear, Singles]:
-    """The fit, and its held-out forecasts from the training origins."""
-    move, trust = features.origins.outcome(lead_day)
-    guess = baseline_move(features.origins, lead_day)
-    ridges, step = fit_ridges(
-        features.own(lead_day), features.elsewhere(), move - guess, trust, _PENALTIES
+def fit_linear(features: Features, lead_days: int) -> tuple[tuple[Linear, ...], Singles]:
+    """The fits, and their held-out forecasts from the training origins.
+
+    Lead days that share a fit cost little more than one. Only the first is clearly better alone.
+    """
+    groups = filter(None, (range(1, 2), range(2, lead_days + 1)))
+    fits, held_out = zip(*(_fit(features, group) for group in groups), strict=True)
+    return fits, np.concatenate(held_out)
+
+
+def _fit(features: Features, lead_days: range) -> tuple[Linear, Singles]:
+    origins = features.origins
+    moves, trust = zip(*map(origins.outcome, lead_days), strict=True)
+    targets = (
+        move - baseline_move(origins, day) for move, day in zip(moves, lead_days, strict=True)
     )
-    return Linear(lead_day, ridges), guess + step
+    ridges, steps = fit_ridges(
+        features.own(*lead_days),
+        features.elsewhere(),
+        concat_columns(*targets),
+        concat_columns(*trust),
+        _FIRST_PENALTIES if 1 in lead_days else _LATER_PENALTIES,
+    )
+    return Linear(lead_days, ridges), _moves(origins, lead_days, steps)
+
+
+def _moves(origins: Origins, lead_days: range, steps: Singles) -> Singles:
+    by_day = zip(lead_days, np.split(steps, len(lead_days), axis=-1), strict=True)
+    return np.stack([baseline_move(origins, day) + step for day, step in by_day])
 
 
 def baseline_move(origins: Origins, lead_day: int) -> Singles:

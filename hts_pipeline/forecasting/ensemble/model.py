@@ -51,10 +51,7 @@ class Ensemble(HourlyModel):
         scales, seed = measure_scales(history), history.days.last.toordinal()
         origins = Origins(history, len(history.days) - WEEK, scales, self.country)
         features = Features(origins, find_neighbours(origins), find_regions(history))
-        linear, by_day = zip(
-            *(fit_linear(features, day + 1) for day in range(ceil(horizon / 24))), strict=True
-        )
-        held_out = np.stack(by_day)
+        linear, held_out = fit_linear(features, ceil(horizon / 24))
         return FittedEnsemble(
             self.country,
             scales,
@@ -85,7 +82,7 @@ class FittedEnsemble:
         """(series, days, leads): the forecasts from the end of each of the panel's last days."""
         origins = Origins(recent, days, self.scales, self.country)
         features = Features(origins, self.neighbours, self.regions)
-        moves = np.stack([linear.predict(features) for linear in self.linear])
+        moves = np.concatenate([linear.predict(features) for linear in self.linear])
         best = without_seams(self.networks.improve(features, moves), origins)
         if self.exogenous:
             best = self.exogenous.improve(features, moves, best)

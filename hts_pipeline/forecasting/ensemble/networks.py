@@ -1,6 +1,6 @@
-"""Two kinds of network, each shared by all series and lead days, and their blend.
+"""Two networks, each shared by all series and lead days, and their blend.
 
-The refiner corrects the ridges' forecast. The rivals never see it: alone they are worse, but their
+The refiner corrects the ridges' forecast. The rival never sees it: alone it is worse, but its
 errors differ from the ridges', and so the blend is better than either.
 """
 
@@ -13,28 +13,29 @@ from hts_pipeline.arrays import Bools, Ints, Singles
 from hts_pipeline.forecasting.ensemble.columns import concat_columns
 from hts_pipeline.forecasting.ensemble.features import Features
 from hts_pipeline.forecasting.ensemble.linear import baseline_move
-from hts_pipeline.forecasting.perceptron import Batch, Inputs, Perceptron, train
+from hts_pipeline.forecasting.perceptron import Batch, Inputs, Optimizer, Perceptron, train
 
-_HIDDEN = (192, 192)
+_HIDDEN = (96, 96)
 
 
 @dataclass(frozen=True)
 class _Training:
-    """How one kind of network is trained. `share` of its change to the forecast is kept."""
+    """How a network is trained. `share` of its change to the forecast is kept."""
 
-    networks: int
     most_steps: int
     most_passes: int
     decay: float
     share: float
 
 
-_REFINER = _Training(networks=1, most_steps=2400, most_passes=4, decay=1.0, share=0.85)
-_RIVALS = _Training(networks=2, most_steps=6500, most_passes=6, decay=0.4, share=0.3)
+_REFINER = _Training(most_steps=700, most_passes=4, decay=1.0, share=0.85)
+_RIVAL = _Training(most_steps=2400, most_passes=6, decay=0.2, share=0.3)
 # The ridges have already used the exogenous inputs, so these networks get smaller shares.
 _EXOGENOUS_REFINER = replace(_REFINER, share=0.7)
-_EXOGENOUS_RIVALS = _Training(networks=1, most_steps=4000, most_passes=6, decay=0.4, share=0.2)
-_BATCH = 256
+_EXOGENOUS_RIVAL = replace(_RIVAL, most_steps=1500, share=0.2)
+_LEARNING_RATE = 0.008
+# Few rows go in smaller batches, so that training still takes some hundreds of steps.
+_LEAST_BATCH, _MOST_BATCH, _AMPLE_STEPS = 128, 512, 300
 _FIRST_DAY_REPEATS = 3
 _INPUT_LIMIT = 8.0
 
@@ -60,16 +61,16 @@ class ExogenousInputs:
 class Networks:
     """Moves, in and out, are (lead days, series, origins, 24)."""
 
-    refiner: list[Perceptron]
-    rivals: list[Perceptron]
+    refiner: Perceptron
+    rival: Perceptron
 
     def improve(
         self, features: Features, linear: Singles, exogenous: ExogenousInputs | None = None
     ) -> Singles:
-        refiner, rivals = _trainings(exogenous)
+        refiner, rival = _trainings(exogenous)
         refined = linear + refiner.share * _Task(features, linear, exogenous).predict(self.refiner)
-        task = _rivals_task(features, len(linear), exogenous)
-        return refined + rivals.share * (task.start + task.predict(self.rivals) - refined)
+        task = _rival_task(features, len(linear), exogenous)
+        return refined + rival.share * (task.start + task.predict(self.rival) - refined)
 
 
 def fit_networks(
@@ -77,15 +78,15 @@ def fit_networks(
 ) -> Networks:
     """Given exogenous inputs, the networks learn only from the origins that have some."""
     rng = np.random.default_rng(seed)
-    refiner, rivals = _trainings(exogenous)
+    refiner, rival = _trainings(exogenous)
     return Networks(
         _Task(features, held_out, exogenous).fit(refiner, rng),
-        _rivals_task(features, len(held_out), exogenous).fit(rivals, rng),
+        _rival_task(features, len(held_out), exogenous).fit(rival, rng),
     )
 
 
 def _trainings(exogenous: ExogenousInputs | None) -> tuple[_Training, _Training]:
-    return (_EXOGENOUS_REFINER, _EXOGENOUS_RIVALS) if exogenous else (_REFINER, _RIVALS)
+    return (_EXOGENOUS_REFINER, _EXOGENOUS_RIVAL) if exogenous else (_REFINER, _RIVAL)
 
 
 class _Task:
@@ -108,12 +109,11 @@ class _Task:
         self._at_origin = _limited(*at_origin)
         self._at_lead = np.concatenate([_limited(*parts) for parts in at_leads])
 
-    def predict(self, networks: list[Perceptron]) -> Singles:
+    def predict(self, network: Perceptron) -> Singles:
         inputs = self._inputs(np.arange(len(self._at_lead)))
-        outputs = np.mean([network.predict(inputs) for network in networks], axis=0)
-        return outputs.reshape(self.start.shape) * self._origins.spread
+        return network.predict(inputs).reshape(self.start.shape) * self._origins.spread
 
-    def fit(self, training: _Training, rng: np.random.Generator) -> list[Perceptron]:
+    def fit(self, training: _Training, rng: np.random.Generator) -> Perceptron:
         origins = self._origins
         moves, trust = np.stack([origins.outcome(d + 1) for d in range(len(self.start))], axis=1)
         if self._exogenous:
@@ -123,17 +123,18 @@ class _Task:
         size = origins.spread * np.exp(np.clip(origins.above_year * origins.scale, -0.6, 0.6))
         weights = (trust * size).reshape(-1, 24)
         usable = np.flatnonzero(weights.any(axis=1))
-        steps = min(training.most_steps, training.most_passes * len(usable) // _BATCH)
+        samples = training.most_passes * len(usable)
+        batch = min(max(samples // _AMPLE_STEPS, _LEAST_BATCH), _MOST_BATCH)
+        steps = min(training.most_steps, samples // batch)
         pool = np.repeat(usable, np.where(usable < len(self._at_origin), _FIRST_DAY_REPEATS, 1))
 
         def batches() -> Iterator[Batch]:
-            for rows in np.resize(rng.permutation(pool), (steps, _BATCH)):
+            for rows in np.resize(rng.permutation(pool), (steps, batch)):
                 yield self._inputs(rows), targets[rows], weights[rows]
 
         shape = self._inputs(usable[:0]).features.shape[1] + self.start.shape[1], *_HIDDEN, 24
-        return [
-            train(batches(), steps, shape, training.decay, rng) for _ in range(training.networks)
-        ]
+        optimizer = Optimizer(_LEARNING_RATE, training.decay, muon=True)
+        return train(batches(), steps, shape, optimizer, rng)
 
     def _inputs(self, rows: Ints) -> Inputs:
         """Put together on demand, so that what the lead days share is stored once."""
@@ -142,7 +143,7 @@ class _Task:
         return Inputs(features, shared // self._origins.count)
 
 
-def _rivals_task(features: Features, lead_days: int, exogenous: ExogenousInputs | None) -> _Task:
+def _rival_task(features: Features, lead_days: int, exogenous: ExogenousInputs | None) -> _Task:
     guesses = [baseline_move(features.origins, day + 1) for day in range(lead_days)]
     start = np.stack(guesses) + (exogenous.step if exogenous else 0)
     return _Task(features, start, exogenous, *features.surroundings())

@@ -6,6 +6,7 @@ is a lead day less the origin's own day, hour by hour, and is what every stage f
 """
 
 from dataclasses import dataclass
+from functools import reduce
 
 import numpy as np
 
@@ -98,7 +99,7 @@ class Origins:
     def usual_move(self, lead_day: int) -> Singles:
         """The mean move between the same two weekdays in the last four weeks."""
         lags = range(WEEK, MONTH + 1, WEEK)
-        return np.mean([self.lag(days - lead_day) - self.lag(days) for days in lags], axis=0)
+        return reduce(np.add, (self.lag(days - lead_day) - self.lag(days) for days in lags)) / 4
 
     def outcome(self, lead_day: int) -> tuple[Singles, Singles]:
         """The move that came, and each hour's trust, which is 0 past the panel's end."""

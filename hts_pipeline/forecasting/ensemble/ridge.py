@@ -3,8 +3,9 @@
 Each stage learns from the errors of the one before, so those must be the errors of real forecasts.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import partial, reduce
 
 import numpy as np
 from scipy import linalg
@@ -62,7 +63,8 @@ def fit_ridges(
     """The fit, and its held-out forecasts of the targets.
 
     Args:
-        features, targets, trust: (series, days, columns).
+        features: (series, days, columns).
+        targets, trust: (series, days, 24 for each of one or more lead days).
         extras: For each series, (days, columns) that only its own ridge reads.
         penalties: Of the shared ridge, per series, and of each series' own.
     """
@@ -72,12 +74,11 @@ def fit_ridges(
     )
     by_series = []
     for row, extra in enumerate(extras):
-        own = concat_columns(features[row], extra)
-        ridge, step = _fit(
-            own, targets[row] - held_out[row], trust[row], float(penalties[1] + extra_penalty)
-        )
+        own, penalty = slice(row, row + 1), float(penalties[1] + extra_penalty)
+        columns = concat_columns(features[own], extra)
+        ridge, step = _fit(columns, targets[own] - held_out[own], trust[own], penalty)
         by_series.append(ridge)
-        held_out[row] += step
+        held_out[own] += step
     return Ridges(shared, tuple(by_series)), held_out
 
 
@@ -89,53 +90,75 @@ def folds_of(days: int) -> Ints:
 def _fit(
     features: Singles, targets: Singles, trust: Singles, penalty: float
 ) -> tuple[Ridge, Singles]:
-    """Arrays are (..., days, columns)."""
-    days = features.shape[-2]
+    """Arrays are (series, days, columns)."""
+    days = features.shape[1]
     centre = features.reshape(-1, features.shape[-1]).mean(axis=0)
     design = _design(features, centre)
     weights = trust.mean(axis=-1, keepdims=True) ** 2 * _seasonal_weights(days)
 
-    # A first fit finds outliers. Days with large errors then get less weight, and outlying or
-    # imputed hours are pulled towards that fit.
+    # A first fit finds outliers. Outlying or imputed hours are then pulled towards it.
     credence = np.minimum(2 * trust, 1)
-    first = design @ solve_ridge(design, targets * credence, weights, penalty)
-    errors = (targets - first) * credence
-    sizes = np.abs(errors).mean(axis=-1, keepdims=True) + 1e-6
-    if weights.any():
-        weights *= np.minimum(np.median(sizes[weights > 0]) / sizes, _MOST_WEIGHT)
-    winsorized = first + np.clip(errors, -_OUTLIER * sizes, _OUTLIER * sizes)
+    (rough,) = _solve_folds(design, targets * credence, weights, (), penalty)
+    winsorized = design @ rough
+    errors, weights = _resisting_outliers((targets - winsorized) * credence, weights)
+    winsorized += errors
 
     held_out = np.empty_like(targets)
-    folds = folds_of(days) == np.arange(FOLDS)[:, None]
+    folds = list(folds_of(days) == np.arange(FOLDS)[:, None])
     *without_fold, whole = _solve_folds(design, winsorized, weights, folds, penalty)
     for out, coefficients in zip(folds, without_fold, strict=True):
-        held_out[..., out, :] = design[..., out, :] @ coefficients
+        for row, own in enumerate(design):
+            held_out[row, out] = own[out] @ coefficients
     # The fit is shrunk if the slope of the targets on its held-out forecasts is under a half.
-    borne_out = np.sum(weights * held_out * winsorized) / (np.sum(weights * held_out**2) + 1e-6)
+    weighted = (weights * held_out).ravel()
+    borne_out = weighted @ winsorized.ravel() / (weighted @ held_out.ravel() + 1e-6)
     share = np.clip(borne_out * 2, 0, 1)
     return Ridge(centre, share * whole), share * held_out
 
 
+def _resisting_outliers(errors: Singles, weights: Singles) -> tuple[Singles, Singles]:
+    """The errors with outlying hours clipped, and weights that are lower where errors are large.
+
+    All lead days share a row's weight, so that one system of equations serves them all. Each one's
+    errors are scaled by the rest of the weight that it would have had alone.
+    """
+    if not weights.any():
+        return errors, weights
+    by_day = errors.reshape(*errors.shape[:-1], -1, 24)
+    sizes = np.abs(by_day).mean(axis=-1, keepdims=True) + 1e-6
+    alone = np.minimum(np.median(sizes[weights[..., 0] > 0], axis=0) / sizes, _MOST_WEIGHT)
+    common = (alone[..., 0, :] + alone.mean(axis=-2)) / 2  # The nearest day matters most.
+    by_day = by_day.clip(-_OUTLIER * sizes, _OUTLIER * sizes)
+    by_day *= np.minimum(alone / common[..., None], _MOST_WEIGHT)
+    return by_day.reshape(errors.shape), weights * common
+
+
 def _solve_folds(
-    design: Singles, targets: Singles, weights: Singles, folds: Bools, penalty: float
+    design: Singles, targets: Singles, weights: Singles, folds: Sequence[Bools], penalty: float
 ) -> list[Singles]:
-    """The coefficients without each fold in turn, and last with all of them."""
-    left_out = [*folds, np.zeros_like(folds[0])]
+    """The coefficients without each fold in turn, and last with all the days."""
+    every = np.ones(design.shape[1], bool)
     if weights.size < design.shape[-1]:
-        return [solve_ridge(design, targets, weights * ~out[:, None], penalty) for out in left_out]
+        kept = [*(~fold for fold in folds), every]
+        return [solve_ridge(design, targets, weights * days[:, None], penalty) for days in kept]
     # With more rows than columns, the products are most of the work, and the folds share them.
-    grams, moments = [], []
-    for fold in folds:
-        rows, outcomes = _weighted(design, targets, weights * fold[:, None])
-        grams.append(rows.T @ rows)
-        moments.append(rows.T @ outcomes)
-    gram, moment = np.sum(grams, axis=0), np.sum(moments, axis=0)
+    parts = [_products(design, targets, weights * fold[:, None]) for fold in folds or [every]]
+    gram, moment = (reduce(np.add, terms) for terms in zip(*parts, strict=True))
     gram[np.diag_indices(len(gram))] += penalty
-    systems = [
-        *((gram - g, moment - m) for g, m in zip(grams, moments, strict=True)),
-        (gram, moment),
-    ]
-    return [linalg.solve(a, b, assume_a="pos", check_finite=False) for a, b in systems]
+    systems = [*((gram - g, moment - m) for g, m in parts[: len(folds)]), (gram, moment)]
+    # The transpose of a symmetric matrix is itself, in the order that LAPACK takes without a copy.
+    factor = partial(linalg.cho_factor, lower=True, overwrite_a=True, check_finite=False)
+    return [linalg.cho_solve(factor(a.T), b, check_finite=False) for a, b in systems]
+
+
+def _products(design: Singles, targets: Singles, weights: Singles) -> tuple[Singles, Singles]:
+    """The two sides of the normal equations, a series at a time so that no large copy is made."""
+    each = ((rows.T @ rows, rows.T @ y) for rows, y in map(_weighted, design, targets, weights))
+    gram, moment = next(each)
+    for own_gram, own_moment in each:
+        gram += own_gram
+        moment += own_moment
+    return gram, moment
 
 
 def _seasonal_weights(days: int) -> Singles:
@@ -153,7 +176,7 @@ def _design(features: Singles, centre: Singles) -> Singles:
 
 def solve_ridge(design: Singles, targets: Singles, weights: Singles, penalty: float) -> Singles:
     """The coefficients. Arrays are (..., columns), and `weights` has one column."""
-    # Imported here because it takes longer than a day's forecast, which does without it.
+    # Imported here because it takes a second, and most fits do without it.
     from sklearn.linear_model import ridge_regression
 
     if not weights.any():

@@ -11,7 +11,8 @@ from hts_pipeline.forecasting.model import SPREAD_SCORES
 from hts_pipeline.forecasting.pooled.features import Inputs
 from hts_pipeline.forecasting.pooled.training import Training
 
-_HIDDEN, _BATCH_ROWS, _DECAY = (64, 64), 256, 0.3
+_HIDDEN, _BATCH_ROWS = (64, 64), 256
+_OPTIMIZER = perceptron.Optimizer(rate=0.002, decay=0.3)
 # Training takes the most steps on ample history, and fewer on less, which it would overfit.
 _MOST_STEPS, _AMPLE_CELLS, _LEAST_CELLS = 2000, 100_000, 1500
 # Noise on the inputs keeps it from recognising single dates. Both are in standard deviations.
@@ -50,7 +51,7 @@ class QuantileNetwork:
         steps, chances = int(_MOST_STEPS * ampleness**0.75) + 1, rows.weights.astype(float)
         draws = random.choice(len(table), (steps, _BATCH_ROWS), p=chances / chances.sum())
         shape = len(sizes), *_HIDDEN, len(_LEVELS)
-        network = perceptron.train(map(batch, draws), steps, shape, _DECAY, random, _LEVELS)
+        network = perceptron.train(map(batch, draws), steps, shape, _OPTIMIZER, random, _LEVELS)
         return cls(centres, sizes, network)
 
     def __call__(self, inputs: Inputs) -> AnyFloats:

@@ -29,6 +29,10 @@ class BadHistoryMarks:
         start = stop - (self._run.dataset.lookbacks.cleaning + 1) * steps
         return [one.id for one in self._marks if one.start < stop and start < one.stop]
 
+    def any_since(self, day: date) -> bool:
+        """Whether any mark covers a time after that partition."""
+        return any(one.stop > self._run.partitions.origin(day) for one in self._marks)
+
     def clean(
         self, raw: pl.DataFrame, days: DayRange, clean: Callable[..., pl.DataFrame]
     ) -> pl.DataFrame:

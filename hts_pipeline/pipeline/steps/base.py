@@ -10,13 +10,20 @@ from datetime import date
 import numpy as np
 
 from hts_pipeline.arrays import Ints
-from hts_pipeline.days import DayRange
+from hts_pipeline.days import DAY, DayRange
 from hts_pipeline.forecasting import fit_cache
 from hts_pipeline.forecasting.guard import REASONS
-from hts_pipeline.forecasting.panel import GUIDANCE_DAYS
+from hts_pipeline.forecasting.panel import GUIDANCE_DAYS, Panel
 from hts_pipeline.forecasting.registry import MODELS
-from hts_pipeline.forecasting.rolling import OriginForecast, Weights, blend, rolling_forecasts
+from hts_pipeline.forecasting.rolling import (
+    OriginForecast,
+    Weights,
+    blend,
+    refit_origin,
+    rolling_forecasts,
+)
 from hts_pipeline.pipeline import kept_fits, record
+from hts_pipeline.pipeline.adjustments.bad_history import BadHistoryMarks
 from hts_pipeline.pipeline.arrays import model_inputs, read_model_panel
 from hts_pipeline.pipeline.keys import DayKeys, digest
 from hts_pipeline.pipeline.model_weights import model_weights
@@ -31,7 +38,7 @@ logger = logging.getLogger(__name__)
 _ROUGH_SECONDS = {
     "previous_day": 0.005,
     "hourly_ets": 0.02,
-    "hourly_ensemble": 0.5,
+    "hourly_ensemble": 0.2,
     "hourly_chronos": 14.0,
 }
 _ROUGH_OTHERS = 0.1
@@ -141,6 +148,7 @@ def _forecast_batches(
             run.settings.dask_scheduler or run.workers,
             run.settings.guard,
             partitions.origin(kept_from),
+            _keeps_revised_fits(run, name, panel),
         ):
             if issued.fit:
                 kept_fits.save(run, days[issued.origin], name, issued.rows, issued.fit, seen)
@@ -149,6 +157,16 @@ def _forecast_batches(
             run.progress.advance(1, name)
             yield from ready()
     yield from ready()
+
+
+def _keeps_revised_fits(run: Run, name: str, panel: Panel) -> bool:
+    """The schedule goes on with the fit that it has, unless a user marked its last days as bad."""
+    if not (run.live and MODELS[name].is_hourly):
+        return False
+    partitions = run.partitions
+    fitted_at = refit_origin(run.models[name], panel, partitions.origin(run.days.first))
+    settled = partitions.day(fitted_at // partitions.steps - 1) - fit_cache.REVISABLE_DAYS * DAY
+    return not BadHistoryMarks(run).any_since(settled)
 
 
 def _block(

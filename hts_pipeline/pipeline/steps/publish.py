@@ -1,17 +1,15 @@
 """`published_forecasts`: one chosen forecast per origin, with intervals."""
 
 import logging
-from collections.abc import Sequence, Set
+from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass
 from datetime import date
-from functools import cache
+from functools import cache, partial
 from math import ceil
 from typing import Any, Protocol
 
 import numpy as np
 import polars as pl
-from joblib import Parallel, delayed
-from threadpoolctl import threadpool_limits
 
 from hts_pipeline.arrays import Floats, Ints
 from hts_pipeline.days import DayRange
@@ -25,6 +23,7 @@ from hts_pipeline.pipeline.consistency import half_published_days
 from hts_pipeline.pipeline.dataset import PER_LEVEL
 from hts_pipeline.pipeline.issued_paths import without_paths
 from hts_pipeline.pipeline.keys import DayKeys, digest
+from hts_pipeline.pipeline.prefetch import prefetched
 from hts_pipeline.pipeline.recipes import Recipe, settings_read
 from hts_pipeline.pipeline.record import Variant
 from hts_pipeline.pipeline.rows import ForecastBlock, rows_of
@@ -69,20 +68,17 @@ def publish(run: Run, requested: Set[date]) -> None:
     run.progress.expect(len(due))
     for parts in run.batches(due, len(candidates)):
         publisher = _Publisher(run, DayRange(parts[0][0], parts[-1][-1]), candidates)
-        for part in parts:
-            with threadpool_limits(1):
-                issued = Parallel(run.workers, prefer="threads")(
-                    delayed(publisher.issue)(day, due[day], day in live) for day in part
-                )
-            blocks, taken = zip(*issued, strict=True)
-            for consumer, own in zip(
-                publisher.path_consumers, zip(*taken, strict=True), strict=True
-            ):
-                consumer.commit(part, own)
-            # This table goes last: a day counts as published once it is there.
-            rows = rows_of(run, tables.published, blocks)
-            record.commit(run, tables.published, rows, {day: [] for day in part})
-            run.progress.advance(len(part))
+        with prefetched(partial(publisher.issue, due, live), parts, run.workers) as issued:
+            for part, made in issued:
+                blocks, taken = zip(*made, strict=True)
+                for consumer, own in zip(
+                    publisher.path_consumers, zip(*taken, strict=True), strict=True
+                ):
+                    consumer.commit(part, own)
+                # This table goes last: a day counts as published once it is there.
+                rows = rows_of(run, tables.published, blocks)
+                record.commit(run, tables.published, rows, {day: [] for day in part})
+                run.progress.advance(len(part))
     if due.keys() & held:
         revisions.drop_unread(run)
 
@@ -164,7 +160,9 @@ class _Publisher:
         self._every, self._seasoned = np.swapaxes(every, 0, 1), np.swapaxes(seasoned, 0, 1)
         self._contest = cache(self._score_candidates)
 
-    def issue(self, day: date, key: int, is_live: bool) -> tuple[ForecastBlock, list[Any]]:
+    def issue(
+        self, keys: Mapping[date, int], live: Set[date], day: date
+    ) -> tuple[ForecastBlock, list[Any]]:
         """The origin's forecast, and what each consumer takes from its paths."""
         run, dataset, stop = self._run, self._run.dataset, self._stop(day)
         names = ["/".join(candidate) for candidate in self._candidates]
@@ -201,7 +199,7 @@ class _Publisher:
         block = ForecastBlock(
             day,
             variant,
-            key,
+            keys[day],
             nodes,
             {"forecast": paths.forecast, **paths.quantiles},
             chosen.labels_drawn_on(stop - length, stop)[nodes],
@@ -209,7 +207,7 @@ class _Publisher:
                 "selection_reason": choice.reason + paths.remarks,
                 "interval_basis": paths.basis,
                 PROVISIONAL.name: provisional_reason(recent),
-                IS_LIVE: is_live,
+                IS_LIVE: day in live,
                 RECIPE.name: [
                     recipe.model_dump_json(exclude_defaults=True) if code == dataset.top else None
                     for code in ids

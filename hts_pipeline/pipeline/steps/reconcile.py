@@ -1,12 +1,11 @@
 """`reconciled_forecasts`: each model's base forecasts under each method."""
 
 from collections.abc import Iterator, Mapping, Set
-from concurrent.futures import ThreadPoolExecutor
 from datetime import date
 from functools import partial
+from itertools import chain
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from hts_pipeline.days import DayRange
 from hts_pipeline.evaluation.backtest import in_blocks
@@ -16,6 +15,7 @@ from hts_pipeline.forecasting.panel import Panel
 from hts_pipeline.pipeline import record
 from hts_pipeline.pipeline.arrays import StoredForecasts, read_forecasts, read_panel
 from hts_pipeline.pipeline.keys import DayKeys, digest
+from hts_pipeline.pipeline.prefetch import prefetched
 from hts_pipeline.pipeline.record import Variant
 from hts_pipeline.pipeline.rows import ForecastBlock, rows_of
 from hts_pipeline.pipeline.run import Run
@@ -43,29 +43,26 @@ def reconcile(run: Run, requested: Set[date]) -> None:
     for parts in run.batches(changes.due, len(variants)):
         read = back(DayRange(parts[0][0], parts[-1][-1]), lookback)
         base = read_forecasts(run, tables.base, read, run.settings.horizon)
-        reconciled = partial(_reconcile_days, run, changes, read_panel(run, read), base)
-        # The next part is computed while this one is validated and written.
-        with threadpool_limits(1), ThreadPoolExecutor(1) as ahead:
-            coming = ahead.submit(reconciled, parts[0])
-            for part, following in zip(parts, [*parts[1:], []], strict=True):
-                blocks, coming = coming.result(), ahead.submit(reconciled, following)
+        reconcile_day = partial(_reconcile_day, run, changes, read_panel(run, read), base)
+        with prefetched(reconcile_day, parts, threads=1) as reconciled:
+            for part, blocks in reconciled:
+                rows = rows_of(run, tables.reconciled, list(chain(*blocks)))
                 kept = {day: changes.kept[day] for day in part}
-                record.commit(run, tables.reconciled, rows_of(run, tables.reconciled, blocks), kept)
+                record.commit(run, tables.reconciled, rows, kept)
                 run.progress.advance(len(part))
 
 
-def _reconcile_days(
+def _reconcile_day(
     run: Run,
     changes: record.PendingChanges,
     panel: Panel,
     base: Mapping[Variant, StoredForecasts],
-    days: list[date],
+    day: date,
 ) -> list[ForecastBlock]:
     blocks: list[ForecastBlock] = []
-    for day in days:
-        for model in (*run.dataset.blends, *run.dataset.models):
-            if due := {v: key for v, key in changes.due[day].items() if v[0] == model}:
-                blocks += reconcile_origin(run, day, due, panel, base[model,])
+    for model in (*run.dataset.blends, *run.dataset.models):
+        if due := {v: key for v, key in changes.due[day].items() if v[0] == model}:
+            blocks += reconcile_origin(run, day, due, panel, base[model,])
     return blocks
 
 

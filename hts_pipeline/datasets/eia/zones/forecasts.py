@@ -7,13 +7,13 @@ A live forecast uses the zones' data that has arrived, and any other assumes it 
 import logging
 from collections.abc import Iterable, Iterator, Sequence, Set
 from datetime import date, datetime
+from functools import partial
 from itertools import groupby
 from math import inf
 from typing import Any, NamedTuple, cast
 
 import numpy as np
 import polars as pl
-from threadpoolctl import threadpool_limits
 
 from hts_pipeline.arrays import Floats, Ints
 from hts_pipeline.datasets.eia.dataset import EiaDataset
@@ -31,6 +31,7 @@ from hts_pipeline.pipeline import record
 from hts_pipeline.pipeline.arrays import read_panel, read_published
 from hts_pipeline.pipeline.issued_paths import paths_of
 from hts_pipeline.pipeline.keys import DayKeys, digest
+from hts_pipeline.pipeline.prefetch import prefetched
 from hts_pipeline.pipeline.rows import ForecastBlock, rows_of
 from hts_pipeline.pipeline.run import Run
 from hts_pipeline.quantiles import quantiles_of
@@ -58,18 +59,19 @@ def forecast(run: Run, requested: Set[date]) -> None:
     run.progress.expect(len(due))
     for horizon, alike in groupby(due, lambda day: due[day]["horizon"]):
         zones = zone_run(run, horizon)
-        for batch in run.partitions.batches(alike, months=6):
+        for batch in run.partitions.batches(alike, months=12):
             splitter = _Splitter(run, zones, DayRange.spanning(batch))
-            for part in run.partitions.batches(batch, months=2):
-                with threadpool_limits(1):
-                    splits = {day: splitter.split(day, due[day]["delay"]) for day in part}
+            parts = run.partitions.batches(batch, months=1)
+            with prefetched(partial(splitter.split, due), parts, threads=1) as split:
+                for part, families in split:
+                    splits = dict(zip(part, families, strict=True))
                     made = [
                         splitter.issue(day, due[day], splits[day], paths)
                         for day, paths in _authorities_paths(run, splits, due)
                     ]
-                hourly = _hourly_rows(zones, [block for block, _ in made])
-                replace_forecasts(run, hourly, [daily for _, daily in made], part)
-                run.progress.advance(len(part))
+                    hourly = _hourly_rows(zones, [block for block, _ in made])
+                    replace_forecasts(run, hourly, [daily for _, daily in made], part)
+                    run.progress.advance(len(part))
 
 
 def _due(run: Run, requested: Set[date]) -> dict[date, _IssueRow]:
@@ -122,9 +124,9 @@ class _Splitter:
             if parent in run.hierarchy.ids
         }
 
-    def split(self, day: date, delay: int) -> dict[str, _AuthoritySplit]:
-        """By authority, from its zones' data up to `delay` days before the end of `day`."""
-        own, above, found = self._own, self._above, {}
+    def split(self, due: dict[date, _IssueRow], day: date) -> dict[str, _AuthoritySplit]:
+        """By authority, from its zones' data up to the issue's `delay` before the end of `day`."""
+        own, above, delay, found = self._own, self._above, due[day]["delay"], {}
         origin, moment = self._run.partitions.origin(day) - own.start, self._run.partitions.end(day)
         published = self._published[:, (day - self._first).days]
         regions = [row for row in above.hierarchy.levels["region"] if published[row, 0] > 0]
