@@ -22,6 +22,8 @@ from hts_pipeline.forecasting.hourly import Days
 
 _NEIGHBOURS, _NEAR, _NEAREST = 10, 5, 4
 _MOST_REGIONS = 16
+# The ridges would shrink the other principal components of a series' state to nothing.
+_STATE_COMPONENTS = 12
 
 # The multipliers in the ridges.
 _WEEKDAY, _COMMON_OCCASION, _RARE_OCCASION, _CLOCK_CHANGE = 3, 3, 2, 5
@@ -46,20 +48,30 @@ _SUMMARY = {
 
 
 class Features:
-    """Columns for a set of origins. `neighbours` is (series, nearest first), as row numbers."""
+    """Columns for a set of origins.
 
-    def __init__(self, origins: Origins, neighbours: Ints, regions: Ints) -> None:
+    Args:
+        neighbours: (series, nearest first), as row numbers.
+        regions: Row numbers too.
+        state_axes: The principal axes of what series read of each other. By default, those of
+            these origins.
+    """
+
+    def __init__(
+        self, origins: Origins, neighbours: Ints, regions: Ints, state_axes: Singles | None = None
+    ) -> None:
         self.origins, self.neighbours, self.regions = origins, neighbours, regions
         self._weekday = origins.on(origins.calendar.weekday, 0)
         self.season = origins.on(origins.calendar.season, 0)
         parents = origins.panel.parents
         self.parents = np.where(parents < 0, np.arange(len(parents)), parents)
+        self.state_axes = _principal_axes(self._shared_state) if state_axes is None else state_axes
 
     def of_last(self, count: int) -> "Features":
         """Those of the last so many origins."""
         if count == self.origins.count:
             return self
-        return Features(self.origins.last(count), self.neighbours, self.regions)
+        return Features(self.origins.last(count), self.neighbours, self.regions, self.state_axes)
 
     def own(self, *lead_days: int) -> Singles:
         """For the ridges of consecutive lead days: the series' own past, and its calendar."""
@@ -80,7 +92,7 @@ class Features:
 
     def elsewhere(self) -> Iterator[Singles]:
         """For each series' own ridge: the state of every region and of its neighbours."""
-        states = self._shared_state.swapaxes(0, 1)
+        states = (self._shared_state @ self.state_axes).swapaxes(0, 1)
         regions = states[:, self.regions].reshape(len(states), -1) * _REGIONS_STATE
         for rows in self.neighbours:
             neighbours = states[:, rows].reshape(len(states), -1) * _NEIGHBOURS_STATE
@@ -224,3 +236,9 @@ def find_neighbours(origins: Origins) -> Ints:
 def _unit_rows(values: Singles) -> Singles:
     rows = values.reshape(len(values), -1)
     return rows / (np.linalg.norm(rows, axis=1, keepdims=True) + np.float32(1e-12))
+
+
+def _principal_axes(states: Singles) -> Singles:
+    rows = states.reshape(-1, states.shape[-1])
+    _, axes = np.linalg.eigh(np.cov(rows, rowvar=False, bias=True))
+    return axes[:, -_STATE_COMPONENTS:].astype(np.float32)

@@ -7,7 +7,7 @@ from math import ceil
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from hts_pipeline.arrays import Floats, Ints
+from hts_pipeline.arrays import Floats, Ints, Singles
 from hts_pipeline.days import DAY
 from hts_pipeline.forecasting.countries import check_country
 from hts_pipeline.forecasting.ensemble.exogenous import ExogenousStages, fit_exogenous
@@ -57,6 +57,7 @@ class Ensemble(HourlyModel):
             scales,
             features.neighbours,
             features.regions,
+            features.state_axes,
             linear,
             fit_networks(features, held_out, seed),
             fit_exogenous(features, held_out, seed),
@@ -71,6 +72,7 @@ class FittedEnsemble:
     scales: Scales
     neighbours: Ints
     regions: Ints
+    state_axes: Singles
     linear: tuple[Linear, ...]
     networks: Networks
     exogenous: ExogenousStages | None
@@ -81,7 +83,7 @@ class FittedEnsemble:
     def forecast_from_last(self, recent: Days, days: int) -> Floats:
         """(series, days, leads): the forecasts from the end of each of the panel's last days."""
         origins = Origins(recent, days, self.scales, self.country)
-        features = Features(origins, self.neighbours, self.regions)
+        features = Features(origins, self.neighbours, self.regions, self.state_axes)
         moves = np.concatenate([linear.predict(features) for linear in self.linear])
         best = without_seams(self.networks.improve(features, moves), origins)
         if self.exogenous:

@@ -1,7 +1,7 @@
 """The event log of a home's own instance, which keeps its connections open.
 
-A year's backfill logs 6,000 events. Dagster's storage makes a new engine for each, compiles its SQL
-again and has SQLite sync twice, which took longer than the forecasts.
+A year's backfill logs 10,000 events. For each, Dagster's storage makes new engines, inspects the
+schema, compiles its SQL again and has SQLite sync twice, which takes longer than the forecasts.
 """
 
 from collections.abc import Iterator
@@ -20,6 +20,8 @@ class PooledEventLog(SqliteEventLogStorage):
 
     def __init__(self, *arguments: Any, **options: Any) -> None:
         self._engine_of = lru_cache(maxsize=4)(self._open)
+        self._tables: set[str] = set()
+        self._asset_columns: set[str] = set()
         super().__init__(*arguments, **options)
 
     @classmethod
@@ -31,6 +33,18 @@ class PooledEventLog(SqliteEventLogStorage):
 
     def index_connection(self) -> AbstractContextManager[Connection]:
         return self._pooled(None)
+
+    def has_table(self, table_name: str) -> bool:
+        """Only a yes is remembered, here and for columns, since a migration may add one."""
+        if table_name not in self._tables and super().has_table(table_name):
+            self._tables.add(table_name)
+        return table_name in self._tables
+
+    def _has_asset_key_col_on_connection(self, conn: Connection, column_name: str) -> bool:
+        known = self._asset_columns
+        if column_name not in known and super()._has_asset_key_col_on_connection(conn, column_name):
+            known.add(column_name)
+        return column_name in known
 
     @contextmanager
     def _pooled(self, run_id: str | None) -> Iterator[Connection]:
