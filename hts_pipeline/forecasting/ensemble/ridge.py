@@ -112,7 +112,7 @@ def _fit(
     # The fit is shrunk if the slope of the targets on its held-out forecasts is under a half.
     weighted = (weights * held_out).ravel()
     borne_out = weighted @ winsorized.ravel() / (weighted @ held_out.ravel() + 1e-6)
-    share = np.clip(borne_out * 2, 0, 1)
+    share = np.float32(np.clip(borne_out * 2, 0, 1))
     return Ridge(centre, share * whole), share * held_out
 
 
