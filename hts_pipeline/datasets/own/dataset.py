@@ -3,7 +3,6 @@
 What needs SciPy or DuckDB is imported where it is used, so that reading a home stays quick.
 """
 
-import logging
 from collections.abc import Collection, Sequence, Set
 from dataclasses import replace
 from datetime import date
@@ -14,15 +13,14 @@ from typing import TYPE_CHECKING, cast
 import numpy as np
 import polars as pl
 
-from hts_pipeline.arrays import Floats, Ints
+from hts_pipeline.arrays import Ints
 from hts_pipeline.cleaning.history import IS_MARKED, Rules, clean_history
 from hts_pipeline.days import DayRange
 from hts_pipeline.errors import InputError
-from hts_pipeline.forecasting.covariates import as_numbers, covariate_of, levels_of
+from hts_pipeline.forecasting.covariates import as_numbers
 from hts_pipeline.forecasting.life_cycle import LifeCycle
 from hts_pipeline.home import Home
 from hts_pipeline.pipeline.dataset import Dataset, Lookbacks
-from hts_pipeline.pipeline.keys import changed_days, content_keys, with_input_keys
 from hts_pipeline.pipeline.partitions import Partitions
 from hts_pipeline.pipeline.run import Run
 from hts_pipeline.quantiles import QUANTILES
@@ -38,8 +36,6 @@ if TYPE_CHECKING:
     from hts_pipeline.datasets.own.source import OwnSource
     from hts_pipeline.forecasting.panel import Panel
     from hts_pipeline.hierarchy import Hierarchy
-
-logger = logging.getLogger(__name__)
 
 MOST_FORECASTS = 200_000
 _LEAST_PARTITIONS, _LEAST_ROWS_MOVED = 4, 3
@@ -230,20 +226,6 @@ class OwnDataset(Dataset):
                 "they were renamed, they would count twice: keep the old names, or use a new home."
             )
 
-    def _warn_of_new_values(self, leaves: Ints, steps: Ints) -> None:
-        """Warn of future covariates unlike past ones. `leaves` and `steps` locate each row."""
-        from hts_pipeline.autoforecast.history import notes_on_new_values
-
-        hierarchy, rows = self._source.hierarchy, self._source.rows
-        origin = steps[rows["reported"].is_not_null().to_numpy()].max() + 1
-        for name in self.described.covariate_names:
-            for column in as_numbers(rows[self.columns[name]].alias(name)):
-                given = np.full((hierarchy.n_leaves, steps.max() + 1), np.nan)
-                given[leaves, steps] = column.to_numpy()
-                past, ahead = given[:, :origin], given[:, origin : origin + self.settings.horizon]
-                for note in notes_on_new_values(column.name, past, ahead, hierarchy):
-                    logger.warning("%s", note)
-
     def hierarchy(self) -> "Hierarchy":
         """With the series that are, or once were, planned. Only a run reads the plan."""
         leaves = self._leaves(self.store.scan(self.tables.raw), self._listed_leaves())
@@ -298,12 +280,12 @@ class OwnDataset(Dataset):
         leaves, starts = hierarchy.summing.indices, hierarchy.summing.indptr[:-1]
         first = np.minimum.reduceat(spans["first"].to_numpy()[leaves], starts)
         last = np.maximum.reduceat(spans["last"].to_numpy()[leaves], starts)
-        return self._series(hierarchy).with_columns(
+        return self.series_of(hierarchy).with_columns(
             valid_from=stamps_of(run, first - 1),
             valid_to=pl.when(pl.Series(last < last.max())).then(stamps_of(run, last)),
         )
 
-    def _series(self, hierarchy: "Hierarchy") -> pl.DataFrame:
+    def series_of(self, hierarchy: "Hierarchy") -> pl.DataFrame:
         from hts_pipeline.hierarchy.lineage import series_levels, series_names, series_parents
 
         ids, keys = hierarchy.ids, hierarchy.keys
@@ -340,119 +322,12 @@ class OwnDataset(Dataset):
         )
 
     def store_covariates(self, run: Run, requested: Set[date]) -> None:
-        """From all the source's rows, since a total's must not depend on what is stored."""
-        from hts_pipeline.autoforecast.filling import carry_forward
-        from hts_pipeline.forecasting.panel import node_covariate
-        from hts_pipeline.pipeline.rows import stamps_of
+        from hts_pipeline.datasets.own.covariates import store_covariates
 
-        if not self.covariates:
-            return
-        hierarchy, rows, table = self._source.hierarchy, self._source.rows, self.tables.covariates
-        leaf, step = (
-            rows.select(
-                pl.col("series_id").cast(pl.Enum(hierarchy.leaves)).to_physical(),
-                self.partitions.frequency.steps(pl.col("time")),
-            )
-            .to_numpy()
-            .T
-        )
-        self._warn_of_new_values(leaf, step)
-        columns, levels = {}, {}
-        for name, is_summed in zip(self.covariates, self.request.covariates.values(), strict=True):
-            column = rows[name]
-            if name in self.categories:
-                levels[name] = levels_of(column).unique().sort()
-                column = levels_of(column).cast(pl.Enum(levels[name])).to_physical()
-            given = np.full((hierarchy.n_leaves, step.max() + 1), np.nan)
-            given[leaf, step] = column.to_numpy()
-            known = np.isfinite(given)
-            within = (
-                np.maximum.accumulate(known, 1) & np.maximum.accumulate(known[:, ::-1], 1)[:, ::-1]
-            )
-            given = np.where(within, carry_forward(given), np.nan)
-            columns[name] = node_covariate(hierarchy, given, is_summed)
-            if name in levels:
-                columns[name][: hierarchy.n_uppers] = np.nan
-        nodes, steps = np.nonzero(np.isfinite(list(columns.values())).any(axis=0))
-        if not nodes.size:
-            raise InputError(f"The source has no values of {', '.join(self.covariates)}.")
-        made = (
-            self._series(hierarchy)
-            .select("series_id", *self.tables.keys)[nodes]
-            .with_columns(
-                stamps_of(run, steps),
-                *(
-                    pl.Series(name, x[nodes, steps], nan_to_null=True)
-                    for name, x in columns.items()
-                ),
-            )
-        )
-        made = made.with_columns(
-            names.gather(made[name].cast(pl.UInt32)) for name, names in levels.items()
-        )
-        days = self.covariates_read(run.history_days)
-        made = self.partitions.assign(made, "time").filter(
-            pl.col(PARTITION_DAY).is_between(days.first, days.last)
-        )
-        keys = content_keys(made)
-        for batch in self.partitions.batches(changed_days(keys, self.store.keys(table)), months=12):
-            self.store.replace_days(table, with_input_keys(made, keys, batch), batch)
+        if self.covariates:
+            store_covariates(self, self._source, run)
 
     def with_covariates(self, run: Run, panel: "Panel") -> tuple["Panel", Ints]:
-        from hts_pipeline.pipeline import arrays
+        from hts_pipeline.datasets.own.covariates import with_covariates
 
-        partitions, horizon = self.partitions, self.settings.horizon
-        days = DayRange(
-            *(partitions.day(step // partitions.steps) for step in (panel.start, panel.stop - 1))
-        )
-        read = self.covariates_read(days)
-        numbers = arrays.read_columns(run, self.tables.covariates, read, self.numbers)
-        stored: dict[str, Floats] = {}
-        for name in self.described.covariate_names:
-            if name in self.described.categories:
-                stored |= self._level_shares(run, name, read)
-            else:
-                stored[name] = numbers[self.numbers.index(self.columns[name])]
-        origins = partitions.origins(days) - panel.start
-        lacking = np.zeros(
-            (len(panel.values), len(partitions.numbers(read)) * partitions.steps), bool
-        )
-        for column, values in stored.items():
-            name = covariate_of(column)
-            values[~arrays.covariate_allowed(run, name)] = np.nan
-            lacking |= np.isnan(values) & arrays.covariate_allowed(run, name)[:, None]
-        so_far = lacking.cumsum(axis=1)
-        is_missing = so_far[:, origins + horizon - 1] > so_far[:, origins - 1]
-        codes = (
-            np.where(is_missing, arrays.MISSING, arrays.GIVEN)
-            * arrays.covariate_allowed(run, None)[:, None]
-        )
-        return replace(panel, covariates=stored), codes
-
-    def _level_shares(self, run: Run, name: str, days: DayRange) -> dict[str, Floats]:
-        """(series, steps) for each level: the share of the series' leaves that are at it.
-
-        Leaves without a history yet count too, so a share does not depend on later days.
-        """
-        from hts_pipeline.forecasting.panel import node_covariate
-        from hts_pipeline.pipeline import arrays
-
-        partitions, blank = self.partitions, arrays.nan_array(run, days, self.partitions.steps)
-        blank = blank.reshape(len(blank), -1)
-        rows = (
-            self.store.scan(self.tables.covariates, days).drop_nulls(self.columns[name]).collect()
-        )
-        if rows.is_empty():
-            return {name: blank}
-        keys = (pl.col(self.columns[key]).alias(key) for key in self.described.keys)
-        hierarchy, leaves = self.request.hierarchy_of(rows.with_columns(keys))
-        steps = rows.select(partitions.frequency.steps(pl.col("time"))).to_series().to_numpy()
-        steps = steps - partitions.number(days.first) * partitions.steps
-        _, ours, theirs = np.intersect1d(run.hierarchy.ids, hierarchy.ids, return_indices=True)
-        shares = {}
-        for level in as_numbers(rows[self.columns[name]].alias(name)):
-            given = np.full((hierarchy.n_leaves, blank.shape[1]), np.nan)
-            given[leaves, steps] = level.to_numpy()
-            shares[level.name] = blank.copy()
-            shares[level.name][ours] = node_covariate(hierarchy, given, is_summed=False)[theirs]
-        return shares
+        return with_covariates(self, run, panel)
