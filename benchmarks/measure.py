@@ -22,7 +22,7 @@ from benchmarks.suite import Setup, Timing
 
 T = TypeVar("T", bound=Timing)
 
-_LONGEST_REPEATED_S = 2.0
+_LONGEST_REPEATED_S = 4.0
 _POLL_S = 0.05
 
 

@@ -46,7 +46,7 @@ class Case:
     grows: bool = True
     """Whether it also runs at ten times the size."""
     repeats: int = 1
-    """The fastest counts. A run of over two seconds is not repeated."""
+    """The fastest counts. A run of over four seconds is not repeated."""
     target_s: float | None = None
     """The longest that the usual size should take."""
     peer_scale: Literal[1, 10] = 1

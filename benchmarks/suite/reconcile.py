@@ -49,11 +49,15 @@ def _race(name: str, size: str, sized: Sized, method: str, **options: Any) -> Ca
 
 
 def _on_m5(method: str, past: int = 0, leads: int = 28) -> Case:
+    """Both sides may go below zero, as the peer does by default."""
     size = f"1 of M5's 10 stores, {leads} leads" + (f", {past} residuals" if past else "")
-    race = _race(
-        method, size, lambda scale: Problem(m5_keys(scale), M5_LEVELS, past, leads), method
-    )
-    return replace(race, peer_scale=10)
+    sized = partial(_m5, past=past, leads=leads)
+    ours, peer = _ours(sized, method, nonnegative=False), _peer(sized, [method])
+    return Case(method, "library", size, ours, peer, repeats=3, peer_scale=10)
+
+
+def _m5(scale: int, past: int = 0, leads: int = 28) -> Problem:
+    return Problem(m5_keys(scale), M5_LEVELS, past, leads)
 
 
 def _one_store(scale: int) -> Problem:
@@ -155,6 +159,13 @@ CASES = [
     _on_m5("bottom_up"),
     _on_m5("ols"),
     _on_m5("wls_struct"),
+    Case(
+        "non-negative wls_struct, the default",
+        "library",
+        "1 of M5's 10 stores, 28 leads",
+        _ours(_m5, "wls_struct"),
+        repeats=3,
+    ),
     # The peer's iterative solver takes minutes over 28 leads.
     _on_m5("wls_var", past=100, leads=1),
     Case(
@@ -184,7 +195,7 @@ CASES = [
         "non-negative mint_shrink on arrays",
         "library",
         "1 of M5's 10 stores, 100 residuals, 28 leads",
-        _on_arrays(lambda s: Problem(m5_keys(s), M5_LEVELS, 100, 28), 1.0, nonnegative=True),
+        _on_arrays(partial(_m5, past=100), 1.0, nonnegative=True),
         repeats=3,
     ),
     Case(

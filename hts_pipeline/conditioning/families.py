@@ -124,16 +124,15 @@ class NegativeBinomials:
         return NegativeBinomials(self.mean[members], self.dispersion[members])
 
     def log_density(self, members: Ints | int, x: Floats) -> Floats:
-        mean, dispersion, k = np.broadcast_arrays(
-            self.mean[members], self.dispersion[members], np.maximum(x, 0)
-        )
-        logs = np.empty(k.shape)
-        plain = dispersion == 0
-        logs[plain] = special.xlogy(k[plain], mean[plain]) - special.gammaln(k[plain] + 1)
-        logs[plain] -= mean[plain]
-        k, mean, size = k[~plain], mean[~plain], 1 / dispersion[~plain]
-        ways = -np.log(k + size) - special.betaln(size, k + 1)
-        logs[~plain] = ways + special.xlogy(k, mean / (mean + size)) - size * np.log1p(mean / size)
+        mean, dispersion, k = self.mean[members], self.dispersion[members], np.maximum(x, 0)
+        logs = np.zeros(())
+        if not (is_poisson := dispersion == 0).all():
+            size = 1 / np.where(is_poisson, 1, dispersion)
+            ways = -np.log(k + size) - special.betaln(size, k + 1)
+            logs = ways + special.xlogy(k, mean / (mean + size)) - size * np.log1p(mean / size)
+        if is_poisson.any():
+            poisson = special.xlogy(k, mean) - special.gammaln(k + 1) - mean
+            logs = np.where(is_poisson, poisson, logs)
         return np.where(x < 0, -np.inf, logs)
 
     def draw(self, member: int, size: int, random: np.random.Generator) -> Floats:

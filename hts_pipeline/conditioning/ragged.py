@@ -15,9 +15,11 @@ def ranges(lows: Ints, lengths: Ints) -> Ints:
 
 
 def runs(labels: Ints) -> tuple[Ints, Ints]:
-    """Where each run of equal, non-negative labels starts, and its length."""
-    starts = np.flatnonzero(np.diff(labels, prepend=-1))
-    return starts, np.diff(starts, append=len(labels))
+    """Where each run of equal labels starts, and its length."""
+    is_edge = np.ones(len(labels) + 1, bool)
+    is_edge[1:-1] = labels[1:] != labels[:-1]
+    edges = is_edge.nonzero()[0]
+    return edges[:-1], edges[1:] - edges[:-1]
 
 
 def frequencies(values: Ints) -> tuple[Ints, Ints]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import cached_property, partial
 
 import numpy as np
 from scipy import sparse
@@ -42,21 +42,10 @@ class Marginal:
         is_count = bool(forecasts.is_count[row, slot])
         if is_count and high - low < _MAX_TABLE and not forecasts.is_normal[row, slot]:
             first, last = forecasts.window(SHALLOW)[:, row, slot]
-
-            @cache
-            def draws() -> Draw:
-                return _drawing(
-                    first, np.exp(family.log_density(member, np.arange(first, last + 1)))
-                )
-
-            @cache
-            def densities() -> Density:
-                return _looking_up(low, family.log_density(member, np.arange(low, high + 1)))
-
-            # Most leaves are only drawn and most totals only weighed, so the tables are lazy.
+            tables = _Tables(partial(family.log_density, member), first, last, low, high)
             return cls(
-                lambda x: densities()(x),
-                lambda size, random: draws()(size, random),
+                lambda x: tables.log_density(x),
+                lambda size, random: tables.draw(size, random),
                 forecasts.moments[1, row, slot],
                 True,
                 forecasts.peaks[row, slot],
@@ -76,6 +65,26 @@ class Marginal:
         variance = float(mass @ (steps - mass @ steps) ** 2)
         density, sample = _looking_up(total.low, logs), _drawing(total.low, mass)
         return cls(density, sample, variance, True, logs.max(), total.low + total.width)
+
+
+@dataclass
+class _Tables:
+    """Made at first use, since most leaves are only drawn and most totals only weighed."""
+
+    formula: Density
+    least_drawn: float
+    most_drawn: float
+    least: float
+    most: float
+
+    @cached_property
+    def draw(self) -> Draw:
+        values = np.arange(self.least_drawn, self.most_drawn + 1)
+        return _drawing(self.least_drawn, np.exp(self.formula(values)))
+
+    @cached_property
+    def log_density(self) -> Density:
+        return _looking_up(self.least, self.formula(np.arange(self.least, self.most + 1)))
 
 
 def _looking_up(low: float, logs: Floats) -> Density:

@@ -26,12 +26,14 @@ def split(data: bytes, source: str, wanted: Wanted) -> Cells:
     if not any(header):
         raise InputError(f"{source} is empty.")
     chosen = wanted.find(header, source)
+    if may_be_cut := b'"' in data or not data.endswith(b"\n"):
+        # An added empty row comes back as a row unless an open quote swallows it.
+        data += b"\n" + separator.encode() * (len(header) - 1) + b"\n"
     frame, lines = _read_rows(data, source, header_line, separator, len(header), chosen)
-    frame = pl.DataFrame(map(_trimmed, frame))
+    frame = _trimmed(frame)
     filled = frame.select(pl.any_horizontal(pl.all().is_not_null())).to_series()
-    if filled[-1]:
+    if may_be_cut and filled[-1]:
         raise InputError(f"{source}, line {lines[-1]}: a quote never closes. Is the file cut off?")
-    frame, lines, filled = frame[:-1], lines[:-1], filled[:-1]
     return Cells(frame.filter(filled), source, lines.filter(filled), "line", separator)
 
 
@@ -67,8 +69,7 @@ def _read_rows(
     names = {str(position): name for name, position in chosen.items()}
     try:
         table = arrow_csv.read_csv(
-            # The added empty row comes back as a row unless an open quote swallows it.
-            pa.BufferReader(data + b"\n" + separator.encode() * (width - 1) + b"\n"),
+            pa.BufferReader(data),
             arrow_csv.ReadOptions(
                 column_names=[str(position) for position in range(width)],
                 skip_rows=header_line,
@@ -100,9 +101,17 @@ def _read_rows(
     )
 
 
-def _trimmed(cells: pl.Series) -> pl.Series:
-    if cells.str.strip_chars().str.len_bytes().equals(cells.str.len_bytes()):
-        return cells
+def _trimmed(frame: pl.DataFrame) -> pl.DataFrame:
+    has_padding = (pl.all().str.strip_chars().str.len_bytes() < pl.all().str.len_bytes()).any()
+    # Part by part, so that no second copy of the text is held.
+    padded = frame.lazy().select(has_padding).collect(engine="streaming").row(0)
+    return pl.DataFrame(
+        _stripped(cells) if is_padded else cells
+        for cells, is_padded in zip(frame, padded, strict=True)
+    )
+
+
+def _stripped(cells: pl.Series) -> pl.Series:
     # After ", " the parser takes a field's quotes for part of its text.
     padded_quotes = cells.str.starts_with(' "') & cells.str.ends_with('"')
     text = cells.str.strip_chars(' "').zip_with(padded_quotes, cells)

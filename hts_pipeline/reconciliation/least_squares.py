@@ -11,10 +11,11 @@ import numpy as np
 
 from hts_pipeline.arrays import Floats
 from hts_pipeline.hierarchy import Hierarchy
+from hts_pipeline.hierarchy.structure import Matrix
 from hts_pipeline.reconciliation.bounds import Bounds, ContradictionError, project_within
 from hts_pipeline.reconciliation.covariance import Covariance
 from hts_pipeline.reconciliation.method import Evidence, Requirement
-from hts_pipeline.reconciliation.projection import Projection, check_factor_size
+from hts_pipeline.reconciliation.projection import Projection, check_factor_size, nested_constraints
 
 # The least diagonal term, as a share of the series' variance.
 _VARIANCE_FLOOR = 1e-10
@@ -34,7 +35,10 @@ class FixedWeights:
 
     def fit(self, hierarchy: Hierarchy, evidence: Evidence) -> "Projected":
         variances = hierarchy.sizes if self.structural else np.ones(hierarchy.n_nodes)
-        return Projected.under(hierarchy, Covariance.independent(variances))
+        # Estimated variances may differ by many orders, which the nested form would round badly.
+        return Projected.under(
+            hierarchy, Covariance.independent(variances), nested_constraints(hierarchy)
+        )
 
 
 @dataclass(frozen=True)
@@ -66,11 +70,12 @@ class Projected:
     projection: Projection
 
     @classmethod
-    def under(cls, hierarchy: Hierarchy, covariance: Covariance) -> "Projected":
+    def under(
+        cls, hierarchy: Hierarchy, covariance: Covariance, constraints: Matrix | None = None
+    ) -> "Projected":
         check_factor_size(hierarchy)
-        return cls(
-            hierarchy, Projection(hierarchy.constraints, _positive_definite(hierarchy, covariance))
-        )
+        constraints = hierarchy.constraints if constraints is None else constraints
+        return cls(hierarchy, Projection(constraints, _positive_definite(hierarchy, covariance)))
 
     def leaves(self, base: Floats, bounds: Bounds | None) -> Floats:
         hierarchy, top = self.hierarchy, self.hierarchy.n_uppers

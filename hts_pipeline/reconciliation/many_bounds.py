@@ -27,35 +27,41 @@ def settle_together(
     """
     variances = projection.covariance.variances[:, None]
     result, settled = start.copy(), np.zeros(start.shape[1], bool)
-    live = np.arange(start.shape[1])
-    values: Floats = start
-    forces: Floats = np.zeros(start.shape)
-    side: np.ndarray = np.zeros(start.shape, np.int8)
-    stalled = np.zeros(len(live), bool)
+    live, values = np.arange(start.shape[1]), start.copy()
+    forces, side = np.zeros(start.shape), np.zeros(start.shape, np.int8)
+    stalled, reach = np.zeros(len(live), bool), np.zeros(len(live))
     for _ in range(_MAX_PIVOTS):
-        origin, low, high = start[:, live], lower[:, live], upper[:, live]
-        slack = _SLACK * (abs(origin) + abs(values - origin).max(axis=0))
-        crossing = (values < low - slack).astype(np.int8) - (values > high + slack)
-        wanted = np.where(side != 0, side * ((forces * side >= 0) | (low == high)), crossing)
-        held_at = np.where(wanted > 0, low, np.where(wanted < 0, high, values))
-        stays = (wanted == side).all(axis=0)
-        done = stays & (abs(held_at - values) <= slack).all(axis=0)
-        result[:, live[done]] = np.clip(held_at[:, done], low[:, done], high[:, done])
-        settled[live[done]] = True
+        # Most leaves never come near a bound, and need no further look.
+        rows = np.flatnonzero(((values < lower) | (values > upper) | (side != 0)).any(axis=1))
+        now, force, was, low, high = (x[rows] for x in (values, forces, side, lower, upper))
+        slack = _SLACK * (abs(start[rows]) + reach)
+        crossing = (now < low - slack).astype(np.int8) - (now > high + slack)
+        wanted = np.where(was != 0, was * ((force * was >= 0) | (low == high)), crossing)
+        held_at = np.where(wanted > 0, low, np.where(wanted < 0, high, now))
+        stays = (wanted == was).all(axis=0)
+        if (done := stays & (abs(held_at - now) <= slack).all(axis=0)).any():
+            result[:, live[done]], settled[live[done]] = values[:, done], True
+            result[np.ix_(rows, live[done])] = np.clip(held_at, low, high)[:, done]
         if not (going := ~done & ~stalled).any():
             break
-        live, side = live[going], wanted[:, going]
-        forces, values = forces[:, going], values[:, going]
-        rows = np.flatnonzero(side.any(axis=1) | forces.any(axis=1))
+        side[rows], gaps = wanted, (held_at - now)[:, going]
+        if not going.all():
+            live, reach, start, values, forces, side, lower, upper = (
+                x.compress(going, axis=-1)
+                for x in (live, reach, start, values, forces, side, lower, upper)
+            )
         times, held = projection.among(rows), side[rows] != 0
         change = np.where(held, 0, -forces[rows])
-        misses = held_at[rows][:, going] - values[rows] - times(change)
         share = np.where(stays[going], _FINE, _ROUGH)
-        step, stalled = _conjugate_gradients(times, misses, held / variances[rows], share)
+        step, stalled = _conjugate_gradients(
+            times, gaps - times(change), held / variances[rows], share
+        )
         pushes = np.zeros(values.shape)
         pushes[rows] = change + step
-        forces += pushes
-        values = values + projection.with_multipliers(projection.covariance @ pushes, 0.0, 1.0)[0]
+        forces[rows] += change + step
+        move, _ = projection.with_multipliers(projection.covariance @ pushes, 0.0, 1.0)
+        values += move
+        reach += abs(move).max(axis=0)
     return result, settled
 
 
@@ -64,18 +70,24 @@ def _conjugate_gradients(
 ) -> tuple[Floats, Bools]:
     """Each column's solution over the rows where its `scales` are not zero, and if it stalled."""
     solution, direction = np.zeros(misses.shape), scales * misses
-    left = (direction * misses).sum(axis=0)
+    left = _dots(direction, misses)
     enough = share**2 * left
     for _ in range(_MAX_STEPS):
         if not (going := left > enough).any():
             break
         response = times(direction)
-        curvature = (direction * response).sum(axis=0)
+        curvature = _dots(direction, response)
         going &= curvature > 0
         length = np.divide(left, curvature, out=np.zeros_like(left), where=going)
         solution += length * direction
         misses = misses - length * response
-        before, left = left, (scales * misses**2).sum(axis=0) * going
+        scaled = scales * misses
+        before, left = left, _dots(scaled, misses) * going
         kept = np.divide(left, before, out=np.zeros_like(left), where=going)
-        direction = scales * misses + kept * direction
+        direction = scaled + kept * direction
     return solution, left > enough
+
+
+def _dots(first: Floats, second: Floats) -> Floats:
+    """Of each pair of columns."""
+    return np.einsum("ij,ij->j", first, second)

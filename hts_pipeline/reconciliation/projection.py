@@ -66,9 +66,10 @@ class Projection:
             values = values + self._shift(step)
             multipliers += step
             gap = target - self.constraints @ values - self._softness * multipliers
-            rounding = self._magnitudes @ (sizes + abs(values)) + np.abs(target) + _TINY
-            if floor:
-                rounding += floor * abs(values).max(axis=0)
+            moved = abs(values)
+            least = np.abs(target) + _TINY + (floor * moved.max(axis=0) if floor else 0)
+            moved += sizes
+            rounding = self._magnitudes @ moved + least
             before, worst = worst, (abs(gap) / rounding).max(initial=0)
             if worst <= _SETTLED or worst > before / 2:
                 break
@@ -102,6 +103,9 @@ class Projection:
         constraints, loadings = transposed.T, self._loadings
 
         def times(columns: Floats) -> Floats:
+            if not factor.shape[1]:
+                pulls = self.solve(constraints @ (diagonal * columns))
+                return diagonal * (columns - transposed @ pulls)
             shared = factor.T @ columns
             pulls = self.solve(constraints @ (diagonal * columns) + loadings @ shared)
             own = diagonal * (columns - transposed @ pulls)
@@ -168,6 +172,42 @@ def _sparse_solver(system: sparse.csr_array, extra: Floats | float) -> Callable[
 def _elimination_order(system: sparse.csr_array) -> Ints:
     """Taking the constraints with the fewest neighbours first leaves a tree with no fill-in."""
     return np.argsort(np.diff(system.indptr), kind="stable")
+
+
+def nested_constraints(hierarchy: Hierarchy) -> Matrix:
+    """Each total as the sum of its parts in a finer level, if one fits, instead of its leaves.
+
+    These allow the same values as `hierarchy.constraints`, with far fewer terms.
+    """
+    top, aggregation = hierarchy.n_uppers, hierarchy.aggregation
+    if top <= _DENSE_CONSTRAINTS or not hierarchy.is_summed:
+        return hierarchy.constraints
+    # For each level that holds every leaf once, finest first: its totals, and each leaf's total.
+    partitions: list[tuple[Ints, Ints]] = []
+    links: list[tuple[Ints, Ints]] = []
+    is_left = np.arange(hierarchy.n_nodes) < top
+    for rows in sorted(hierarchy.levels.values(), key=len, reverse=True):
+        if not is_left[rows].all() or hierarchy.sizes[rows].sum() != hierarchy.n_leaves:
+            continue
+        owners = np.full(hierarchy.n_leaves, -1)
+        owners[aggregation[rows].indices] = rows.repeat(hierarchy.sizes[rows])
+        if owners.min() < 0:
+            continue
+        for parts, finer in reversed(partitions):
+            parents = np.empty(top, np.int64)
+            parents[finer] = owners
+            if np.array_equal(parents[finer], owners):
+                links.append((parents[parts], parts))
+                break
+        else:
+            links.append((owners, np.arange(top, hierarchy.n_nodes)))
+        partitions.append((rows, owners))
+        is_left[rows] = False
+    others = np.flatnonzero(is_left)
+    links.append((others.repeat(hierarchy.sizes[others]), top + aggregation[others].indices))
+    totals, parts = map(np.concatenate, zip(*links, strict=True))
+    sums = sparse.csr_array((np.ones(len(totals)), (totals, parts)), (top, hierarchy.n_nodes))
+    return sparse.eye_array(*sums.shape, format="csr") - sums
 
 
 def check_factor_size(hierarchy: Hierarchy) -> None:

@@ -1,5 +1,7 @@
 """What every method must do, on random structures."""
 
+from dataclasses import replace
+
 import numpy as np
 import polars as pl
 import pytest
@@ -205,6 +207,35 @@ def test_groups_that_cross_too_much_are_refused_before_factoring(monkeypatch):
         hts.fit(hts.from_keys(keys, "a*b*c"), "ols")
     allowed = hts.from_keys(keys, "a/b*c")
     assert hts.fit(allowed, "ols").apply(allowed.sizes) == pytest.approx(allowed.sizes)
+
+
+@given(seeds, st.booleans())
+@settings(max_examples=25)
+def test_nested_constraints_allow_exactly_the_values_that_add_up(seed, random_levels):
+    rng = np.random.default_rng(seed)
+    hierarchy = random_tree(rng, 20) if seed % 2 else random_groups(rng)
+    if random_levels:
+        rows = np.arange(hierarchy.n_uppers)
+        extra = {f"extra {n}": rows[rng.random(len(rows)) < 0.3] for n in range(4)}
+        repeated = {f"{name} again": own for name, own in hierarchy.levels.items()}
+        hierarchy = replace(hierarchy, levels={**extra, **hierarchy.levels, **repeated})
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(projection, "_DENSE_CONSTRAINTS", 0)
+        nested = projection.nested_constraints(hierarchy).toarray()
+    assert not (nested @ hierarchy.summing.toarray()).any()
+    assert np.linalg.matrix_rank(nested) == hierarchy.n_uppers
+
+
+@pytest.mark.parametrize("method", ["ols", "wls_struct"])
+def test_many_crossed_totals_give_the_dense_formulas_answer(method):
+    store, item = np.indices((4, 110)).reshape(2, -1)
+    keys = pl.DataFrame({"state": store // 2, "store": store, "kind": item % 3, "item": item})
+    hierarchy = hts.from_keys(keys, "state/store*kind/item")
+    assert projection.nested_constraints(hierarchy).nnz < hierarchy.constraints.nnz / 2
+    base = np.random.default_rng(0).normal(5, 1, (hierarchy.n_nodes, 2)) * hierarchy.sizes[:, None]
+    variances = hierarchy.sizes if method == "wls_struct" else np.ones(hierarchy.n_nodes)
+    expected = gls(hierarchy.summing.toarray(), np.diag(variances), base)
+    assert hts.fit(hierarchy, method).apply(base) == pytest.approx(expected, rel=1e-9)
 
 
 def test_the_projected_variances_are_those_of_the_dense_formula():
