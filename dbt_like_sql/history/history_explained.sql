@@ -74,6 +74,19 @@ shared as (
     qualify count(*) over (partition by suspects.part, suspects.step) >= 3
 ),
 
+-- A partition is never judged again, so a peak that may come back next year is kept.
+first_year as (
+    select
+        suspects.track,
+        suspects.step
+    from suspects
+    cross join history_rules as rules
+    where
+        rules.is_partitioned and not rules.is_within_day
+        and suspects.direction > 0 and suspects.is_moderate
+        and suspects.step - rules.year_steps < suspects.first_step
+),
+
 -- Rounded to whole numbers, whose sums are the same in any order.
 pairs as (
     select
@@ -114,5 +127,7 @@ union distinct
 select * from habitual
 union distinct
 select * from shared
+union distinct
+select * from first_year
 union distinct
 select * from driven

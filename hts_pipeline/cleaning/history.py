@@ -166,6 +166,7 @@ def _limits(rules: Rules) -> pl.DataFrame:
         "missing": rules.missing,
         "screen": rules.screen,
         "is_within_day": is_within_day,
+        "is_partitioned": rules.steps_per_partition is not None,
         "year_steps": min(
             (lag for lag, movable in _yearly_lags(rules).items() if not movable),
             default=max(rules.seasons, default=0),

@@ -74,6 +74,20 @@ def test_step_by_step_a_shift_is_accepted_at_its_third_step(factor):
     assert clean.filter("is_estimate")["step"].to_list() == [60, 61]
 
 
+@pytest.mark.parametrize(
+    ("seasons", "step_days", "year"), [((7,), 1, 364), ((52,), 7, 52), ((12,), 30.4375, 12)]
+)
+def test_step_by_step_a_yearly_peak_is_kept_from_its_first_time(seasons, step_days, year):
+    y = np.random.default_rng(0).normal(100, 2, (3, 2 * year))
+    feast, fault = year - 2, 2 * year - 2
+    y[0, [feast, feast + year]] *= 3
+    y[1, feast] *= 10
+    y[2, fault] *= 3
+    rules = Rules(seasons, step_days, "auto", True, 1)
+    clean = clean_history(reports(y), rules, range(feast - 2, 2 * year))
+    assert clean.filter("is_estimate")["series", "step"].rows() == [(1, feast), (2, fault)]
+
+
 def test_step_by_step_a_series_ends_and_comes_back():
     y = np.full((1, 60), 50.0)
     y[0, :10], y[0, 30:50] = 0, np.nan
