@@ -21,7 +21,10 @@ Closed = Annotated[
 ]
 Out = Annotated[Path | None, Option(help="Write to this .csv, .parquet or .xlsx file.")]
 IdColumn = Annotated[str, Option(help="The series' ids.", rich_help_panel=_NAMES)]
-TimeColumn = Annotated[str, Option(help="Dates, times or period numbers.", rich_help_panel=_NAMES)]
+TimeColumn = Annotated[
+    str,
+    Option("--time-col", "--time", help="Dates, times or period numbers.", rich_help_panel=_NAMES),
+]
 CutoffColumn = Annotated[str, Option(help="Each fold's origin.", rich_help_panel=_NAMES)]
 ActualColumn = Annotated[str, Option(help="Actual values.", rich_help_panel=_NAMES)]
 GrainColumn = Annotated[str, Option(help="Each row's time grain.", rich_help_panel=_NAMES)]

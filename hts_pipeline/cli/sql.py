@@ -19,6 +19,7 @@ def command(
     """
     from hts_pipeline.cli.output import check_out, emit
     from hts_pipeline.cli.pipeline_output import say_if_simulated
+    from hts_pipeline.console import say
     from hts_pipeline.datasets import dataset_shape
     from hts_pipeline.home import Home
     from hts_pipeline.warehouse.query import query as run_query
@@ -28,4 +29,6 @@ def command(
     dataset = dataset_shape(where)
     rows = run_query(dataset.store, dataset.tables.all, query)
     say_if_simulated(where)
+    if rows.is_empty() and not dataset.store.newest_day(dataset.tables.raw):
+        say("This home holds no data yet. Name another --home, such as the demo's ~/.hts/demo.")
     emit(rows, out)

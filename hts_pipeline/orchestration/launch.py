@@ -20,6 +20,7 @@ from hts_pipeline.orchestration.history.damage import reporting_corruption
 from hts_pipeline.orchestration.history.instance import open_instance
 from hts_pipeline.orchestration.history.liveness import hold_run_lock
 from hts_pipeline.orchestration.location import Location, range_tags
+from hts_pipeline.pipeline.checks import FRESHNESS
 from hts_pipeline.pipeline.dataset import Dataset
 from hts_pipeline.pipeline.ownership import check_may_write
 from hts_pipeline.pipeline.run import Run
@@ -84,7 +85,9 @@ def launch(
         raise HtsError(" ".join(str(error.__cause__ or error).split())) from error
     for check in result.get_asset_check_evaluations():
         if not check.passed:
-            logger.warning("%s Days: %s.", check.description, check.metadata["bad_days"].value)
+            affected = check.metadata["bad_days"].value
+            label = "Missing" if check.check_name == FRESHNESS else "Days"
+            logger.warning("%s %s: %s.", check.description, label, affected)
     return dataset
 
 

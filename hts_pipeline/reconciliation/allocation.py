@@ -204,6 +204,12 @@ class _Split:
         hierarchy, grid, rows = self.hierarchy, self.grid, self.hierarchy.n_uppers + self.inside
         values = forecasts.values(matching_column(forecasts, name, grid.value_names))
         base = _at_slots(StampedValues(forecasts, values), grid)
+        if forecasts.times is not None and np.isnan(base[:, self.slots]).all():
+            raise InputError(
+                f"The forecasts have none of the totals' times: they run from "
+                f"{forecasts.times.min()!s} to {forecasts.times.max()!s}. For totals of other "
+                "periods, take the shares from a history instead, as with --history FILE --by month"
+            )
         needed = np.zeros(base.shape, bool)
         needed[np.ix_(rows, self.slots)] = True
         grid.refuse(needed & np.isnan(base), "Missing from the forecasts")

@@ -108,6 +108,8 @@ def _of_series(issued: IssuedPaths, node: Node, event: Event, known: np.ndarray)
             f"{lacking:,} of {code}'s {len(counted):,} values since {since} are missing or were "
             "rejected, and do not count."
         )
+    if any(one.level is None for one in found):
+        cautions.append("An empty level means that too few earlier peaks are known to set one.")
     rows = []
     for one in found:
         hour = f"{times[one.step]:%H:%M %Z}".strip(), one.step_chance

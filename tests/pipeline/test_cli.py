@@ -174,3 +174,8 @@ def test_a_stopped_run_is_completed_by_the_next(built, source, tmp_path, stop):
     assert run.returncode != 0
     assert hts(*arguments).returncode == 0
     assert_same(snapshot(tmp_path), snapshot(built))
+
+
+def test_a_query_of_a_home_without_data_says_so(tmp_path):
+    result = hts("sql", "from published_forecasts", "--home", tmp_path)
+    assert "holds no data yet" in result.stderr

@@ -61,7 +61,8 @@ def test_whole_units_over_crossed_groups():
         (table("TA", [2, 1]), {"history": HISTORY}, "'T', 'A' overlap"),
         (table("T", [np.nan]), {"history": HISTORY}, "Empty m in the totals: 'T' at 1"),
         (table("T", [1]), {"history": HISTORY[:2]}, "No history for 'B'"),
-        (table("T", [1], [3]), {"forecasts": HISTORY}, "Missing from the forecasts: 'A' at 3"),
+        (table("T", [1], [3]), {"forecasts": HISTORY}, "none of the totals' times: .* 1 to 2"),
+        (table("T", [1, 1], [2, 3]), {"forecasts": HISTORY}, "from the forecasts: 'A' at 3"),
         (table("T", [1]), {"history": HISTORY, "by": "month"}, "need dates"),
         (
             table("T", [1], [date(2025, 3, 1)]),
