@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 import polars as pl
-from threadpoolctl import threadpool_limits
 
 from hts_pipeline.cleaning.fit import Fit
 from hts_pipeline.cleaning.regression import SLOTS, Floats, slot_of
+from hts_pipeline.threads import one_thread
 
 REFIT_DAYS = 14
 TRAINING_DAYS = 385
@@ -50,7 +50,7 @@ def fit_tables(
     is_sound = ~np.isnan(sound_logs)
     rows: dict[str, list[tuple[Any, ...]]] = defaultdict(list)
     # One thread, because the order of a sum must not depend on the machine's settings.
-    with threadpool_limits(1, "blas"):
+    with one_thread():
         for fit_id, last_day in last_days.items():
             start, end = fit_id * 24 - first_hour, (last_day + 1) * 24 - first_hour
             first, judged = start - TRAINING_DAYS * 24, start - _JUDGED_DAYS * 24

@@ -26,13 +26,13 @@ from hts_pipeline.errors import InputError
 from hts_pipeline.hierarchy.grids import NIXTLA, Columns
 from hts_pipeline.hierarchy.inputs import as_hierarchy
 from hts_pipeline.hierarchy.tables import Frame, like
-from hts_pipeline.reconciliation.threads import on_one_thread
+from hts_pipeline.threads import one_thread
 
 LEVELS = (0.03, 0.1, 0.25, 0.5, 0.75, 0.9, 0.97)
 MIN_PARTICLES = 1_000
 
 
-@on_one_thread
+@one_thread()
 def condition(
     distributions: Mapping[Any, Distribution] | Frame | Sequence[Frame],
     hierarchy: Any,

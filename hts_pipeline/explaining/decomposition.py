@@ -11,7 +11,6 @@ from functools import cache
 
 import numpy as np
 import polars as pl
-from threadpoolctl import threadpool_limits
 
 from hts_pipeline.arrays import Floats, Ints
 from hts_pipeline.datasets.eia.local_days import tomorrow_of, whole_local_days
@@ -28,6 +27,7 @@ from hts_pipeline.explaining.shapley import shapley_values
 from hts_pipeline.explaining.typical import calendar_forecast, typical_covariates, typical_values
 from hts_pipeline.pipeline.dataset import Dataset
 from hts_pipeline.pipeline.run import Run
+from hts_pipeline.threads import one_thread
 
 TYPICAL, PREVIOUS = "typical", "previous"
 CALENDAR, RECENT, OPERATOR = "calendar", "recent level", "operator's view"
@@ -104,7 +104,7 @@ def explained(
     if not asked:
         return SCHEMA.to_frame()
     # One thread, as in the pipeline: their number changes how sums are rounded.
-    with threadpool_limits(1):
+    with one_thread():
         now, comparisons = _Forecast.of(issue, day), []
         if TYPICAL in against:
             comparisons.append(_against_typical(now, np.unique([one.row for one in asked])))

@@ -7,7 +7,6 @@ from datetime import date
 from typing import cast
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from hts_pipeline.arrays import Floats
 from hts_pipeline.datasets.own.dataset import OwnDataset
@@ -18,6 +17,7 @@ from hts_pipeline.explaining.replay import IssuedForecast, Replay
 from hts_pipeline.forecasting.covariates import covariate_of
 from hts_pipeline.forecasting.panel import node_covariate
 from hts_pipeline.pipeline.dataset import Dataset
+from hts_pipeline.threads import one_thread
 
 _AMOUNT = re.compile(r"\s*([+-]?(?:\d+\.?\d*|\.\d+)(?:e[+-]?\d+)?)\s*(%?)\s*", re.IGNORECASE)
 
@@ -42,7 +42,7 @@ def shifted(
     part = ParentShare.of(issue, series_id)
     (row,) = issue.run.hierarchy.rows([part.parent_id if part else series_id])
     place = int(issue.members(day).searchsorted(row))
-    with threadpool_limits(1):
+    with one_thread():
         replay = Replay.of(issue, day)
         inputs, ahead = replay.inputs, future_covariates(replay.inputs)
         moved = {}

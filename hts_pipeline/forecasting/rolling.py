@@ -10,7 +10,6 @@ from functools import cache
 from pathlib import Path
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from hts_pipeline.arrays import Floats, Ints
 from hts_pipeline.errors import HtsError
@@ -22,6 +21,7 @@ from hts_pipeline.forecasting.panel import Panel
 from hts_pipeline.forecasting.registry import Recipe
 from hts_pipeline.forecasting.workers import completed
 from hts_pipeline.hierarchy import Hierarchy
+from hts_pipeline.threads import one_thread
 
 logger = logging.getLogger(__name__)
 
@@ -70,7 +70,7 @@ class Task:
         # Models that are given the very same history share the work of adjusting it.
         history_at, outcomes = cache(self.panel.window), []
         # One thread everywhere: the number of threads changes how sums are rounded.
-        with threadpool_limits(1):
+        with one_thread():
             for fold in self.folds:
                 training = fold.model.windows(self.panel.frequency).training
                 outcomes.append(self._run(fold, history_at(fold.fitted_at, training)))

@@ -7,7 +7,6 @@ from itertools import groupby
 
 import numpy as np
 import polars as pl
-from threadpoolctl import threadpool_limits
 
 from hts_pipeline.arrays import Floats
 from hts_pipeline.days import DayRange
@@ -27,6 +26,7 @@ from hts_pipeline.pipeline.revisions import former_cells
 from hts_pipeline.pipeline.run import Run
 from hts_pipeline.pipeline.sampling import Paths, draw_paths
 from hts_pipeline.quantiles import QUANTILES
+from hts_pipeline.threads import one_thread
 from hts_pipeline.warehouse.table import Table
 
 # As a share of a series' largest quantile. Another processor may round differently.
@@ -136,7 +136,7 @@ class _Inputs:
             forecasts[:, start:stop] = np.nan
         if np.isnan(forecasts[:, -1]).any() or np.isnan(recent.values[0]).all():
             raise self._refusal(issue)
-        with threadpool_limits(1):
+        with one_thread():
             paths = draw_paths(
                 run.dataset, day, recent, forecasts, recipe.reported, recipe.life_cycles
             )

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from datetime import date
 from typing import TypeVar
 
-from threadpoolctl import threadpool_limits
+from hts_pipeline.threads import one_thread
 
 T = TypeVar("T")
 
@@ -24,7 +24,7 @@ def prefetched(
             yield part, list(made)
 
     # One thread for linear algebra: their number changes how sums are rounded.
-    with threadpool_limits(1):
+    with one_thread():
         pool = ThreadPoolExecutor(threads)
         try:
             yield results()

@@ -14,7 +14,7 @@ from hts_pipeline.reconciliation.covariance import Covariance
 from hts_pipeline.reconciliation.least_squares import EstimatedWeights, GivenWeights
 from hts_pipeline.reconciliation.reconciler import Reconciler, check_structure, checked_past, fit
 from hts_pipeline.reconciliation.registry import get_method
-from hts_pipeline.reconciliation.threads import on_one_thread
+from hts_pipeline.threads import one_thread
 
 MAX_BLOCK_ENTRIES = 20_000_000
 
@@ -47,7 +47,7 @@ class GrainReconciler:
         return structure.split(self.joint.apply(stacked, nonnegative=nonnegative, pin=pinned))
 
 
-@on_one_thread
+@one_thread()
 def fit_grains(
     structure: CrossTemporal,
     method: str,

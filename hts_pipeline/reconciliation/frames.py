@@ -21,10 +21,10 @@ from hts_pipeline.reconciliation.past import Past, StampedValues, check_window, 
 from hts_pipeline.reconciliation.reconciler import Reconciler, check_structure
 from hts_pipeline.reconciliation.registry import get_method
 from hts_pipeline.reconciliation.rounding import round_tree
-from hts_pipeline.reconciliation.threads import on_one_thread
+from hts_pipeline.threads import one_thread
 
 
-@on_one_thread
+@one_thread()
 def reconcile(
     forecasts: Frame,
     hierarchy: Any,

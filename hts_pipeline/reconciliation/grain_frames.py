@@ -27,12 +27,12 @@ from hts_pipeline.reconciliation.nonnegative import suggesting_allow_negative
 from hts_pipeline.reconciliation.past import Past, StampedValues, check_window
 from hts_pipeline.reconciliation.registry import get_method, methods_without
 from hts_pipeline.reconciliation.rounding import round_tree
-from hts_pipeline.reconciliation.threads import on_one_thread
+from hts_pipeline.threads import one_thread
 
 _UNAVAILABLE = (Requirement.HISTORY, Requirement.COVARIANCE)
 
 
-@on_one_thread
+@one_thread()
 def reconcile_grains(
     forecasts: Frame,
     hierarchy: Any = None,

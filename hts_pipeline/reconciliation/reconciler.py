@@ -13,7 +13,7 @@ from hts_pipeline.reconciliation.bounds import Bounds, ContradictionError
 from hts_pipeline.reconciliation.covariance import Covariance
 from hts_pipeline.reconciliation.method import Evidence, Method, Requirement, Rule
 from hts_pipeline.reconciliation.registry import get_method, methods_without
-from hts_pipeline.reconciliation.threads import on_one_thread
+from hts_pipeline.threads import one_thread
 
 
 @dataclass(frozen=True)
@@ -23,7 +23,7 @@ class Reconciler:
     hierarchy: Hierarchy
     rule: Rule
 
-    @on_one_thread
+    @one_thread()
     def apply(
         self,
         base: ArrayLike,
@@ -83,7 +83,7 @@ class Reconciler:
         return Bounds(low, high, nonnegative)
 
 
-@on_one_thread
+@one_thread()
 def fit(
     hierarchy: Hierarchy,
     method: str | Method,

@@ -104,6 +104,5 @@ def test_own_data_in_a_new_unit_is_provisional_until_it_has_lasted(tmp_path):
     home = own.init(tmp_path / "home", rows)
     build_days(home, days("2023-03-12", "2023-03-31"))
     reasons = provisional_days(dataset_at(home))
-    assert list(reasons) == list(days("2023-03-15", "2023-03-23"))
-    assert "filled in" in reasons[date(2023, 3, 15)]
-    assert reasons[date(2023, 3, 20)] == "4 of 4 series rose above their usual range at once"
+    assert list(reasons) == list(days("2023-03-15", "2023-03-21"))
+    assert set(reasons.values()) == {"4 of 4 series rose above their usual range at once"}

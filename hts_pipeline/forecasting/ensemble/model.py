@@ -5,7 +5,6 @@ from datetime import date
 from math import ceil
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from hts_pipeline.arrays import Floats, Ints, Singles
 from hts_pipeline.days import DAY
@@ -17,6 +16,7 @@ from hts_pipeline.forecasting.ensemble.networks import Networks, fit_networks
 from hts_pipeline.forecasting.ensemble.origins import WEEK, YEAR, Origins, Scales, measure_scales
 from hts_pipeline.forecasting.ensemble.seams import without_seams
 from hts_pipeline.forecasting.hourly import Days, HourlyModel
+from hts_pipeline.threads import one_thread
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ class Ensemble(HourlyModel):
 
     def fit_days(self, history: Days, horizon: int) -> "FittedEnsemble":
         # The matrices are small: more threads would only wait for each other.
-        with threadpool_limits(1):
+        with one_thread():
             read = history if self.operator_forecasts else replace(history, guidance=None)
             return self._fit(read, horizon)
 

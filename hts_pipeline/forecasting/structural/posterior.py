@@ -7,7 +7,6 @@ from datetime import date
 import numpy as np
 import polars as pl
 from numpy.typing import ArrayLike
-from threadpoolctl import threadpool_limits
 
 from hts_pipeline.arrays import Floats
 from hts_pipeline.errors import InputError
@@ -21,6 +20,7 @@ from hts_pipeline.forecasting.structural.design import LEVEL, Design
 from hts_pipeline.forecasting.structural.fitting import Chain, run_chain
 from hts_pipeline.forecasting.structural.form import Form
 from hts_pipeline.forecasting.structural.paths import paths
+from hts_pipeline.threads import one_thread
 
 FEWEST_SWEEPS = 4
 MAX_PERIODS = 200_000
@@ -173,7 +173,7 @@ def fit_structural(
     check_steps(stamps, stamps.clear())
     inputs = read_inputs(stamps, covariates or {}, holidays)
     design = Design.of(Form.named(form) if isinstance(form, str) else form, inputs, dated, season)
-    with threadpool_limits(1):  # The matrices are small: more threads would wait for each other.
+    with one_thread():  # The matrices are small: more threads would wait for each other.
         chain = run_chain(series, inputs, design, sweeps, draws, np.random.default_rng(seed))
     return Posterior(chain, stamps, holidays, seed)
 
