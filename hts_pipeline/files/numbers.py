@@ -1,6 +1,6 @@
 """Numbers as people write them: either decimal mark, grouped digits, accountants' negatives."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import polars as pl
 
@@ -18,6 +18,7 @@ _LIKE_A_NUMBER = (
     rf"^[-+−(]?({_CURRENCY}\s*[-−(]?)?[\d.,'\u2019\s]*\d([eE][-+]?\d+)?"
     rf"[-)\s]*(%|{_CURRENCY})?\)?$"
 )
+_ROWS_TO_GLANCE_AT = 1000
 _OTHER_MARK = {".": ",", ",": "."}
 _FLAGS = {"true": "1", "false": "0", "yes": "1", "no": "0"}
 
@@ -50,6 +51,11 @@ def _parse_texts(
         plain = {name: text.cast(pl.Float64, strict=False) for name, text in texts.items()}
         if all(plain[name].null_count() == text.null_count() for name, text in texts.items()):
             return plain
+    if decimal != "." and _have_plain_decimal_commas(texts.values(), is_stated=decimal == ","):
+        return {
+            name: text.str.replace(",", ".", literal=True).cast(pl.Float64)
+            for name, text in texts.items()
+        }
     percentages = {name for name, text in texts.items() if text.str.contains("%").any()}
     for name, text in texts.items():
         _refuse_mixed_units(cells, name, text)
@@ -68,6 +74,14 @@ def _parse_texts(
         if name in percentages:
             numbers[name] /= 100
     return numbers
+
+
+def _have_plain_decimal_commas(texts: Collection[pl.Series], is_stated: bool) -> bool:
+    """The usual European file, which needs none of the tidying. 1,234 alone proves nothing."""
+    shows_mark = (text.head(_ROWS_TO_GLANCE_AT).str.contains(r",(\d\d?|\d{4,})$") for text in texts)
+    return (is_stated or any(shown.any() for shown in shows_mark)) and all(
+        text.str.contains(r"^-?[0-9]+(,[0-9]+)?$").all() for text in texts
+    )
 
 
 def _refuse_mixed_units(cells: Cells, name: str, text: pl.Series) -> None:
