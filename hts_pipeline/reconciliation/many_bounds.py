@@ -33,7 +33,8 @@ def settle_together(
     for _ in range(_MAX_PIVOTS):
         # Most leaves never come near a bound, and need no further look.
         rows = np.flatnonzero(((values < lower) | (values > upper) | (side != 0)).any(axis=1))
-        now, force, was, low, high = (x[rows] for x in (values, forces, side, lower, upper))
+        now, force, was = values[rows], forces[rows], side[rows]
+        low, high = lower[rows], upper[rows]
         slack = _SLACK * (abs(start[rows]) + reach)
         crossing = (now < low - slack).astype(np.int8) - (now > high + slack)
         wanted = np.where(was != 0, was * ((force * was >= 0) | (low == high)), crossing)
