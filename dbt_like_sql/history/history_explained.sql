@@ -60,31 +60,23 @@ habitual as (
         and count(*) >= 0.025 * max(suspects.last_step - suspects.first_step)
 ),
 
--- With no other year to check it against, a peak that many series share is taken for a feast.
-shared as (
+-- With no earlier year to check it against, a peak may be a feast. A partition keeps it, since it
+-- is never judged again. Otherwise it needs no later year either, and many series must share it.
+feasts as (
     select
         suspects.track,
-        suspects.step
+        suspects.step,
+        suspects.run_end < suspects.last_step
+        and suspects.step + rules.year_steps > suspects.last_step as is_unchecked
     from suspects
     cross join history_rules as rules
     where
-        suspects.direction > 0 and suspects.is_moderate and suspects.run_end < suspects.last_step
+        suspects.direction > 0 and suspects.is_moderate
         and suspects.step - rules.year_steps < suspects.first_step
-        and suspects.step + rules.year_steps > suspects.last_step
-    qualify count(*) over (partition by suspects.part, suspects.step) >= 3
-),
-
--- A partition is never judged again, so a peak that may come back next year is kept.
-first_year as (
-    select
-        suspects.track,
-        suspects.step
-    from suspects
-    cross join history_rules as rules
-    where
+    qualify
         rules.is_partitioned and not rules.is_within_day
-        and suspects.direction > 0 and suspects.is_moderate
-        and suspects.step - rules.year_steps < suspects.first_step
+        or is_unchecked
+        and count(*) filter (is_unchecked) over (partition by suspects.part, suspects.step) >= 3
 ),
 
 -- Rounded to whole numbers, whose sums are the same in any order.
@@ -126,8 +118,9 @@ select * from recurring
 union distinct
 select * from habitual
 union distinct
-select * from shared
-union distinct
-select * from first_year
+select
+    track,
+    step
+from feasts
 union distinct
 select * from driven

@@ -322,9 +322,9 @@ class OwnDataset(Dataset):
         )
 
     def store_covariates(self, run: Run, requested: Set[date]) -> None:
-        from hts_pipeline.datasets.own.covariates import store_covariates
-
         if self.covariates:
+            from hts_pipeline.datasets.own.covariates import store_covariates
+
             store_covariates(self, self._source, run)
 
     def with_covariates(self, run: Run, panel: "Panel") -> tuple["Panel", Ints]:
