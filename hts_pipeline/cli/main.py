@@ -26,7 +26,7 @@ _SECTIONS = {
     ),
     "Your own files, in one step": ("reconcile", "forecast", "allocate", "condition"),
 }
-_ALLOCATIONS_PER_COLLECTION = 20_000
+_ALLOCATIONS_PER_COLLECTION = 100_000
 _EXAMPLE = re.compile(r"^(?:Example: )?`(hts [^`]+)`$", re.MULTILINE)
 
 

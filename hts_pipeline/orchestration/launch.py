@@ -35,14 +35,19 @@ _QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
 
 
 def launch(
-    home: Home, days: DayRange, live: bool = False, reissue: bool = False, **overrides: Any
+    home: Home,
+    days: DayRange,
+    live: bool = False,
+    reissue: bool = False,
+    opened: Dataset | None = None,
+    **overrides: Any,
 ) -> Dataset:
     """Run the days under these overrides of the settings, and log each check that warned.
 
     A request that cannot be served is refused before Dagster marks a partition. A failure raises
-    its cause.
+    its cause. A dataset that was just `opened` under these overrides saves reading the source again.
     """
-    dataset = open_dataset(home, **overrides)
+    dataset = opened or open_dataset(home, **overrides)
     _check_range(dataset, days)
     check_may_write(dataset)
     dataset.store.check(dataset.tables.all)

@@ -20,6 +20,7 @@ from hts_pipeline.orchestration.history.instance import open_instance
 from hts_pipeline.orchestration.launch import launch
 from hts_pipeline.orchestration.location import Location
 from hts_pipeline.pipeline.catch_up import next_range, ranges_due
+from hts_pipeline.pipeline.dataset import Dataset
 from hts_pipeline.pipeline.freshness import day_due
 from hts_pipeline.pipeline.notes import Alerts
 from hts_pipeline.pipeline.record import live_days, provisional_days
@@ -39,7 +40,7 @@ def tick(home: Home, **overrides: Any) -> date:
                 or not live_days(dataset, ranges[0])
                 or bool(provisional_days(dataset, ranges[0]))
             )
-            _launch_all(home, ranges, overrides)
+            _launch_all(dataset, ranges, overrides)
     except HtsError as error:
         if not isinstance(error, InterruptError):
             _send_what_is_owed(home)
@@ -56,11 +57,13 @@ def tick(home: Home, **overrides: Any) -> date:
     return newest
 
 
-def _launch_all(home: Home, ranges: list[DayRange], overrides: dict[str, Any]) -> None:
+def _launch_all(dataset: Dataset, ranges: list[DayRange], overrides: dict[str, Any]) -> None:
     done, failed = list[DayRange](), dict[DayRange, HtsError]()
     while days := next_range(ranges, done, failed):
         try:
-            launch(home, days, live=True, **overrides)
+            # A dataset remembers its run's commits and faults, so it serves one run only.
+            opened = None if done or failed else dataset
+            launch(dataset.home, days, live=True, opened=opened, **overrides)
             done.append(days)
         except (InterruptError, OSError):
             raise

@@ -62,7 +62,7 @@ def nan_array(run: Run, days: DayRange, steps: int) -> Floats:
 def read_columns(run: Run, table: Table, days: DayRange, columns: Sequence[str]) -> list[Floats]:
     """(series, steps) for each column of a table that has a row for each series and time."""
     rows = with_positions(run.store.scan(table, days), run, days, run.tables.names.time)
-    found = rows.select(*POSITION, pl.col(columns).cast(pl.Float64)).collect()
+    found = rows.select(*POSITION, pl.col(columns).cast(pl.Float64)).collect().rechunk()
     arrays = (scatter(nan_array(run, days, run.partitions.steps), found, name) for name in columns)
     return [array.reshape(len(array), -1) for array in arrays]
 
@@ -108,7 +108,8 @@ def read_forecasts(
     for batch in run.partitions.batches(run.partitions.days(days), months=1):
         stored = _forecast_rows(run, table, DayRange.spanning(batch), days, horizon)
         stored = stored.filter(**only) if only else stored
-        rows = stored.select(*POSITION, label, *keys, names.forecast).collect()
+        variants = pl.col(keys).cast(pl.Categorical)
+        rows = stored.select(*POSITION, label, variants, names.forecast).collect().rechunk()
         for variant, part in rows.partition_by(keys, as_dict=True, include_key=False).items():
             if variant not in found:
                 values = nan_array(run, days, horizon)
@@ -132,7 +133,7 @@ def read_issued(
     """(series, origins, horizon) for columns of a forecast table, named without their unit."""
     columns = {name: run.tables.names.in_unit(name) for name in names}
     rows = _forecast_rows(run, table, days, days, horizon)
-    found = rows.select(*POSITION, *columns.values()).collect()
+    found = rows.select(*POSITION, *columns.values()).collect().rechunk()
     return {
         name: scatter(nan_array(run, days, horizon), found, own) for name, own in columns.items()
     }

@@ -61,7 +61,7 @@ class EiaSource:
         parts = [self._from_files(half, set(some)) for half, some in groupby(wanted, HalfYear.of)]
         newest_found = max(self._days_in(parts), default=date.min)
         if newest_found == date.min:
-            self._newest_half()  # Tells a wrong location from one that lacks these days.
+            _ = self._newest_half  # Tells a wrong location from one that lacks these days.
         if self._api and (later := [day for day in wanted if day > newest_found]):
             later = [day for day in later if day > self._files_end]
             with progress_bar(shown=len(later) > 3) as progress:
@@ -157,6 +157,7 @@ class EiaSource:
         joined = rows.filter(seam).group_by(KEY).agg(pl.all().drop_nulls().last())
         return pl.concat([rows.filter(~seam), joined])
 
+    @cached_property
     def _newest_half(self) -> HalfYear:
         half = HalfYear.of(today())
         while self._load(half) is None:
@@ -170,7 +171,7 @@ class EiaSource:
 
     @cached_property
     def _newest_in_files(self) -> date | None:
-        half = self._newest_half()
+        half = self._newest_half
         while half.first_day >= FIRST_DAY:
             past = {day for day in half.days if day < self._open_day}
             # The first day comes last, since it takes another file.
@@ -183,7 +184,7 @@ class EiaSource:
     @cached_property
     def _files_end(self) -> date:
         """The day after which the API takes over."""
-        return self._newest_in_files or self._newest_half().first_day - DAY
+        return self._newest_in_files or self._newest_half.first_day - DAY
 
     @cached_property
     def _last_filed_rows(self) -> pl.DataFrame:
