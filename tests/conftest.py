@@ -1,5 +1,6 @@
 import gc
 import shutil
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -14,6 +15,16 @@ SHARED = Path(__file__).resolve().parents[2] / "shared"
 def pytest_configure():
     # Searching all that the libraries hold for cycles took a quarter of the pipeline tests' time.
     gc.set_threshold(50_000)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    seen = Counter()
+    for item in items:
+        if sampled := item.get_closest_marker("sampled"):
+            if seen[item.function] % sampled.kwargs["every"]:
+                item.add_marker("slow")
+            seen[item.function] += 1
 
 
 def pytest_collection_finish():

@@ -50,7 +50,9 @@ def command(
         )
     say(f"{node['series_id']}: {about}")
     say(f"From the end of {when}, by {model}/{method} ({reason}).")
-    for line in adjustment_notices(dataset, day):
+    forecast = steps[dataset.tables.names.forecast]
+    untouched = steps.get_column(f"untouched_{forecast.name}", default=forecast)
+    for line in adjustment_notices(dataset, day, is_moved=(forecast != untouched).any()):
         say(line)
     if (freshness := Freshness(dataset, day)).is_stale and not is_simulated(where):
         say(f"Warning: This forecast is {freshness}. Try `hts run`.")

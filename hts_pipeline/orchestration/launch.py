@@ -45,7 +45,7 @@ def launch(
     """Run the days under these overrides of the settings, and log each check that warned.
 
     A request that cannot be served is refused before Dagster marks a partition. A failure raises
-    its cause. A dataset that was just `opened` under these overrides saves reading the source again.
+    its cause. A dataset just `opened` under these overrides saves reading the source again.
     """
     dataset = opened or open_dataset(home, **overrides)
     _check_range(dataset, days)

@@ -13,7 +13,7 @@ from hts_pipeline.pipeline.dataset import Dataset
 from hts_pipeline.pipeline.keys import content_keys, with_input_keys
 from hts_pipeline.pipeline.run import Run
 from hts_pipeline.pipeline.steps import adjust, history, score
-from hts_pipeline.warehouse.maintenance import MONTH
+from hts_pipeline.warehouse.manifest import MONTH
 from hts_pipeline.warehouse.salvage import Salvage, examine
 from hts_pipeline.warehouse.table import PARTITION_DAY
 

@@ -204,7 +204,8 @@ class _Split:
         hierarchy, grid, rows = self.hierarchy, self.grid, self.hierarchy.n_uppers + self.inside
         values = forecasts.values(matching_column(forecasts, name, grid.value_names))
         base = _at_slots(StampedValues(forecasts, values), grid)
-        if forecasts.times is not None and np.isnan(base[:, self.slots]).all():
+        has_time = _at_slots(StampedValues(forecasts, np.ones((1, forecasts.width))), grid)
+        if forecasts.times is not None and np.isnan(has_time[:, self.slots]).all():
             raise InputError(
                 f"The forecasts have none of the totals' times: they run from "
                 f"{forecasts.times.min()!s} to {forecasts.times.max()!s}. For totals of other "

@@ -57,7 +57,10 @@ class EiaSource:
         return f"EiaSource({self.address!r})"
 
     def read(self, days: Collection[date]) -> pl.DataFrame:
-        wanted = sorted({day for day in days if FIRST_DAY <= day < self._open_day})
+        # The record begins at local midnights, so its first UTC day is never whole. A home would
+        # fetch that day's file again in every run.
+        first = FIRST_DAY if self._hour else FIRST_DAY + DAY
+        wanted = sorted({day for day in days if first <= day < self._open_day})
         parts = [self._from_files(half, set(some)) for half, some in groupby(wanted, HalfYear.of)]
         newest_found = max(self._days_in(parts), default=date.min)
         if newest_found == date.min:

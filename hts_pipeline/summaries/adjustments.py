@@ -77,15 +77,18 @@ def outcome_messages(dataset: Dataset, row: Mapping[str, Any]) -> Iterator[str]:
         )
 
 
-def adjustment_notices(dataset: Dataset, day: date) -> Iterator[str]:
-    """What a reader of the dataset's forecast from `day` should know of its adjustments."""
+def adjustment_notices(dataset: Dataset, day: date, is_moved: bool = True) -> Iterator[str]:
+    """What a reader of the dataset's forecast from `day` should know of its adjustments.
+
+    They are not listed unless the series being read `is_moved` by them.
+    """
     plan, held = (
         adjustments_by_origin(dataset, day).get(day),
         dataset.store.keys(dataset.tables.adjusted, DayRange(day, day)),
     )
     if held.get(day) != (plan and plan.key):
         yield "Warning: The adjusted forecast is behind its adjustments. The next run mends that."
-    if not plan:
+    if not (plan and is_moved):
         return
     rows = _with_texts(dataset, adjustments_in_force(dataset, day)).to_dicts()
     yield from (f"ADJUSTED: {describe(dataset, row)}" for row in rows[-_MOST_DESCRIBED:])

@@ -6,6 +6,7 @@ folder, so it also shows the loss of that.
 """
 
 import json
+from collections import defaultdict
 from collections.abc import Iterator
 from datetime import date
 from typing import NamedTuple, Self
@@ -17,6 +18,7 @@ from hts_pipeline.warehouse.place import Place, Stat
 from hts_pipeline.warehouse.table import PARTITION_DAY
 
 LOG, MANIFESTS = "_delta_log", "_manifests"
+MONTH = "partition_month"
 
 
 class DataFile(NamedTuple):
@@ -32,14 +34,8 @@ class Manifest(BaseModel):
     files: dict[str, DataFile] = {}
 
     @classmethod
-    def of(cls, delta: DeltaTable) -> Self:
-        added = delta.get_add_actions(flatten=True)
-        columns = (
-            added[name].to_pylist() if name in added.column_names else [None] * added.num_rows
-            for name in ("path", "size_bytes", f"min.{PARTITION_DAY}", f"max.{PARTITION_DAY}")
-        )
-        rows = zip(*columns, strict=True)
-        return cls(version=delta.version(), files={row[0]: DataFile(*row[1:]) for row in rows})
+    def of(cls, delta: DeltaTable) -> "Manifest":
+        return read_version(delta)[0]
 
     @classmethod
     def read(cls, table: Place) -> Self | None:
@@ -64,6 +60,22 @@ class Manifest(BaseModel):
         for name in (table / LOG).names():
             if "#" not in name and name >= f"{old.version + 1:020}":
                 yield f"{LOG}/{name}"
+
+
+def read_version(delta: DeltaTable) -> tuple[Manifest, dict[int, list[str]]]:
+    """The open version's files, and each month's paths, in order. Without days, the month is 0."""
+    added = delta.get_add_actions(flatten=True)
+    days = f"min.{PARTITION_DAY}", f"max.{PARTITION_DAY}"
+    columns = (
+        added[name].to_pylist() if name in added.column_names else [None] * added.num_rows
+        for name in ("path", f"partition.{MONTH}", "size_bytes", *days)
+    )
+    files, months = {}, defaultdict(list)
+    for path, month, *details in zip(*columns, strict=True):
+        files[path] = DataFile(*details)
+        months[month or 0].append(path)
+    in_order = {month: sorted(months[month]) for month in sorted(months)}
+    return Manifest(version=delta.version(), files=files), in_order
 
 
 def open_delta(table: Place, version: int | None = None) -> DeltaTable:

@@ -10,9 +10,10 @@ from deltalake import Field, Schema, convert_to_deltalake
 from deltalake.exceptions import DeltaError
 from deltalake.schema import PrimitiveType
 
-from hts_pipeline.warehouse.maintenance import MONTH, PROPERTIES
+from hts_pipeline.warehouse.maintenance import PROPERTIES
 from hts_pipeline.warehouse.manifest import (
     LOG,
+    MONTH,
     DataFile,
     Manifest,
     data_files,

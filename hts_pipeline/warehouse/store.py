@@ -20,11 +20,20 @@ from hts_pipeline.days import DayRange, ranges_of
 from hts_pipeline.errors import DamageError, HtsError
 from hts_pipeline.warehouse import maintenance
 from hts_pipeline.warehouse.format_version import check_format, stamp_format
-from hts_pipeline.warehouse.maintenance import MONTH, NO_RETRY, PROPERTIES, Files, files_by_month
-from hts_pipeline.warehouse.manifest import LOG, Manifest, log_fault, open_delta
+from hts_pipeline.warehouse.maintenance import NO_RETRY, PROPERTIES
+from hts_pipeline.warehouse.manifest import (
+    LOG,
+    MONTH,
+    Manifest,
+    log_fault,
+    open_delta,
+    read_version,
+)
 from hts_pipeline.warehouse.place import Disk, Place
 from hts_pipeline.warehouse.salvage import examine
 from hts_pipeline.warehouse.table import INPUT_KEY, PARTITION_DAY, Table
+
+Files = tuple[str, ...]
 
 
 @dataclass(frozen=True)
@@ -156,8 +165,8 @@ class Store:
                 delta.update_incremental()
             elif (path / LOG).names() and DeltaTable.is_deltatable(str(path), path.options):
                 delta = open_delta(path)
-            logged = Manifest.of(delta) if delta else Manifest()
-            months = files_by_month(path, delta) if delta else {}
+            logged, paths = read_version(delta) if delta else (Manifest(), {})
+        months = {month: tuple(str(path / one) for one in paths[month]) for month in paths}
         if fault := log_fault(path, logged, sealed):
             raise DamageError(f"The table {path} is damaged: {fault}.")
         new = {file: logged.files[file].size for file in logged.files.keys() - self._checked_files}

@@ -45,6 +45,7 @@ def meters(back, fault):
 @pytest.mark.parametrize(
     ("back", "fault"), [(1, 9999), (1, -9999), (1, 60), (3, 9999), (150, 9999)]
 )
+@pytest.mark.sampled(every=3)
 def test_an_unscreened_fault_moves_no_other_meter(back, fault, methods):
     data, truth = meters(back, fault)
     result = run(data, 96, screen=False, methods=methods, models="ensemble" if methods else "")
@@ -198,6 +199,7 @@ def test_counts_get_the_poissons_whole_quantiles():
 
 
 @pytest.mark.parametrize("name", RECORDED)
+@pytest.mark.slow
 def test_intervals_of_sales_as_recorded_cover_as_stated(shared, name):
     rows = pl.read_parquet(shared / f"own-data/{name}.parquet")
     stores = rows["store"].unique().sort().gather_every(8)

@@ -211,6 +211,7 @@ def test_orange_juices_absent_weeks_are_unrecorded(shared):
 
 
 @pytest.mark.parametrize("name", ["labour", "tourismsmall"])
+@pytest.mark.slow
 def test_spoiling_a_real_set_costs_little(shared, name):
     rows = pl.read_parquet(shared / f"own-data/{name}.parquet")
     clean, spoiled = (window_loss(rows, SETS[name], 1, seed) for seed in (None, 0))

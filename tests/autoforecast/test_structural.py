@@ -24,6 +24,7 @@ HOURS = pl.datetime_range(datetime(2023, 1, 2), datetime(2023, 2, 3), "1h", eage
         (pl.Series(np.arange(80)), 5, {"season": 5}),
     ],
 )
+@pytest.mark.sampled(every=3)
 def test_every_frequency_is_forecast_and_adds_up(times, season, options):
     data = shops(times, season)
     result = forecast(

@@ -2,6 +2,7 @@
 
 import numpy as np
 import polars as pl
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -32,6 +33,7 @@ def within(frame, days):
     )
 
 
+@pytest.mark.slow
 def test_a_day_alone_equals_that_day_in_a_range_of_years():
     raw = dirty(simulate(900, {**SIZES, "HST": 60}), 1).filter(
         ~at(400 * 24, 366 * 24), ~at(0, 600 * 24 + 7, "SC"), ~at(700 * 24, 72, None)

@@ -42,6 +42,7 @@ def dirty(random, count, season):
 
 @pytest.mark.parametrize("seed", range(2))
 @pytest.mark.parametrize(("seasons", "step_days", "size"), GRIDS)
+@pytest.mark.sampled(every=3)
 def test_a_partition_depends_only_on_itself_and_its_lookback(seasons, step_days, size, seed):
     random = np.random.default_rng(seed)
     rules = Rules(seasons, step_days, "auto", steps_per_partition=size)

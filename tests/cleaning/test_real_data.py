@@ -57,6 +57,7 @@ def rows(cleaned, series, first, last):
         pytest.param("FPC TAL", "2023-08-29", "2023-09-01", id="Idalia"),
     ],
 )
+@pytest.mark.sampled(every=2)
 def test_real_extremes_survive(cleaned, series, first, last):
     assert rows(cleaned, series, first, last)["is_imputed"].mean() == 0
 

@@ -33,6 +33,7 @@ def home(tmp_path, monkeypatch):
     return Home.at(tmp_path / "home")
 
 
+@pytest.mark.slow
 def test_the_cli_and_the_ui_share_their_runs_and_never_show_the_password(port, home, tmp_path):
     url = f"postgresql://hts:{ESCAPED}@127.0.0.1:{port}/postgres"
     source = as_source(

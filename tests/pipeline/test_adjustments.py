@@ -104,6 +104,12 @@ def test_scores_count_only_what_stood_before_a_value_was_known(shops):
     assert listed["mae"] == pytest.approx(abs(errors + 10).mean())
 
 
+def test_an_adjustment_is_named_only_for_the_series_that_it_moves(shops):
+    adjust(shops, "a --add 10")
+    for series, is_named in {"a": True, "total": True, "b": False}.items():
+        assert ("ADJUSTED" in own.command("show", series, "--home", shops).stderr) == is_named
+
+
 def test_what_has_passed_by_the_clock_is_shown_but_not_scored(shops):
     untouched = hts(shops, "show a")["forecast"].to_numpy()
     with time_machine.travel(datetime(2022, 3, 5, tzinfo=UTC)):

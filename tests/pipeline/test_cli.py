@@ -132,6 +132,7 @@ RANGE = ("--start", "2023-03-20", "--end", "2023-03-21")
         (("sql", "delete from demand_raw"), "base table"),
     ],
 )
+@pytest.mark.sampled(every=3)
 def test_bad_input_gets_one_line_and_changes_nothing(home, source, tmp_path, arguments, cause):
     cut_off(source, tmp_path / "cut")
     before, settings = snapshot(home, without=()), (home / "settings.toml").read_text()

@@ -103,6 +103,7 @@ def test_a_range_is_one_run_with_checks_progress_rows_and_daily_numbers(empty, b
     assert shown(empty, "base_forecasts")["2023-03-11"]["earlier_days_written"].endswith("03-09")
 
 
+@pytest.mark.slow
 def test_a_run_of_one_asset_is_finished_and_no_other_day_changes_its_forecast(home):
     day = days("2023-03-12")
     before = snapshot(home.folder, day, without=())
@@ -148,6 +149,7 @@ def test_checks_alone_run_on_the_newest_day(home):
     assert not result.get_asset_materialization_events()
 
 
+@pytest.mark.slow
 def test_later_days_that_are_scored_again_show_their_new_numbers(home):
     launch(home, SCORED)
     before = shown(home, "forecast_metrics")["2023-03-12"]["national_mae_mw"]
@@ -156,6 +158,7 @@ def test_later_days_that_are_scored_again_show_their_new_numbers(home):
     assert shown(home, "forecast_metrics")["2023-03-12"]["national_mae_mw"] != before
 
 
+@pytest.mark.slow
 def test_a_backfill_leaves_a_stale_forecast_stale(home):
     def is_fresh(result):
         return {
@@ -233,6 +236,7 @@ def their_job(folder):
     )
 
 
+@pytest.mark.slow
 def test_two_datasets_run_beside_a_foreign_asset_and_executor(tmp_path, source):
     remember(Home.at(tmp_path / "grid"), source=source, **QUICK)
     own.init(tmp_path / "sales", own.monthly(), levels="region/shop*product")

@@ -100,6 +100,7 @@ KINDS = [
 
 @pytest.mark.parametrize("harm", HARMS)
 @pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.sampled(every=4)
 def test_damage_to_each_kind_of_file_is_harmless_or_refused_and_repaired(built, home, kind, harm):
     HARMS[harm](newest(home, kind))
     intact, is_record = contents(home), kind == KINDS[2]
@@ -120,6 +121,7 @@ def test_damage_to_each_kind_of_file_is_harmless_or_refused_and_repaired(built, 
 
 
 @pytest.mark.parametrize("name", ["", *FILLED])
+@pytest.mark.sampled(every=3)
 def test_a_deleted_folder_does_not_pass_for_an_empty_table(built, home, name):
     shutil.rmtree(home / "tables" / name)
     with pytest.raises(DamageError, match="hts repair"):
@@ -150,6 +152,7 @@ def test_settings_cut_within_any_line_are_refused_and_edited_ones_are_not(built,
 
 @pytest.mark.parametrize("has_manifest", [True, False])
 @pytest.mark.parametrize("harm", ["emptied", "deleted"])
+@pytest.mark.sampled(every=4)
 def test_a_lost_commit_does_not_let_revised_data_rewrite_a_forecast(
     built, home, demand, tmp_path, monkeypatch, harm, has_manifest
 ):

@@ -43,6 +43,7 @@ def weather_file(demand, path, after=None):
     return str(path)
 
 
+@pytest.mark.slow
 def test_a_day_alone_equals_that_day_in_a_long_range(tmp_path):
     """The source is longer than every lookback, and AEC retires inside the range."""
     only = ("AEC", "SOCO", "BANC", "CISO", "ERCO")

@@ -79,6 +79,7 @@ def test_an_unknown_code_is_kept_named_and_can_be_placed(tmp_path):
 
 
 @pytest.mark.parametrize("model", ["ets", "ensemble"])
+@pytest.mark.slow
 def test_the_swap_of_april_2026(tmp_path, model):
     """Steady loads show any dip or double count. Old and new overlap, as in EIA's files."""
     base = few(days("2026-02-01", "2026-04-06"), ("BPAT", "CISO"))

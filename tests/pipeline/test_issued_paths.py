@@ -38,6 +38,7 @@ def test_numpy_finds_the_published_quantiles_in_paths_that_add_up(built):
     assert copies(dataset) == [0, 0]
 
 
+@pytest.mark.slow
 def test_they_outlast_revisions_reissues_and_other_settings(demand, source, home, tmp_path):
     live = days("2023-03-16")
     build(home, source, live, live=True)

@@ -87,6 +87,7 @@ def test_a_forecast_issued_before_operators_file_gets_the_day_before(tmp_path):
     assert set(ends["hour_ending"].dt.date()) == {date(2023, 2, 6)}
 
 
+@pytest.mark.slow
 def test_what_a_live_forecast_saw_outlasts_revisions_and_a_reissue(tmp_path):
     home = tmp_path / "home"
     build(home, as_source(as_filed(DEMAND), tmp_path / "source"), DAY, live=True)

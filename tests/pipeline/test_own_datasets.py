@@ -70,6 +70,7 @@ def case(request, tmp_path_factory):
     return build_days(home, span), rows, levels, horizon, options
 
 
+@pytest.mark.sampled(every=2)
 def test_forecasts_add_up_in_the_datas_own_columns(case):
     run, _, _, horizon, _ = case
     keys, published = (
@@ -111,6 +112,7 @@ def test_scores_equal_a_recomputation_from_the_source(case):
     np.testing.assert_allclose(found["mae"], found["expected"], rtol=1e-9)
 
 
+@pytest.mark.sampled(every=4)
 def test_a_day_alone_equals_that_day_in_a_range_whatever_came_later(case, tmp_path):
     run, rows, levels, horizon, options = case
     day = DayRange(*[run.partitions.shift(run.days.last, -1)] * 2)
@@ -225,6 +227,7 @@ def test_a_renamed_series_is_refused_rather_than_counted_twice(until, tmp_path):
         build_days(home, days("2023-01-11"))
 
 
+@pytest.mark.slow
 def test_the_commands_serve_a_sqlite_query_with_awkward_names(tmp_path):
     rows = monthly(26).rename({"region": 'Sales "area"', "product": "model"})
     with closing(sqlite3.connect(tmp_path / "shop.db")) as database, database:
@@ -268,6 +271,7 @@ def test_the_commands_serve_a_sqlite_query_with_awkward_names(tmp_path):
         printed("backfill", "--start", "2022-01-15", "--end", "2022-02-01")
 
 
+@pytest.mark.slow
 def test_the_schedule_waits_for_a_whole_month_catches_up_and_alerts(tmp_path, httpserver):
     rows, hook, day = monthly(30), StubWebhook(httpserver), pl.col("date")
     home = Home.at(init(tmp_path / "home", rows.filter(day <= date(2022, 2, 1)), levels=CROSSED))
@@ -360,6 +364,7 @@ def test_a_source_of_recent_transactions_cuts_no_stored_total_short(tmp_path):
     assert set(sql(home, "from history_raw")["reported"]) == {50}
 
 
+@pytest.mark.slow
 def test_a_folders_files_are_judged_together(tmp_path):
     (folder := tmp_path / "exports").mkdir()
     rows = meters(1).with_columns(
@@ -450,6 +455,7 @@ GRIDS = {
 
 
 @pytest.mark.parametrize("name", GRIDS)
+@pytest.mark.sampled(every=4)
 def test_each_grid_has_the_partitions_that_dagster_gives_it(name, tmp_path):
     home = init(tmp_path / "home", simulated(GRIDS[name], 4), 2, "--models", "naive", quick=False)
     dataset = dataset_at(home)

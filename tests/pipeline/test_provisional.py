@@ -45,6 +45,7 @@ def undisturbed(tmp_path_factory):
 
 
 @pytest.mark.parametrize("factor", [0, 10])
+@pytest.mark.sampled(every=2)
 def test_a_day_of_fills_is_marked_everywhere_and_replaced(tmp_path, factor, undisturbed):
     home = issue(tmp_path, scaled(factor))
     doubted = snapshot(home, DAY)
@@ -73,6 +74,7 @@ def test_a_day_of_fills_is_marked_everywhere_and_replaced(tmp_path, factor, undi
     assert_same(snapshot(home, DAY), undisturbed, FORECASTS)
 
 
+@pytest.mark.slow
 def test_a_correction_days_later_is_due_whichever_run_took_it_in(tmp_path, undisturbed):
     home = issue(tmp_path, scaled(0))
     issue(tmp_path, scaled(0), days("2023-02-11", "2023-02-13"))

@@ -3,6 +3,7 @@
 import shutil
 
 import polars as pl
+import pytest
 
 from hts_pipeline.home import Home
 from hts_pipeline.pipeline.checks import checks_of
@@ -64,6 +65,7 @@ def test_only_a_reissue_replaces_a_live_forecast_and_it_keeps_the_original(
     )
 
 
+@pytest.mark.slow
 def test_a_backfill_takes_up_revised_data_for_its_own_days(home, demand, tmp_path):
     source = revised(demand, tmp_path / "revised")
     build(home, source, SCORED)
@@ -79,6 +81,7 @@ def test_a_kept_forecast_is_not_checked_against_a_later_membership(home, source)
     )
 
 
+@pytest.mark.slow
 def test_a_revision_costs_the_schedule_no_refit(tmp_path):
     demand, home = few(days("2022-03-01", "2023-04-04"), only=("BANC", "CISO")), tmp_path / "home"
     options = {"models": ["ensemble"], "methods": ["bottom_up"], "horizon": 24}

@@ -134,6 +134,7 @@ def test_half_a_change_of_settings_is_undone_whole(built, home, source):
     assert_same(snapshot(home, SPAN), snapshot(built, SPAN), FORECASTS)
 
 
+@pytest.mark.slow
 def test_only_the_months_reached_are_completed_and_no_fit_is_made_twice(
     built, source, tmp_path, monkeypatch, caplog
 ):
@@ -202,6 +203,7 @@ def test_the_journal_holds_no_address_and_damage_to_it_is_named(home, source):
         (TABLES.daily, "published_daily differs"),
     ],
 )
+@pytest.mark.sampled(every=3)
 def test_lost_rows_are_listed_and_a_backfill_restores_them(built, home, source, table, problem):
     day = days("2023-01-31")
     storage.Store(home / "tables").replace_days(table, table.schema.to_frame(), list(day))

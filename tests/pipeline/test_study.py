@@ -32,6 +32,7 @@ def studied(small_source, tmp_path_factory):
     return parent, printed(hts("study", "--year", 2023, *span, "--home", parent.folder))
 
 
+@pytest.mark.slow
 def test_the_study_runs_its_preset_in_a_home_of_its_own(studied, small_source):
     parent, table = studied
     assert not parent.tables.exists()

@@ -98,6 +98,7 @@ def status(*options):
     return result.exit_code, result.stdout
 
 
+@pytest.mark.slow
 def test_late_data_is_retried_each_hour_and_no_day_is_invented(site):
     assert outcomes(site.daemon.tick()) == {("check_source", True): 1, (JOB_NAME, True): 1}
     site.clock.move_to(february(12, 15))
@@ -163,6 +164,7 @@ def test_a_hole_at_the_source_is_not_marked_materialised(site):
 
 
 @pytest.mark.parametrize("by_daemon", [True, False])
+@pytest.mark.slow
 def test_an_old_range_that_fails_does_not_hold_back_todays_forecast(site, monkeypatch, by_daemon):
     site.eia.publish_files(until(12))
     site.clock.move_to(february(13))
@@ -304,8 +306,9 @@ def test_a_mistake_in_the_settings_is_alerted(site):
     assert "unknown model 'prophet'" in site.hook.lines[0]
 
 
-def test_hts_run_alerts_by_itself_and_says_when_nothing_is_new(site, capfd):
+def test_hts_run_alerts_by_itself_and_says_when_nothing_is_new(site, capfd, httpserver):
     tick(site.home)
+    assert sum("BALANCE_2023_Jan" in request.path for request, _ in httpserver.log) == 1
     assert "Nothing new" not in capfd.readouterr().err
     site.eia.outage = 429
     site.clock.move_to(february(13))
@@ -374,6 +377,7 @@ def test_status_tries_the_webhook(site):
     assert isinstance(CliRunner().invoke(app, ["status", "--test-alert"]).exception, InputError)
 
 
+@pytest.mark.slow
 def test_a_provisional_forecast_is_alerted_and_replaced_within_the_hour(site):
     site.eia.publish_files(altered(until(10), during(days("2023-02-10")), 0.0))
     site.daemon.tick()

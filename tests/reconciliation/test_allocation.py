@@ -62,6 +62,7 @@ def test_whole_units_over_crossed_groups():
         (table("T", [np.nan]), {"history": HISTORY}, "Empty m in the totals: 'T' at 1"),
         (table("T", [1]), {"history": HISTORY[:2]}, "No history for 'B'"),
         (table("T", [1], [3]), {"forecasts": HISTORY}, "none of the totals' times: .* 1 to 2"),
+        (table("T", [1]), {"forecasts": table("A", [np.nan])}, "Missing from the forecasts"),
         (table("T", [1, 1], [2, 3]), {"forecasts": HISTORY}, "from the forecasts: 'A' at 3"),
         (table("T", [1]), {"history": HISTORY, "by": "month"}, "need dates"),
         (

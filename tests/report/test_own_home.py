@@ -102,6 +102,7 @@ def test_daily_zeros_with_a_covariate_taken_as_known(page, tmp_path):
 
 
 @pytest.mark.parametrize("zone", [None, "America/Chicago"])
+@pytest.mark.sampled(every=2)
 def test_quarter_hours_on_their_own_clock(page, tmp_path, zone):
     ends = datetime(2023, 2, 20), datetime(2023, 3, 16)
     times = pl.datetime_range(*ends, "15m", closed="left", time_zone=zone, eager=True)

@@ -130,6 +130,7 @@ def test_a_bucket_holds_what_a_disk_would_and_answers_the_same_queries(built, on
         sql(built, f"copy (select 1) to '{url_of(built)}/demand_raw/a.parquet'")
 
 
+@pytest.mark.slow
 def test_a_home_is_rebuilt_from_its_settings_and_completes_a_killed_run(
     home, source, on_disk, tmp_path
 ):
@@ -145,6 +146,7 @@ def test_a_home_is_rebuilt_from_its_settings_and_completes_a_killed_run(
     assert_same(snapshot(other), snapshot(undisturbed))
 
 
+@pytest.mark.slow
 def test_every_command_works_on_ones_own_data_and_the_keys_show_nowhere(url, tmp_path):
     home = own.init(tmp_path / "home", own.monthly(36), 1, levels=LEVELS)
     remember(Home.at(home), tables_url=url, **SMALL | {"models": ["seasonal_naive"]})
@@ -187,6 +189,7 @@ def test_every_command_works_on_ones_own_data_and_the_keys_show_nowhere(url, tmp
         ("_lock", None),
     ],
 )
+@pytest.mark.sampled(every=7)
 def test_damage_is_harmless_or_refused_and_repaired(built, home, url, pattern, keep):
     name, held = max(name for name in listed(url) if name.startswith(pattern)), objects(url)
     content = bytes(held.get(name).bytes())

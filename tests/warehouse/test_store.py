@@ -186,6 +186,7 @@ def test_a_date_beyond_the_calendar_becomes_text(tmp_path, value, text):
 
 @pytest.mark.parametrize("keep", [0, 0.5, None])
 @pytest.mark.parametrize("name", ["*.checkpoint.parquet", "_last_checkpoint", "*.json"])
+@pytest.mark.sampled(every=4)
 def test_a_damaged_checkpoint_or_entry_costs_no_row(store, tmp_path, name, keep):
     table = tmp_path / "demand_clean"
     for value in range(10):

@@ -26,7 +26,7 @@ from hts_pipeline.pipeline.run import Run
 from hts_pipeline.quantiles import QUANTILES
 from hts_pipeline.settings import Settings
 from hts_pipeline.warehouse.adjustment_tables import score_columns
-from hts_pipeline.warehouse.maintenance import MONTH
+from hts_pipeline.warehouse.manifest import MONTH
 from hts_pipeline.warehouse.table import PARTITION_DAY, Column
 from hts_pipeline.warehouse.tables import NUMBER, STAMP, TEXT, Names, declare_tables
 
