@@ -57,6 +57,7 @@ def _clean_chunk(raw: pl.DataFrame, authorities: pl.DataFrame, days: DayRange) -
     if clean_days.is_empty():
         return _SCHEMA.to_frame()
     models = SqlModels(demand_raw=raw, authorities=authorities, clean_days=clean_days)
+    models.encode("series_id", "demand_raw", "authorities")
     regions = dict(authorities.select("series_id", "region").iter_rows())
     models.add(**fit_tables(models.frame("int_screened"), regions, clean_days["day_id"].to_list()))
     return models.frame("demand_clean").select(_SCHEMA.names()).cast(_SCHEMA)

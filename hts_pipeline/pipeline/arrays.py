@@ -71,9 +71,9 @@ def read_panel(run: Run, days: DayRange) -> Panel:
     table, partitions = run.tables.history, run.partitions
     values, imputed = read_columns(run, table, days, [run.tables.names.value, "imputed_share"])
     start = partitions.number(days.first) * partitions.steps
-    return Panel(
-        run.hierarchy, partitions.frequency, values, np.nan_to_num(1 - imputed), start=start
-    )
+    # In place, since years of hours are large. An absent value has no trust.
+    trust = np.fmax(np.subtract(1, imputed, out=imputed), 0, out=imputed)
+    return Panel(run.hierarchy, partitions.frequency, values, trust, start=start)
 
 
 def read_model_panel(run: Run, days: DayRange) -> tuple[Panel, Ints]:

@@ -44,6 +44,17 @@ class SqlModels:
             self._connection.register(name, frame.to_arrow())
             self._built.add(name)
 
+    def encode(self, column: str, *tables: str) -> None:
+        """Make a text column of these inputs an enum, which is quicker to sort and to join on."""
+        run = self._connection.execute
+        values = " union ".join(f"select {column} from {table}" for table in tables)
+        run(f"create type codes as enum ({values} order by all)")
+        for table in tables:
+            cast = f"select * replace ({column}::codes as {column}) from {table}"
+            run(f"create table encoded as {cast}")
+            self._connection.unregister(table)
+            run(f"alter table encoded rename to {table}")
+
     def frame(self, name: str) -> pl.DataFrame:
         """A model's rows, in no particular order."""
         self._build(name)
