@@ -131,6 +131,7 @@ def test_a_promotion_that_a_covariate_explains_trips_no_check():
 
 
 @pytest.mark.parametrize("screen", [True, False])
+@pytest.mark.sampled(every=2)
 def test_swpps_quantiles_surround_the_forecast_screened_or_not(shared, screen):
     rows = pl.read_csv(shared / "eia930/EIA930_SUBREGION_2023_Jan_Jun.csv.gz", infer_schema=False)
     data = rows.filter(pl.col("Balancing Authority") == "SWPP").select(

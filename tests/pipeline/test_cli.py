@@ -144,12 +144,15 @@ def test_bad_input_gets_one_line_and_changes_nothing(home, source, tmp_path, arg
     assert (home / "settings.toml").read_text() == settings
 
 
-def test_the_demo_is_labelled_and_never_mixes_with_real_data(home, source):
+@pytest.mark.parametrize("is_quick", [True, pytest.param(False, marks=pytest.mark.slow)])
+def test_the_demo_is_labelled_and_never_mixes_with_real_data(home, source, is_quick):
+    if is_quick:
+        remember(Home.at(home / "demo"), models=["seasonal_naive"], methods=["ols"], workers=1)
     before = snapshot(home, without=())
     result = hts("demo", "--home", home)
     scores = printed(result)
     assert "SIMULATED" in result.stderr and set(scores["data"]) == {"simulated"}
-    assert scores.filter(method="lead day 1")["authority"].item() < 0.9
+    assert scores.filter(method="lead day 1")["authority"].item() < (1.1 if is_quick else 0.9)
     assert sql(home / "demo", "select count(distinct series_id) from forecast_metrics").item() == 67
     assert_same(before, snapshot(home, without=()))
 

@@ -86,6 +86,7 @@ def test_a_home_of_72_hour_forecasts_keeps_them_and_runs_on(source, tmp_path):
     assert sql(tmp_path, scored).item() == 6 * 24
 
 
+@pytest.mark.slow
 def test_a_desk_issues_at_13_15_from_demand_to_noon(httpserver, tmp_path, monkeypatch):
     """The files are yesterday's, and the API has every hour up to the one that has just ended."""
     monkeypatch.setenv("EIA_API_KEY", KEY)

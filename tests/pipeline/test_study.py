@@ -44,6 +44,7 @@ def test_the_study_runs_its_preset_in_a_home_of_its_own(studied, small_source):
     assert table.height == 3 * 3 * 11
 
 
+@pytest.mark.slow
 def test_its_scores_are_those_of_the_stored_forecasts(studied):
     parent, table = studied
     expected = sql(

@@ -326,6 +326,7 @@ def test_hts_run_alerts_by_itself_and_says_when_nothing_is_new(site, capfd, http
     assert site.hook.lines[2:] == ["RESOLVED: source"]
 
 
+@pytest.mark.slow
 def test_hts_run_reports_that_the_last_one_was_killed(site):
     job = defs.resolve_job_def(JOB_NAME)
     site.daemon.instance.create_run_for_job(
@@ -337,6 +338,7 @@ def test_hts_run_reports_that_the_last_one_was_killed(site):
     assert "killed" in killed and resolved == "RESOLVED: forecast run"
 
 
+@pytest.mark.slow
 def test_hts_run_tells_of_staleness_before_it_waits_for_a_hung_run(site):
     build(site.home.folder, site.eia.files_url, days("2023-02-10"), live=True, **NAIVE)
     site.clock.move_to(february(13))
@@ -347,6 +349,7 @@ def test_hts_run_tells_of_staleness_before_it_waits_for_a_hung_run(site):
         assert not waiting.done()
 
 
+@pytest.mark.slow
 def test_every_scheduled_run_has_a_time_limit(site):
     assert [run.tags["dagster/max_runtime"] for run in site.daemon.tick()] == ["21600"] * 2
 

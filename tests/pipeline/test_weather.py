@@ -199,6 +199,7 @@ def test_only_eia_itself_brings_noaa_by_default(
     assert open_dataset(home).source.address == stub.files_url
 
 
+@pytest.mark.slow
 def test_noaas_runs_after_the_issue_time_change_nothing_live_or_in_a_backfill(
     demand, source, noaa, go_live, tmp_path
 ):

@@ -96,6 +96,7 @@ def test_users_text_stays_text(page, tmp_path):
     ],
     ids=["three numbered zeros", "huge negatives in two grains"],
 )
+@pytest.mark.sampled(every=2)
 def test_unusual_single_series(page, tmp_path, times, values, horizon, options):
     file = tmp_path / "one.html"
     data = pl.DataFrame({"ds": times, "y": pl.Series(values, dtype=pl.Float64)})

@@ -45,6 +45,7 @@ def home_of(folder, data, span, horizon, models=("naive", "seasonal_naive"), **d
     return home
 
 
+@pytest.mark.slow
 def test_monthly_crossed_groups_whose_keys_have_our_columns_names(page, tmp_path):
     gap = (pl.col("day") == "a") & (pl.col("row") == "x") & (pl.col("ds") == date(2022, 3, 1))
     data = simulated(MONTHS, 12, day="ab", row="xy").with_columns(pl.when(~gap).then("y"))
@@ -83,6 +84,7 @@ def test_monthly_crossed_groups_whose_keys_have_our_columns_names(page, tmp_path
     assert "From July 2022 to June 2023" in earlier and "2021 to June 2022" in earlier
 
 
+@pytest.mark.slow
 def test_daily_zeros_with_a_covariate_taken_as_known(page, tmp_path):
     random = np.random.default_rng(1)
     data = simulated(pl.date_range(date(2023, 1, 1), date(2023, 6, 7), eager=True), 7, item="abc")
