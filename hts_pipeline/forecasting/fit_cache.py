@@ -8,6 +8,8 @@ import zlib
 from hashlib import sha256
 from pathlib import Path
 
+import numpy as np
+
 from hts_pipeline.forecasting.code_version import code_version
 from hts_pipeline.forecasting.model import Model
 from hts_pipeline.forecasting.panel import Panel
@@ -26,19 +28,25 @@ def entry(folder: Path, model: Model, history: Panel, horizon: int) -> Path:
     per_day, length = history.frequency.per_day, history.values.shape[1]
     is_long = per_day > 1 and length >= _LEAST_DAYS_TO_OUTLAST_REVISIONS * per_day
     settled = length - is_long * REVISABLE_DAYS * per_day
-    covariates, hierarchy = {**history.covariates, **history.vintages}, history.hierarchy
-    series = (hierarchy.ids, history.time_zones, history.holidays, list(covariates))
+    vintages, hierarchy = history.vintages, history.hierarchy
+    series = (hierarchy.ids, history.time_zones, history.holidays, [*history.covariates, *vintages])
     steps = (history.frequency, history.start, history.stop, horizon)
     hasher = sha256(repr((code_version(), model, series, steps)).encode())
+    # A total's weather is weighted by its children's values, so it is revised with them. Weather
+    # for a day that had none is no revision.
+    newest_vintages = [vintage[:, settled // per_day :] for vintage in vintages.values()]
     for values in (
         hierarchy.aggregation.indices,
         history.values[:, :settled],
         history.trust[:, :settled],
-        *covariates.values(),
+        *history.covariates.values(),
+        *(vintage[:, : settled // per_day] for vintage in vintages.values()),
+        *map(np.isnan, newest_vintages),
         *([] if history.guidance is None else [history.guidance]),
     ):
         hasher.update(values.tobytes())
-    newest = sha256(history.values[:, settled:].tobytes() + history.trust[:, settled:].tobytes())
+    revisable = (history.values[:, settled:], history.trust[:, settled:], *newest_vintages)
+    newest = sha256(b"".join(values.tobytes() for values in revisable))
     return folder / f"{hasher.hexdigest()}_{newest.hexdigest()[:32]}.gz"
 
 

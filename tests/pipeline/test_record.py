@@ -82,10 +82,16 @@ def test_a_kept_forecast_is_not_checked_against_a_later_membership(home, source)
 
 
 @pytest.mark.slow
-def test_a_revision_costs_the_schedule_no_refit(tmp_path):
+@pytest.mark.parametrize("has_weather", [False, True])
+def test_a_revision_costs_the_schedule_no_refit(tmp_path, has_weather):
     demand, home = few(days("2022-03-01", "2023-04-04"), only=("BANC", "CISO")), tmp_path / "home"
     options = {"models": ["ensemble"], "methods": ["bottom_up"], "horizon": 24}
     options["model_options"] = {"ensemble": {"training_days": 365, "operator_forecasts": False}}
+    if has_weather:
+        degrees = 15 * pl.col("reported_mw") / pl.mean("reported_mw").over("series_id")
+        options["weather"] = str(tmp_path / "weather.parquet")
+        weather = demand.select("series_id", "hour_ending", temperature_c=degrees)
+        weather.write_parquet(options["weather"])
     build(home, as_source(demand, tmp_path / "first"), days("2023-04-01"), live=True, **options)
     late_march = during(days("2023-03-20", "2023-03-31"), "CISO")
     higher = altered(demand, late_march, (pl.col("reported_mw") * 1.03).round())
